@@ -1,0 +1,103 @@
+#include "format/header.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#define MAGIC_SIZE 8
+#define CHECKED_SIZE (FILE_HEADER_SIZE - CHECKSUM_SIZE)
+
+static const struct {
+	const char *magic, *suffix;
+} kinds[] = {
+	[FILE_SEGMENT] = { "LSMFSLOG", "log" },
+	[FILE_TABLE] = { "LSMFSSST", "sst" },
+	[FILE_PACK] = { "LSMFSPAK", "pack" },
+	[FILE_MANIFEST] = { "LSMFSMAN", NULL },
+};
+
+void file_header_encode(const struct file_header *header, uint8_t out[FILE_HEADER_SIZE])
+{
+	memset(out, 0, FILE_HEADER_SIZE);
+	memcpy(out, kinds[header->kind].magic, MAGIC_SIZE);
+	store_le32(out + 8, FORMAT_VERSION);
+	store_le16(out + 14, CHECKSUM_SIZE);
+	memcpy(out + 24, header->id.bytes, sizeof(header->id.bytes));
+	memcpy(out + 40, header->store.bytes, sizeof(header->store.bytes));
+	store_le64(out + 56, header->number);
+	store_le64(out + 64, header->previous_size);
+	store_le64(out + CHECKED_SIZE, hash_bytes(slice_of(out, CHECKED_SIZE)));
+}
+
+int file_header_decode(struct slice in, struct file_header *ret)
+{
+	struct decoder d = { .rest = in };
+	struct slice magic = decode_raw(&d, MAGIC_SIZE);
+	uint16_t cipher, tag_size;
+	size_t kind = 0;
+
+	while (!slice_equal(magic, slice_of_string(kinds[kind].magic)))
+		if (++kind == ARRAY_SIZE(kinds))
+			return -EBADMSG;
+
+	*ret = (struct file_header){ .kind = (enum file_kind)kind };
+	ret->version = decode_le32(&d);
+	cipher = decode_le16(&d);
+	tag_size = decode_le16(&d);
+	decode_le64(&d);
+	slice_copy_to(decode_raw(&d, sizeof(ret->id.bytes)), ret->id.bytes);
+	slice_copy_to(decode_raw(&d, sizeof(ret->store.bytes)), ret->store.bytes);
+	ret->number = decode_le64(&d);
+	ret->previous_size = decode_le64(&d);
+
+	if (in.size < FILE_HEADER_SIZE ||
+	    decode_le64(&d) != hash_bytes(slice_of(in.data, CHECKED_SIZE)))
+		return -EUCLEAN;
+	if (ret->version != FORMAT_VERSION || cipher != 0 || tag_size != CHECKSUM_SIZE)
+		return -EPROTONOSUPPORT;
+	return 0;
+}
+
+int file_header_read(struct file *file, struct file_header *ret)
+{
+	uint8_t bytes[FILE_HEADER_SIZE];
+	uint64_t size;
+	int r;
+
+	r = file_size(file, &size);
+	if (r < 0)
+		return r;
+
+	size = MIN(size, sizeof(bytes));
+	r = file_read(file, 0, bytes, (size_t)size);
+	if (r < 0)
+		return r;
+
+	return file_header_decode(slice_of(bytes, (size_t)size), ret);
+}
+
+struct file_name file_name_of(enum file_kind kind, uint64_t number)
+{
+	struct file_name name;
+
+	if (kind == FILE_MANIFEST)
+		snprintf(name.text, sizeof(name.text), "MANIFEST%s", number == 0 ? "" : ".copy");
+	else
+		snprintf(name.text, sizeof(name.text), "%06" PRIu64 ".%s", number,
+			 kinds[kind].suffix);
+	return name;
+}
+
+bool file_name_parse(const char *name, enum file_kind *kind, uint64_t *number)
+{
+	for (enum file_kind k = 0; k < ARRAY_SIZE(kinds); k++) {
+		uint64_t n = k == FILE_MANIFEST ? (strchr(name, '.') ? 1U : 0U)
+						: strtoull(name, NULL, 10);
+
+		if (strcmp(name, file_name_of(k, n).text) == 0) {
+			*kind = k;
+			*number = n;
+			return true;
+		}
+	}
+	return false;
+}

@@ -1,0 +1,50 @@
+/*
+ * The first bytes of every file. The layout is the same in every format
+ * version, so that any release can name a version that it does not know.
+ *
+ * header := magic:8 version:le32 cipher:le16 tag_size:le16 key_id:le64 id:16
+ *           store:16 number:le64 previous_size:le64 checksum:le64
+ */
+#pragma once
+
+#include "format/checksum.h"
+#include "storage/storage.h"
+
+#define FILE_HEADER_SIZE 80
+#define FORMAT_VERSION 1
+
+enum file_kind {
+	FILE_SEGMENT,  /* 000007.log */
+	FILE_TABLE,    /* 000012.sst */
+	FILE_PACK,     /* 000013.pack: the live bytes of rewritten segments */
+	FILE_MANIFEST, /* MANIFEST and MANIFEST.copy, as numbers 0 and 1 */
+};
+
+struct file_header {
+	enum file_kind kind;
+	uint32_t version;
+	struct file_id id;
+	struct file_id store; /* that wrote it; a fork shares files with its origin */
+	uint64_t number;
+	uint64_t previous_size; /* of a segment: the valid length of the one before it */
+};
+
+/* Writes the current version, whatever `header` holds. */
+void file_header_encode(const struct file_header *header, uint8_t out[FILE_HEADER_SIZE]);
+
+/*
+ * -EBADMSG for no known magic, -EUCLEAN for a short or damaged header, and
+ * -EPROTONOSUPPORT for an unknown version or cipher. With the last two, `ret`
+ * is still filled, with whatever the bytes say.
+ */
+MUST_CHECK int file_header_decode(struct slice in, struct file_header *ret);
+MUST_CHECK int file_header_read(struct file *file, struct file_header *ret);
+
+struct file_name {
+	char text[40];
+};
+
+struct file_name file_name_of(enum file_kind kind, uint64_t number);
+
+/* Accepts exactly what file_name_of() gives. */
+bool file_name_parse(const char *name, enum file_kind *kind, uint64_t *number);

@@ -1,0 +1,6 @@
+engine_sources += files(
+  'checksum.c',
+  'compress.c',
+  'header.c',
+  'value_ref.c',
+)

@@ -1,0 +1,130 @@
+#include "format/value_ref.h"
+
+#include "format/compress.h"
+
+#include <assert.h>
+
+struct address_range span_range(const struct span *span)
+{
+	uint64_t size = (uint64_t)span->stored_size + CHECKSUM_SIZE;
+
+	if (span->codec == LSM_CODEC_NONE) {
+		uint64_t chunks = ((uint64_t)span->raw_size + CHUNK_SIZE - 1) / CHUNK_SIZE;
+
+		size = span->raw_size + chunks * CHECKSUM_SIZE;
+	}
+	return (struct address_range){ span->address, span->address + size };
+}
+
+struct span span_cut(struct span span, uint32_t offset, uint32_t length)
+{
+	assert(length > 0 && offset <= span.length && length <= span.length - offset);
+
+	span.skip += offset;
+	span.length = length;
+	if (span.codec == LSM_CODEC_NONE) {
+		uint32_t first = span.skip / CHUNK_SIZE;
+		uint32_t end = (span.skip + length + CHUNK_SIZE - 1) / CHUNK_SIZE * CHUNK_SIZE;
+
+		span.address += (uint64_t)first * CHUNK_STRIDE;
+		span.raw_size = MIN(span.raw_size, end) - first * CHUNK_SIZE;
+		span.skip -= first * CHUNK_SIZE;
+	}
+	return span;
+}
+
+void span_encode(const struct span *span, struct buffer *out)
+{
+	encode_varint(out, address_segment(span->address));
+	encode_varint(out, address_offset(span->address));
+	encode_u8(out, (uint8_t)span->codec);
+	encode_varint(out, span->raw_size);
+	if (span->codec != LSM_CODEC_NONE)
+		encode_varint(out, span->stored_size);
+	encode_varint(out, span->skip);
+	encode_varint(out, span->length);
+}
+
+int ref_reader_init(struct ref_reader *reader, struct slice ref)
+{
+	reader->decoder = (struct decoder){ .rest = ref };
+	reader->size = reader->remaining = decode_bounded(&reader->decoder, LSM_VALUE_MAX);
+	return reader->size > 0 ? 0 : -EUCLEAN;
+}
+
+int ref_reader_next(struct ref_reader *reader, struct span *ret)
+{
+	struct decoder *d = &reader->decoder;
+	struct span span = { 0 };
+	uint64_t segment;
+	bool raw;
+
+	if (reader->remaining == 0)
+		return decoder_done(d) ? 0 : -EUCLEAN;
+
+	segment = decode_bounded(d, UINT32_MAX - 1);
+	span.address = address_of(segment, decode_bounded(d, UINT32_MAX));
+	span.codec = (enum lsm_codec)decode_bounded(d, CODEC_LAST);
+	raw = span.codec == LSM_CODEC_NONE;
+	span.raw_size = (uint32_t)decode_bounded(d, raw ? LSM_VALUE_MAX : FRAME_SIZE);
+	if (!raw)
+		span.stored_size = (uint32_t)decode_bounded(d, span.raw_size);
+	span.skip = (uint32_t)decode_bounded(d, span.raw_size);
+	span.length = (uint32_t)decode_bounded(d, span.raw_size - span.skip);
+
+	if (d->failed || span.length == 0 || span.length > reader->remaining ||
+	    address_segment(span_range(&span).end) != segment)
+		return -EUCLEAN;
+
+	reader->remaining -= span.length;
+	*ret = span;
+	return 1;
+}
+
+int ref_cut(struct slice ref, uint64_t offset, uint64_t size, struct buffer *out)
+{
+	struct ref_reader reader;
+	struct span span;
+	int r;
+
+	r = ref_reader_init(&reader, ref);
+	if (r < 0)
+		return r;
+
+	encode_varint(out, size);
+	while (size > 0) {
+		r = ref_reader_next(&reader, &span);
+		if (r <= 0)
+			return -EUCLEAN;
+
+		if (offset >= span.length) {
+			offset -= span.length;
+			continue;
+		}
+		span = span_cut(span, (uint32_t)offset, (uint32_t)MIN(size, span.length - offset));
+		span_encode(&span, out);
+		size -= span.length;
+		offset = 0;
+	}
+	return buffer_status(out);
+}
+
+int ref_stored_size(struct slice ref, uint64_t *ret)
+{
+	struct ref_reader reader;
+	struct span span;
+	uint64_t sum = 0;
+	int r;
+
+	r = ref_reader_init(&reader, ref);
+	if (r < 0)
+		return r;
+
+	while ((r = ref_reader_next(&reader, &span)) > 0)
+		sum += span_range(&span).end - span.address;
+	if (r < 0)
+		return r;
+
+	*ret = sum;
+	return 0;
+}

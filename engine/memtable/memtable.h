@@ -1,0 +1,52 @@
+/*
+ * One tree's recent writes, in order.
+ *
+ * One thread at a time writes, with rising sequence numbers. Any number read
+ * meanwhile, and never wait or retry. A reader sees every write that happened
+ * before it learned its sequence number, and perhaps later ones, which it must
+ * skip. All that a memtable hands out is valid until it is freed.
+ */
+#pragma once
+
+#include "format/entry.h"
+#include "range/fragments.h"
+
+struct memtable;
+
+/* `size_hint` is about how large it may grow. An empty one is small and cheap. */
+MUST_CHECK int memtable_new(uint64_t size_hint, struct memtable **ret);
+void memtable_free(struct memtable *memtable);
+
+/* These copy their input. -ENOMEM leaves the memtable as it was. */
+MUST_CHECK int memtable_add(struct memtable *memtable, const struct entry *entry);
+MUST_CHECK int memtable_delete_range(struct memtable *memtable, struct slice start,
+				     struct slice end, uint64_t seq);
+
+/* The memory in use. For the writer, or after the last write. */
+uint64_t memtable_bytes(const struct memtable *memtable);
+
+/* The versions of one key, newest first. */
+struct memtable_version;
+
+/* The newest version of `key`, or NULL. */
+const struct memtable_version *memtable_find(const struct memtable *memtable, struct slice key);
+const struct memtable_version *memtable_version_older(const struct memtable_version *version);
+/* Fills all of `ret` but its key. */
+void memtable_version_read(const struct memtable_version *version, struct entry *ret);
+
+/* As fragments_cover() and fragments_cover_before(), in O(log n) however the deletes nest. */
+struct cover memtable_cover(const struct memtable *memtable, struct slice key, uint64_t snapshot);
+struct cover memtable_cover_before(const struct memtable *memtable, const struct slice *key,
+				   uint64_t snapshot);
+
+/* Every range delete, in an array to free(). After the last write only. */
+MUST_CHECK int memtable_range_marks(const struct memtable *memtable, struct range_mark **ret,
+				    size_t *count);
+
+/* Its moves never fail. */
+struct memtable_cursor {
+	struct cursor cursor;
+	const struct memtable *memtable;
+};
+
+void memtable_cursor_init(struct memtable_cursor *cursor, const struct memtable *memtable);

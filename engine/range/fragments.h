@@ -1,0 +1,72 @@
+/*
+ * Facts about ranges of keys: deleted at some sequence number, or lost.
+ *
+ * A lost range stands for entries that could not be read. It applies at every
+ * snapshot, and makes each key in it an error, present or not, unless a version
+ * or a range delete newer than `lost_seq` is visible.
+ */
+#pragma once
+
+#include "base/codec.h"
+
+/* What holds for one key, and the stretch around it for which the same holds. */
+struct cover {
+	uint64_t delete_seq; /* of the newest visible range delete; 0 for none */
+	uint64_t lost_seq;   /* 0 if nothing is lost */
+	/* Borrowed from the source. The stretch is [start, end), and need not be the widest. */
+	struct slice start; /* empty for no bound */
+	struct slice end;
+	bool has_end;
+};
+
+/* One range delete or lost range, as it was made. */
+struct range_mark {
+	struct slice start, end; /* start < end; up to LSM_KEY_MAX + 1 bytes each */
+	uint64_t seq;
+	bool lost;
+};
+
+struct fragment {
+	struct slice start, end;
+	uint64_t lost_seq;
+	const uint64_t *delete_seqs; /* descending */
+	size_t delete_count;
+};
+
+/* Sorted, disjoint and not empty of facts. It owns its memory. Zeroed, it has none. */
+struct fragments {
+	struct fragment *items;
+	size_t count;
+	void *memory;
+};
+
+void fragments_release(struct fragments *fragments);
+
+/*
+ * Cuts `marks`, in any order, into fragments. Of the deletes between two
+ * neighbouring `snapshots` (ascending) only the newest is kept, and equal
+ * neighbours are joined, so nested deletes cost O(n log n), not O(n^2). A lost
+ * range goes where a newer delete covers it that every snapshot sees.
+ */
+MUST_CHECK int fragments_build(const struct range_mark *marks, size_t count,
+			       const uint64_t *snapshots, size_t snapshot_count,
+			       struct fragments *ret);
+
+/* The index of the first fragment that ends after `key`; `count` if there is none. */
+size_t fragments_search(const struct fragments *fragments, struct slice key);
+
+/* The newest delete at or below `snapshot`, or 0. */
+uint64_t fragment_delete_seq(const struct fragment *fragment, uint64_t snapshot);
+
+struct cover fragments_cover(const struct fragments *fragments, struct slice key,
+			     uint64_t snapshot);
+
+/* The cover of the keys just below `key`, so start < key <= end; of the last keys for NULL. */
+struct cover fragments_cover_before(const struct fragments *fragments, const struct slice *key,
+				    uint64_t snapshot);
+
+/* Appends one fragment. Those appended in order form what fragments_decode() reads. */
+void fragment_encode(const struct fragment *fragment, struct buffer *out);
+
+/* Copies what it needs of `in`. */
+MUST_CHECK int fragments_decode(struct slice in, struct fragments *ret);

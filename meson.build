@@ -1,0 +1,42 @@
+project('lsmfs', 'c',
+  version: '0.1.0',
+  meson_version: '>= 1.0',
+  default_options: ['c_std=gnu11', 'warning_level=2', 'buildtype=debugoptimized'],
+)
+
+cc = meson.get_compiler('c')
+
+add_project_arguments(
+  '-D_GNU_SOURCE',
+  '-D_FILE_OFFSET_BITS=64',
+  '-DLSMFS_VERSION="@0@"'.format(meson.project_version()),
+  '-Wno-unused-parameter',
+  language: 'c',
+)
+
+# For everything but the tests. CI adds -Dwerror=true.
+strict_warnings = cc.get_supported_arguments(
+  '-Wconversion',
+  '-Wformat=2',
+  '-Wimplicit-fallthrough',
+  '-Wmissing-prototypes',
+  '-Wpointer-arith',
+  '-Wshadow',
+  '-Wstrict-prototypes',
+  '-Wundef',
+  '-Wvla',
+  '-Wwrite-strings',
+)
+
+threads = dependency('threads')
+lz4 = dependency('liblz4')
+uring = dependency('liburing')
+xxhash = dependency('libxxhash')
+zstd = dependency('libzstd')
+
+# Each layer exports only its public include folder, so a layer cannot reach
+# into the one below it, nor see the one above.
+subdir('base')
+subdir('engine')
+
+subdir('tests')

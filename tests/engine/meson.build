@@ -1,0 +1,5 @@
+foreach name : [
+]
+  test(name, executable(name + '_test', name + '_test.c', dependencies: test_support),
+    suite: 'engine', timeout: 300)
+endforeach

@@ -1,0 +1,6 @@
+cmocka = dependency('cmocka', required: false, disabler: true)
+test_include = include_directories('.')
+
+subdir('support')
+subdir('base')
+subdir('engine')
