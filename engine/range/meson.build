@@ -1,2 +1,4 @@
 engine_sources += files(
+  'fragments.c',
+  'fragments_build.c',
 )

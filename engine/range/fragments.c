@@ -1,0 +1,169 @@
+/*
+ * Looks fragments up, and stores them:
+ *
+ *   fragment := start:bytes end:bytes lost_seq:varint count:varint delete_seq:varint{count}
+ */
+#include "range/fragments.h"
+
+#include "format/entry.h"
+#include "lsm.h"
+
+void fragments_release(struct fragments *fragments)
+{
+	free(fragments->memory);
+	*fragments = (struct fragments){ 0 };
+}
+
+/* How many fragments end before `key`, or at it too if `inclusive`. */
+static size_t count_ended(const struct fragments *fragments, struct slice key, bool inclusive)
+{
+	size_t low = 0, high = fragments->count;
+
+	while (low < high) {
+		size_t middle = low + (high - low) / 2;
+		int order = slice_compare(fragments->items[middle].end, key);
+
+		if (order < 0 || (order == 0 && inclusive))
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low;
+}
+
+size_t fragments_search(const struct fragments *fragments, struct slice key)
+{
+	return count_ended(fragments, key, true);
+}
+
+uint64_t fragment_delete_seq(const struct fragment *fragment, uint64_t snapshot)
+{
+	for (size_t i = 0; i < fragment->delete_count; i++)
+		if (fragment->delete_seqs[i] <= snapshot)
+			return fragment->delete_seqs[i];
+	return 0;
+}
+
+static struct cover cover_of_fragment(const struct fragment *fragment, uint64_t snapshot)
+{
+	return (struct cover){
+		.delete_seq = fragment_delete_seq(fragment, snapshot),
+		.lost_seq = fragment->lost_seq,
+		.start = fragment->start,
+		.end = fragment->end,
+		.has_end = true,
+	};
+}
+
+static struct cover cover_of_gap_before(const struct fragments *fragments, size_t index)
+{
+	struct cover cover = { .has_end = index < fragments->count };
+
+	if (index > 0)
+		cover.start = fragments->items[index - 1].end;
+	if (cover.has_end)
+		cover.end = fragments->items[index].start;
+	return cover;
+}
+
+struct cover fragments_cover(const struct fragments *fragments, struct slice key, uint64_t snapshot)
+{
+	size_t index = count_ended(fragments, key, true);
+
+	if (index < fragments->count && slice_compare(fragments->items[index].start, key) <= 0)
+		return cover_of_fragment(&fragments->items[index], snapshot);
+	return cover_of_gap_before(fragments, index);
+}
+
+struct cover fragments_cover_before(const struct fragments *fragments, const struct slice *key,
+				    uint64_t snapshot)
+{
+	size_t index;
+
+	if (!key)
+		return cover_of_gap_before(fragments, fragments->count);
+
+	index = count_ended(fragments, *key, false);
+	if (index < fragments->count && slice_compare(fragments->items[index].start, *key) < 0)
+		return cover_of_fragment(&fragments->items[index], snapshot);
+	return cover_of_gap_before(fragments, index);
+}
+
+void fragment_encode(const struct fragment *fragment, struct buffer *out)
+{
+	encode_bytes(out, fragment->start);
+	encode_bytes(out, fragment->end);
+	encode_varint(out, fragment->lost_seq);
+	encode_varint(out, fragment->delete_count);
+	for (size_t i = 0; i < fragment->delete_count; i++)
+		encode_varint(out, fragment->delete_seqs[i]);
+}
+
+/* Stores the deletes in `seqs` unless that is NULL. */
+static struct fragment decode_fragment(struct decoder *d, struct slice previous_end, uint64_t *seqs)
+{
+	struct fragment fragment = { .delete_seqs = seqs };
+	uint64_t limit = SEQ_MAX;
+
+	fragment.start = decode_bytes(d);
+	fragment.end = decode_bytes(d);
+	fragment.lost_seq = decode_bounded(d, SEQ_MAX);
+	fragment.delete_count = (size_t)decode_bounded(d, d->rest.size);
+
+	for (size_t i = 0; i < fragment.delete_count; i++) {
+		uint64_t seq = decode_bounded(d, limit);
+
+		if (seq == 0) {
+			decoder_fail(d);
+			break;
+		}
+		if (seqs)
+			seqs[i] = seq;
+		limit = seq - 1;
+	}
+
+	if (fragment.start.size > LSM_KEY_MAX + 1 || fragment.end.size > LSM_KEY_MAX + 1 ||
+	    slice_compare(previous_end, fragment.start) > 0 ||
+	    slice_compare(fragment.start, fragment.end) >= 0 ||
+	    (fragment.lost_seq == 0 && fragment.delete_count == 0))
+		decoder_fail(d);
+	return fragment;
+}
+
+int fragments_decode(struct slice in, struct fragments *ret)
+{
+	struct decoder d = { .rest = in };
+	struct slice previous_end = { 0 };
+	size_t count = 0, seq_count = 0;
+	struct fragment *items;
+	uint64_t *seqs;
+
+	for (; d.rest.size > 0; count++) {
+		struct fragment fragment = decode_fragment(&d, previous_end, NULL);
+
+		previous_end = fragment.end;
+		seq_count += fragment.delete_count;
+	}
+	if (d.failed)
+		return -EUCLEAN;
+	if (count == 0) {
+		*ret = (struct fragments){ 0 };
+		return 0;
+	}
+
+	/* One block: the fragments, their deletes, and a copy of `in` for the keys. */
+	items = malloc(count * sizeof(*items) + seq_count * sizeof(*seqs) + in.size);
+	if (!items)
+		return -ENOMEM;
+	seqs = (void *)(items + count);
+	slice_copy_to(in, seqs + seq_count);
+
+	d.rest = slice_of(seqs + seq_count, in.size);
+	for (size_t i = 0; i < count; i++) {
+		items[i] = decode_fragment(&d, slice_of(NULL, 0), seqs);
+		seqs += items[i].delete_count;
+	}
+
+	*ret = (struct fragments){ .items = items, .count = count, .memory = items };
+	return 0;
+}
