@@ -38,5 +38,6 @@ zstd = dependency('libzstd')
 # into the one below it, nor see the one above.
 subdir('base')
 subdir('engine')
+subdir('fs/store')
 
 subdir('tests')

@@ -1,4 +1,5 @@
 foreach name : [
+  'escape',
 ]
   test(name, executable(name + '_test', name + '_test.c', dependencies: test_support),
     suite: 'base', timeout: 300)

@@ -1,0 +1,91 @@
+/*
+ * Where stores are and who is using them: what lsmfs and its tools share.
+ *
+ * Functions return 0 or -errno; lookups 1, 0 or -errno. A returned path is
+ * absolute and canonical, and is the caller's to free(). Where a function takes
+ * `error`, a failure leaves one line there, escaped for the terminal.
+ */
+#pragma once
+
+#include "base/macros.h"
+#include "lsm.h"
+
+#include <sys/types.h>
+
+/* ---- Paths ---- */
+
+/*
+ * As realpath(3), except that the path's end need not exist, and that a mount
+ * point is not asked anything, so a dead or stopped one is fine.
+ */
+MUST_CHECK int fs_path_canonical(const char *path, char **ret);
+
+/* Whether the canonical `path` is `directory` or lies under it. */
+bool fs_path_within(const char *path, const char *directory);
+
+/*
+ * The directory of default stores: $LSMFS_HOME, else /var/lib/lsmfs for root,
+ * else $XDG_DATA_HOME/lsmfs, else ~/.local/share/lsmfs. It may not exist yet.
+ */
+MUST_CHECK int fs_store_home(char **ret);
+
+/*
+ * The default store of a canonical mount point, which may not exist yet.
+ * /mnt/my-kv has the name "mnt-my%2dkv"; a name too long for a file ends in a hash.
+ */
+MUST_CHECK int fs_store_default(const char *mount_point, char **ret);
+
+/*
+ * The store that a STORE argument means: that of the lsmfs mount there, live or
+ * dead; else the directory itself if it holds a store; else its default store
+ * if that exists; else the directory itself. -ENOENT if that is absent too.
+ */
+MUST_CHECK int fs_store_resolve(const char *argument, char **ret, struct lsm_error *error);
+
+/* ---- Mounts, as this mount namespace sees them ---- */
+
+#define FS_MOUNT_SUBTYPE "lsmfs"
+
+struct fs_mount {
+	char *point;
+	char *store; /* the mount's source */
+	uid_t owner; /* who mounted it */
+	bool read_only;
+};
+
+/* Zero-initialise it. */
+struct fs_mounts {
+	struct fs_mount *items; /* oldest first */
+	size_t count, capacity;
+};
+
+MUST_CHECK int fs_mounts_read(struct fs_mounts *ret);
+/* From a file in the format of /proc/self/mountinfo. */
+MUST_CHECK int fs_mounts_read_from(const char *file, struct fs_mounts *ret);
+void fs_mounts_release(struct fs_mounts *mounts);
+
+/* The newest mount on a canonical path, or NULL. */
+const struct fs_mount *fs_mounts_at(const struct fs_mounts *mounts, const char *point);
+
+/*
+ * Whether the mount's daemon is gone. One that gives no answer within a few
+ * seconds, or that belongs to another user and is closed to us, counts as live.
+ */
+bool fs_mount_dead(const struct fs_mount *mount);
+
+/* ---- Use ---- */
+
+/*
+ * Call it before opening a store. Returns 0 once nobody stands in the way of
+ * the open, or if there is no such directory, which is for the open to report.
+ * It waits for a store that is closing, however long that takes; one in any
+ * other use gives -EBUSY within a few seconds. It holds nothing afterwards, so
+ * the open can still lose a race and give -EBUSY itself.
+ */
+MUST_CHECK int fs_store_wait(const char *store, bool read_only, struct lsm_error *error);
+
+/*
+ * Tells fs_store_wait() in all processes that the store is about to be closed.
+ * `directory` is a descriptor of it; the mark lasts until that is closed.
+ */
+MUST_CHECK int fs_store_mark_closing(int directory);

@@ -1,0 +1,244 @@
+#include "fs_store.h"
+
+#include "base/escape.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <pwd.h>
+#include <stdio.h>
+#include <unistd.h>
+#include <xxhash.h>
+
+#define HASH_DIGITS 32
+
+static int path_join(const char *directory, const char *name, char **ret)
+{
+	char *path;
+
+	if (asprintf(&path, "%s/%s", strcmp(directory, "/") == 0 ? "" : directory, name) < 0)
+		return -ENOMEM;
+	*ret = path;
+	return 0;
+}
+
+/* O_PATH finds the last component without a request to its file system. */
+static int canonical_existing(const char *path, char *resolved)
+{
+	int fd = open(path, O_PATH | O_CLOEXEC);
+	char link[32];
+	ssize_t size;
+
+	if (fd < 0)
+		return -errno;
+
+	snprintf(link, sizeof(link), "/proc/self/fd/%d", fd);
+	size = readlink(link, resolved, PATH_MAX - 1);
+	close(fd);
+	if (size < 0)
+		return realpath(path, resolved) ? 0 : -errno;
+
+	resolved[size] = '\0';
+	return 0;
+}
+
+/* Where the last component of path[0, end) starts. */
+static size_t last_component(const char *path, size_t end)
+{
+	while (end > 0 && path[end - 1] == '/')
+		end--;
+	while (end > 0 && path[end - 1] != '/')
+		end--;
+	return end;
+}
+
+int fs_path_canonical(const char *path, char **ret)
+{
+	CLEANUP(freep) char *result = NULL;
+	char part[PATH_MAX], resolved[PATH_MAX], *position;
+	size_t size = strlen(path), end = size;
+	int r;
+
+	if (size == 0)
+		return -ENOENT;
+	if (size >= sizeof(part))
+		return -ENAMETOOLONG;
+
+	memcpy(part, path, size + 1);
+	while ((r = canonical_existing(end > 0 ? part : ".", resolved)) == -ENOENT && end > 0) {
+		end = last_component(path, end);
+		part[end] = '\0';
+	}
+	if (r < 0)
+		return r;
+
+	result = strdup(resolved);
+	if (!result)
+		return -ENOMEM;
+
+	memcpy(part, path + end, size - end + 1);
+	for (char *name = strtok_r(part, "/", &position); name;
+	     name = strtok_r(NULL, "/", &position)) {
+		CLEANUP(freep) char *directory = NULL;
+
+		if (strcmp(name, "..") == 0)
+			return -ENOENT;
+		if (strcmp(name, ".") == 0)
+			continue;
+
+		directory = TAKE(result);
+		r = path_join(directory, name, &result);
+		if (r < 0)
+			return r;
+	}
+	*ret = TAKE(result);
+	return 0;
+}
+
+bool fs_path_within(const char *path, const char *directory)
+{
+	size_t size = strcmp(directory, "/") == 0 ? 0 : strlen(directory);
+
+	return strncmp(path, directory, size) == 0 && (path[size] == '\0' || path[size] == '/');
+}
+
+static int canonical_under(const char *directory, const char *name, char **ret)
+{
+	CLEANUP(freep) char *path = NULL;
+	int r = path_join(directory, name, &path);
+
+	return r < 0 ? r : fs_path_canonical(path, ret);
+}
+
+int fs_store_home(char **ret)
+{
+	const char *value = getenv("LSMFS_HOME");
+	const struct passwd *user;
+
+	if (value && *value)
+		return fs_path_canonical(value, ret);
+	if (geteuid() == 0)
+		return fs_path_canonical("/var/lib/lsmfs", ret);
+
+	/* The XDG specification has a relative path ignored. */
+	value = getenv("XDG_DATA_HOME");
+	if (value && *value == '/')
+		return canonical_under(value, "lsmfs", ret);
+
+	value = getenv("HOME");
+	if (!value || *value != '/') {
+		user = getpwuid(geteuid());
+		if (!user)
+			return -ENOENT;
+		value = user->pw_dir;
+	}
+	return canonical_under(value, ".local/share/lsmfs", ret);
+}
+
+static bool is_plain(unsigned char c, bool first)
+{
+	return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9') ||
+	       c == '_' || (c == '.' && !first);
+}
+
+int fs_store_default(const char *mount_point, char **ret)
+{
+	CLEANUP(buffer_release) struct buffer name = { 0 };
+	CLEANUP(freep) char *home = NULL;
+	const char *start = mount_point[1] ? mount_point + 1 : mount_point;
+	int r;
+
+	for (const char *c = start; *c; c++) {
+		if (*c == '/' || is_plain((unsigned char)*c, c == start))
+			buffer_printf(&name, "%c", *c == '/' ? '-' : *c);
+		else
+			buffer_printf(&name, "%%%02x", (unsigned char)*c);
+	}
+	if (name.size > NAME_MAX) {
+		XXH128_hash_t hash = XXH3_128bits(mount_point, strlen(mount_point));
+
+		/* No short name holds a bare '~', so the two kinds cannot meet. */
+		name.size = NAME_MAX - HASH_DIGITS - 1;
+		buffer_printf(&name, "~%016llx%016llx", (unsigned long long)hash.high64,
+			      (unsigned long long)hash.low64);
+	}
+	r = buffer_status(&name);
+	if (r < 0)
+		return r;
+
+	r = fs_store_home(&home);
+	if (r < 0)
+		return r;
+
+	return canonical_under(home, (const char *)name.data, ret);
+}
+
+/* By names alone: a damaged store must be found too. */
+static bool holds_store(const char *path)
+{
+	DIR *directory = opendir(path);
+	const struct dirent *entry;
+	bool found = false;
+
+	if (!directory)
+		return false;
+
+	while (!found && (entry = readdir(directory))) {
+		const char *suffix = entry->d_name + strspn(entry->d_name, "0123456789");
+
+		if (suffix == entry->d_name)
+			found = strcmp(suffix, "MANIFEST.copy") == 0;
+		else
+			found = strcmp(suffix, ".log") == 0 || strcmp(suffix, ".sst") == 0;
+	}
+	closedir(directory);
+	return found;
+}
+
+static int resolve(const char *argument, char **ret)
+{
+	CLEANUP(fs_mounts_release) struct fs_mounts mounts = { 0 };
+	CLEANUP(freep) char *path = NULL;
+	CLEANUP(freep) char *fallback = NULL;
+	const struct fs_mount *mount;
+	int r;
+
+	r = fs_path_canonical(argument, &path);
+	if (r < 0)
+		return r;
+
+	r = fs_mounts_read(&mounts);
+	if (r < 0)
+		return r;
+
+	mount = fs_mounts_at(&mounts, path);
+	if (mount)
+		return fs_path_canonical(mount->store, ret);
+
+	if (!holds_store(path)) {
+		r = fs_store_default(path, &fallback);
+		if (r == -ENOMEM)
+			return r;
+		if (r == 0 && access(fallback, F_OK) == 0) {
+			*ret = TAKE(fallback);
+			return 0;
+		}
+	}
+	if (access(path, F_OK) < 0)
+		return -errno;
+
+	*ret = TAKE(path);
+	return 0;
+}
+
+int fs_store_resolve(const char *argument, char **ret, struct lsm_error *error)
+{
+	int r = resolve(argument, ret);
+
+	if (r < 0)
+		snprintf(error->message, sizeof(error->message), "%.400s: %s",
+			 escape(argument).text,
+			 r == -ENOENT ? "no such store, and no mount point that has one"
+				      : strerror(-r));
+	return r;
+}

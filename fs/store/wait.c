@@ -1,0 +1,96 @@
+/*
+ * The engine's flock says that a store is open, but not for how long. A daemon
+ * that is closing adds an fcntl lock on the directory, which is independent of
+ * the flock, is seen from every namespace, and cannot outlive its process.
+ */
+#include "fs_store.h"
+
+#include "base/escape.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#define POLL_MS 5
+/* umount returns before the daemon hears of it, and kill before the process is gone. */
+#define GRACE_MS 3000
+
+static struct flock closing_mark(short type)
+{
+	return (struct flock){ .l_type = type, .l_whence = SEEK_SET, .l_len = 1 };
+}
+
+int fs_store_mark_closing(int directory)
+{
+	struct flock mark = closing_mark(F_RDLCK);
+
+	return fcntl(directory, F_OFD_SETLK, &mark) < 0 ? -errno : 0;
+}
+
+static bool is_closing(int directory)
+{
+	struct flock mark = closing_mark(F_WRLCK);
+
+	return fcntl(directory, F_OFD_GETLK, &mark) == 0 && mark.l_type != F_UNLCK;
+}
+
+static bool is_locked(int directory, bool read_only)
+{
+	return flock(directory, (read_only ? LOCK_SH : LOCK_EX) | LOCK_NB) < 0 &&
+	       errno == EWOULDBLOCK;
+}
+
+static bool is_mounted(const char *store, struct lsm_error *error)
+{
+	CLEANUP(fs_mounts_release) struct fs_mounts mounts = { 0 };
+
+	if (fs_mounts_read(&mounts) < 0)
+		return false;
+
+	for (size_t i = 0; i < mounts.count; i++) {
+		const struct fs_mount *mount = &mounts.items[i];
+
+		if (strcmp(mount->store, store) != 0 || fs_mount_dead(mount))
+			continue;
+
+		snprintf(error->message, sizeof(error->message),
+			 "%.220s is in use: it is mounted on %.220s; unmount it first",
+			 escape(store).text, escape(mount->point).text);
+		return true;
+	}
+	return false;
+}
+
+static int wait_unlocked(int directory, const char *store, bool read_only, struct lsm_error *error)
+{
+	for (unsigned unexplained_ms = 0; is_locked(directory, read_only); usleep(POLL_MS * 1000)) {
+		if (is_closing(directory))
+			continue;
+		if (unexplained_ms == 0 && is_mounted(store, error))
+			return -EBUSY;
+
+		unexplained_ms += POLL_MS;
+		if (unexplained_ms > GRACE_MS) {
+			snprintf(error->message, sizeof(error->message),
+				 "%.300s is in use by a tool, by a lazily unmounted file system or "
+				 "by a mount that is not visible here; lslocks names the process",
+				 escape(store).text);
+			return -EBUSY;
+		}
+	}
+	return 0;
+}
+
+int fs_store_wait(const char *store, bool read_only, struct lsm_error *error)
+{
+	int directory = open(store, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	int r;
+
+	if (directory < 0)
+		return 0;
+
+	r = wait_unlocked(directory, store, read_only, error);
+	close(directory);
+	return r;
+}
