@@ -1,2 +1,6 @@
 engine_sources += files(
+  'rate_limiter.c',
+  'space.c',
+  'store_file.c',
+  'writer.c',
 )

@@ -18,7 +18,7 @@
 
 enum space_class {
 	SPACE_ORDINARY, /* needs the whole reserve in place */
-	SPACE_FREEING,  /* a user's deletes: may use a quarter of the reserve */
+	SPACE_FREEING,  /* a user's deletes: needs three quarters of it in place */
 	SPACE_UPKEEP,   /* tables, packs, marks and the manifest: may use all of it */
 };
 
@@ -34,8 +34,9 @@ void space_free(struct space *space);
  */
 MUST_CHECK int space_set_reserve(struct space *space, uint64_t size);
 
-/* For files found at open, and files that were removed. */
+/* For files found at open. */
 void space_add(struct space *space, uint64_t bytes);
+/* For bytes that were removed. A reserve that is short takes them at once, which is I/O. */
 void space_subtract(struct space *space, uint64_t bytes);
 
 /* Creates a file, drawing on the reserve as `class` allows. */

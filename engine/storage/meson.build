@@ -1,2 +1,5 @@
 engine_sources += files(
+  'posix.c',
+  'posix_file.c',
+  'uring.c',
 )

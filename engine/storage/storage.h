@@ -32,7 +32,7 @@ struct file_ops {
 	int (*sync)(struct file *file);
 	/* Starts writing a range out, and promises nothing. */
 	void (*write_back)(struct file *file, uint64_t offset, uint64_t size);
-	/* Grows the file to `size`, with space set aside for all of it. */
+	/* Grows the file to `size`, with space set aside for all of it. A failure may keep part. */
 	int (*allocate)(struct file *file, uint64_t size);
 	int (*truncate)(struct file *file, uint64_t size);
 	int (*size)(struct file *file, uint64_t *ret);
@@ -53,6 +53,7 @@ struct host_space {
 typedef int (*storage_list_fn)(void *context, const char *name);
 
 struct storage_ops {
+	/* Follows no symbolic link, and refuses whatever is not a regular file. */
 	int (*open)(struct lsm_storage *st, const char *name, enum open_mode mode,
 		    struct file **ret);
 	int (*remove)(struct lsm_storage *st, const char *name);
@@ -165,6 +166,15 @@ MUST_CHECK static inline int file_writev(struct file *file, uint64_t offset,
 static inline struct iovec iovec_of(struct slice bytes)
 {
 	return (struct iovec){ (void *)bytes.data, bytes.size };
+}
+
+static inline size_t iovec_total(const struct iovec *vectors, size_t count)
+{
+	size_t total = 0;
+
+	for (size_t i = 0; i < count; i++)
+		total += vectors[i].iov_len;
+	return total;
 }
 
 MUST_CHECK static inline int file_write(struct file *file, uint64_t offset, struct slice bytes)

@@ -1,0 +1,224 @@
+#include "storage/posix_file.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define STAT_BLOCK_BYTES 512
+
+struct posix_file {
+	struct file file;
+	int fd;
+};
+
+static int fd_of(struct file *file)
+{
+	return container_of(file, struct posix_file, file)->fd;
+}
+
+/* One system call, from `skip` bytes into the first vector. */
+static ssize_t transfer_some(int fd, bool writing, off_t at, const struct iovec *vectors,
+			     size_t count, size_t skip)
+{
+	if (skip > 0 || count == 1) {
+		char *bytes = (char *)vectors->iov_base + skip;
+		size_t size = vectors->iov_len - skip;
+
+		return writing ? pwrite(fd, bytes, size, at) : pread(fd, bytes, size, at);
+	}
+	return (writing ? pwritev : preadv)(fd, vectors, (int)MIN(count, IOV_MAX), at);
+}
+
+/* Transfers all but the first `done` bytes of the vectors. */
+static int transfer(int fd, bool writing, uint64_t offset, const struct iovec *vectors,
+		    size_t count, size_t done)
+{
+	if (offset > INT64_MAX)
+		return writing ? -EFBIG : -EUCLEAN;
+
+	for (;;) {
+		ssize_t n;
+
+		for (; count > 0 && done >= vectors->iov_len; vectors++, count--) {
+			done -= vectors->iov_len;
+			offset += vectors->iov_len;
+		}
+		if (count == 0)
+			return 0;
+
+		n = transfer_some(fd, writing, (off_t)(offset + done), vectors, count, done);
+		if (n > 0)
+			done += (size_t)n;
+		else if (n == 0)
+			return writing ? -EIO : -EUCLEAN;
+		else if (errno != EINTR)
+			return posix_error();
+	}
+}
+
+static int posix_read(struct file *file, uint64_t offset, const struct iovec *vectors, size_t count)
+{
+	return transfer(fd_of(file), false, offset, vectors, count, 0);
+}
+
+static int posix_write(struct file *file, uint64_t offset, const struct iovec *vectors,
+		       size_t count)
+{
+	return transfer(fd_of(file), true, offset, vectors, count, 0);
+}
+
+static int posix_sync(struct file *file)
+{
+	return fdatasync(fd_of(file)) < 0 ? posix_error() : 0;
+}
+
+static void posix_write_back(struct file *file, uint64_t offset, uint64_t size)
+{
+	/* With a WAIT flag this would consume an error that the next sync must see. */
+	(void)sync_file_range(fd_of(file), (off_t)offset, (off_t)size, SYNC_FILE_RANGE_WRITE);
+}
+
+static int write_zeros(struct file *file, uint64_t start, uint64_t end)
+{
+	static const uint8_t zeros[4096];
+	struct iovec vectors[64];
+
+	while (start < end) {
+		uint64_t offset = start;
+		size_t count = 0;
+		int r;
+
+		while (count < ARRAY_SIZE(vectors) && start < end) {
+			size_t size = (size_t)MIN(end - start, sizeof(zeros));
+
+			vectors[count++] = iovec_of(slice_of(zeros, size));
+			start += size;
+		}
+		r = posix_write(file, offset, vectors, count);
+		if (r < 0)
+			return r;
+	}
+	return 0;
+}
+
+static int posix_allocate(struct file *file, uint64_t size)
+{
+	struct stat status;
+	off_t start;
+
+	if (size > INT64_MAX)
+		return -EFBIG;
+	if (fstat(fd_of(file), &status) < 0)
+		return posix_error();
+
+	/* XFS wants free space even for what is allocated, so go back only if there are holes. */
+	start = status.st_blocks * STAT_BLOCK_BYTES < status.st_size ? 0 : status.st_size;
+	if ((off_t)size <= start)
+		return 0;
+
+	if (TEMP_FAILURE_RETRY(fallocate(fd_of(file), 0, start, (off_t)size - start)) == 0)
+		return 0;
+	if (errno != EOPNOTSUPP && errno != ENOSYS)
+		return posix_error();
+	return write_zeros(file, (uint64_t)status.st_size, size);
+}
+
+static int posix_truncate(struct file *file, uint64_t size)
+{
+	return TEMP_FAILURE_RETRY(ftruncate(fd_of(file), (off_t)size)) < 0 ? posix_error() : 0;
+}
+
+static int posix_size(struct file *file, uint64_t *ret)
+{
+	struct stat status;
+
+	if (fstat(fd_of(file), &status) < 0)
+		return posix_error();
+
+	*ret = (uint64_t)status.st_size;
+	return 0;
+}
+
+static void posix_close(struct file *file)
+{
+	close(fd_of(file));
+	free(container_of(file, struct posix_file, file));
+}
+
+int posix_file_new(int fd, struct file **ret)
+{
+	static const struct file_ops ops = {
+		.read = posix_read,
+		.write = posix_write,
+		.sync = posix_sync,
+		.write_back = posix_write_back,
+		.allocate = posix_allocate,
+		.truncate = posix_truncate,
+		.size = posix_size,
+		.close = posix_close,
+	};
+	struct posix_file *file = malloc(sizeof(*file));
+
+	if (!file)
+		return -ENOMEM;
+
+	*file = (struct posix_file){ .file.ops = &ops, .fd = fd };
+	*ret = &file->file;
+	return 0;
+}
+
+static void finish_request(struct read_request *request, size_t done)
+{
+	request->result = transfer(fd_of(request->file), false, request->offset, request->vectors,
+				   request->vector_count, done);
+}
+
+/* Serves the request, unless it would have to wait for the disk. */
+static bool try_cached(struct read_request *request)
+{
+	size_t count = MIN(request->vector_count, IOV_MAX);
+	ssize_t n = preadv2(fd_of(request->file), request->vectors, (int)count,
+			    (off_t)request->offset, RWF_NOWAIT);
+
+	if (n < 0 ? errno == EAGAIN : (size_t)n < iovec_total(request->vectors, count))
+		return false;
+
+	/* Where a file system cannot say, a ring would hand even cached reads to a thread. */
+	finish_request(request, n < 0 ? 0 : (size_t)n);
+	return true;
+}
+
+static void read_through_ring(struct ring_pool *rings, struct read_request *requests, size_t count)
+{
+	struct ring_read reads[RING_READS_MAX];
+
+	for (size_t i = 0; i < count; i++)
+		reads[i] = (struct ring_read){
+			.fd = fd_of(requests[i].file),
+			.offset = requests[i].offset,
+			.vectors = requests[i].vectors,
+			.vector_count = (unsigned)MIN(requests[i].vector_count, IOV_MAX),
+		};
+	ring_pool_read(rings, reads, count);
+	for (size_t i = 0; i < count; i++)
+		finish_request(&requests[i], reads[i].done);
+}
+
+void posix_file_read_batch(struct ring_pool *rings, struct read_request *requests, size_t count)
+{
+	size_t at = 0;
+
+	if (rings) {
+		while (count - at > 1 && try_cached(&requests[at]))
+			at++;
+		while (count - at > 1) {
+			size_t group = MIN(count - at, RING_READS_MAX);
+
+			read_through_ring(rings, requests + at, group);
+			at += group;
+		}
+	}
+	for (; at < count; at++)
+		finish_request(&requests[at], 0);
+}

@@ -1,0 +1,23 @@
+/* An open file of the POSIX storage. */
+#pragma once
+
+#include "storage/storage.h"
+#include "storage/uring.h"
+
+#include <errno.h>
+
+/* The failure of the last system call. To the engine, a quota is one more way to be full. */
+static inline int posix_error(void)
+{
+	int error = errno;
+
+	if (error <= 0)
+		return -EIO;
+	return error == EDQUOT ? -ENOSPC : -error;
+}
+
+/* Takes over `fd`, on success only. */
+MUST_CHECK int posix_file_new(int fd, struct file **ret);
+
+/* `rings` may be NULL. */
+void posix_file_read_batch(struct ring_pool *rings, struct read_request *requests, size_t count);
