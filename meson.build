@@ -30,6 +30,7 @@ strict_warnings = cc.get_supported_arguments(
 
 threads = dependency('threads')
 lz4 = dependency('liblz4')
+sodium = dependency('libsodium')
 uring = dependency('liburing')
 xxhash = dependency('libxxhash')
 zstd = dependency('libzstd')
@@ -38,6 +39,7 @@ zstd = dependency('libzstd')
 # into the one below it, nor see the one above.
 subdir('base')
 subdir('engine')
+subdir('fs')
 subdir('fs/store')
 
 subdir('tests')

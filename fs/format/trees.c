@@ -1,0 +1,20 @@
+#include "format/keys.h"
+
+static const struct lsm_tree_options trees[] = {
+	[TREE_META] = {
+		.name = "meta",
+		.merge = &lsm_merge_add64,
+		.prefix_size = KEY_PREFIX_SIZE,
+		.inline_threshold = LSM_INLINE_MAX,
+	},
+	[TREE_DATA] = {
+		.name = "data",
+		.prefix_size = KEY_PREFIX_SIZE,
+	},
+};
+
+void fs_set_trees(struct lsm_options *options)
+{
+	options->trees = trees;
+	options->tree_count = ARRAY_SIZE(trees);
+}
