@@ -9,6 +9,7 @@
 #pragma once
 
 #include "format/entry.h"
+#include "memtable/key_index.h"
 #include "range/fragments.h"
 
 struct memtable;
@@ -17,7 +18,7 @@ struct memtable;
 MUST_CHECK int memtable_new(uint64_t size_hint, struct memtable **ret);
 void memtable_free(struct memtable *memtable);
 
-/* These copy their input. -ENOMEM leaves the memtable as it was. */
+/* These copy their input. -ENOMEM leaves the contents as they were. An empty range is ignored. */
 MUST_CHECK int memtable_add(struct memtable *memtable, const struct entry *entry);
 MUST_CHECK int memtable_delete_range(struct memtable *memtable, struct slice start,
 				     struct slice end, uint64_t seq);
@@ -47,6 +48,8 @@ MUST_CHECK int memtable_range_marks(const struct memtable *memtable, struct rang
 struct memtable_cursor {
 	struct cursor cursor;
 	const struct memtable *memtable;
+	struct index_place place;
+	const struct memtable_version *version;
 };
 
 void memtable_cursor_init(struct memtable_cursor *cursor, const struct memtable *memtable);

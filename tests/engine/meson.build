@@ -1,4 +1,5 @@
 foreach name : [
+  'memtable',
 ]
   test(name, executable(name + '_test', name + '_test.c', dependencies: test_support),
     suite: 'engine', timeout: 300)

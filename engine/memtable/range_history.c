@@ -1,0 +1,222 @@
+/*
+ * The state after each delete is a treap of boundaries, which shares all but two
+ * paths with the state before it. A published node never changes.
+ */
+#include "memtable/range_history.h"
+
+#include "format/checksum.h"
+
+/* From this key up to the next boundary, the newest delete is `seq`; 0 for none. */
+struct boundary {
+	struct boundary *left, *right;
+	const uint8_t *key;
+	uint64_t seq;
+	uint32_t key_size;
+	uint32_t priority;
+};
+
+struct range_delete {
+	const struct range_delete *older;
+	/* Older still, at skew-binary distances, so that a search takes O(log n) steps. */
+	const struct range_delete *jump;
+	const struct boundary *root;
+	uint64_t seq;
+	size_t number; /* counts from 1 */
+	uint32_t start_size, end_size;
+	uint8_t keys[];
+};
+
+static struct slice start_of(const struct range_delete *range)
+{
+	return slice_of(range->keys, range->start_size);
+}
+
+static struct slice end_of(const struct range_delete *range)
+{
+	return slice_of(range->keys + range->start_size, range->end_size);
+}
+
+static struct slice key_of(const struct boundary *boundary)
+{
+	return slice_of(boundary->key, boundary->key_size);
+}
+
+/* The stretch that holds `key`, or with `before` the keys just below it. NULL is above all. */
+static struct cover find_cover(const struct boundary *node, const struct slice *key, bool before)
+{
+	struct cover cover = { 0 };
+
+	while (node) {
+		int order = key ? slice_compare(key_of(node), *key) : -1;
+
+		if (order < 0 || (order == 0 && !before)) {
+			cover.start = key_of(node);
+			cover.delete_seq = node->seq;
+			node = node->right;
+		} else {
+			cover.end = key_of(node);
+			cover.has_end = true;
+			node = node->left;
+		}
+	}
+	return cover;
+}
+
+static const struct boundary *root_at(const struct range_history *history, uint64_t snapshot)
+{
+	const struct range_delete *at =
+		atomic_load_explicit(&history->newest, memory_order_acquire);
+
+	while (at && at->seq > snapshot)
+		at = at->jump && at->jump->seq > snapshot ? at->jump : at->older;
+	return at ? at->root : NULL;
+}
+
+struct cover range_history_cover(const struct range_history *history, struct slice key,
+				 uint64_t snapshot)
+{
+	return find_cover(root_at(history, snapshot), &key, false);
+}
+
+struct cover range_history_cover_before(const struct range_history *history,
+					const struct slice *key, uint64_t snapshot)
+{
+	return find_cover(root_at(history, snapshot), key, true);
+}
+
+/*
+ * The boundaries strictly below `key`, or with `above` strictly above it. The
+ * result's spine that faces `key` is made of new nodes.
+ */
+static int copy_side(struct arena *arena, const struct boundary *node, struct slice key, bool above,
+		     struct boundary **ret)
+{
+	struct boundary **link = ret;
+
+	while (node) {
+		int order = slice_compare(key_of(node), key);
+
+		if (above ? order <= 0 : order >= 0) {
+			node = above ? node->right : node->left;
+			continue;
+		}
+
+		*link = arena_allocate(arena, sizeof(**link));
+		if (!*link)
+			return -ENOMEM;
+		**link = *node;
+		link = above ? &(*link)->left : &(*link)->right;
+		node = *link;
+	}
+	*link = NULL;
+	return 0;
+}
+
+/* Changes only the two spines that face each other, which must not be published yet. */
+static struct boundary *join(struct boundary *low, struct boundary *high)
+{
+	struct boundary *root, **link = &root;
+
+	while (low && high) {
+		if (low->priority > high->priority) {
+			*link = low;
+			link = &low->right;
+			low = *link;
+		} else {
+			*link = high;
+			link = &high->left;
+			high = *link;
+		}
+	}
+	*link = low ? low : high;
+	return root;
+}
+
+static const struct range_delete *jump_from(const struct range_delete *older)
+{
+	const struct range_delete *jump = older ? older->jump : NULL;
+
+	if (jump &&
+	    older->number - jump->number == jump->number - (jump->jump ? jump->jump->number : 0))
+		return jump->jump;
+	return older;
+}
+
+/* Gives `range` its tree: that of the older delete, with all in [start, end] replaced. */
+static int build_tree(struct range_delete *range, struct arena *arena)
+{
+	const struct boundary *old = range->older ? range->older->root : NULL;
+	struct slice start = start_of(range), end = end_of(range);
+	uint64_t priorities = hash_bytes(slice_of(&range->seq, sizeof(range->seq)));
+	struct boundary *edges = arena_allocate(arena, 2 * sizeof(*edges));
+	struct boundary *below, *above;
+
+	if (!edges || copy_side(arena, old, start, false, &below) < 0 ||
+	    copy_side(arena, old, end, true, &above) < 0)
+		return -ENOMEM;
+
+	edges[0] = (struct boundary){
+		.key = start.data,
+		.key_size = range->start_size,
+		.seq = range->seq,
+		.priority = (uint32_t)priorities,
+	};
+	edges[1] = (struct boundary){
+		.key = end.data,
+		.key_size = range->end_size,
+		.seq = find_cover(old, &end, false).delete_seq,
+		.priority = (uint32_t)(priorities >> 32),
+	};
+	range->root = join(join(below, &edges[0]), join(&edges[1], above));
+	return 0;
+}
+
+int range_history_add(struct range_history *history, struct arena *arena, struct slice start,
+		      struct slice end, uint64_t seq)
+{
+	const struct range_delete *older =
+		atomic_load_explicit(&history->newest, memory_order_relaxed);
+	struct range_delete *range = arena_allocate(arena, sizeof(*range) + start.size + end.size);
+	int r;
+
+	if (!range)
+		return -ENOMEM;
+
+	*range = (struct range_delete){
+		.older = older,
+		.jump = jump_from(older),
+		.seq = seq,
+		.number = older ? older->number + 1 : 1,
+		.start_size = (uint32_t)start.size,
+		.end_size = (uint32_t)end.size,
+	};
+	slice_copy_to(start, range->keys);
+	slice_copy_to(end, range->keys + start.size);
+
+	r = build_tree(range, arena);
+	if (r < 0)
+		return r;
+
+	atomic_store_explicit(&history->newest, range, memory_order_release);
+	return 0;
+}
+
+int range_history_marks(const struct range_history *history, struct range_mark **ret, size_t *count)
+{
+	const struct range_delete *at =
+		atomic_load_explicit(&history->newest, memory_order_acquire);
+	struct range_mark *marks = at ? calloc(at->number, sizeof(*marks)) : NULL;
+
+	if (at && !marks)
+		return -ENOMEM;
+
+	*ret = marks;
+	*count = at ? at->number : 0;
+	for (; at; at = at->older)
+		marks[at->number - 1] = (struct range_mark){
+			.start = start_of(at),
+			.end = end_of(at),
+			.seq = at->seq,
+		};
+	return 0;
+}

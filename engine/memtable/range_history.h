@@ -1,0 +1,27 @@
+/* A memtable's range deletes, as every snapshot sees them. One writer; readers never wait. */
+#pragma once
+
+#include "memtable/arena.h"
+#include "range/fragments.h"
+
+#include <stdatomic.h>
+
+struct range_delete;
+
+/* Zero-initialise it. */
+struct range_history {
+	_Atomic(const struct range_delete *) newest;
+};
+
+/* Takes O(log n) time and memory. Needs start < end, and `seq` above all earlier ones. */
+MUST_CHECK int range_history_add(struct range_history *history, struct arena *arena,
+				 struct slice start, struct slice end, uint64_t seq);
+
+struct cover range_history_cover(const struct range_history *history, struct slice key,
+				 uint64_t snapshot);
+struct cover range_history_cover_before(const struct range_history *history,
+					const struct slice *key, uint64_t snapshot);
+
+/* Oldest first, in an array to free(), which is NULL if there are none. */
+MUST_CHECK int range_history_marks(const struct range_history *history, struct range_mark **ret,
+				   size_t *count);
