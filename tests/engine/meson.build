@@ -1,4 +1,5 @@
 foreach name : [
+  'fragments',
   'memtable',
 ]
   test(name, executable(name + '_test', name + '_test.c', dependencies: test_support),
