@@ -1,4 +1,9 @@
 engine_sources += files(
+  'memory.c',
+  'memory_control.c',
+  'memory_directory.c',
+  'memory_inode.c',
+  'memory_pages.c',
   'posix.c',
   'posix_file.c',
   'uring.c',

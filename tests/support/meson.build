@@ -1,6 +1,7 @@
 test_support_library = static_library('test-support',
   files(
     'random.c',
+    'tmpdir.c',
   ),
   include_directories: test_include,
   dependencies: [cmocka, engine_internals],
@@ -10,4 +11,18 @@ test_support = declare_dependency(
   include_directories: test_include,
   link_with: test_support_library,
   dependencies: [cmocka, engine_internals],
+)
+
+alloc_faults_arguments = []
+foreach function : [
+  'aligned_alloc', 'calloc', 'malloc', 'posix_memalign', 'realloc', 'reallocarray', 'strdup',
+  'strndup',
+]
+  alloc_faults_arguments += '-Wl,--wrap=' + function
+endforeach
+
+alloc_faults = declare_dependency(
+  include_directories: test_include,
+  link_whole: static_library('alloc-faults', 'alloc_faults.c', include_directories: test_include),
+  link_args: alloc_faults_arguments,
 )
