@@ -1,5 +1,6 @@
 #include "range/fragments.h"
 
+#include "support/alloc_faults.h"
 #include "support/random.h"
 #include "support/test.h"
 
@@ -143,6 +144,22 @@ static void nested_deletes_give_linearly_many_facts(void **state)
 	free(keys);
 }
 
+static void reports_every_failed_allocation(void **state)
+{
+	const struct range_mark mark = { key_of(1), key_of(2), 5, false };
+	struct fragments fragments = { 0 };
+	int r = -ENOMEM;
+
+	for (uint64_t after = 0; r < 0; after++) {
+		assert_int_equal(fragments.count, 0);
+		alloc_faults_arm(after, false);
+		r = fragments_build(&mark, 1, NULL, 0, &fragments);
+		assert_int_equal(r, alloc_faults_disarm() > 0 ? -ENOMEM : 0);
+	}
+	assert_int_equal(fragments.count, 1);
+	fragments_release(&fragments);
+}
+
 #define BYTES(text) slice_of((text), sizeof(text) - 1)
 
 /* [a, c) deleted at 300 and 2, then [c, d) lost at 7. */
@@ -193,6 +210,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(agrees_with_the_marks_at_every_snapshot),
 		cmocka_unit_test(nested_deletes_give_linearly_many_facts),
+		cmocka_unit_test(reports_every_failed_allocation),
 		cmocka_unit_test(reads_and_writes_the_stored_form),
 		cmocka_unit_test(rejects_malformed_fragments),
 	};

@@ -1,5 +1,6 @@
 #include "memtable/memtable.h"
 
+#include "support/alloc_faults.h"
 #include "support/random.h"
 #include "support/test.h"
 
@@ -349,6 +350,50 @@ static void nested_range_deletes_take_little_memory_each(void **state)
 	}
 }
 
+/* Each write meets a failure at its first allocation, if it makes one, and is then repeated. */
+static void a_failed_allocation_changes_nothing(void **state)
+{
+	const size_t count = 1500;
+	struct write *writes = calloc(count, sizeof(*writes));
+	struct random random = { test_setting("LSM_SEED", 1) };
+	uint64_t failures = 0;
+
+	assert_non_null(writes);
+	for (int round = 0; round < 30; round++) {
+		struct memtable_cursor cursor;
+		struct memtable *memtable;
+
+		assert_ok(memtable_new(MIB, &memtable));
+		for (size_t i = 0; i < count; i++) {
+			uint64_t seq = i + 1, number = random_below(&random, 20000);
+			bool as_range = round % 2 == 1 && i % 4 == 0;
+			struct slice key;
+			int r;
+
+			writes[i] = (struct write){ number_key(number), seq };
+			key = key_slice(&writes[i].key);
+			alloc_faults_arm(0, true);
+			r = as_range ? delete_numbers(memtable, number, number + 50, seq)
+				     : add(memtable, key, seq);
+			assert_int_equal(r, alloc_faults_disarm() > 0 ? -ENOMEM : 0);
+			failures += r < 0;
+
+			if (as_range)
+				assert_int_equal(memtable_cover(memtable, key, seq).delete_seq ==
+							 seq,
+						 r == 0);
+			if (as_range || r < 0)
+				assert_ok(add(memtable, key, seq));
+		}
+		qsort(writes, count, sizeof(*writes), compare_writes);
+		memtable_cursor_init(&cursor, memtable);
+		check_scans(&cursor.cursor, writes, count);
+		memtable_free(memtable);
+	}
+	assert_true(failures > 100);
+	free(writes);
+}
+
 /* Write `seq` goes to number seq * STRIDE % LIVE_KEYS, and every eighth deletes it as a range. */
 #define LIVE_KEYS 30011
 #define LIVE_WRITES 45000
@@ -455,6 +500,7 @@ int main(void)
 		cmocka_unit_test(covers_agree_with_every_snapshot),
 		cmocka_unit_test(lists_its_range_deletes_but_not_empty_ones),
 		cmocka_unit_test(nested_range_deletes_take_little_memory_each),
+		cmocka_unit_test(a_failed_allocation_changes_nothing),
 		cmocka_unit_test(readers_miss_nothing_beside_a_writer),
 	};
 

@@ -2,6 +2,6 @@ foreach name : [
   'fragments',
   'memtable',
 ]
-  test(name, executable(name + '_test', name + '_test.c', dependencies: test_support),
+  test(name, executable(name + '_test', name + '_test.c', dependencies: [test_support, alloc_faults]),
     suite: 'engine', timeout: 300)
 endforeach
