@@ -5,3 +5,5 @@ foreach name : [
   test(name, executable(name + '_test', name + '_test.c', dependencies: [test_support, alloc_faults]),
     suite: 'engine', timeout: 300)
 endforeach
+
+subdir('model')

@@ -1,0 +1,13 @@
+# The reference alone, which other tests of the engine share.
+engine_model = declare_dependency(
+  link_with: static_library('engine-model', 'model.c', dependencies: test_support),
+  dependencies: test_support,
+)
+
+model_run_sources = files(
+  'lifecycle.c',
+  'reads.c',
+  'snapshots.c',
+  'walks.c',
+  'writes.c',
+)
