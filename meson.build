@@ -41,5 +41,7 @@ subdir('base')
 subdir('engine')
 subdir('fs')
 subdir('fs/store')
+subdir('src')
+subdir('man')
 
 subdir('tests')

@@ -1,0 +1,20 @@
+fuse = dependency('fuse3', version: '>= 3.14')
+src_include = include_directories('.')
+
+# Apart from the daemon, so that a benchmark can mount in exactly the same way.
+session_library = static_library('session',
+  files(
+    'session/channel.c',
+    'session/compat.c',
+    'session/pool.c',
+    'session/session.c',
+  ),
+  dependencies: [base, fuse, threads],
+  c_args: strict_warnings,
+)
+
+session = declare_dependency(
+  include_directories: src_include,
+  link_with: session_library,
+  dependencies: [base, fuse, threads],
+)
