@@ -1,2 +1,3 @@
 engine_sources += files(
+  'cache.c',
 )

@@ -2,6 +2,13 @@
  * Sorted, disjoint ranges of log addresses, stored in pages under a small top
  * level. A table lists what it keeps alive with one; a pack uses one as its map,
  * since a range's position there is the sum of the sizes before it.
+ *
+ * list := page* top, each a block
+ * page := (gap:varint size:varint)+
+ * top  := (end:le64 position:le64 page_offset:le64 page_size:le32)*
+ *
+ * A gap counts from the end of the range before it in the page, or from 0. `end`
+ * is that of the page's last range, and `position` that of its first.
  */
 #pragma once
 
@@ -35,3 +42,7 @@ void address_reader_free(struct address_reader *reader);
 DEFINE_CLEANUP(struct address_reader, address_reader_free)
 
 MUST_CHECK int address_reader_next(struct address_reader *reader, struct address_range *ret);
+
+/* Where the reader's pages lie, for a checker. */
+size_t address_reader_page_count(const struct address_reader *reader);
+struct block_ref address_reader_page(const struct address_reader *reader, size_t index);

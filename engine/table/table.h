@@ -1,12 +1,19 @@
 /*
  * Reads a table: an immutable, sorted file of entries and range fragments.
  * All versions of a key lie in one block. Thread-safe.
+ *
+ * table     := header partition* fragments address_list samples root footer
+ * partition := data+ [filter] index
+ *
+ * All but the header and the footer are blocks: table/block_io.h.
  */
 #pragma once
 
 #include "format/entry.h"
 #include "range/fragments.h"
 #include "table/address_list.h"
+#include "table/data_block.h"
+#include "table/index_block.h"
 
 /* What the manifest knows of a table. The table holds the same. */
 struct table_summary {
@@ -43,6 +50,7 @@ MUST_CHECK int table_open(struct store_file *file, struct cache *cache, struct t
 void table_close(struct table *table);
 DEFINE_CLEANUP(struct table, table_close)
 
+struct store_file *table_file(const struct table *table);
 const struct table_summary *table_summary(const struct table *table);
 const struct table_origin *table_origin(const struct table *table);
 const struct fragments *table_fragments(const struct table *table);
@@ -67,6 +75,20 @@ MUST_CHECK int table_get(struct table *table, struct slice key, uint64_t hash,
 			 struct table_hit *ret);
 /* Moves to the next older version: 1, 0 or -EUCLEAN. */
 MUST_CHECK int table_hit_older(struct table_hit *hit);
+
+#define TABLE_NEEDS_BLOCK 2
+
+/*
+ * table_get() in two halves, so that many keys can share one batch of reads.
+ * The first reads no data block: where it would, it returns TABLE_NEEDS_BLOCK
+ * and sets `needed`, which lies within table_file(). The second takes the bytes
+ * that were read from there, verifies them and caches them; given NULL, it reads
+ * them itself.
+ */
+MUST_CHECK int table_get_begin(struct table *table, struct slice key, uint64_t hash,
+			       struct table_hit *ret, struct block_ref *needed);
+MUST_CHECK int table_get_finish(struct table *table, struct slice key, uint64_t hash,
+				struct block_ref needed, const void *stored, struct table_hit *ret);
 
 /* False only if no entry's key starts with `prefix`, of which the filters know the first bytes. */
 bool table_may_hold_prefix(struct table *table, struct slice prefix);
@@ -94,11 +116,21 @@ struct table_cursor_options {
 	void *context;
 };
 
-/* Cheap to set up: it neither reads nor allocates until it is moved. */
+/* Cheap to set up: it neither reads nor allocates until it is moved. Then it must stay in place. */
 struct table_cursor {
 	struct cursor cursor;
 	struct table *table;
 	struct table_cursor_options options;
+
+	/* The rest is private. */
+	struct block *index_block, *data_block;
+	struct index_block index; /* of partition `partition`, if `index_block` is set */
+	struct data_block data;   /* of that partition's child `child`, unless it is empty */
+	uint32_t partition, child, position;
+	struct decoder older;
+	struct block_stream stream;
+	struct buffer long_key;
+	uint8_t short_key[64];
 };
 
 void table_cursor_init(struct table_cursor *cursor, struct table *table,

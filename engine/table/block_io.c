@@ -1,0 +1,352 @@
+#include "table/block_io.h"
+
+#include "format/compress.h"
+
+/* What bounds an allocation by the stored size. LZ4 cannot exceed it. */
+#define EXPANSION_MAX 256
+#define STACK_READ_MAX (8 * KIB)
+#define WINDOW_SIZE (256 * KIB)
+#define FILTER_ALIGNMENT 64
+
+const char *block_kind_name(enum block_kind kind)
+{
+	static const char *const names[] = {
+		[BLOCK_DATA] = "data block",           [BLOCK_FILTER] = "filter partition",
+		[BLOCK_INDEX] = "index partition",     [BLOCK_FRAGMENTS] = "fragment block",
+		[BLOCK_ADDRESS_PAGE] = "address page", [BLOCK_ADDRESS_TOP] = "address index",
+		[BLOCK_SAMPLES] = "sample block",      [BLOCK_ROOT] = "root block",
+	};
+
+	return kind >= BLOCK_DATA && kind <= BLOCK_ROOT ? names[kind] : "no block";
+}
+
+void block_ref_encode(struct block_ref ref, struct buffer *out)
+{
+	encode_varint(out, ref.offset);
+	encode_varint(out, ref.size);
+}
+
+struct block_ref block_ref_decode(struct decoder *d)
+{
+	struct block_ref ref;
+
+	ref.offset = decode_varint(d);
+	ref.size = (uint32_t)decode_bounded(d, UINT32_MAX);
+	return ref;
+}
+
+bool block_ref_fits(struct block_ref ref, const struct store_file *file)
+{
+	uint64_t file_size = store_file_size(file);
+
+	return ref.size >= BLOCK_OVERHEAD && ref.size - BLOCK_OVERHEAD <= BLOCK_RAW_MAX &&
+	       ref.offset <= file_size && ref.size <= file_size - ref.offset;
+}
+
+bool block_header_decode(const uint8_t in[BLOCK_HEADER_SIZE], struct block_header *ret)
+{
+	uint32_t payload_size = load_le32(in + 2), raw_size = load_le32(in + 6);
+
+	if (in[0] < BLOCK_DATA || in[0] > BLOCK_ROOT || in[1] > CODEC_LAST ||
+	    raw_size > BLOCK_RAW_MAX || payload_size > raw_size ||
+	    raw_size > (uint64_t)payload_size * (in[1] == LSM_CODEC_NONE ? 1 : EXPANSION_MAX))
+		return false;
+
+	*ret = (struct block_header){
+		.kind = (enum block_kind)in[0],
+		.codec = (enum lsm_codec)in[1],
+		.size = payload_size + BLOCK_OVERHEAD,
+		.raw_size = raw_size,
+	};
+	return true;
+}
+
+/* Fills in the checksum that ends `bytes`, and appends them. */
+static int append_sealed(struct writer *writer, uint8_t *bytes, size_t size)
+{
+	struct slice covered = slice_of(bytes, size - CHECKSUM_SIZE);
+
+	store_le64(bytes + covered.size,
+		   checksum_of(covered, writer_salt(writer), writer_offset(writer)));
+	return writer_append(writer, slice_of(bytes, size));
+}
+
+static bool seal_holds(struct store_file *file, uint64_t offset, const uint8_t *bytes, size_t size)
+{
+	struct slice covered = slice_of(bytes, size - CHECKSUM_SIZE);
+	uint64_t salt = file_id_salt(&store_file_identity(file)->id);
+
+	return load_le64(bytes + covered.size) == checksum_of(covered, salt, offset);
+}
+
+int block_write(struct writer *writer, enum block_kind kind, enum lsm_codec codec, struct slice raw,
+		struct buffer *scratch, struct block_ref *ret)
+{
+	size_t limit = raw.size - (raw.size + 7) / 8, size;
+	uint64_t offset = writer_offset(writer);
+	uint8_t *block;
+	int r;
+
+	if (raw.size > BLOCK_RAW_MAX)
+		return -EFBIG;
+
+	buffer_clear(scratch);
+	block = buffer_extend(scratch, raw.size + BLOCK_OVERHEAD);
+	if (!block)
+		return -ENOMEM;
+
+	size = codec_compress(codec, raw, block + BLOCK_HEADER_SIZE, limit);
+	if (size > 0 && raw.size > (uint64_t)size * EXPANSION_MAX) {
+		codec = LSM_CODEC_LZ4;
+		size = codec_compress(codec, raw, block + BLOCK_HEADER_SIZE, limit);
+	}
+	if (size == 0) {
+		codec = LSM_CODEC_NONE;
+		size = raw.size;
+		slice_copy_to(raw, block + BLOCK_HEADER_SIZE);
+	}
+
+	block[0] = (uint8_t)kind;
+	block[1] = (uint8_t)codec;
+	store_le32(block + 2, (uint32_t)size);
+	store_le32(block + 6, (uint32_t)raw.size);
+	r = append_sealed(writer, block, size + BLOCK_OVERHEAD);
+	if (r < 0)
+		return r;
+
+	*ret = (struct block_ref){ offset, (uint32_t)size + BLOCK_OVERHEAD };
+	return 0;
+}
+
+static bool block_verify(struct store_file *file, struct block_ref ref, enum block_kind kind,
+			 const uint8_t *stored, struct block_header *ret)
+{
+	return ref.size >= BLOCK_OVERHEAD && block_header_decode(stored, ret) &&
+	       ret->kind == kind && ret->size == ref.size &&
+	       seal_holds(file, ref.offset, stored, ref.size);
+}
+
+static int block_expand(const struct block_header *header, const uint8_t *stored, uint8_t *out)
+{
+	struct slice payload = slice_of(stored + BLOCK_HEADER_SIZE, header->size - BLOCK_OVERHEAD);
+
+	if (header->codec != LSM_CODEC_NONE)
+		return codec_decompress(header->codec, payload, out, header->raw_size);
+
+	slice_copy_to(payload, out);
+	return 0;
+}
+
+static int expand_into(const struct block_header *header, const uint8_t *stored, struct buffer *out)
+{
+	buffer_clear(out);
+	if (!buffer_extend(out, header->raw_size))
+		return -ENOMEM;
+	return block_expand(header, stored, out->data);
+}
+
+/* Leaves `out` empty on failure. */
+static int read_into(struct store_file *file, uint64_t offset, size_t size, struct buffer *out)
+{
+	int r;
+
+	buffer_clear(out);
+	if (!buffer_reserve(out, size))
+		return -ENOMEM;
+
+	r = store_file_read(file, offset, out->data, size);
+	if (r < 0)
+		return r;
+
+	out->size = size;
+	return 0;
+}
+
+int block_read(struct store_file *file, struct block_ref ref, enum block_kind kind,
+	       struct buffer *ret)
+{
+	CLEANUP(buffer_release) struct buffer stored = { 0 };
+	struct block_header header;
+	int r;
+
+	if (!block_ref_fits(ref, file))
+		return -EUCLEAN;
+
+	r = read_into(file, ref.offset, ref.size, &stored);
+	if (r < 0)
+		return r;
+	if (!block_verify(file, ref, kind, stored.data, &header))
+		return -EUCLEAN;
+
+	return expand_into(&header, stored.data, ret);
+}
+
+int block_admit(const struct block_request *request, const void *stored, struct block **ret)
+{
+	/* Each line of a filter must be one line of the CPU's cache. */
+	size_t alignment = request->kind == BLOCK_FILTER ? FILTER_ALIGNMENT : 1;
+	CLEANUP(freep) uint8_t *memory = NULL;
+	struct block_header header;
+	uint8_t *raw;
+	int r;
+
+	if (!block_verify(request->file, request->ref, request->kind, stored, &header))
+		return -EUCLEAN;
+
+	memory = malloc(header.raw_size + alignment);
+	if (!memory)
+		return -ENOMEM;
+
+	raw = memory + (-(uintptr_t)memory & (alignment - 1));
+	r = block_expand(&header, stored, raw);
+	if (r < 0)
+		return r;
+
+	return cache_insert(request->cache, block_cache_key(request->file, request->ref),
+			    request->priority, TAKE(memory), slice_of(raw, header.raw_size), ret);
+}
+
+int block_load(const struct block_request *request, struct block **ret)
+{
+	CLEANUP(freep) uint8_t *large = NULL;
+	uint8_t small[STACK_READ_MAX], *stored = small;
+	int r;
+
+	if (!block_ref_fits(request->ref, request->file))
+		return -EUCLEAN;
+
+	if (request->ref.size > sizeof(small)) {
+		stored = large = malloc(request->ref.size);
+		if (!large)
+			return -ENOMEM;
+	}
+
+	r = store_file_read(request->file, request->ref.offset, stored, request->ref.size);
+	if (r < 0)
+		return r;
+
+	return block_admit(request, stored, ret);
+}
+
+int block_get(const struct block_request *request, struct block **ret)
+{
+	struct block *block =
+		cache_lookup(request->cache, block_cache_key(request->file, request->ref));
+
+	if (!block)
+		return block_load(request, ret);
+
+	*ret = block;
+	return 0;
+}
+
+void block_stream_release(struct block_stream *stream)
+{
+	buffer_release(&stream->window);
+	buffer_release(&stream->raw);
+}
+
+/* Moves the window over `ref`, and on past it in the direction that the reader is taking. */
+static int stream_fill(struct block_stream *stream, struct store_file *file, struct block_ref ref)
+{
+	uint64_t start = ref.offset, end = ref.offset + ref.size;
+
+	if (ref.size < WINDOW_SIZE && (end <= stream->bad_start || start >= stream->bad_end)) {
+		if (start < stream->window_offset)
+			start = end - MIN(end, WINDOW_SIZE);
+		else
+			end = MIN(start + WINDOW_SIZE, store_file_size(file));
+
+		stream->window_offset = start;
+		if (read_into(file, start, (size_t)(end - start), &stream->window) == 0)
+			return 0;
+
+		stream->bad_start = start;
+		stream->bad_end = end;
+	}
+	stream->window_offset = ref.offset;
+	return read_into(file, ref.offset, ref.size, &stream->window);
+}
+
+int block_stream_read(struct block_stream *stream, struct store_file *file, struct block_ref ref,
+		      enum block_kind kind, struct slice *ret)
+{
+	struct block_header header;
+	const uint8_t *stored;
+	int r;
+
+	if (!block_ref_fits(ref, file))
+		return -EUCLEAN;
+
+	if (ref.offset < stream->window_offset ||
+	    ref.offset + ref.size > stream->window_offset + stream->window.size) {
+		r = stream_fill(stream, file, ref);
+		if (r < 0)
+			return r;
+	}
+
+	stored = stream->window.data + (ref.offset - stream->window_offset);
+	if (!block_verify(file, ref, kind, stored, &header))
+		return -EUCLEAN;
+
+	if (header.codec == LSM_CODEC_NONE) {
+		*ret = slice_of(stored + BLOCK_HEADER_SIZE, header.raw_size);
+		return 0;
+	}
+
+	r = expand_into(&header, stored, &stream->raw);
+	if (r < 0)
+		return r;
+
+	*ret = buffer_slice(&stream->raw);
+	return 0;
+}
+
+int root_block_write(struct writer *writer, struct slice root)
+{
+	CLEANUP(buffer_release) struct buffer scratch = { 0 };
+	uint8_t footer[FOOTER_SIZE];
+	struct block_ref ref;
+	int r;
+
+	r = block_write(writer, BLOCK_ROOT, LSM_CODEC_NONE, root, &scratch, &ref);
+	if (r < 0)
+		return r;
+
+	store_le32(footer, ref.size);
+	return append_sealed(writer, footer, sizeof(footer));
+}
+
+int root_block_locate(struct store_file *file, struct block_ref *ret)
+{
+	uint64_t file_size = store_file_size(file), offset = file_size - FOOTER_SIZE;
+	uint8_t footer[FOOTER_SIZE];
+	uint32_t size;
+	int r;
+
+	if (file_size < FILE_HEADER_SIZE + FOOTER_SIZE)
+		return -EUCLEAN;
+
+	r = store_file_read(file, offset, footer, sizeof(footer));
+	if (r < 0)
+		return r;
+
+	size = load_le32(footer);
+	if (!seal_holds(file, offset, footer, sizeof(footer)) || size > offset - FILE_HEADER_SIZE)
+		return -EUCLEAN;
+
+	*ret = (struct block_ref){ offset - size, size };
+	return 0;
+}
+
+int root_block_read(struct store_file *file, struct buffer *ret)
+{
+	struct block_ref ref;
+	int r;
+
+	r = root_block_locate(file, &ref);
+	if (r < 0)
+		return r;
+
+	return block_read(file, ref, BLOCK_ROOT, ret);
+}
