@@ -1,5 +1,7 @@
 foreach name : [
+  'bytes',
   'escape',
+  'size',
 ]
   test(name, executable(name + '_test', name + '_test.c', dependencies: test_support),
     suite: 'base', timeout: 300)

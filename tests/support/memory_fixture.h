@@ -1,0 +1,42 @@
+/* The memory storage in a test: whatever goes wrong here fails it. */
+#pragma once
+
+#include "storage/memory.h"
+#include "support/test.h"
+
+static inline struct lsm_storage *memory_new(void)
+{
+	struct lsm_storage *st = NULL;
+
+	assert_ok(memory_storage_new(&st));
+	return st;
+}
+
+static inline struct lsm_storage *memory_image(struct lsm_storage *st, enum memory_crash crash,
+					       uint64_t seed)
+{
+	struct lsm_storage *image = NULL;
+
+	assert_ok(memory_storage_crash(st, crash, seed, &image));
+	return image;
+}
+
+/* -1 if there is no such file. */
+static inline int64_t memory_size_of(struct lsm_storage *st, const char *name)
+{
+	CLEANUP(buffer_release) struct buffer bytes = { 0 };
+
+	return memory_storage_get(st, name, &bytes) < 0 ? -1 : (int64_t)bytes.size;
+}
+
+/* Fails the next call of one of the `kinds`. */
+static inline void memory_fail_next(struct lsm_storage *st, unsigned kinds, int error,
+				    enum memory_landing landing)
+{
+	struct memory_fault fault = {
+		.kinds = kinds,
+		.outcome = { .error = error, .landing = landing },
+	};
+
+	memory_storage_set_fault(st, &fault);
+}
