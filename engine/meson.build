@@ -2,7 +2,23 @@ engine_public_include = include_directories('include')
 engine_private_include = include_directories('.', 'include')
 
 engine_sources = []
-foreach folder : ['format', 'storage', 'file', 'cache', 'range', 'memtable', 'table']
+foreach folder : [
+  'format',
+  'storage',
+  'file',
+  'cache',
+  'range',
+  'memtable',
+  'table',
+  'values',
+  'log',
+  'manifest',
+  'db',
+  'read',
+  'compaction',
+  'reclaim',
+  'upkeep',
+]
   subdir(folder)
 endforeach
 

@@ -1,5 +1,6 @@
 foreach name : [
   'format',
+  'api',
   'fragments',
   'memory_storage',
   'memtable',
@@ -12,3 +13,6 @@ foreach name : [
 endforeach
 
 subdir('model')
+
+test('model', executable('model_test', 'model_test.c', model_run_sources,
+  dependencies: engine_model), suite: 'engine', timeout: 300)

@@ -141,7 +141,6 @@ static void visit_read_only(struct run *run)
 	open_store(run, true);
 	expect_reopened(run);
 	step_get(run);
-	step_gather(run);
 	step_short_walk(run);
 	assert_int_equal(lsm_delete(run->db, 0, "", 0, NULL), -EROFS);
 	close_store(run);

@@ -1,0 +1,28 @@
+/* Decides which versions of one key a merge keeps. */
+#pragma once
+
+#include "db/snapshot.h"
+#include "range/fragments.h"
+#include "read/merger.h"
+
+/* Set the first two fields and zero the rest. */
+struct collapse {
+	const struct snapshot_list *snapshots;
+	const struct lsm_merge_operator *merge; /* without one, operands are kept apart */
+
+	struct entry *kept; /* newest first; valid until the next key or the merger's next move */
+	size_t count, capacity;
+
+	struct buffer *merged; /* for each place in `kept` that has held a merged value */
+	size_t merged_count, merged_capacity;
+	uint8_t *scratch;
+};
+
+void collapse_release(struct collapse *collapse);
+
+/*
+ * Keeps the newest version that each snapshot, and the present, can see of the
+ * merger's key. `fragment` is the one that the key lies in, or NULL.
+ */
+MUST_CHECK int collapse_key(struct collapse *collapse, const struct merger *merger,
+			    const struct fragment *fragment);

@@ -1,0 +1,143 @@
+#include "compaction/compaction.h"
+
+#include "compaction/merge.h"
+#include "db/commit.h"
+
+void compaction_release(struct compaction *compaction)
+{
+	version_unrefp(&compaction->version);
+	free(compaction->inputs);
+	*compaction = (struct compaction){ 0 };
+}
+
+/* The input tables, in an array to free(). */
+static int list_inputs(const struct compaction *compaction, struct placed_table **ret,
+		       size_t *count)
+{
+	size_t capacity = 0;
+
+	for (size_t i = 0; i < compaction->input_count; i++) {
+		const struct run *run = &compaction->inputs[i];
+
+		if (ARRAY_RESERVE(*ret, capacity, *count + run->count) < 0)
+			return -ENOMEM;
+		for (size_t t = 0; t < run->count; t++)
+			(*ret)[(*count)++] = run->tables[t];
+	}
+	return 0;
+}
+
+static int move_tables(struct lsm *db, const struct compaction *compaction, struct edit *edit)
+{
+	CLEANUP(freep) struct placed_table *moved = NULL;
+	int r = list_inputs(compaction, &moved, &edit->tables.added_count);
+
+	if (r < 0)
+		return r;
+
+	for (size_t i = 0; i < edit->tables.added_count; i++)
+		moved[i].placement = compaction->placement;
+	edit->tables.added = moved;
+	edit->moves = true;
+
+	WITH_MUTEX(&db->commit_mutex);
+	return db_commit(db, edit);
+}
+
+/* What the inputs were on their way to bury, the outputs over the same keys must bury now. */
+static void hand_over_marks(struct lsm *db, const struct version_change *change)
+{
+	WITH_MUTEX(&db->mutex);
+	for (size_t i = 0; i < change->removed_count; i++) {
+		struct table_handle *input = change->removed[i].handle;
+
+		input->replaced = true;
+		for (size_t o = 0; o < change->added_count && input->sink_level > 0; o++) {
+			struct table_handle *output = change->added[o].handle;
+
+			if (key_ranges_overlap(table_range(input), table_range(output)))
+				output->sink_level = MAX(output->sink_level, input->sink_level);
+		}
+	}
+}
+
+static void describe_job(struct lsm *db, const struct compaction *compaction, struct merge_job *job)
+{
+	const struct tree_runs *tree = &compaction->version->trees[compaction->tree];
+
+	job->db = db;
+	job->tree = compaction->tree;
+	job->limiter = db->limiter;
+	job->cancellable = true;
+	job->inputs = compaction->inputs;
+	job->input_count = compaction->input_count;
+	job->older = tree->runs + compaction->first_run;
+	job->older_count = tree->count - compaction->first_run;
+	job->placement = compaction->placement;
+	if (compaction->has_boundary) {
+		job->boundary = &compaction->boundary;
+		job->rest_placement = compaction->inputs[0].placement;
+	}
+	for (size_t i = tree->count; i-- > 0 && job->placement.level > 0;)
+		if (tree->runs[i].placement.level > job->placement.level)
+			job->next_run = &tree->runs[i];
+
+	WITH_MUTEX(&db->mutex);
+	job->replay_segment = db->counters.replay_segment;
+}
+
+static void tally(const struct version_change *change, struct job_result *result)
+{
+	uint64_t held = 0;
+
+	for (size_t i = 0; i < change->removed_count; i++) {
+		result->bytes_in += table_handle_size(change->removed[i].handle);
+		held += change->removed[i].handle->summary.ref_bytes;
+	}
+	for (size_t i = 0; i < change->added_count; i++) {
+		result->bytes_out += table_handle_size(change->added[i].handle);
+		held -= MIN(held, change->added[i].handle->summary.ref_bytes);
+	}
+	result->log_bytes_dropped = held;
+}
+
+int compaction_run(struct lsm *db, const struct compaction *compaction, struct job_result *result)
+{
+	CLEANUP(snapshot_list_release) struct snapshot_list snapshots = { 0 };
+	CLEANUP(merge_job_release) struct merge_job job = { .snapshots = &snapshots };
+	CLEANUP(freep) struct placed_table *inputs = NULL;
+	struct edit edit = { .cause = compaction->cause };
+	int r;
+
+	result->cause = compaction->cause;
+	r = list_inputs(compaction, &inputs, &edit.tables.removed_count);
+	if (r < 0)
+		return r;
+	edit.tables.removed = inputs;
+
+	if (compaction->moves) {
+		result->tables_moved = edit.tables.removed_count;
+		return move_tables(db, compaction, &edit);
+	}
+
+	describe_job(db, compaction, &job);
+	r = snapshot_list_take(db, &snapshots);
+	if (r == 0)
+		r = merge_job_run(&job);
+	if (r < 0)
+		return r;
+
+	edit.tables.added = job.outputs;
+	edit.tables.added_count = job.output_count;
+	tally(&edit.tables, result);
+
+	pthread_mutex_lock(&db->commit_mutex);
+	r = db_commit(db, &edit);
+	pthread_mutex_unlock(&db->commit_mutex);
+	if (r < 0)
+		return r;
+
+	job.committed = true;
+	hand_over_marks(db, &edit.tables);
+	return 0;
+}

@@ -1,0 +1,303 @@
+#include "compaction/collapse.h"
+#include "compaction/output.h"
+#include "read/run_cursor.h"
+
+#include <inttypes.h>
+
+enum damage_policy {
+	DAMAGE_STOPS,    /* the first pass */
+	DAMAGE_IS_NOTED, /* a pass that only reads, to find all of it */
+	DAMAGE_IS_KNOWN, /* the last pass, which has lost ranges for it */
+};
+
+struct merge {
+	struct merge_job *job;
+	enum damage_policy policy;
+	struct range_mark *lost; /* each start is an allocation that holds the end too */
+	size_t lost_count, lost_capacity;
+};
+
+/* What one pass reads. */
+struct pass {
+	struct fragments fragments;
+	struct placed_table *tables; /* the inputs that are not wholly deleted */
+	struct run_cursor *runs;
+	struct memtable_cursor memtable;
+	struct merger merger;
+};
+
+static void merge_release(struct merge *merge)
+{
+	for (size_t i = 0; i < merge->lost_count; i++)
+		free((void *)merge->lost[i].start.data);
+	free(merge->lost);
+}
+
+static void pass_release(struct pass *pass)
+{
+	for (size_t i = 0; i < pass->merger.count; i++)
+		pass->merger.sources[i].cursor->ops->release(pass->merger.sources[i].cursor);
+	free(pass->merger.sources);
+	free(pass->runs);
+	free(pass->tables);
+	fragments_release(&pass->fragments);
+}
+
+bool merge_job_has_input(const struct merge_job *job, const struct table_handle *handle)
+{
+	for (size_t i = 0; i < job->input_count; i++)
+		if (run_find(&job->inputs[i], handle->summary.start) == handle)
+			return true;
+	return false;
+}
+
+bool merge_job_has_older(const struct merge_job *job, struct key_range range)
+{
+	for (size_t i = 0; i < job->older_count; i++) {
+		struct run part = run_overlap(&job->older[i], range);
+
+		for (size_t t = 0; t < part.count; t++)
+			if (!merge_job_has_input(job, part.tables[t].handle))
+				return true;
+	}
+	return false;
+}
+
+static int on_damage(void *context, const struct table_damage *damage)
+{
+	const struct file_identity *identity = store_file_identity(damage->file);
+	struct merge *merge = context;
+	uint8_t *keys;
+
+	/* Only bad bytes are given up on: an error from the storage may pass. */
+	if (damage->error != -EUCLEAN || merge->policy == DAMAGE_STOPS)
+		return damage->error;
+
+	for (size_t i = 0; i < merge->lost_count; i++)
+		if (slice_equal(merge->lost[i].start, damage->start) &&
+		    slice_equal(merge->lost[i].end, damage->end) &&
+		    merge->lost[i].seq >= damage->seq_max)
+			return 0;
+	if (merge->policy == DAMAGE_IS_KNOWN || slice_compare(damage->start, damage->end) >= 0)
+		return -EUCLEAN;
+
+	if (ARRAY_RESERVE(merge->lost, merge->lost_capacity, merge->lost_count + 1) < 0 ||
+	    !(keys = malloc(damage->start.size + damage->end.size)))
+		return -ENOMEM;
+
+	slice_copy_to(damage->start, keys);
+	slice_copy_to(damage->end, keys + damage->start.size);
+	merge->lost[merge->lost_count++] =
+		(struct range_mark){ slice_of(keys, damage->start.size),
+				     slice_of(keys + damage->start.size, damage->end.size),
+				     damage->seq_max, true };
+	store_file_mark_damaged(damage->file);
+	context_warn(&merge->job->db->context,
+		     "%s is damaged at offset %" PRIu64 "; the keys there are recorded as lost",
+		     file_name_of(identity->kind, identity->number).text, damage->block.offset);
+	return 0;
+}
+
+struct marks {
+	struct range_mark *items;
+	size_t count, capacity;
+};
+
+static void marks_release(struct marks *marks)
+{
+	free(marks->items);
+}
+
+static int marks_add(struct marks *marks, struct range_mark mark)
+{
+	int r = ARRAY_RESERVE(marks->items, marks->capacity, marks->count + 1);
+
+	if (r == 0)
+		marks->items[marks->count++] = mark;
+	return r;
+}
+
+static int add_table_marks(struct merge *merge, struct table_handle *handle, struct marks *marks)
+{
+	const struct fragments *fragments;
+	struct table *table;
+	int r;
+
+	if (handle->summary.fragments == 0)
+		return 0;
+
+	r = table_handle_open(handle, &table);
+	if (r < 0)
+		return on_damage(merge, &(struct table_damage){ .file = handle->file,
+								.start = handle->summary.start,
+								.end = handle->summary.end,
+								.seq_max = handle->summary.seq_max,
+								.error = r });
+
+	fragments = table_fragments(table);
+	for (size_t i = 0; i < fragments->count && r == 0; i++) {
+		const struct fragment *f = &fragments->items[i];
+
+		if (f->lost_seq > 0)
+			r = marks_add(marks,
+				      (struct range_mark){ f->start, f->end, f->lost_seq, true });
+		for (size_t d = 0; d < f->delete_count && r == 0; d++)
+			r = marks_add(marks, (struct range_mark){ f->start, f->end,
+								  f->delete_seqs[d], false });
+	}
+	return r;
+}
+
+static int build_fragments(struct merge *merge, struct fragments *ret)
+{
+	CLEANUP(marks_release) struct marks marks = { 0 };
+	const struct merge_job *job = merge->job;
+	int r = 0;
+
+	if (job->memtable)
+		r = memtable_range_marks(job->memtable, &marks.items, &marks.count);
+	marks.capacity = marks.count;
+
+	for (size_t i = 0; i < job->input_count; i++)
+		for (size_t t = 0; t < job->inputs[i].count && r == 0; t++)
+			r = add_table_marks(merge, job->inputs[i].tables[t].handle, &marks);
+	for (size_t i = 0; i < merge->lost_count && r == 0; i++)
+		r = marks_add(&marks, merge->lost[i]);
+
+	return r < 0 ? r
+		     : fragments_build(marks.items, marks.count, job->snapshots->seqs,
+				       job->snapshots->count, ret);
+}
+
+/* True if every snapshot that sees any of the table sees it deleted, so it need not be read. */
+static bool is_wholly_deleted(const struct merge_job *job, const struct fragments *fragments,
+			      const struct table_summary *table)
+{
+	uint64_t viewer = snapshot_list_first_seeing(job->snapshots, table->seq_min);
+	struct slice key = table->start;
+
+	while (slice_compare(key, table->end) < 0) {
+		struct cover cover = fragments_cover(fragments, key, viewer);
+
+		if (cover.delete_seq <= table->seq_max)
+			return false;
+		key = cover.end;
+	}
+	return true;
+}
+
+static void add_source(struct merger *merger, struct cursor *cursor)
+{
+	merger->sources[merger->count] = (struct merger_source){ cursor, merger->count };
+	merger->count++;
+}
+
+static int pass_start(struct pass *pass, struct merge *merge)
+{
+	struct table_cursor_options options = { true, .on_damage = on_damage, .context = merge };
+	const struct merge_job *job = merge->job;
+	size_t count = 0;
+	int r;
+
+	r = build_fragments(merge, &pass->fragments);
+	if (r < 0)
+		return r;
+
+	for (size_t i = 0; i < job->input_count; i++)
+		count += job->inputs[i].count;
+	pass->tables = calloc(count + 1, sizeof(*pass->tables));
+	pass->runs = calloc(job->input_count + 1, sizeof(*pass->runs));
+	pass->merger.sources = calloc(job->input_count + 1, sizeof(*pass->merger.sources));
+	if (!pass->tables || !pass->runs || !pass->merger.sources)
+		return -ENOMEM;
+
+	if (job->memtable) {
+		memtable_cursor_init(&pass->memtable, job->memtable);
+		add_source(&pass->merger, &pass->memtable.cursor);
+	}
+	count = 0;
+	for (size_t i = 0; i < job->input_count; i++) {
+		const struct run *input = &job->inputs[i];
+		struct run run = { .tables = pass->tables + count };
+
+		for (size_t t = 0; t < input->count; t++)
+			if (!is_wholly_deleted(job, &pass->fragments,
+					       &input->tables[t].handle->summary))
+				pass->tables[count + run.count++] = input->tables[t];
+		count += run.count;
+
+		run_cursor_init(&pass->runs[i], &run, &options, slice_of(NULL, 0));
+		add_source(&pass->merger, &pass->runs[i].cursor);
+	}
+	return merger_seek(&pass->merger, slice_of(NULL, 0));
+}
+
+static int find_damage(struct merge *merge)
+{
+	CLEANUP(pass_release) struct pass pass = { 0 };
+	int r = pass_start(&pass, merge);
+
+	while (r > 0)
+		r = merger_step(&pass.merger);
+	return r;
+}
+
+static int write_tables(struct merge *merge)
+{
+	struct merge_job *job = merge->job;
+	CLEANUP(pass_release) struct pass pass = { 0 };
+	CLEANUP(output_release) struct output output = { .job = job, .fragments = &pass.fragments };
+	CLEANUP(collapse_release)
+	struct collapse collapse = { .snapshots = job->snapshots,
+				     .merge = job->db->trees[job->tree].merge };
+	int r;
+
+	for (r = pass_start(&pass, merge); r > 0; r = merger_step(&pass.merger)) {
+		const struct fragment *fragment;
+
+		if (job->cancellable && upkeep_is_stopping(&job->db->upkeep))
+			return -ECANCELED;
+
+		r = output_advance(&output, merger_key(&pass.merger), &fragment);
+		if (r == 0)
+			r = collapse_key(&collapse, &pass.merger, fragment);
+		if (r == 0)
+			r = output_add(&output, collapse.kept, collapse.count);
+		if (r < 0)
+			return r;
+	}
+	return r < 0 ? r : output_finish(&output);
+}
+
+void merge_job_discard(struct merge_job *job)
+{
+	while (job->output_count > 0) {
+		struct table_handle *handle = job->outputs[--job->output_count].handle;
+
+		if (!job->committed)
+			store_file_retire(handle->file);
+		table_handle_unref(handle);
+	}
+}
+
+int merge_job_run(struct merge_job *job)
+{
+	CLEANUP(merge_release) struct merge merge = { .job = job };
+	int r = write_tables(&merge);
+
+	if (r != -EUCLEAN || db_writable(job->db) < 0)
+		return r;
+
+	/* Lost ranges must be known before the first key. This reads the bad block anew, too. */
+	merge_job_discard(job);
+	merge.policy = DAMAGE_IS_NOTED;
+	r = find_damage(&merge);
+	merge.policy = DAMAGE_IS_KNOWN;
+	return r < 0 ? r : write_tables(&merge);
+}
+
+void merge_job_release(struct merge_job *job)
+{
+	merge_job_discard(job);
+	free(job->outputs);
+}

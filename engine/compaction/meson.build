@@ -1,0 +1,10 @@
+engine_sources += files(
+  'collapse.c',
+  'compaction.c',
+  'flush.c',
+  'merge.c',
+  'output.c',
+  'pick.c',
+  'plan.c',
+  'survey.c',
+)

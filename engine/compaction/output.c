@@ -1,0 +1,263 @@
+#include "compaction/output.h"
+
+/* A table overlaps at most this many tables' worth of the next run, to bound its compaction. */
+#define NEXT_RUN_TABLES_MAX 16
+
+static void drop_table(struct output *output)
+{
+	table_builder_freep(&output->builder);
+	writer_freep(&output->writer);
+	output->builder = NULL;
+	output->writer = NULL;
+	output->flags = 0;
+	output->next_run_bytes = 0;
+}
+
+void output_release(struct output *output)
+{
+	drop_table(output);
+	buffer_release(&output->start);
+}
+
+static int begin_table(struct output *output)
+{
+	struct merge_job *job = output->job;
+	struct lsm *db = job->db;
+	struct table_options options = {
+		.codec = db->options.codec,
+		.block_size = db->options.block_size,
+		.bloom_bits = db->options.bloom_bits,
+		.prefix_size = db->trees[job->tree].prefix_size,
+	};
+	struct file_header header;
+	int r;
+
+	if (output->builder)
+		return 0;
+
+	r = db_writable(db);
+	if (r == 0)
+		r = context_new_header(&db->context, FILE_TABLE,
+				       atomic_fetch_add(&db->next_file, 1), &header);
+	if (r == 0)
+		r = writer_new(db->context.files, &header, job->limiter, &output->writer);
+	return r < 0 ? r : table_builder_new(output->writer, &options, &output->builder);
+}
+
+static int finish_builder(struct output *output, struct table_summary *ret)
+{
+	const struct merge_job *job = output->job;
+	struct table_origin origin = { .tree = job->tree, .replay_segment = job->replay_segment };
+	CLEANUP(freep) uint64_t *inputs = NULL;
+	CLEANUP(freep) uint64_t *retired = NULL;
+	size_t capacity = 0;
+	int r;
+
+	r = file_set_lingering(job->db->context.files, FILE_TABLE, &retired, &origin.retired_count);
+	if (r < 0)
+		return r;
+
+	for (size_t i = 0; i < job->input_count; i++) {
+		const struct run *run = &job->inputs[i];
+
+		r = ARRAY_RESERVE(inputs, capacity, origin.input_count + run->count);
+		if (r < 0)
+			return r;
+		for (size_t t = 0; t < run->count; t++)
+			inputs[origin.input_count++] = table_handle_number(run->tables[t].handle);
+	}
+	origin.inputs = inputs;
+	origin.retired = retired;
+	return table_builder_finish(output->builder, &origin, ret);
+}
+
+static int end_table(struct output *output)
+{
+	CLEANUP(store_file_unrefp) struct store_file *file = NULL;
+	struct merge_job *job = output->job;
+	struct context *context = &job->db->context;
+	struct table_info info = { .tree = job->tree, .flags = output->flags };
+	struct table_handle *handle;
+	int r;
+
+	if (!output->builder)
+		return 0;
+
+	r = ARRAY_RESERVE(job->outputs, job->output_capacity, job->output_count + 1);
+	if (r == 0)
+		r = finish_builder(output, &info.summary);
+	if (r == 0)
+		r = writer_finish(output->writer, &file);
+	if (r < 0)
+		return writer_sync_failed(output->writer)
+			       ? context_fail(context, r, "a sync of a table")
+			       : r;
+
+	r = table_handle_new(file, context->cache, &info, &handle);
+	if (r < 0) {
+		store_file_retire(file);
+		return r;
+	}
+	handle->epoch = job->snapshots->epoch;
+	job->outputs[job->output_count++] =
+		(struct placed_table){ handle, output->past_boundary ? job->rest_placement
+								     : job->placement };
+	drop_table(output);
+	return 0;
+}
+
+/* Writes the present fragment as far as `end`, unless there is nothing left for it to hide. */
+static int write_fragment(struct output *output, struct slice end)
+{
+	struct fragment piece = output->fragments->items[output->fragment];
+	struct slice start = buffer_slice(&output->start);
+	bool hides = output->fragment_hides;
+	int r;
+
+	output->fragment_hides = false;
+	if (slice_compare(start, piece.start) > 0)
+		piece.start = start;
+	piece.end = end;
+	if (slice_compare(piece.start, piece.end) >= 0)
+		return 0;
+	if (!hides && piece.lost_seq == 0 &&
+	    !merge_job_has_older(output->job, (struct key_range){ piece.start, piece.end }))
+		return 0;
+
+	r = begin_table(output);
+	if (r < 0)
+		return r;
+
+	if (hides)
+		output->flags |= TABLE_HAS_HISTORY;
+	if (piece.lost_seq > 0)
+		output->flags |= TABLE_HAS_LOST;
+	return table_builder_add_fragment(output->builder, &piece);
+}
+
+/* Writes the fragments that end at or before `key`; all of them for NULL. */
+static int pass_fragments(struct output *output, const struct slice *key)
+{
+	for (; output->fragment < output->fragments->count; output->fragment++) {
+		struct slice end = output->fragments->items[output->fragment].end;
+		int r;
+
+		if (key && slice_compare(end, *key) > 0)
+			break;
+
+		r = write_fragment(output, end);
+		if (r < 0)
+			return r;
+	}
+	return 0;
+}
+
+static int cut_before(struct output *output, struct slice key)
+{
+	int r = pass_fragments(output, &key);
+
+	if (r == 0 && output->fragment < output->fragments->count)
+		r = write_fragment(output, key);
+	if (r == 0)
+		r = end_table(output);
+	return r < 0 ? r : buffer_assign(&output->start, key);
+}
+
+static int pass_boundary(struct output *output, const struct slice *key)
+{
+	const struct slice *boundary = output->job->boundary;
+	int r;
+
+	if (!boundary || output->past_boundary || (key && slice_compare(*key, *boundary) < 0))
+		return 0;
+
+	r = cut_before(output, *boundary);
+	output->past_boundary = true;
+	return r;
+}
+
+static bool table_is_full(struct output *output, struct slice key)
+{
+	const struct run *next = output->job->next_run;
+	uint64_t limit = output->job->db->options.table_size;
+
+	for (; next && output->next_table < next->count; output->next_table++) {
+		const struct table_handle *handle = next->tables[output->next_table].handle;
+
+		if (slice_compare(key, handle->summary.end) < 0)
+			break;
+		if (output->builder)
+			output->next_run_bytes += table_handle_size(handle);
+	}
+	return output->builder && (table_builder_size(output->builder) >= limit ||
+				   output->next_run_bytes >= NEXT_RUN_TABLES_MAX * limit);
+}
+
+static const struct fragment *fragment_at(const struct output *output, struct slice key)
+{
+	const struct fragments *fragments = output->fragments;
+
+	if (output->fragment == fragments->count ||
+	    slice_compare(key, fragments->items[output->fragment].start) < 0)
+		return NULL;
+	return &fragments->items[output->fragment];
+}
+
+int output_advance(struct output *output, struct slice key, const struct fragment **ret)
+{
+	int r = pass_boundary(output, &key);
+
+	if (r == 0)
+		r = table_is_full(output, key) ? cut_before(output, key)
+					       : pass_fragments(output, &key);
+	if (r == 0)
+		*ret = fragment_at(output, key);
+	return r;
+}
+
+static bool key_has_older(const struct merge_job *job, struct slice key)
+{
+	for (size_t i = 0; i < job->older_count; i++) {
+		const struct table_handle *handle = run_find(&job->older[i], key);
+
+		if (handle && !merge_job_has_input(job, handle))
+			return true;
+	}
+	return false;
+}
+
+int output_add(struct output *output, const struct entry *versions, size_t count)
+{
+	const struct fragment *fragment;
+	int r;
+
+	if (count == 0)
+		return 0;
+
+	fragment = fragment_at(output, versions[0].key);
+	if (versions[count - 1].kind == ENTRY_DELETE && !(fragment && fragment->lost_seq > 0) &&
+	    !key_has_older(output->job, versions[0].key))
+		while (count > 0 && versions[count - 1].kind == ENTRY_DELETE)
+			count--;
+	if (count == 0)
+		return 0;
+
+	r = begin_table(output);
+	if (r < 0)
+		return r;
+
+	if (count > 1)
+		output->flags |= TABLE_HAS_HISTORY;
+	if (fragment && fragment_delete_seq(fragment, SEQ_MAX) > versions[count - 1].seq)
+		output->fragment_hides = true;
+	return table_builder_add(output->builder, versions, count);
+}
+
+int output_finish(struct output *output)
+{
+	int r = pass_boundary(output, NULL);
+
+	if (r == 0)
+		r = pass_fragments(output, NULL);
+	return r < 0 ? r : end_table(output);
+}

@@ -1,0 +1,44 @@
+/* The shapes that a compaction can take. Which one is wanted is for pick.c to say. */
+#pragma once
+
+#include "compaction/compaction.h"
+
+#define LAST_LEVEL (LSM_LEVELS - 1)
+
+struct planner {
+	struct lsm *db;
+	unsigned tree;
+	const struct tree_runs *runs;
+	uint64_t room;
+	struct compaction *plan; /* its inputs have room for a part of every run */
+};
+
+/* Each fills the plan and returns true, unless it lacks room or a running compaction is in the way.
+ */
+
+/*
+ * Takes `top`, part of the run at `index`, down to `level`, with all that it
+ * overlaps on the way. With `index` 0 and `top` NULL, it takes all of level 0.
+ */
+bool plan_descent(struct planner *planner, size_t index, const struct run *top, unsigned level);
+
+/* As plan_descent(), only if `top` can go there without being rewritten. */
+bool plan_move(struct planner *planner, size_t index, const struct run *top, unsigned level);
+
+/* Merges `count` neighbouring runs of level 0 into one. */
+bool plan_level0_merge(struct planner *planner, size_t index, size_t count);
+
+/* Rewrites one table where it is. */
+bool plan_rewrite(struct planner *planner, size_t index, size_t table);
+
+static inline struct run run_part(const struct run *run, size_t table)
+{
+	struct run part = *run;
+
+	part.tables += table;
+	part.count = 1;
+	return part;
+}
+
+/* The index of the first run after `index` that overlaps `range`, or the number of runs. */
+size_t first_overlapping_run(const struct tree_runs *runs, size_t index, struct key_range range);

@@ -1,0 +1,25 @@
+/* A batch as it is built: the body of its log record, and its frames, compressed and hashed. */
+#pragma once
+
+#include "db/db.h"
+
+struct lsm_batch {
+	struct lsm *db;
+	int error;
+	struct buffer body;
+	uint64_t op_count;
+	uint64_t user_bytes;
+	bool adds; /* it is not only deletes */
+
+	struct log_unit *units;
+	size_t unit_count, unit_capacity;
+	uint64_t frames_size;
+	/* Memory that units point into; it never moves. The first piece is kept for reuse. */
+	struct frame_memory *memory;
+
+	struct view **pins; /* on what its shared parts refer to */
+	size_t pin_count, pin_capacity;
+};
+
+/* For a batch that is not from lsm_batch_new(): set `db`, and zero the rest. */
+void batch_release(struct lsm_batch *batch);

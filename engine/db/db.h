@@ -1,0 +1,78 @@
+/*
+ * An open store.
+ *
+ * Its locks, in the order in which they are taken:
+ *   upkeep.drive_mutex  one caller at a time runs upkeep to its end
+ *   write_mutex         one batch at a time enters the log and the memtables
+ *   commit_mutex        one edit at a time enters the manifest
+ *   mutex               snapshots and the plans of upkeep; never held across I/O
+ *   view_mutex          the present view, and the list of those that are held
+ * Nothing waits for upkeep while it holds write_mutex or any later one.
+ */
+#pragma once
+
+#include "base/lock.h"
+#include "db/snapshot.h"
+#include "db/view.h"
+#include "log/log.h"
+#include "manifest/manifest.h"
+#include "upkeep/upkeep.h"
+
+struct tree {
+	struct tree_names names;
+	const struct lsm_merge_operator *merge; /* NULL if there is none, or none was given */
+	size_t prefix_size;
+	size_t inline_threshold;
+};
+
+struct lsm {
+	struct context context;
+	struct lsm_options options; /* scaled to the capacity, and without the trees */
+	struct tree trees[LSM_TREES_MAX];
+	unsigned tree_count;
+	bool owns_storage, locked;
+	struct value_store *values;
+	struct rate_limiter *limiter;
+
+	pthread_mutex_t write_mutex;
+	struct log *log; /* NULL if read-only */
+	struct generation *active;
+	uint64_t bytes_since_write_back;
+	_Atomic uint64_t visible_seq;
+	_Atomic uint64_t batches, user_bytes;
+
+	pthread_mutex_t commit_mutex;
+	struct manifest *manifest; /* NULL if read-only */
+	struct counters counters;  /* as committed; changed under `mutex` too */
+	_Atomic uint64_t next_file;
+
+	pthread_mutex_t mutex;
+	struct snapshots snapshots;
+	struct upkeep upkeep;
+	struct lsm_stats stats; /* only upkeep's counters */
+
+	pthread_mutex_t view_mutex;
+	struct view *view; /* changed under `mutex` too */
+	struct list views;
+};
+
+/* 0, or why the store takes no writes. */
+static inline int db_writable(const struct lsm *db)
+{
+	return db->options.read_only ? -EROFS : context_failure(&db->context);
+}
+
+/*
+ * Seals the active memtables for flushing, if they hold anything: 0, or
+ * -EAGAIN if too many wait already. Under write_mutex.
+ */
+MUST_CHECK int db_rotate(struct lsm *db);
+
+/* Shrinks the sizes to suit a store that can never exceed `total` bytes. */
+void options_scale(struct lsm_options *options, uint64_t total);
+
+/* The space that is kept for a flush, a compaction or a rewrite. */
+uint64_t options_reserve(const struct lsm_options *options);
+
+/* Creates the store or recovers it, and installs its first view. */
+MUST_CHECK int db_recover(struct lsm *db, const struct lsm_options *given, struct lsm_error *error);

@@ -1,0 +1,22 @@
+/* What a store's directory holds, by the names alone. */
+#pragma once
+
+#include "format/header.h"
+
+struct listed_file {
+	enum file_kind kind;
+	uint64_t number;
+};
+
+struct listing {
+	struct listed_file *files; /* segments, tables and packs: by kind, then number */
+	size_t count, capacity;
+	bool has_temporary; /* an unfinished copy of the manifest */
+	bool has_foreign;   /* anything that a store does not make */
+};
+
+/* Release `ret`, which must be zeroed, on failure too. */
+MUST_CHECK int listing_read(struct lsm_storage *storage, struct listing *ret);
+void listing_release(struct listing *listing);
+
+bool listing_has(const struct listing *listing, enum file_kind kind, uint64_t number);

@@ -1,0 +1,15 @@
+engine_sources += files(
+  'batch.c',
+  'commit.c',
+  'context.c',
+  'generation.c',
+  'listing.c',
+  'open.c',
+  'options.c',
+  'recover.c',
+  'report.c',
+  'snapshot.c',
+  'version.c',
+  'view.c',
+  'write.c',
+)

@@ -1,0 +1,384 @@
+/* Turns what is in the directory into an open store. Nothing is written until all of it is read. */
+#include "db/commit.h"
+#include "db/listing.h"
+#include "log/replay.h"
+
+#include <stdio.h>
+
+struct recovery {
+	struct lsm *db;
+	struct lsm_error *error;
+	struct listing listing;
+	struct manifest_state manifest;
+	struct catalog catalog;
+	struct log_position log;
+	bool trees_changed, files_missing;
+};
+
+static void recovery_free(struct recovery *recovery)
+{
+	listing_release(&recovery->listing);
+	catalog_release(&recovery->catalog);
+	free(recovery);
+}
+DEFINE_CLEANUP(struct recovery, recovery_free)
+
+/* A name alone proves nothing: anyone may keep a file called MANIFEST or 000001.log. */
+static int holds_store_files(struct recovery *recovery)
+{
+	for (size_t i = 0; i < MANIFEST_COPIES; i++)
+		if (recovery->manifest.copies[i].header.kind == FILE_MANIFEST)
+			return 1;
+
+	for (size_t i = 0; i < recovery->listing.count; i++) {
+		const struct listed_file *listed = &recovery->listing.files[i];
+		CLEANUP(file_closep) struct file *file = NULL;
+		struct file_header header;
+		int r;
+
+		r = storage_open(recovery->db->context.storage,
+				 file_name_of(listed->kind, listed->number).text, OPEN_READ, &file);
+		if (r == 0)
+			r = file_header_read(file, &header);
+		if (r != -EBADMSG)
+			return r == -ENOMEM ? r : 1;
+	}
+	return 0;
+}
+
+static int read_catalog(struct recovery *recovery)
+{
+	struct lsm *db = recovery->db;
+	const struct listing *listing = &recovery->listing;
+	int r, ours;
+
+	r = manifest_load(db->context.storage, &recovery->manifest, &recovery->catalog,
+			  recovery->error);
+	if (r < 0 && r != -ENOENT && r != -EUCLEAN)
+		return r;
+
+	ours = listing_read(db->context.storage, &recovery->listing);
+	db->context.store = recovery->manifest.store;
+	if (ours < 0 || r == 0)
+		return ours;
+
+	if (r == -ENOENT && listing->count == 0 && !listing->has_foreign) {
+		if (!db->options.create)
+			return error_set(recovery->error, r, "there is no store here");
+		recovery->catalog.counters = (struct counters){ 1, 0, 1, 1, true };
+		return context_new_id(&db->context, &db->context.store);
+	}
+
+	ours = holds_store_files(recovery);
+	if (ours < 0)
+		return ours;
+	if (!ours)
+		return error_set(recovery->error, -ENOTEMPTY,
+				 "the directory is not empty, and is not a store");
+	return r == -ENOENT ? error_set(recovery->error, -EUCLEAN, "the manifest is missing") : r;
+}
+
+static int adopt_tree(struct recovery *recovery, unsigned number,
+		      const struct lsm_tree_options *given)
+{
+	struct tree *tree = &recovery->db->trees[number];
+	struct tree_names *names = &tree->names;
+
+	if (number < recovery->catalog.tree_count && strcmp(names->name, given->name) != 0)
+		return error_set(recovery->error, -EINVAL, "tree %u is named \"%s\", not \"%s\"",
+				 number, names->name, given->name);
+	if (given->merge && names->merge[0] && strcmp(names->merge, given->merge->name) != 0)
+		return error_set(recovery->error, -EINVAL,
+				 "tree \"%s\" has the merge operator \"%s\", not \"%s\"",
+				 names->name, names->merge, given->merge->name);
+
+	recovery->trees_changed |= !names->name[0] || (given->merge && !names->merge[0]);
+	snprintf(names->name, sizeof(names->name), "%s", given->name);
+	if (given->merge) {
+		snprintf(names->merge, sizeof(names->merge), "%s", given->merge->name);
+		tree->merge = given->merge;
+	}
+	tree->prefix_size = given->prefix_size;
+	if (given->inline_threshold > 0)
+		tree->inline_threshold = given->inline_threshold;
+	return 0;
+}
+
+static int adopt_trees(struct recovery *recovery, const struct lsm_options *given)
+{
+	struct lsm *db = recovery->db;
+	int r = 0;
+
+	db->tree_count = MAX(recovery->catalog.tree_count, given->tree_count);
+	for (unsigned number = 0; number < LSM_TREES_MAX; number++) {
+		struct tree *tree = &db->trees[number];
+
+		tree->names = recovery->catalog.trees[number];
+		tree->inline_threshold = given->inline_threshold;
+		if (strcmp(tree->names.merge, lsm_merge_add64.name) == 0)
+			tree->merge = &lsm_merge_add64;
+	}
+	if (db->tree_count == 0) {
+		db->tree_count = 1;
+		return adopt_tree(recovery, 0, &(struct lsm_tree_options){ .name = "default" });
+	}
+	for (unsigned number = 0; number < given->tree_count && r == 0; number++)
+		r = adopt_tree(recovery, number, &given->trees[number]);
+	return r;
+}
+
+static int adopt_table(struct lsm *db, const struct table_info *info, struct placed_table *ret)
+{
+	CLEANUP(store_file_unrefp) struct store_file *file = NULL;
+	int r = store_file_new(db->context.files, &info->identity, info->size, &file);
+
+	ret->placement = info->placement;
+	return r < 0 ? r : table_handle_new(file, db->context.cache, info, &ret->handle);
+}
+
+static int adopt_values(struct lsm *db, const struct value_file_info *info)
+{
+	CLEANUP(value_file_freep) struct value_file *file = NULL;
+	int r = value_file_open(db->context.files, info, &file);
+
+	if (r == 0)
+		r = value_store_add(db->values, file);
+	if (r < 0)
+		return r;
+
+	if (info->identity.kind == FILE_SEGMENT)
+		value_store_commit(db->values, file);
+	file = NULL;
+	return 0;
+}
+
+static int adopt_files(struct recovery *recovery, struct version **ret)
+{
+	const struct catalog *catalog = &recovery->catalog;
+	CLEANUP(freep)
+	struct placed_table *tables = calloc(catalog->file_count + 1, sizeof(*tables));
+	struct version_change change = { .added = tables };
+	struct lsm *db = recovery->db;
+	int r = tables ? 0 : -ENOMEM;
+
+	for (size_t i = 0; i < catalog->file_count && r == 0; i++) {
+		const struct catalog_file *file = &catalog->files[i];
+		const struct file_identity *identity = catalog_file_identity(file);
+
+		space_add(db->context.space, catalog_file_size(file));
+		if (!listing_has(&recovery->listing, identity->kind, identity->number)) {
+			if (db->options.unlocked && !db->options.salvage)
+				r = -ESTALE;
+			else
+				context_warn(&db->context, "%s is missing",
+					     file_name_of(identity->kind, identity->number).text);
+			recovery->files_missing = true;
+		}
+		if (r == 0 && file->item.tag == ITEM_VALUES)
+			r = adopt_values(db, &file->item.values);
+		else if (r == 0 &&
+			 (r = adopt_table(db, &file->item.table, &tables[change.added_count])) == 0)
+			change.added_count++;
+	}
+	if (r == 0)
+		r = version_new(NULL, &change, ret);
+
+	for (size_t i = 0; i < change.added_count; i++)
+		table_handle_unref(tables[i].handle);
+	return r == -EUCLEAN
+		       ? error_set(recovery->error, r, "the manifest lists files that overlap")
+		       : r;
+}
+
+static int apply_batch(void *generation, const struct record *record, uint64_t segment)
+{
+	return generation_apply(generation, record, segment);
+}
+
+static int replay_log(struct recovery *recovery)
+{
+	const struct listing *listing = &recovery->listing;
+	CLEANUP(freep) uint64_t *segments = calloc(listing->count + 1, sizeof(*segments));
+	struct lsm *db = recovery->db;
+	struct replay replay = {
+		.context = &db->context,
+		.values = db->values,
+		.segments = segments,
+		.sync = !db->options.read_only,
+		.salvage = db->options.salvage,
+		.apply = apply_batch,
+		.argument = db->active,
+		.position = { db->counters.replay_segment, .last_seq = db->counters.last_seq },
+	};
+	int r;
+
+	if (!segments)
+		return -ENOMEM;
+
+	for (size_t i = 0; i < listing->count; i++)
+		if (listing->files[i].kind == FILE_SEGMENT &&
+		    listing->files[i].number >= db->counters.replay_segment)
+			segments[replay.segment_count++] = listing->files[i].number;
+
+	r = log_replay(&replay, recovery->error);
+	if (r < 0)
+		return r;
+
+	for (size_t i = 0; i < replay.segment_count; i++) {
+		const struct value_file *segment = value_store_segment(db->values, segments[i]);
+
+		if (segment)
+			space_add(db->context.space, store_file_size(segment->file));
+	}
+	recovery->log = replay.position;
+	atomic_store(&db->visible_seq, replay.position.last_seq);
+	return 0;
+}
+
+static int adopt_snapshots(struct recovery *recovery)
+{
+	struct lsm *db = recovery->db;
+	int r = 0;
+
+	for (size_t i = 0; i < recovery->catalog.snapshot_count && r == 0; i++) {
+		const struct lsm_snapshot_info *info = &recovery->catalog.snapshots[i];
+
+		/* The log was synced that far before the snapshot was recorded. */
+		if (info->sequence > lsm_sequence(db) && !db->options.salvage)
+			return error_set(recovery->error, -EUCLEAN,
+					 "the log ends before a snapshot that was taken of it");
+		r = snapshots_restore(db, info);
+	}
+	return r;
+}
+
+static int build_state(struct recovery *recovery)
+{
+	CLEANUP(version_unrefp) struct version *version = NULL;
+	struct lsm *db = recovery->db;
+	struct view *memory;
+	int r;
+
+	db->counters = recovery->catalog.counters;
+	r = adopt_files(recovery, &version);
+	if (r == 0)
+		r = generation_new(db->tree_count, db->options.memtable_size,
+				   db->counters.replay_segment, &db->active);
+	if (r == 0)
+		r = replay_log(recovery);
+	if (r == 0)
+		r = adopt_snapshots(recovery);
+	if (r < 0)
+		return r;
+
+	memory = malloc(sizeof(*memory));
+	if (!memory)
+		return -ENOMEM;
+
+	view_install(db, memory, &(struct view_change){ .newest = db->active, .version = version });
+	return 0;
+}
+
+/* The outputs and inputs of jobs that a crash interrupted, and the torn end of the log. */
+static int remove_leftovers(struct recovery *recovery)
+{
+	struct lsm *db = recovery->db;
+	uint64_t next_file = db->counters.next_file;
+
+	for (size_t i = 0; i < recovery->listing.count; i++) {
+		const struct listed_file *file = &recovery->listing.files[i];
+		bool in_log =
+			file->kind == FILE_SEGMENT && file->number >= db->counters.replay_segment;
+		struct file_name name = file_name_of(file->kind, file->number);
+		int r;
+
+		if (file->kind != FILE_SEGMENT)
+			next_file = MAX(next_file, file->number + 1);
+
+		/* With files missing, those that are not listed may be what a repair needs. */
+		if (in_log ? file->number < recovery->log.next_segment
+			   : recovery->files_missing ||
+				     catalog_find(&recovery->catalog, file->kind, file->number))
+			continue;
+
+		r = storage_remove(db->context.storage, name.text);
+		if (r < 0)
+			return error_set(recovery->error, r, "cannot remove %s: %s", name.text,
+					 strerror(-r));
+	}
+	atomic_store(&db->next_file, next_file);
+	return context_sync_directory(&db->context);
+}
+
+static int mend_manifest(struct recovery *recovery)
+{
+	struct lsm *db = recovery->db;
+	bool required = recovery->manifest.edits == 0 || recovery->trees_changed;
+	int r = 0;
+
+	WITH_MUTEX(&db->commit_mutex);
+	if (required || recovery->listing.has_temporary || manifest_needs_rewrite(db->manifest))
+		r = db_rewrite_manifest(db);
+
+	/* A change of trees needs an edit of its own, for a copy without it to count as older. */
+	if (r == 0 && recovery->manifest.edits > 0 && recovery->trees_changed)
+		r = db_commit(db, &(struct edit){ .cause = "trees changed" });
+
+	/* A full store must open. The first edit tries again. */
+	return r == -ENOSPC && !required ? 0 : r;
+}
+
+static int start_writing(struct recovery *recovery)
+{
+	struct lsm *db = recovery->db;
+	uint64_t reserve = options_reserve(&db->options);
+	bool is_new = recovery->manifest.edits == 0;
+	int r;
+
+	/* What was read may be only in the OS's cache; it must be durable before it is acted on. */
+	r = manifest_open(&db->context, &recovery->manifest, MIN(MIB, reserve / 32), &db->manifest);
+	if (r == 0)
+		r = context_sync_directory(&db->context);
+	if (r == 0)
+		r = remove_leftovers(recovery);
+	if (r == 0)
+		r = log_new(&db->context, db->values, db->options.segment_size, &recovery->log,
+			    &db->log);
+
+	/* A directory with a reserve but no manifest would not pass for empty. */
+	if (r == 0 && !is_new)
+		r = space_set_reserve(db->context.space, reserve);
+	if (r == 0)
+		r = mend_manifest(recovery);
+	if (r == 0 && is_new)
+		r = space_set_reserve(db->context.space, reserve);
+	return r;
+}
+
+int db_recover(struct lsm *db, const struct lsm_options *given, struct lsm_error *error)
+{
+	CLEANUP(recovery_freep) struct recovery *recovery = calloc(1, sizeof(*recovery));
+	int r;
+
+	if (!recovery)
+		return -ENOMEM;
+	recovery->db = db;
+	recovery->error = error;
+
+	r = read_catalog(recovery);
+	if (r == 0)
+		r = adopt_trees(recovery, given);
+	if (r == 0)
+		r = build_state(recovery);
+	if (r < 0)
+		return r;
+
+	for (uint64_t i = 0; i < MANIFEST_COPIES && recovery->manifest.edits > 0; i++) {
+		int copy_error = recovery->manifest.copies[i].error;
+
+		if (copy_error < 0 && (copy_error != -ENOENT || recovery->manifest.edits > 1))
+			context_warn(&db->context, "%s: %s; using the other copy",
+				     file_name_of(FILE_MANIFEST, i).text, lsm_strerror(copy_error));
+	}
+	return db->options.read_only ? 0 : start_writing(recovery);
+}

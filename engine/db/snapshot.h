@@ -1,0 +1,44 @@
+/* The sequence numbers whose view of the store must be kept. Under the store's mutex. */
+#pragma once
+
+#include "base/list.h"
+#include "base/macros.h"
+#include "lsm.h"
+
+struct lsm_snapshot {
+	struct lsm *db;
+	struct list link;
+	uint64_t seq;
+};
+
+struct named_snapshot {
+	struct lsm_snapshot snapshot;
+	struct list link;
+	struct lsm_snapshot_info info;
+};
+
+struct snapshots {
+	struct list all;   /* ascending */
+	struct list named; /* oldest first; changed under commit_mutex too */
+	uint64_t epoch;    /* counts the releases, from 1 */
+};
+
+/* A copy of the sequence numbers. A later snapshot sees all that tables hold by now. */
+struct snapshot_list {
+	uint64_t *seqs; /* ascending and distinct */
+	size_t count;
+	uint64_t epoch;
+};
+
+void snapshots_init(struct snapshots *snapshots);
+void snapshots_release(struct snapshots *snapshots);
+
+/* For those in the manifest, oldest first, while the store opens. */
+MUST_CHECK int snapshots_restore(struct lsm *db, const struct lsm_snapshot_info *info);
+
+/* Takes the store's mutex itself. */
+MUST_CHECK int snapshot_list_take(struct lsm *db, struct snapshot_list *ret);
+void snapshot_list_release(struct snapshot_list *list);
+
+/* The oldest snapshot that sees `seq`, or SEQ_MAX. Versions with the same one hide each other. */
+uint64_t snapshot_list_first_seeing(const struct snapshot_list *list, uint64_t seq);

@@ -1,0 +1,79 @@
+/*
+ * Appends batches to the log, and makes them durable.
+ *
+ * Segments are numbered without gaps, and each records the valid length of the
+ * one before it. So a full segment is left without waiting for its sync: if power
+ * fails first, recovery sees that it is short and discards its successors.
+ *
+ * Thread-safe, though appends and seals must come in sequence order. A failed
+ * sync, or a write that failed other than for space, ends all writing: the
+ * kernel may have marked the unwritten pages clean, so a retry would prove nothing.
+ */
+#pragma once
+
+#include "db/context.h"
+#include "log/record.h"
+#include "values/value_store.h"
+
+/* Where recovery left off. Everything before it is durable. */
+struct log_position {
+	uint64_t next_segment;
+	uint64_t previous_size; /* the valid length of the segment before that */
+	uint64_t last_seq;
+	bool unmarked; /* no mark covers the last batches yet */
+};
+
+struct log;
+
+/* A segment is created only when there is something to put in it. */
+MUST_CHECK int log_new(struct context *context, struct value_store *values, uint64_t segment_size,
+		       const struct log_position *position, struct log **ret);
+void log_free(struct log *log);
+
+/* A checksummed unit of a frame, hashed already. */
+struct log_unit {
+	struct slice bytes;
+	uint64_t hash;
+};
+
+struct log_batch {
+	/* The caller sets seq, body and frames_size; log_append() sets the rest. */
+	struct record record;
+	uint64_t segment;
+
+	uint64_t op_count;
+	uint64_t body_hash;
+	const struct log_unit *units;
+	size_t unit_count;
+	enum space_class class;
+	bool may_wait; /* it need not reach the OS before the next sync */
+};
+
+/* After -ENOSPC or -ENOMEM the log is as it was. */
+MUST_CHECK int log_append(struct log *log, struct log_batch *batch);
+
+/* Makes the next record start a new segment, and returns that segment's number. */
+MUST_CHECK int log_seal(struct log *log, uint64_t *ret);
+
+/* Blocks until every batch up to `seq` is durable. Concurrent callers share one flush. */
+MUST_CHECK int log_sync(struct log *log, uint64_t seq);
+
+/*
+ * Makes the sealed segments below `end_segment` durable, and lets go of them. It
+ * adds no mark, since it is for a flush, and the manifest is about to vouch for them.
+ */
+MUST_CHECK int log_sync_sealed(struct log *log, uint64_t end_segment);
+
+/* Batches up to `seq` are in committed tables, and need no mark. */
+void log_forget(struct log *log, uint64_t seq);
+
+/*
+ * One step towards a log that is wholly durable, its last mark included: 1 if
+ * there was something to do, else 0.
+ */
+MUST_CHECK int log_quiesce(struct log *log);
+
+/* Starts writing out what was appended since the last call, so that the next sync is short. */
+void log_write_back(struct log *log);
+
+void log_stats(struct log *log, struct lsm_stats *stats);

@@ -1,0 +1,6 @@
+engine_sources += files(
+  'log.c',
+  'op.c',
+  'record.c',
+  'replay.c',
+)

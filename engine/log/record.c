@@ -1,0 +1,150 @@
+#include "log/record.h"
+
+#include "format/entry.h"
+
+#define FIELDS_OFFSET 12
+#define TYPE_OFFSET 19
+#define WINDOW_SIZE (64 * KIB)
+
+static uint64_t head_checksum(const uint8_t *head, uint64_t salt, uint64_t offset)
+{
+	return checksum_of(slice_of(head + FIELDS_OFFSET, RECORD_HEAD_SIZE - FIELDS_OFFSET), salt,
+			   offset);
+}
+
+void record_head_encode(const struct record *record, uint64_t body_hash, uint64_t salt,
+			uint8_t out[RECORD_HEAD_SIZE])
+{
+	uint64_t head;
+
+	store_le64(out + FIELDS_OFFSET, record->seq | (uint64_t)record->type << 56);
+	store_le32(out + 20, (uint32_t)record->body.size);
+	store_le32(out + 24, record->frames_size);
+
+	head = head_checksum(out, salt, record->offset);
+	store_le32(out, (uint32_t)head);
+	store_le64(out + 4, checksum_bind(body_hash, head, record->offset));
+}
+
+uint64_t mark_salt(const struct file_id *store, uint64_t number)
+{
+	return file_id_salt(store) ^ number;
+}
+
+void mark_encode(uint64_t seq, uint64_t durable, uint64_t salt, uint64_t offset,
+		 uint8_t out[MARK_SIZE])
+{
+	struct record mark = {
+		.type = RECORD_MARK,
+		.offset = offset,
+		.seq = seq,
+		.body = slice_of(out + RECORD_HEAD_SIZE, MARK_SIZE - RECORD_HEAD_SIZE),
+	};
+
+	store_le64(out + RECORD_HEAD_SIZE, durable);
+	record_head_encode(&mark, hash_bytes(mark.body), salt, out);
+}
+
+int record_undo_append(struct file *file, uint64_t size)
+{
+	int r = file_truncate(file, size);
+
+	return r < 0 ? r : file_sync(file);
+}
+
+void record_reader_release(struct record_reader *reader)
+{
+	buffer_release(&reader->window);
+}
+
+/* The range must lie within the reader's size. */
+static int fetch(struct record_reader *reader, uint64_t offset, size_t size, const uint8_t **ret)
+{
+	struct buffer *window = &reader->window;
+	int r;
+
+	if (offset < reader->window_offset ||
+	    offset + size > reader->window_offset + window->size) {
+		size_t length = (size_t)MIN(MAX(size, WINDOW_SIZE), reader->size - offset);
+
+		buffer_clear(window);
+		if (!buffer_reserve(window, length))
+			return -ENOMEM;
+
+		r = file_read(reader->file, offset, window->data, length);
+		if (r < 0)
+			return r;
+
+		window->size = length;
+		reader->window_offset = offset;
+	}
+	*ret = window->data + (offset - reader->window_offset);
+	return 0;
+}
+
+static bool head_decode(const uint8_t *head, uint64_t room, struct record *record)
+{
+	record->type = head[TYPE_OFFSET];
+	record->seq = load_le64(head + FIELDS_OFFSET) & SEQ_MAX;
+	record->body.size = load_le32(head + 20);
+	record->frames_size = load_le32(head + 24);
+
+	if (RECORD_HEAD_SIZE + (uint64_t)record->body.size + record->frames_size > room)
+		return false;
+
+	switch (record->type) {
+	case RECORD_BATCH:
+		return true;
+	case RECORD_EDIT:
+		return record->frames_size == 0;
+	case RECORD_MARK:
+		return record->frames_size == 0 &&
+		       record->body.size == MARK_SIZE - RECORD_HEAD_SIZE;
+	default:
+		return false;
+	}
+}
+
+int record_read(struct record_reader *reader, uint64_t offset, struct record *ret)
+{
+	struct record record = { .offset = offset };
+	const uint8_t *head;
+	uint64_t checksum;
+	int r;
+
+	if (offset > reader->size || reader->size - offset < RECORD_HEAD_SIZE)
+		return 0;
+
+	r = fetch(reader, offset, RECORD_HEAD_SIZE, &head);
+	if (r < 0)
+		return r;
+	if (!head_decode(head, reader->size - offset, &record))
+		return 0;
+
+	checksum = head_checksum(
+		head, record.type == RECORD_MARK ? reader->mark_salt : reader->salt, offset);
+	if (load_le32(head) != (uint32_t)checksum)
+		return 0;
+
+	r = fetch(reader, offset, RECORD_HEAD_SIZE + record.body.size, &head);
+	if (r < 0)
+		return r;
+
+	record.body.data = head + RECORD_HEAD_SIZE;
+	if (load_le64(head + 4) != checksum_of(record.body, checksum, offset))
+		return 0;
+
+	*ret = record;
+	return 1;
+}
+
+int record_search(struct record_reader *reader, uint64_t offset, struct record *ret)
+{
+	for (; offset + RECORD_HEAD_SIZE <= reader->size; offset++) {
+		int r = record_read(reader, offset, ret);
+
+		if (r != 0)
+			return r;
+	}
+	return 0;
+}

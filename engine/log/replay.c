@@ -1,0 +1,287 @@
+#include "log/replay.h"
+
+#include "values/gather.h"
+
+#include <inttypes.h>
+
+struct segment {
+	uint64_t number;
+	uint64_t size;
+	bool intact; /* its header is */
+	struct file_header header;
+};
+
+struct state {
+	struct replay *replay;
+	struct lsm_error *error;
+	struct segment *segments;
+	uint64_t durable; /* the highest address that a mark vouches for */
+	struct op_reader ops;
+	struct gather gather;
+};
+
+static void state_release(struct state *state)
+{
+	free(state->segments);
+	op_reader_release(&state->ops);
+	gather_release(&state->gather);
+}
+
+static int open_segment(struct state *state, const struct segment *segment, struct file **ret)
+{
+	int r = storage_open(state->replay->context->storage,
+			     file_name_of(FILE_SEGMENT, segment->number).text, OPEN_READ, ret);
+
+	return r == -ENOENT ? -ESTALE : r;
+}
+
+static struct record_reader reader_of(const struct state *state, const struct segment *segment,
+				      struct file *file)
+{
+	return (struct record_reader){
+		.file = file,
+		.size = MIN(segment->size, UINT32_MAX),
+		.salt = file_id_salt(&segment->header.id),
+		.mark_salt = mark_salt(&state->replay->context->store, segment->number),
+	};
+}
+
+/* Reads the header, and every mark, also those that lie beyond damage. */
+static int survey_segment(struct state *state, struct segment *segment)
+{
+	CLEANUP(file_closep) struct file *file = NULL;
+	CLEANUP(record_reader_release) struct record_reader reader = { 0 };
+	const struct file_header *header = &segment->header;
+	struct record record;
+	int r;
+
+	r = open_segment(state, segment, &file);
+	if (r == 0)
+		r = file_size(file, &segment->size);
+	if (r < 0)
+		return r;
+
+	r = file_header_read(file, &segment->header);
+	if (r < 0 && r != -EBADMSG && r != -EUCLEAN)
+		return r;
+	segment->intact = r == 0 && header->kind == FILE_SEGMENT &&
+			  header->number == segment->number &&
+			  file_id_equal(&header->store, &state->replay->context->store);
+
+	reader = reader_of(state, segment, file);
+	for (uint64_t offset = FILE_HEADER_SIZE; (r = record_search(&reader, offset, &record)) > 0;
+	     offset = record_end(&record))
+		if (record.type == RECORD_MARK)
+			state->durable = MAX(state->durable, mark_durable(&record));
+	return r;
+}
+
+static int verify_frames(struct state *state, const struct op *op, const struct value_file *file)
+{
+	struct ref_reader reader;
+	struct span span;
+	int r = ref_reader_init(&reader, op->value);
+
+	while (r >= 0 && (r = ref_reader_next(&reader, &span)) > 0) {
+		struct value_location location = {
+			.file = store_file_ref(file->file),
+			.position = address_offset(span.address),
+			.salt = file->info.members[0].salt,
+		};
+
+		r = gather_add_span(&state->gather, &span, location, NULL);
+	}
+	return r < 0 ? r : gather_run(&state->gather);
+}
+
+/*
+ * 1, with the batch's last sequence number, if it may be applied. Frames that a
+ * mark vouches for are not read: rot in them costs only that value, when it is read.
+ */
+static int check_batch(struct state *state, const struct record *record,
+		       const struct value_file *file, uint64_t *last_seq)
+{
+	uint64_t segment = file->info.identity.number;
+	uint64_t expected = state->replay->position.last_seq + 1;
+	bool vouched = address_of(segment, record_end(record)) <= state->durable;
+	struct op op;
+	int r;
+
+	if (record->type != RECORD_BATCH || record->seq < expected ||
+	    (record->seq > expected && !state->replay->salvage))
+		return 0;
+
+	op_reader_start(&state->ops, record, segment);
+	while ((r = op_reader_next(&state->ops, &op)) > 0) {
+		if (op.kind == OP_FRAMES && !vouched && (r = verify_frames(state, &op, file)) < 0)
+			break;
+	}
+	if (r < 0)
+		return r == -EUCLEAN ? 0 : r;
+
+	*last_seq = state->ops.seq - 1;
+	return 1;
+}
+
+/* The log cannot be read at this place: 0 if that is its torn end, 1 to look beyond it. */
+static int meet_gap(struct state *state, uint64_t segment, uint64_t offset)
+{
+	struct file_name name = file_name_of(FILE_SEGMENT, segment);
+
+	if (address_of(segment, offset) >= state->durable)
+		return 0;
+
+	if (!state->replay->salvage)
+		return error_set(state->error, -EUCLEAN,
+				 "%s is missing or damaged at offset %" PRIu64
+				 ", in records that were synced",
+				 name.text, offset);
+
+	context_warn(state->replay->context, "%s: synced records are lost at offset %" PRIu64,
+		     name.text, offset);
+	return 1;
+}
+
+/* 1 if the record was taken, 0 if it is not valid after all. */
+static int take_record(struct state *state, const struct record *record, struct value_file *file)
+{
+	struct replay *replay = state->replay;
+	uint64_t segment = file->info.identity.number, last_seq = 0;
+	int r;
+
+	if (record->type == RECORD_MARK)
+		return 1;
+
+	r = check_batch(state, record, file, &last_seq);
+	if (r <= 0)
+		return r;
+
+	r = replay->apply(replay->argument, record, segment);
+	if (r < 0)
+		return r;
+
+	file->has_frames |= record->frames_size > 0;
+	replay->position.last_seq = last_seq;
+	replay->position.unmarked = address_of(segment, record_end(record)) > state->durable;
+	return 1;
+}
+
+/* Replays up to `size`: 1 if the log goes on after that, 0 if it ends in this segment. */
+static int replay_records(struct state *state, struct record_reader *reader, uint64_t size,
+			  struct value_file *file)
+{
+	struct log_position *position = &state->replay->position;
+	uint64_t offset = position->previous_size = FILE_HEADER_SIZE;
+
+	reader->size = MIN(reader->size, size);
+	while (offset < size) {
+		struct record record;
+		int r = record_read(reader, offset, &record);
+
+		if (r > 0)
+			r = take_record(state, &record, file);
+		if (r > 0) {
+			offset = position->previous_size = record_end(&record);
+			continue;
+		}
+
+		if (r == 0)
+			r = meet_gap(state, file->info.identity.number, offset);
+		if (r <= 0)
+			return r;
+
+		r = record_search(reader, offset + 1, &record);
+		if (r < 0)
+			return r;
+		offset = r > 0 ? record.offset : size;
+	}
+	return 1;
+}
+
+static int replay_segment(struct state *state, const struct segment *segment,
+			  const struct segment *successor)
+{
+	CLEANUP(file_closep) struct file *file = NULL;
+	CLEANUP(record_reader_release) struct record_reader reader = { 0 };
+	struct replay *replay = state->replay;
+	struct value_file_info info = {
+		.identity = { FILE_SEGMENT, segment->number, segment->header.id },
+		.size = segment->size,
+	};
+	uint64_t size = segment->size;
+	struct value_file *values;
+	int r;
+
+	if (successor && successor->intact && successor->number == segment->number + 1)
+		size = successor->header.previous_size;
+
+	r = open_segment(state, segment, &file);
+	if (r == 0 && replay->sync)
+		r = file_sync(file);
+	if (r == 0)
+		r = value_file_open(replay->context->files, &info, &values);
+	if (r < 0)
+		return r;
+
+	r = value_store_add(replay->values, values);
+	if (r < 0) {
+		value_file_free(values);
+		return r;
+	}
+
+	replay->position.next_segment = segment->number + 1;
+	reader = reader_of(state, segment, file);
+	return replay_records(state, &reader, MIN(size, UINT32_MAX), values);
+}
+
+static int replay_segments(struct state *state)
+{
+	struct replay *replay = state->replay;
+	struct log_position *position = &replay->position;
+	int r = 1;
+
+	for (size_t i = 0; i < replay->segment_count && r > 0; i++) {
+		const struct segment *segment = &state->segments[i];
+
+		if (segment->number != position->next_segment || !segment->intact)
+			r = meet_gap(state, position->next_segment, 0);
+		if (r > 0 && segment->intact)
+			r = replay_segment(state, segment,
+					   i + 1 < replay->segment_count ? segment + 1 : NULL);
+	}
+	return r < 0 ? r : 0;
+}
+
+int log_replay(struct replay *replay, struct lsm_error *error)
+{
+	CLEANUP(state_release)
+	struct state state = {
+		.replay = replay,
+		.error = error,
+		.segments = calloc(replay->segment_count + 1, sizeof(*state.segments)),
+		.gather = { .storage = replay->context->storage },
+	};
+
+	if (!state.segments)
+		return -ENOMEM;
+
+	/* From the last, so that in a store in use each earlier one is seen complete. */
+	for (size_t i = replay->segment_count; i-- > 0;) {
+		struct segment *segment = &state.segments[i];
+		int r;
+
+		segment->number = replay->segments[i];
+		r = survey_segment(&state, segment);
+		if (r == -EPROTONOSUPPORT)
+			return error_set(error, r,
+					 "%s has format version %" PRIu32
+					 " or a cipher, which this release does not know",
+					 file_name_of(FILE_SEGMENT, segment->number).text,
+					 segment->header.version);
+		if (r < 0)
+			return error_set(error, r, "cannot read %s: %s",
+					 file_name_of(FILE_SEGMENT, segment->number).text,
+					 lsm_strerror(r));
+	}
+	return replay_segments(&state);
+}

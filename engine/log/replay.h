@@ -1,0 +1,31 @@
+/* Reads the log from the replay point on, and tells a torn tail from rot. It writes nothing. */
+#pragma once
+
+#include "log/log.h"
+#include "log/op.h"
+
+struct replay {
+	struct context *context;
+	struct value_store *values; /* gets each segment that is kept */
+	const uint64_t *segments;   /* those present from the replay point on, ascending */
+	size_t segment_count;
+
+	/* Make what is replayed durable, since this process may acknowledge writes on top of it. */
+	bool sync;
+	/* Pass over rot, with a warning, and apply every batch that can still be read. */
+	bool salvage;
+
+	/* Gets each batch, whose operations are known to decode. */
+	int (*apply)(void *argument, const struct record *record, uint64_t segment);
+	void *argument;
+
+	/*
+	 * In: next_segment is the replay point, and last_seq the last in the tables.
+	 * Out: where the log ends. Segments from next_segment on are part of a torn
+	 * tail, and must be durably removed before the log is written to.
+	 */
+	struct log_position position;
+};
+
+/* -EUCLEAN, with the file and offset in `error`, for rot. */
+MUST_CHECK int log_replay(struct replay *replay, struct lsm_error *error);

@@ -1,0 +1,205 @@
+#include "manifest/catalog.h"
+
+#include "db/context.h"
+
+#include <ctype.h>
+
+static void file_release(struct catalog_file *file)
+{
+	item_release(&file->item);
+	free(file->keys);
+}
+
+void catalog_release(struct catalog *catalog)
+{
+	for (size_t i = 0; i < catalog->file_count; i++)
+		file_release(&catalog->files[i]);
+	free(catalog->files);
+	free(catalog->snapshots);
+	memset(catalog, 0, sizeof(*catalog));
+}
+
+const struct file_identity *catalog_file_identity(const struct catalog_file *file)
+{
+	return file->item.tag == ITEM_TABLE ? &file->item.table.identity
+					    : &file->item.values.identity;
+}
+
+uint64_t catalog_file_size(const struct catalog_file *file)
+{
+	return file->item.tag == ITEM_TABLE ? file->item.table.size : file->item.values.size;
+}
+
+/* True if it is there. Either way `at` is where it belongs. */
+static bool search(const struct catalog *catalog, enum file_kind kind, uint64_t number, size_t *at)
+{
+	size_t low = 0, high = catalog->file_count;
+
+	while (low < high) {
+		size_t middle = low + (high - low) / 2;
+		const struct file_identity *file = catalog_file_identity(&catalog->files[middle]);
+
+		if (file->kind == kind && file->number == number) {
+			*at = middle;
+			return true;
+		}
+		if (file->kind < kind || (file->kind == kind && file->number < number))
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	*at = low;
+	return false;
+}
+
+const struct catalog_file *catalog_find(const struct catalog *catalog, enum file_kind kind,
+					uint64_t number)
+{
+	size_t at;
+
+	return search(catalog, kind, number, &at) ? &catalog->files[at] : NULL;
+}
+
+static int add_file(struct catalog *catalog, struct item *item)
+{
+	struct catalog_file file = { .item = *item };
+	const struct file_identity *identity = catalog_file_identity(&file);
+	size_t at;
+
+	if (search(catalog, identity->kind, identity->number, &at) ||
+	    (item->tag == ITEM_TABLE && item->table.tree >= catalog->tree_count))
+		return -EUCLEAN;
+	if (ARRAY_RESERVE(catalog->files, catalog->file_capacity, catalog->file_count + 1) < 0)
+		return -ENOMEM;
+
+	if (item->tag == ITEM_TABLE) {
+		struct table_summary *summary = &file.item.table.summary;
+
+		file.keys = malloc(summary->start.size + summary->end.size + 1);
+		if (!file.keys)
+			return -ENOMEM;
+		table_summary_move_keys(summary, file.keys);
+	} else {
+		item->values.members = NULL;
+	}
+
+	memmove(catalog->files + at + 1, catalog->files + at,
+		(catalog->file_count++ - at) * sizeof(file));
+	catalog->files[at] = file;
+	return 0;
+}
+
+static int remove_file(struct catalog *catalog, const struct file_identity *identity)
+{
+	size_t at;
+
+	if (!search(catalog, identity->kind, identity->number, &at))
+		return -EUCLEAN;
+
+	file_release(&catalog->files[at]);
+	memmove(catalog->files + at, catalog->files + at + 1,
+		(--catalog->file_count - at) * sizeof(*catalog->files));
+	return 0;
+}
+
+static int add_snapshot(struct catalog *catalog, const struct lsm_snapshot_info *snapshot)
+{
+	size_t count = catalog->snapshot_count;
+
+	if (count > 0 && (snapshot->id <= catalog->snapshots[count - 1].id ||
+			  snapshot->sequence < catalog->snapshots[count - 1].sequence))
+		return -EUCLEAN;
+	if (ARRAY_RESERVE(catalog->snapshots, catalog->snapshot_capacity, count + 1) < 0)
+		return -ENOMEM;
+
+	catalog->snapshots[catalog->snapshot_count++] = *snapshot;
+	return 0;
+}
+
+static int drop_snapshot(struct catalog *catalog, uint64_t id)
+{
+	for (size_t at = 0; at < catalog->snapshot_count; at++) {
+		if (catalog->snapshots[at].id == id) {
+			memmove(catalog->snapshots + at, catalog->snapshots + at + 1,
+				(--catalog->snapshot_count - at) * sizeof(*catalog->snapshots));
+			return 0;
+		}
+	}
+	return -EUCLEAN;
+}
+
+/* A new tree comes next in order; a known one may gain a merge operator. */
+static int set_tree(struct catalog *catalog, const struct item *item)
+{
+	struct tree_names *tree = &catalog->trees[item->tree.number];
+
+	if (item->tree.number > catalog->tree_count)
+		return -EUCLEAN;
+
+	memset(tree, 0, sizeof(*tree));
+	slice_copy_to(item->tree.name, tree->name);
+	slice_copy_to(item->tree.merge, tree->merge);
+	catalog->tree_count = MAX(catalog->tree_count, item->tree.number + 1);
+	return 0;
+}
+
+/* This release knows no features, so it passes over the optional and refuses the required. */
+static int check_feature(const struct item *item, struct lsm_error *error)
+{
+	char name[LSM_NAME_MAX + 1] = "";
+
+	if (!item->feature.required)
+		return 0;
+
+	for (size_t i = 0; i < item->feature.name.size; i++)
+		name[i] = (char)(isprint(item->feature.name.data[i]) ? item->feature.name.data[i]
+								     : '?');
+	return error_set(error, -EPROTONOSUPPORT,
+			 "the store needs the feature \"%s\", which this release does not have",
+			 name);
+}
+
+static int apply_item(struct catalog *catalog, struct item *item, struct lsm_error *error)
+{
+	switch (item->tag) {
+	case ITEM_NOTE:
+		return 0;
+	case ITEM_FEATURE:
+		return check_feature(item, error);
+	case ITEM_TREE:
+		return set_tree(catalog, item);
+	case ITEM_COUNTERS:
+		catalog->counters = item->counters;
+		return 0;
+	case ITEM_TABLE:
+	case ITEM_VALUES:
+		return add_file(catalog, item);
+	case ITEM_REMOVE:
+		return remove_file(catalog, &item->removed);
+	case ITEM_SNAPSHOT:
+		return add_snapshot(catalog, &item->snapshot);
+	case ITEM_DROP_SNAPSHOT:
+		return drop_snapshot(catalog, item->snapshot.id);
+	}
+	return -EUCLEAN;
+}
+
+int catalog_apply(struct catalog *catalog, struct slice edit, struct lsm_error *error)
+{
+	struct decoder d = { .rest = edit };
+	struct item item;
+	int r;
+
+	while ((r = item_decode(&d, &item)) > 0) {
+		r = apply_item(catalog, &item, error);
+		item_release(&item);
+		if (r < 0)
+			return r;
+	}
+	if (r == -EPROTONOSUPPORT)
+		return error_set(error, r,
+				 "the manifest has an item that this release does not know");
+	if (r == 0 && (catalog->tree_count == 0 || catalog->counters.replay_segment == 0))
+		return -EUCLEAN;
+	return r;
+}

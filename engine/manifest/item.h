@@ -1,0 +1,106 @@
+/*
+ * The body of a manifest record: items that change the store's state together.
+ * The first record of a manifest describes the whole state.
+ *
+ * item     := tag:varint fields:bytes
+ * NOTE     := time_ns:varint text:bytes
+ * FEATURE  := required:u8 name:bytes
+ * TREE     := tree:varint name:bytes merge_operator:bytes
+ * COUNTERS := replay_segment last_seq next_file next_snapshot settled, all varint
+ * TABLE    := file tree:varint level:varint run:varint flags:varint summary
+ * VALUES   := file [a pack's root]
+ * REMOVE   := kind:varint number:varint
+ * SNAPSHOT := id:varint seq:varint time_ns:varint name:bytes
+ * DROP     := id:varint
+ * file     := kind:varint number:varint id:16 size:varint
+ */
+#pragma once
+
+#include "table/table.h"
+#include "values/value_store.h"
+
+enum item_tag {
+	ITEM_NOTE = 1,
+	ITEM_FEATURE,
+	ITEM_TREE,
+	ITEM_COUNTERS,
+	ITEM_TABLE,
+	ITEM_VALUES,
+	ITEM_REMOVE,
+	ITEM_SNAPSHOT,
+	ITEM_DROP_SNAPSHOT,
+};
+
+struct counters {
+	uint64_t replay_segment; /* the first whose batches are not in tables */
+	uint64_t last_seq;       /* the last that is */
+	uint64_t next_file;      /* for tables and packs */
+	uint64_t next_snapshot;
+	bool settled; /* no space is waiting to be freed, so an open need not look for any */
+};
+
+/*
+ * Levels from 1 on are one sorted run each. Level 0 has many, and a higher
+ * `run` is newer. For any one key, a newer run has newer versions.
+ */
+struct placement {
+	unsigned level;
+	uint64_t run; /* 0 below level 0 */
+};
+
+enum table_flags {
+	TABLE_HAS_HISTORY = 1, /* it holds something only because a snapshot needed it */
+	TABLE_HAS_LOST = 2,    /* one of its fragments is a lost range */
+};
+
+struct table_info {
+	struct file_identity identity;
+	uint64_t size;
+	unsigned tree;
+	struct placement placement;
+	unsigned flags;
+	struct table_summary summary;
+};
+
+/* Makes the summary's keys point at copies in `memory`, which has room for both. */
+static inline void table_summary_move_keys(struct table_summary *summary, void *memory)
+{
+	uint8_t *start = memory, *end = start + summary->start.size;
+
+	slice_copy_to(summary->start, start);
+	slice_copy_to(summary->end, end);
+	summary->start.data = start;
+	summary->end.data = end;
+}
+
+struct item {
+	enum item_tag tag;
+	union {
+		struct {
+			uint64_t time_ns;
+			struct slice text;
+		} note;
+		struct {
+			bool required;
+			struct slice name;
+		} feature;
+		struct {
+			unsigned number;
+			struct slice name, merge;
+		} tree;
+		struct counters counters;
+		struct table_info table;
+		struct value_file_info values;
+		struct file_identity removed;      /* without the id */
+		struct lsm_snapshot_info snapshot; /* only the id, to drop one */
+	};
+};
+
+void item_encode(const struct item *item, struct buffer *out);
+
+/*
+ * 1, 0 at the end, -EPROTONOSUPPORT for an unknown tag, or -errno. The item
+ * borrows from the decoder, and must be released before the next is read.
+ */
+MUST_CHECK int item_decode(struct decoder *d, struct item *ret);
+void item_release(struct item *item);

@@ -1,0 +1,262 @@
+#include "manifest/manifest.h"
+
+#include "log/record.h"
+
+struct copy {
+	struct file *file; /* NULL if it cannot be appended to */
+	uint64_t size;     /* as counted against the store's space */
+	uint64_t salt;
+};
+
+struct manifest {
+	struct context *context;
+	struct copy copies[MANIFEST_COPIES];
+	uint64_t edits;
+	uint64_t rewrite_size, first_size;
+	bool unsynced;
+};
+
+void manifest_free(struct manifest *manifest)
+{
+	for (size_t i = 0; i < MANIFEST_COPIES; i++)
+		file_closep(&manifest->copies[i].file);
+	free(manifest);
+}
+DEFINE_CLEANUP(struct manifest, manifest_free)
+
+static int open_copy(struct manifest *manifest, size_t number, const struct manifest_copy *found)
+{
+	CLEANUP(file_closep) struct file *file = NULL;
+	struct copy *copy = &manifest->copies[number];
+	int r;
+
+	copy->size = found->size;
+	space_add(manifest->context->space, copy->size);
+	if (found->edits == 0 || found->edits < manifest->edits)
+		return 0;
+
+	r = storage_open(manifest->context->storage, file_name_of(FILE_MANIFEST, number).text,
+			 OPEN_WRITE, &file);
+	if (r == 0)
+		r = file_sync(file);
+	if (r < 0)
+		return r;
+
+	manifest->first_size = found->first_size;
+	copy->salt = file_id_salt(&found->header.id);
+	if (found->error == 0 && found->valid_size == found->size)
+		copy->file = TAKE(file);
+	return 0;
+}
+
+int manifest_open(struct context *context, const struct manifest_state *state,
+		  uint64_t rewrite_size, struct manifest **ret)
+{
+	CLEANUP(manifest_freep) struct manifest *manifest = calloc(1, sizeof(*manifest));
+
+	if (!manifest)
+		return -ENOMEM;
+
+	manifest->context = context;
+	manifest->edits = state->edits;
+	manifest->rewrite_size = rewrite_size;
+	for (size_t i = 0; i < MANIFEST_COPIES; i++) {
+		int r = open_copy(manifest, i, &state->copies[i]);
+
+		if (r < 0)
+			return r;
+	}
+	*ret = TAKE(manifest);
+	return 0;
+}
+
+bool manifest_needs_rewrite(const struct manifest *manifest)
+{
+	return !manifest->copies[0].file || !manifest->copies[1].file;
+}
+
+bool manifest_wants_rewrite(const struct manifest *manifest)
+{
+	return manifest_needs_rewrite(manifest) ||
+	       manifest->copies[0].size > manifest->rewrite_size + 2 * manifest->first_size;
+}
+
+static int append_bytes(struct manifest *manifest, struct copy *copy, struct slice head,
+			struct slice body, bool *dirtied)
+{
+	struct iovec vectors[] = { iovec_of(head), iovec_of(body) };
+	int r;
+
+	r = space_append(manifest->context->space, copy->file, copy->size, vectors,
+			 body.size > 0 ? 2 : 1, SPACE_UPKEEP, dirtied);
+	if (r == 0)
+		copy->size += head.size + body.size;
+	return r;
+}
+
+static int append_edit(struct manifest *manifest, struct copy *copy, uint64_t number,
+		       struct slice edit, bool *dirtied)
+{
+	struct record record = { RECORD_EDIT, copy->size, number, edit, 0 };
+	uint8_t head[RECORD_HEAD_SIZE];
+
+	record_head_encode(&record, hash_bytes(edit), copy->salt, head);
+	return append_bytes(manifest, copy, slice_of(head, sizeof(head)), edit, dirtied);
+}
+
+/* Cuts a copy back to `size` after a write found no room. Any other failure sticks. */
+static int undo(struct manifest *manifest, struct copy *copy, uint64_t size, bool dirtied,
+		int error)
+{
+	int r = error;
+
+	if (error == -ENOSPC)
+		r = dirtied || copy->size > size ? record_undo_append(copy->file, size) : 0;
+	if (r < 0)
+		return context_fail(manifest->context, r, "a write to the manifest");
+
+	space_subtract(manifest->context->space, copy->size - size);
+	copy->size = size;
+	return 0;
+}
+
+static int sync_copy(struct manifest *manifest, struct copy *copy)
+{
+	int r = file_sync(copy->file);
+
+	return r < 0 ? context_fail(manifest->context, r, "a sync of the manifest") : 0;
+}
+
+static int sync_copies(struct manifest *manifest)
+{
+	for (size_t i = 0; i < MANIFEST_COPIES; i++) {
+		int r = manifest->copies[i].file ? sync_copy(manifest, &manifest->copies[i]) : 0;
+
+		if (r < 0)
+			return r;
+	}
+	manifest->unsynced = false;
+	return 0;
+}
+
+/* A mark only sharpens the diagnosis of later damage, so one that finds no room is left out. */
+static int append_marks(struct manifest *manifest)
+{
+	for (struct copy *copy = manifest->copies; copy < manifest->copies + MANIFEST_COPIES;
+	     copy++) {
+		uint8_t mark[MARK_SIZE];
+		bool dirtied = false;
+		int r;
+
+		mark_encode(manifest->edits, copy->size,
+			    mark_salt(&manifest->context->store, copy->salt), copy->size, mark);
+		r = append_bytes(manifest, copy, slice_of(mark, sizeof(mark)), slice_of(NULL, 0),
+				 &dirtied);
+		if (r < 0 && (r = undo(manifest, copy, copy->size, dirtied, r)) < 0)
+			return r;
+	}
+	manifest->unsynced = true;
+	return 0;
+}
+
+int manifest_append(struct manifest *manifest, struct slice edit)
+{
+	uint64_t sizes[MANIFEST_COPIES];
+	int r = context_failure(manifest->context);
+
+	for (size_t i = 0; i < MANIFEST_COPIES && r == 0; i++) {
+		bool dirtied = false;
+
+		sizes[i] = manifest->copies[i].size;
+		r = append_edit(manifest, &manifest->copies[i], manifest->edits + 1, edit,
+				&dirtied);
+		for (size_t j = 0; r < 0 && j <= i; j++)
+			if (undo(manifest, &manifest->copies[j], sizes[j], dirtied, r) < 0)
+				return context_failure(manifest->context);
+	}
+	if (r == 0)
+		r = sync_copies(manifest);
+	if (r < 0)
+		return r;
+
+	manifest->edits++;
+	return append_marks(manifest);
+}
+
+static int write_fresh_copy(struct manifest *manifest, size_t number, struct slice state,
+			    struct copy *copy)
+{
+	uint8_t bytes[FILE_HEADER_SIZE];
+	struct file_header header;
+	int r;
+
+	r = context_new_header(manifest->context, FILE_MANIFEST, number, &header);
+	if (r < 0)
+		return r;
+
+	file_header_encode(&header, bytes);
+	copy->salt = file_id_salt(&header.id);
+	r = append_bytes(manifest, copy, slice_of(bytes, sizeof(bytes)), slice_of(NULL, 0), NULL);
+	if (r == 0)
+		r = append_edit(manifest, copy, manifest->edits, state, NULL);
+	return r < 0 ? r : sync_copy(manifest, copy);
+}
+
+static int rewrite_copy(struct manifest *manifest, size_t number, struct slice state)
+{
+	struct context *context = manifest->context;
+	struct copy *copy = &manifest->copies[number], fresh = { 0 };
+	int r;
+
+	r = storage_remove(context->storage, MANIFEST_TEMPORARY_NAME);
+	if (r == 0 || r == -ENOENT)
+		r = space_create(context->space, MANIFEST_TEMPORARY_NAME, SPACE_UPKEEP,
+				 &fresh.file);
+	if (r < 0)
+		return r;
+
+	r = write_fresh_copy(manifest, number, state, &fresh);
+	if (r == 0) {
+		/* Whatever the rename reports, the old descriptor may no longer be the named file.
+		 */
+		file_closep(&copy->file);
+		copy->file = NULL;
+		r = storage_rename(context->storage, MANIFEST_TEMPORARY_NAME,
+				   file_name_of(FILE_MANIFEST, number).text);
+	}
+	if (r < 0) {
+		file_close(fresh.file);
+		space_subtract(context->space, fresh.size);
+		if (storage_remove(context->storage, MANIFEST_TEMPORARY_NAME) < 0)
+			context_warn(context, "cannot remove " MANIFEST_TEMPORARY_NAME);
+		return r;
+	}
+
+	space_subtract(context->space, copy->size);
+	*copy = fresh;
+	return context_sync_directory(context);
+}
+
+/* The fresh copies bear the last edit's number, so one old and one fresh copy still agree. */
+int manifest_rewrite(struct manifest *manifest, struct slice state)
+{
+	int r = context_failure(manifest->context);
+
+	manifest->edits = MAX(manifest->edits, 1);
+	for (size_t i = 0; i < MANIFEST_COPIES && r == 0; i++)
+		r = rewrite_copy(manifest, i, state);
+	if (r == 0)
+		manifest->first_size = state.size;
+	return r;
+}
+
+int manifest_quiesce(struct manifest *manifest)
+{
+	int r = context_failure(manifest->context);
+
+	if (r < 0 || !manifest->unsynced)
+		return r;
+
+	r = sync_copies(manifest);
+	return r < 0 ? r : 1;
+}

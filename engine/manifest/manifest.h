@@ -1,0 +1,39 @@
+/*
+ * Writes the manifest: the only commit point for the set of files and the named
+ * snapshots. An edit counts once it is durable in both copies, so either copy
+ * alone is enough to open the store. For one thread at a time.
+ */
+#pragma once
+
+#include "db/context.h"
+#include "manifest/load.h"
+
+#define MANIFEST_TEMPORARY_NAME "MANIFEST.new"
+
+struct manifest;
+
+/*
+ * Takes up the copies that manifest_load() found, and makes what it read durable.
+ * For a new store `state` is zeroed. `rewrite_size` is how far a copy may grow
+ * before it is worth starting afresh.
+ */
+MUST_CHECK int manifest_open(struct context *context, const struct manifest_state *state,
+			     uint64_t rewrite_size, struct manifest **ret);
+void manifest_free(struct manifest *manifest);
+
+/* The copies are absent, unequal or torn: only manifest_rewrite() may write. */
+bool manifest_needs_rewrite(const struct manifest *manifest);
+/* That, or they are mostly history. */
+bool manifest_wants_rewrite(const struct manifest *manifest);
+
+/* Replaces each copy in turn with one that starts from `state`, the whole committed state. */
+MUST_CHECK int manifest_rewrite(struct manifest *manifest, struct slice state);
+
+/*
+ * Commits an edit. If it fails and context_failure() is 0, the edit is certainly
+ * not committed; otherwise nobody knows.
+ */
+MUST_CHECK int manifest_append(struct manifest *manifest, struct slice edit);
+
+/* Makes the marks after the last edit durable: 1 if they were not, else 0. */
+MUST_CHECK int manifest_quiesce(struct manifest *manifest);

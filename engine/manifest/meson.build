@@ -1,0 +1,6 @@
+engine_sources += files(
+  'catalog.c',
+  'item.c',
+  'load.c',
+  'manifest.c',
+)

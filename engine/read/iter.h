@@ -1,0 +1,75 @@
+/* The inside of an iterator, for iter.c and damage.c. */
+#pragma once
+
+#include "read/merger.h"
+#include "read/resolver.h"
+#include "read/run_cursor.h"
+
+struct iter_source {
+	struct lsm_iter *iter;
+	size_t age;
+	const struct memtable *memtable; /* NULL for a run */
+	union {
+		struct memtable_cursor memtable;
+		struct run_cursor run;
+	} cursor;
+};
+
+/* Keys that a source cannot give. It hides the versions up to `seq` there and in older sources. */
+struct damage {
+	struct key_range range; /* in `memory` */
+	void *memory;
+	uint64_t seq;
+	size_t age;
+	bool recorded;
+};
+
+enum iter_state {
+	ITER_NOWHERE,
+	ITER_ON_KEY,
+	ITER_BEFORE_KEY, /* damage was reported, and the key after it is ready */
+	ITER_BEFORE_END, /* damage was reported, and nothing follows it */
+};
+
+struct lsm_iter {
+	struct view *view;
+	uint64_t seq;
+	struct key_range bounds;
+	bool has_upper;
+
+	struct iter_source *sources; /* newest first */
+	struct merger merger;
+	struct resolver resolver;
+	enum iter_state state;
+	struct lsm_value value;
+
+	/* The range deletes of all sources around the present key. */
+	struct cover cover;
+	size_t cover_age; /* of the source whose delete that is */
+	bool has_cover;
+
+	struct damage *damages;
+	size_t damage_count, damage_capacity;
+	/* Where the keys that were not yet passed begin or, in reverse, end. */
+	struct buffer frontier;
+	bool has_frontier;
+	struct buffer reported_start, reported_end;
+	bool reported_recorded;
+};
+
+/* Sets the iterator's cover to that of `key`. */
+MUST_CHECK int iter_find_cover(struct lsm_iter *iter, struct slice key);
+
+/* For a source's on_damage. */
+int iter_note_damage(void *source, const struct table_damage *damage);
+MUST_CHECK int iter_load_lost_ranges(struct iter_source *source);
+void iter_release_damage(struct lsm_iter *iter);
+
+/* The highest sequence number that is lost for `key` in sources up to `age`, or 0. */
+uint64_t iter_lost_seq(const struct lsm_iter *iter, struct slice key, size_t age);
+
+/*
+ * 1, and it becomes the reported damage, if any is left between the frontier and
+ * `key`, or the bound if that is NULL. Moves the frontier past `key`.
+ */
+MUST_CHECK int iter_cross_gap(struct lsm_iter *iter, const struct slice *key);

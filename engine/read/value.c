@@ -1,0 +1,107 @@
+/* Reads the bytes of values that were found. */
+#include "read/resolver.h"
+#include "values/gather.h"
+
+struct lsm_gather {
+	struct lsm *db;
+	struct gather gather;
+};
+
+void lsm_value_release(struct lsm_value *value)
+{
+	if (value->internal.block)
+		block_unref(value->internal.block);
+	if (value->internal.view)
+		view_unref(value->internal.view);
+	free(value->internal.heap);
+	*value = (struct lsm_value){ 0 };
+}
+
+static struct slice ref_of(const struct lsm_value *value)
+{
+	return slice_of(value->internal.ref, value->internal.ref_size);
+}
+
+static int add_part(struct gather *gather, const struct lsm_value *value, size_t offset,
+		    size_t size, void *buffer)
+{
+	const struct view *view = value->internal.view;
+
+	if (offset > value->size || size > value->size - offset)
+		return -EINVAL;
+	if (size == 0)
+		return 0;
+
+	if (value->data) {
+		memcpy(buffer, (const uint8_t *)value->data + offset, size);
+		return 0;
+	}
+	gather->storage = view->db->context.storage;
+	return gather_add_ref(gather, view->db->values, ref_of(value), offset, size, buffer);
+}
+
+int lsm_value_read(const struct lsm_value *value, size_t offset, size_t size, void *buffer)
+{
+	CLEANUP(gather_release) struct gather gather = { 0 };
+	int r = add_part(&gather, value, offset, size, buffer);
+
+	return r < 0 ? r : gather_run(&gather);
+}
+
+int value_load(struct lsm_value *value)
+{
+	CLEANUP(freep) void *bytes = NULL;
+	int r;
+
+	if (value->data)
+		return 0;
+
+	bytes = malloc(value->size);
+	r = bytes ? lsm_value_read(value, 0, value->size, bytes) : -ENOMEM;
+	if (r == 0)
+		value->data = value->internal.heap = TAKE(bytes);
+	return r;
+}
+
+uint64_t lsm_value_stored_size(const struct lsm_value *value)
+{
+	uint64_t size;
+
+	if (value->internal.ref_size == 0 || ref_stored_size(ref_of(value), &size) < 0)
+		return value->size;
+	return size;
+}
+
+int lsm_gather_new(struct lsm *db, struct lsm_gather **ret)
+{
+	struct lsm_gather *gather = calloc(1, sizeof(*gather));
+
+	if (!gather)
+		return -ENOMEM;
+
+	gather->db = db;
+	*ret = gather;
+	return 0;
+}
+
+void lsm_gather_free(struct lsm_gather *gather)
+{
+	if (gather)
+		gather_release(&gather->gather);
+	free(gather);
+}
+
+int lsm_gather_add(struct lsm_gather *gather, const struct lsm_value *value, size_t offset,
+		   size_t size, void *buffer)
+{
+	const struct view *view = value->internal.view;
+
+	if (view && view->db != gather->db)
+		return -EINVAL;
+	return add_part(&gather->gather, value, offset, size, buffer);
+}
+
+int lsm_gather_run(struct lsm_gather *gather)
+{
+	return gather_run(&gather->gather);
+}

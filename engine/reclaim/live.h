@@ -1,0 +1,27 @@
+/*
+ * Reads out, in address order, the ranges of the log that anything refers to.
+ *
+ * The roots are the tables and memtables of every view that is held at one
+ * instant. A new reference can only be copied from a value that some view
+ * reaches, so what is dead at that instant is dead for good.
+ */
+#pragma once
+
+#include "db/db.h"
+
+struct live_ranges;
+
+/* For the one thread that reclaims. */
+MUST_CHECK int live_ranges_new(struct lsm *db, struct live_ranges **ret);
+void live_ranges_free(struct live_ranges *live);
+DEFINE_CLEANUP(struct live_ranges, live_ranges_free)
+
+/* Whether a memtable that is still held lies over this segment, which keeps all of it alive. */
+bool live_ranges_pin(const struct live_ranges *live, uint64_t segment);
+
+/* The views that were held at that instant. */
+struct view_census live_ranges_views(const struct live_ranges *live);
+
+/* The next range in `segment`: 1, or 0 after its last. Segments must be asked for in order. */
+MUST_CHECK int live_ranges_next(struct live_ranges *live, uint32_t segment,
+				struct address_range *ret);

@@ -1,0 +1,4 @@
+engine_sources += files(
+  'live.c',
+  'reclaim.c',
+)

@@ -1,0 +1,287 @@
+#include "reclaim/reclaim.h"
+
+#include "db/commit.h"
+#include "reclaim/live.h"
+#include "values/pack.h"
+
+#define VICTIMS_MAX 256
+/* This many files of under a sixteenth of a segment are packed together, dead or not. */
+#define SMALL_FILES_TO_PACK 32
+
+struct member {
+	uint32_t segment;
+	size_t file; /* its index */
+};
+
+static int compare_members(const void *left, const void *right)
+{
+	const struct member *a = left, *b = right;
+
+	return (a->segment > b->segment) - (a->segment < b->segment);
+}
+
+/* The segments that the files hold, in order, in an array to free(). */
+static int list_members(struct value_file *const *files, size_t file_count, struct member **ret,
+			size_t *count)
+{
+	size_t capacity = 0;
+
+	for (size_t i = 0; i < file_count; i++) {
+		const struct value_file_info *info = &files[i]->info;
+
+		if (ARRAY_RESERVE(*ret, capacity, *count + info->member_count) < 0)
+			return -ENOMEM;
+		for (size_t m = 0; m < info->member_count; m++)
+			(*ret)[(*count)++] = (struct member){ info->members[m].segment, i };
+	}
+	if (*count > 0)
+		qsort(*ret, *count, sizeof(**ret), compare_members);
+	return 0;
+}
+
+static uint64_t dead_bytes(const struct value_file *file)
+{
+	return file->info.payload - file->live;
+}
+
+static void note_reclaimable(struct lsm *db, struct value_file *const *files, size_t count)
+{
+	uint64_t dead = 0;
+
+	for (size_t i = 0; i < count; i++)
+		dead += dead_bytes(files[i]);
+
+	WITH_MUTEX(&db->mutex);
+	db->stats.reclaimable_bytes = dead;
+}
+
+int reclaim_census(struct lsm *db, struct view_census *ret)
+{
+	CLEANUP(live_ranges_freep) struct live_ranges *live = NULL;
+	CLEANUP(freep) struct value_file **files = NULL;
+	CLEANUP(freep) struct member *members = NULL;
+	CLEANUP(freep) uint64_t *sums = NULL;
+	size_t count = 0, member_count = 0;
+	int r;
+
+	/* The files before the roots: one committed later may be known only to later tables. */
+	r = value_store_list(db->values, &files, &count);
+	if (r == 0)
+		r = list_members(files, count, &members, &member_count);
+	if (r == 0)
+		r = (sums = calloc(count + 1, sizeof(*sums))) ? live_ranges_new(db, &live)
+							      : -ENOMEM;
+
+	for (size_t i = 0; i < member_count && r == 0; i++) {
+		struct address_range range;
+
+		if (upkeep_is_stopping(&db->upkeep))
+			return -ECANCELED;
+		if (live_ranges_pin(live, members[i].segment))
+			sums[members[i].file] += files[members[i].file]->info.payload;
+		while ((r = live_ranges_next(live, members[i].segment, &range)) > 0)
+			sums[members[i].file] += range.end - range.start;
+	}
+	if (r < 0)
+		return r;
+
+	for (size_t i = 0; i < count; i++) {
+		files[i]->live = MIN(files[i]->live, sums[i]);
+		files[i]->passed_over = false;
+	}
+	note_reclaimable(db, files, count);
+	*ret = live_ranges_views(live);
+	return 0;
+}
+
+static double dead_share(const struct value_file *file)
+{
+	return file->info.payload > 0 ? (double)dead_bytes(file) / (double)file->info.payload : 1;
+}
+
+static int compare_deadest_first(const void *left, const void *right)
+{
+	const struct value_file *a = *(struct value_file *const *)left;
+	const struct value_file *b = *(struct value_file *const *)right;
+
+	if (dead_share(a) != dead_share(b))
+		return dead_share(a) > dead_share(b) ? -1 : 1;
+	return a->info.members[0].segment < b->info.members[0].segment ? -1 : 1;
+}
+
+/* Copying less often copies less, so the busier the store, the more dead space it tolerates. */
+static bool too_much_is_dead(const struct lsm *db, enum urgency urgency,
+			     struct value_file *const *files, size_t count)
+{
+	uint64_t unit = db->options.segment_size, total = 0, dead = 0;
+
+	for (size_t i = 0; i < count; i++) {
+		total += files[i]->info.payload;
+		dead += dead_bytes(files[i]);
+	}
+	if (urgency == URGENCY_BUSY)
+		return dead > total / 3 + 2 * unit;
+	return urgency == URGENCY_FULL || dead > total / 12 + MIN(unit / 8, total / 2);
+}
+
+/* Moves the victims to the front of `files`, which is sorted, and returns how many there are. */
+static size_t choose_victims(const struct lsm *db, enum urgency urgency, uint64_t room,
+			     struct value_file **files, size_t count, const char **cause)
+{
+	uint64_t unit = db->options.segment_size, live = 0;
+	bool wasteful = too_much_is_dead(db, urgency, files, count);
+	double floor = MAX(dead_share(files[0]) * 3 / 4, 1.0 / 32);
+	size_t chosen = 0, small = 0;
+
+	*cause = "nothing in them is live";
+	while (chosen < count && files[chosen]->live == 0)
+		chosen++;
+	if (chosen > 0)
+		return chosen;
+
+	for (size_t i = 0; i < count; i++)
+		small += files[i]->info.size < unit / 16;
+
+	*cause = wasteful ? "they are partly dead" : "they are small";
+	for (size_t i = 0; i < count && chosen < VICTIMS_MAX; i++) {
+		struct value_file *file = files[i];
+		bool wanted = (wasteful && dead_share(file) >= floor) ||
+			      (small >= SMALL_FILES_TO_PACK && file->info.size < unit / 16);
+
+		if (!wanted || file->passed_over || live + file->live > room - room / 8 ||
+		    (chosen > 0 && live + file->live > unit))
+			continue;
+
+		live += file->live;
+		files[i] = files[chosen];
+		files[chosen++] = file;
+	}
+	/* One small file alone would be copied for ever. */
+	return chosen == 1 && !(wasteful && dead_share(files[0]) >= floor) ? 0 : chosen;
+}
+
+struct rewrite {
+	struct value_file **victims;
+	size_t count;
+	struct address_range *ranges;
+	size_t range_count, range_capacity;
+};
+
+static void rewrite_release(struct rewrite *rewrite)
+{
+	free(rewrite->ranges);
+}
+
+/* Also drops the victims that a memtable still lies over. */
+static int collect_ranges(struct lsm *db, struct rewrite *rewrite)
+{
+	CLEANUP(live_ranges_freep) struct live_ranges *live = NULL;
+	CLEANUP(freep) struct member *members = NULL;
+	size_t kept = 0, count = 0;
+	int r = live_ranges_new(db, &live);
+
+	if (r < 0)
+		return r;
+
+	for (size_t i = 0; i < rewrite->count; i++) {
+		struct value_file *file = rewrite->victims[i];
+
+		file->passed_over = live_ranges_pin(live, file->info.members[0].segment);
+		if (!file->passed_over)
+			rewrite->victims[kept++] = file;
+	}
+	rewrite->count = kept;
+
+	r = list_members(rewrite->victims, kept, &members, &count);
+	for (size_t i = 0; i < count && r == 0; i++) {
+		struct address_range range;
+
+		while ((r = live_ranges_next(live, members[i].segment, &range)) > 0) {
+			if (ARRAY_RESERVE(rewrite->ranges, rewrite->range_capacity,
+					  rewrite->range_count + 1) < 0)
+				return -ENOMEM;
+			rewrite->ranges[rewrite->range_count++] = range;
+		}
+	}
+	return r;
+}
+
+static void blame(struct lsm *db, struct rewrite *rewrite, uint32_t segment, int error)
+{
+	for (size_t i = 0; i < rewrite->count; i++) {
+		const struct value_file_info *info = &rewrite->victims[i]->info;
+
+		for (size_t m = 0; m < info->member_count; m++) {
+			if (info->members[m].segment != segment)
+				continue;
+			rewrite->victims[i]->passed_over = true;
+			context_warn(&db->context, "cannot reclaim %s: %s",
+				     file_name_of(info->identity.kind, info->identity.number).text,
+				     lsm_strerror(error));
+		}
+	}
+}
+
+/* Leaves no victims if one of them cannot be read, so that the others get a turn without it. */
+static int copy_live_bytes(struct lsm *db, struct rewrite *rewrite, struct value_file **ret)
+{
+	struct pack_job job = { .context = &db->context,
+				.values = db->values,
+				.limiter = db->limiter };
+	int r = collect_ranges(db, rewrite);
+
+	if (r < 0 || rewrite->range_count == 0)
+		return r;
+
+	job.number = atomic_fetch_add(&db->next_file, 1);
+	job.ranges = rewrite->ranges;
+	job.range_count = rewrite->range_count;
+	r = pack_write(&job, ret);
+	if (r == 0 || !job.unreadable)
+		return r;
+
+	blame(db, rewrite, address_segment(job.unreadable->start), r);
+	rewrite->count = 0;
+	return 0;
+}
+
+int reclaim_run(struct lsm *db, enum urgency urgency, uint64_t room, struct job_result *result)
+{
+	CLEANUP(value_file_freep) struct value_file *pack = NULL;
+	CLEANUP(freep) struct value_file **files = NULL;
+	CLEANUP(rewrite_release) struct rewrite rewrite = { 0 };
+	struct edit edit = { .cause = "reclamation" };
+	size_t count = 0;
+	int r = value_store_list(db->values, &files, &count);
+
+	if (r < 0)
+		return r;
+	note_reclaimable(db, files, count);
+	if (count == 0)
+		return 0;
+
+	qsort(files, count, sizeof(*files), compare_deadest_first);
+	rewrite.victims = files;
+	rewrite.count = choose_victims(db, urgency, room, files, count, &result->cause);
+	if (rewrite.count == 0)
+		return 0;
+
+	r = files[0]->live > 0 ? copy_live_bytes(db, &rewrite, &pack) : 0;
+	if (r < 0 || rewrite.count == 0)
+		return r < 0 ? r : 1;
+
+	for (size_t i = 0; i < rewrite.count; i++)
+		result->bytes_in += files[i]->info.size;
+	result->bytes_out = pack ? pack->info.size : 0;
+
+	edit.reclaimed = files;
+	edit.reclaimed_count = rewrite.count;
+	edit.pack = pack;
+	WITH_MUTEX(&db->commit_mutex);
+	r = db_commit(db, &edit);
+	if (r == 0)
+		pack = NULL;
+	else if (pack)
+		store_file_retire(pack->file);
+	return r < 0 ? r : 1;
+}

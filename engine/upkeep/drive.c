@@ -1,0 +1,270 @@
+/* Upkeep that a caller waits for: it runs the jobs itself, unless another thread is at them. */
+#include "upkeep/jobs.h"
+
+static bool level0_is_crowded(const struct lsm *db)
+{
+	for (unsigned tree = 0; tree < db->tree_count; tree++)
+		if (db->view->version->trees[tree].level0_count >= LEVEL0_RUNS_TO_STALL)
+			return true;
+	return false;
+}
+
+bool upkeep_is_behind(struct lsm *db)
+{
+	WITH_MUTEX(&db->mutex);
+	return db->view->generation_count == GENERATIONS_MAX || level0_is_crowded(db);
+}
+
+static void await_change(struct lsm *db)
+{
+	pthread_cond_wait(&db->upkeep.changed, &db->mutex);
+}
+
+/* Sees one flush done, by this thread or another. */
+static int flush_one(struct lsm *db)
+{
+	int r = job_flush(db);
+
+	if (r == 0 && db->upkeep.flushing)
+		await_change(db);
+	return r < 0 ? r : 0;
+}
+
+/* Sees one compaction done: 1, or 0 if none is running and none can be. */
+static int compact_one(struct lsm *db)
+{
+	uint64_t changes = db->upkeep.changes;
+	int r = job_compact(db);
+
+	if (r != 0)
+		return r;
+	if (list_empty(&db->upkeep.compactions))
+		return db->upkeep.changes != changes;
+
+	await_change(db);
+	return 1;
+}
+
+int upkeep_catch_up(struct lsm *db)
+{
+	struct lsm_event event = { LSM_EVENT_STALL, .text = "memtables wait to be flushed" };
+	uint64_t start_ns = context_now_ns(&db->context);
+	int r = 0;
+
+	pthread_mutex_lock(&db->mutex);
+	while (r >= 0 && db->view->generation_count == GENERATIONS_MAX)
+		r = flush_one(db);
+	while (r >= 0 && level0_is_crowded(db)) {
+		event.text = "level 0 waits to be compacted";
+		/* Taking on a job of its own could keep this write waiting for longer than it must.
+		 */
+		if (!list_empty(&db->upkeep.compactions))
+			await_change(db);
+		else if ((r = compact_one(db)) == 0)
+			r = -ENOSPC;
+	}
+	event.duration_ns = context_now_ns(&db->context) - start_ns;
+	db->stats.stalls++;
+	db->stats.stall_ns += event.duration_ns;
+	pthread_mutex_unlock(&db->mutex);
+
+	context_event(&db->context, &event);
+	return r < 0 ? r : 0;
+}
+
+static int flush_through(struct lsm *db, uint64_t seq)
+{
+	int r = 0;
+
+	WITH_MUTEX(&db->mutex);
+	while (r == 0 && db->view->generation_count > 1 && db->counters.last_seq < seq)
+		r = flush_one(db);
+	return r;
+}
+
+int upkeep_flush_all(struct lsm *db)
+{
+	uint64_t seq = lsm_sequence(db);
+
+	for (;;) {
+		int sealed, r = db_writable(db);
+
+		if (r < 0)
+			return r;
+
+		pthread_mutex_lock(&db->write_mutex);
+		sealed = db->upkeep.sealed_seq < seq ? db_rotate(db) : 0;
+		pthread_mutex_unlock(&db->write_mutex);
+
+		r = flush_through(db, seq);
+		if (r < 0 || sealed != -EAGAIN)
+			return r < 0 ? r : sealed;
+	}
+}
+
+struct drive {
+	struct lsm *db;
+	enum urgency urgency;
+	/* If `wanted` is not 0, the drive ends once `class` has that much room. */
+	uint64_t wanted;
+	enum space_class class;
+	bool progressed;
+};
+
+static int has_room(const struct drive *drive)
+{
+	uint64_t room;
+	int r;
+
+	if (drive->wanted == 0)
+		return 0;
+
+	r = space_room(drive->db->context.space, drive->class, &room);
+	return r < 0 ? r : room >= drive->wanted;
+}
+
+static int reclaim_step(struct lsm *db, enum urgency urgency)
+{
+	WITH_MUTEX(&db->mutex);
+	while (db->upkeep.reclaiming)
+		await_change(db);
+	return job_reclaim(db, urgency, false);
+}
+
+static int survey_step(struct lsm *db, enum urgency urgency)
+{
+	WITH_MUTEX(&db->mutex);
+	/* Marks on tables that are being replaced could be lost. */
+	while (db->upkeep.surveying || !list_empty(&db->upkeep.compactions))
+		await_change(db);
+	return job_survey(db, urgency, false);
+}
+
+static int compact_step(struct lsm *db)
+{
+	WITH_MUTEX(&db->mutex);
+	return compact_one(db);
+}
+
+/* Each phase returns 1 once there is the room that was wanted. */
+static int drive_reclamation(struct drive *drive, enum urgency urgency)
+{
+	int r;
+
+	while ((r = has_room(drive)) == 0 && (r = reclaim_step(drive->db, urgency)) > 0)
+		drive->progressed = true;
+	return r;
+}
+
+static int drive_flush(struct drive *drive)
+{
+	int r = upkeep_flush_all(drive->db);
+
+	/* Reclamation needs no flush, and may make room for one. */
+	while (r == -ENOSPC && (r = reclaim_step(drive->db, URGENCY_FULL)) >= 0) {
+		if (r == 0)
+			return -ENOSPC;
+		drive->progressed = true;
+		r = upkeep_flush_all(drive->db);
+	}
+	return r < 0 ? r : has_room(drive);
+}
+
+static int drive_compaction(struct drive *drive)
+{
+	int r = survey_step(drive->db, drive->urgency);
+
+	if (r < 0)
+		return r;
+
+	while ((r = has_room(drive)) == 0 && (r = compact_step(drive->db)) > 0)
+		drive->progressed = true;
+	return r;
+}
+
+/* From the cheapest gains to the dearest. A phase that lacks room may get it from a later one. */
+static int drive_once(struct drive *drive)
+{
+	int flushed, compacted, r;
+
+	r = drive->wanted > 0 ? drive_reclamation(drive, URGENCY_BUSY) : 0;
+	if (r != 0 && r != -ENOSPC)
+		return r;
+
+	flushed = drive_flush(drive);
+	if (flushed != 0 && flushed != -ENOSPC)
+		return flushed;
+
+	compacted = drive_compaction(drive);
+	if (compacted != 0 && compacted != -ENOSPC)
+		return compacted;
+
+	r = drive_reclamation(drive, drive->urgency);
+	return r ?: flushed ?: compacted;
+}
+
+static int run_drive(struct drive *drive)
+{
+	struct lsm *db = drive->db;
+	int r = db_writable(db);
+
+	if (r < 0)
+		return r;
+
+	WITH_MUTEX(&db->upkeep.drive_mutex);
+	do {
+		drive->progressed = false;
+		r = drive_once(drive);
+	} while (drive->progressed && (r == -ENOSPC || (r == 0 && drive->wanted > 0)));
+	return r;
+}
+
+int upkeep_free_space(struct lsm *db, uint64_t size, enum space_class class)
+{
+	/* More than this write needs, or every write would be back for its own bytes. */
+	struct drive drive = { db, URGENCY_FULL, size + db->options.segment_size / 4, class,
+			       false };
+	uint64_t changes;
+	int r;
+
+	pthread_mutex_lock(&db->mutex);
+	changes = db->stats.flushes + db->stats.compactions + db->stats.reclamations;
+	pthread_mutex_unlock(&db->mutex);
+
+	r = run_drive(&drive);
+	if (r < 0)
+		return r;
+
+	/* Room alone proves nothing: the host may refuse writes although it reports free space. */
+	WITH_MUTEX(&db->mutex);
+	return changes != db->stats.flushes + db->stats.compactions + db->stats.reclamations;
+}
+
+int lsm_flush(struct lsm *db)
+{
+	return upkeep_flush_all(db);
+}
+
+int lsm_compact(struct lsm *db)
+{
+	return run_drive(&(struct drive){ .db = db, .urgency = URGENCY_FULL });
+}
+
+int lsm_settle(struct lsm *db)
+{
+	return run_drive(&(struct drive){ .db = db, .urgency = URGENCY_IDLE });
+}
+
+int lsm_step(struct lsm *db)
+{
+	int r = db_writable(db);
+
+	if (r < 0)
+		return r == -EROFS && db->options.read_only ? 0 : r;
+
+	WITH_MUTEX(&db->mutex);
+	r = upkeep_tick(db);
+	if (r == 0)
+		r = job_flush(db);
+	return r != 0 ? r : job_any(db);
+}

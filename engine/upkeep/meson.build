@@ -1,0 +1,5 @@
+engine_sources += files(
+  'drive.c',
+  'jobs.c',
+  'threads.c',
+)

@@ -1,0 +1,5 @@
+engine_sources += files(
+  'gather.c',
+  'pack.c',
+  'value_store.c',
+)
