@@ -8,9 +8,10 @@ struct list {
 };
 
 /* The loop's body must not remove `node`. */
-/* NOLINTNEXTLINE(bugprone-macro-parentheses): `node` is declared here */
+/* NOLINTBEGIN(bugprone-macro-parentheses): `node` is declared here */
 #define list_for_each(node, head)                                                                  \
 	for (struct list *node = (head)->next; (node) != (head); (node) = (node)->next)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 static inline void list_init(struct list *head)
 {
