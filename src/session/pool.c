@@ -172,7 +172,7 @@ static void *worker_main(void *argument)
 {
 	struct worker *worker = argument;
 	struct session *session = worker->session;
-	struct fuse_buf request;
+	struct fuse_buf request = { 0 };
 	int r;
 
 	this_worker = worker;
@@ -261,7 +261,7 @@ int pool_start(struct session *session)
 {
 	CLEANUP(worker_freep) struct worker *first = worker_new(session);
 	struct sigaction action = { .sa_handler = interrupt_read };
-	struct fuse_buf request;
+	struct fuse_buf request = { 0 };
 	sigset_t wake;
 	int r;
 
