@@ -10,10 +10,10 @@
 
 struct ring_read {
 	int fd;
+	unsigned vector_count; /* at most IOV_MAX */
 	uint64_t offset;
 	const struct iovec *vectors;
-	unsigned vector_count; /* at most IOV_MAX */
-	size_t done;           /* how many leading bytes were read */
+	size_t done; /* how many leading bytes were read */
 };
 
 struct ring_pool;

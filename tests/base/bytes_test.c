@@ -105,7 +105,8 @@ static void codes_the_documented_bytes_and_no_other_length(void **state)
 	encode_be64(&out, 0x0809);
 	encode_varint(&out, 300);
 	encode_bytes(&out, BYTES("hi"));
-	assert_true(slice_equal(buffer_slice(&out), BYTES(record)));
+	assert_int_equal(out.size, sizeof(record) - 1);
+	assert_memory_equal(out.data, record, out.size);
 
 	for (size_t size = 0; size <= sizeof(record); size++)
 		assert_int_equal(decodes_as_record(slice_of(record, size)), size == out.size);
