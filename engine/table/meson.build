@@ -8,5 +8,7 @@ engine_sources += files(
   'table.c',
   'table_builder.c',
   'table_cursor.c',
+  'table_layout.c',
+  'table_verify.c',
   'tally.c',
 )

@@ -185,8 +185,10 @@ static int child_for(const struct index_block *index, struct slice key, struct i
 		return 0;
 
 	r = index_block_rank(index, key, true, &rank);
-	if (r < 0 || rank == 0 || rank > index->count)
+	if (r < 0)
 		return r;
+	if (rank == 0 || rank > index->count)
+		return 0;
 
 	r = index_block_child(index, rank - 1, ret);
 	return r < 0 ? r : 1;
@@ -238,7 +240,7 @@ int table_get_begin(struct table *table, struct slice key, uint64_t hash, struct
 {
 	bool filtered = found_streak(table) < FOUND_STREAK_MAX;
 	struct index_child partition;
-	struct block_ref ref;
+	struct block_ref ref = { 0 };
 	struct block *block;
 	int r;
 

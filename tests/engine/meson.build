@@ -1,4 +1,5 @@
 foreach name : [
+  'cache',
   'format',
   'api',
   'fragments',
@@ -7,6 +8,8 @@ foreach name : [
   'space',
   'storage',
   'store_file',
+  'table',
+  'table_damage',
 ]
   test(name, executable(name + '_test', name + '_test.c', dependencies: [test_support, alloc_faults]),
     suite: 'engine', timeout: 300)
