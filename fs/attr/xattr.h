@@ -1,0 +1,17 @@
+/* Extended attributes, for the requests that change them in passing. */
+#pragma once
+
+#include "core/txn.h"
+
+/* The attribute must exist. */
+void xattr_delete(struct txn *txn, struct txn_inode *owner, const char *name);
+
+/* Works however damaged they are. */
+void xattrs_delete_all(struct txn *txn, struct txn_inode *owner);
+
+/* Brings the access ACL, if there is one, into step with the mode. */
+MUST_CHECK int acl_follow_mode(struct txn *txn, struct txn_inode *owner);
+
+/* Narrows a new inode's mode by the directory's default ACL, or else by `umask`. */
+MUST_CHECK int acl_inherit(struct txn *txn, const struct txn_inode *directory,
+			   struct txn_inode *child, mode_t umask);

@@ -1,0 +1,50 @@
+#include "core/context.h"
+
+#include <time.h>
+
+#define SECTOR_SIZE 512
+
+struct timespec fs_now(const struct fs *fs)
+{
+	const struct lsm_environment *environment = &fs->options.lsm.environment;
+	struct timespec now;
+
+	if (environment->realtime_ns) {
+		uint64_t ns = environment->realtime_ns(environment->context);
+
+		return (struct timespec){ (time_t)(ns / NS_PER_S), (long)(ns % NS_PER_S) };
+	}
+
+	/* The kernel's clock for files: a finer one would run ahead of the times that it sends. */
+	clock_gettime(CLOCK_REALTIME_COARSE, &now);
+	return now;
+}
+
+static uint64_t apparent_size(const struct inode *inode)
+{
+	if (S_ISDIR(inode->mode))
+		return inode->entries;
+	return S_ISLNK(inode->mode) ? inode->target.size : inode->size;
+}
+
+void inode_to_attr(uint64_t ino, const struct inode *inode, struct fs_attr *ret)
+{
+	*ret = (struct fs_attr){
+		.stat = {
+			.st_ino = ino,
+			.st_mode = inode->mode,
+			.st_nlink = inode->links,
+			.st_uid = inode->uid,
+			.st_gid = inode->gid,
+			.st_rdev = inode->device,
+			.st_size = (off_t)apparent_size(inode),
+			.st_blksize = FS_BLOCK_SIZE,
+			.st_blocks = (blkcnt_t)((inode->data_bytes + SECTOR_SIZE - 1) / SECTOR_SIZE),
+			.st_atim = inode->atime,
+			.st_mtim = inode->mtime,
+			.st_ctim = inode->ctime,
+		},
+		.birth_time = inode->birth_time,
+		.flags = inode->flags & FS_FLAGS_ALL,
+	};
+}

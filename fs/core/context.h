@@ -1,0 +1,49 @@
+/* The state of an open file system. */
+#pragma once
+
+#include "core/nodes.h"
+#include "core/numbers.h"
+#include "core/workspace.h"
+#include "format/totals.h"
+
+#include <stdatomic.h>
+
+struct fs {
+	struct fs_options options;
+	struct fs_view live;
+	struct superblock superblock;
+	bool is_new;
+	struct node *unwritten_root; /* pinned, when a store with no keys is open read-only */
+
+	struct nodes *nodes;
+	struct numbers numbers;
+	struct workspace_pool workspaces;
+	/* Held while a directory changes its parent, and taken before any inode's lock. */
+	pthread_mutex_t topology;
+
+	_Atomic uint64_t inodes;  /* as in the stored counters */
+	_Atomic uint64_t orphans; /* how many are known to be stored */
+	_Atomic uint64_t reaped;  /* orphans freed since the open */
+};
+
+/* The view in which an inode number has its meaning. */
+static inline const struct fs_view *view_of_inode(const struct fs *fs, uint64_t ino)
+{
+	return &fs->live;
+}
+
+MUST_CHECK static inline int inode_read(struct fs *fs, uint64_t ino, struct inode *ret)
+{
+	return nodes_read(fs->nodes, view_of_inode(fs, ino), ino, false, ret);
+}
+
+/* As inode_read(), and raises the lookup count. A lock must keep the last link from going. */
+MUST_CHECK static inline int inode_hold(struct fs *fs, uint64_t ino, struct inode *ret)
+{
+	return nodes_read(fs->nodes, view_of_inode(fs, ino), ino, true, ret);
+}
+
+/* The time to stamp on an inode. */
+struct timespec fs_now(const struct fs *fs);
+
+void inode_to_attr(uint64_t ino, const struct inode *inode, struct fs_attr *ret);

@@ -1,0 +1,358 @@
+/* Opening, making and closing a file system. */
+#include "core/orphan.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/random.h>
+#include <unistd.h>
+
+/* Small files stay in the tables, where they compress together. */
+#define INLINE_THRESHOLD 2048
+/* Roughly what an empty file takes in the store, for the estimate of free inodes. */
+#define INODE_COST_BYTES 128
+
+DEFINE_CLEANUP(struct lsm, lsm_close)
+
+void fs_options_init(struct fs_options *options)
+{
+	*options = (struct fs_options){
+		.inode_cache_size = 32 * MIB,
+		.root_uid = geteuid(),
+		.root_gid = getegid(),
+	};
+	lsm_options_init(&options->lsm);
+	options->lsm.inline_threshold = INLINE_THRESHOLD;
+}
+
+/* Where a failure to open is put into words. */
+struct complaint {
+	const char *path;
+	struct lsm_error *error;
+};
+
+static int complain(const struct complaint *to, int r, const char *cause)
+{
+	if (to->error)
+		snprintf(to->error->message, sizeof(to->error->message), "%s: %s", to->path, cause);
+	return r;
+}
+
+static int complain_foreign(const struct complaint *to)
+{
+	return complain(to, -EMEDIUMTYPE,
+			"this is a key-value store, but not an lsmfs file system");
+}
+
+static int complain_unknown(const struct complaint *to, const char *what, uint64_t number)
+{
+	char cause[128];
+
+	snprintf(cause, sizeof(cause), "file system %s %" PRIu64 " is unknown; use a newer lsmfs",
+		 what, number);
+	return complain(to, -EPROTONOSUPPORT, cause);
+}
+
+static int has_keys(struct lsm *db)
+{
+	int r = 0;
+
+	for (unsigned tree = 0; r == 0 && tree < lsm_tree_count(db); tree++) {
+		CLEANUP(lsm_iter_freep) struct lsm_iter *iter = NULL;
+
+		r = lsm_iter_new(db, tree, &(struct lsm_iter_options){ 0 }, &iter);
+		if (r >= 0)
+			r = lsm_iter_first(iter);
+	}
+	return r;
+}
+
+/* Returns 1, 0 if the store has no keys yet, or -errno. */
+static int find_superblock(struct lsm *db, struct superblock *ret)
+{
+	CLEANUP(lsm_value_release) struct lsm_value value = { 0 };
+	struct fs_key key = key_of_kind(0, KEY_SUPERBLOCK);
+	int r = lsm_get(db, NULL, key.tree, key.bytes, key.size, &value);
+
+	if (r < 0)
+		return r;
+	if (r == 0) {
+		r = has_keys(db);
+		return r > 0 ? -EMEDIUMTYPE : r;
+	}
+
+	r = superblock_decode(slice_of_value(&value), ret);
+	return r < 0 ? r : 1;
+}
+
+/* As find_superblock(), and refuses what this version cannot use. */
+static int read_superblock(struct lsm *db, const struct complaint *to, struct superblock *ret)
+{
+	uint64_t unknown;
+	int r = find_superblock(db, ret);
+
+	if (r == -EMEDIUMTYPE)
+		return complain_foreign(to);
+	if (r == -EUCLEAN)
+		return complain(to, r, "the file system's superblock is damaged; run lsmfsck");
+	if (r <= 0)
+		return r < 0 ? complain(to, r, lsm_strerror(r)) : 0;
+
+	if (ret->version != FS_FORMAT_VERSION)
+		return complain_unknown(to, "format version", ret->version);
+	unknown = ret->required_features & ~FS_KNOWN_FEATURES;
+	if (unknown != 0)
+		return complain_unknown(to, "feature", (uint64_t)__builtin_ctzll(unknown));
+	return 1;
+}
+
+static int open_store(const char *path, const struct lsm_options *options,
+		      const struct complaint *to, struct lsm **ret)
+{
+	int r = lsm_open(path, options, ret, to->error);
+
+	/* The options have been checked, so it is the store's trees that do not match. */
+	return r == -EINVAL ? complain_foreign(to) : r;
+}
+
+/* A writable open leaves a trace, so a store that must be refused is found out read-only. */
+static int probe(const char *path, struct lsm_options options, const struct complaint *to)
+{
+	CLEANUP(lsm_closep) struct lsm *db = NULL;
+	struct superblock superblock;
+	int r;
+
+	options.create = false;
+	options.read_only = options.manual = true;
+	options.on_event = NULL;
+	r = open_store(path, &options, to, &db);
+	if (r < 0)
+		return r == -ENOENT ? 0 : r;
+
+	return read_superblock(db, to, &superblock);
+}
+
+static struct inode new_root(const struct fs *fs)
+{
+	struct inode root = {
+		.mode = S_IFDIR | 0755,
+		.uid = fs->options.root_uid,
+		.gid = fs->options.root_gid,
+		.links = 2,
+		.parent = FS_ROOT_INO,
+	};
+
+	root.atime = root.mtime = root.ctime = root.birth_time = fs_now(fs);
+	return root;
+}
+
+static int choose_secret(struct fs *fs)
+{
+	const struct lsm_environment *environment = &fs->options.lsm.environment;
+	uint8_t *secret = fs->superblock.name_secret;
+
+	if (environment->random)
+		environment->random(environment->context, secret, NAME_SECRET_SIZE);
+	else if (getentropy(secret, NAME_SECRET_SIZE) < 0)
+		return -EIO;
+	return 0;
+}
+
+/* One batch, so that a crash leaves either a file system or a store with no keys. */
+static int format(struct fs *fs)
+{
+	const struct lsm_write_options durably = { LSM_DURABILITY_SYNC, .use_reserve = true };
+	struct txn txn = { .fs = fs };
+	struct inode root = new_root(fs);
+	int r;
+
+	fs->superblock.version = FS_FORMAT_VERSION;
+	r = choose_secret(fs);
+	if (r >= 0)
+		r = workspace_take(&fs->workspaces, fs->live.db, &txn.work);
+	if (r < 0)
+		return r;
+
+	superblock_encode(&fs->superblock, txn_record(&txn));
+	txn_put_record(&txn, key_of_kind(0, KEY_SUPERBLOCK));
+	lease_encode(FS_ROOT_INO + 1, txn_record(&txn));
+	txn_put_record(&txn, key_of_kind(0, KEY_LEASE));
+	counters_encode(&(struct counters){ .inodes = 1 }, txn_record(&txn));
+	txn_put_record(&txn, key_of_kind(0, KEY_COUNTERS));
+	inode_encode(&root, txn_record(&txn));
+	txn_put_record(&txn, key_of_kind(FS_ROOT_INO, KEY_INODE));
+
+	r = txn.out_of_memory ? -ENOMEM : lsm_write(fs->live.db, txn.work->batch, &durably);
+	lsm_batch_clear(txn.work->batch);
+	workspace_return(&fs->workspaces, txn.work);
+	fs->is_new = true;
+	return r;
+}
+
+/* A store whose making was cut short reads as the empty file system that it will become. */
+static int imagine_root(struct fs *fs)
+{
+	struct inode root = new_root(fs);
+	int r = nodes_pin_new(fs->nodes, FS_ROOT_INO, root.target, &fs->unwritten_root);
+
+	if (r < 0)
+		return r;
+
+	nodes_publish(fs->nodes, fs->unwritten_root, &root);
+	return 0;
+}
+
+/* Only statfs needs them, so damage here must not keep the file system from opening. */
+static int load_counters(struct fs *fs)
+{
+	CLEANUP(lsm_value_release) struct lsm_value value = { 0 };
+	struct counters counters;
+	int r = fs_view_get(&fs->live, key_of_kind(0, KEY_COUNTERS), &value);
+
+	if (r > 0 && counters_decode(slice_of_value(&value), &counters) == 0)
+		fs->inodes = counters.inodes;
+	return r == -ENOMEM ? r : 0;
+}
+
+/* Returns the result of closing the store. */
+static int fs_free(struct fs *fs)
+{
+	int r;
+
+	if (fs->unwritten_root)
+		nodes_unpin(fs->nodes, fs->unwritten_root);
+	nodes_free(fs->nodes);
+	workspace_pool_release(&fs->workspaces);
+	pthread_mutex_destroy(&fs->numbers.mutex);
+	pthread_mutex_destroy(&fs->topology);
+	r = lsm_close(fs->live.db);
+	free(fs);
+	return r;
+}
+DEFINE_CLEANUP(struct fs, fs_free)
+
+static int fs_new(const struct fs_options *options, struct fs **ret)
+{
+	CLEANUP(fs_freep) struct fs *fs = calloc(1, sizeof(*fs));
+	int r;
+
+	if (!fs)
+		return -ENOMEM;
+
+	pthread_mutex_init(&fs->workspaces.mutex, NULL);
+	pthread_mutex_init(&fs->numbers.mutex, NULL);
+	pthread_mutex_init(&fs->topology, NULL);
+	fs->inodes = 1;
+	fs->options = *options;
+	fs_set_trees(&fs->options.lsm);
+
+	/* The engine would wait for the sync while we hold locks. */
+	if (options->lsm.durability == LSM_DURABILITY_SYNC) {
+		fs->options.lsm.durability = LSM_DURABILITY_WRITE;
+		fs->options.sync = true;
+	}
+
+	r = nodes_new(options->inode_cache_size, &fs->nodes);
+	if (r < 0)
+		return r;
+
+	*ret = TAKE(fs);
+	return 0;
+}
+
+static int start(struct fs *fs, const struct complaint *to)
+{
+	bool read_only = fs->options.lsm.read_only;
+	int r = read_superblock(fs->live.db, to, &fs->superblock);
+
+	if (r < 0)
+		return r;
+
+	if (r > 0)
+		r = load_counters(fs);
+	else
+		r = read_only ? imagine_root(fs) : format(fs);
+	if (r < 0)
+		return complain(to, r, lsm_strerror(r));
+
+	if (!read_only) {
+		uint64_t found = orphans_reap_all(fs);
+
+		fs->orphans += found;
+	}
+	return 0;
+}
+
+int fs_open(const char *path, const struct fs_options *options, struct fs **ret,
+	    struct lsm_error *error)
+{
+	const struct complaint to = { .path = path ? path : "the store", .error = error };
+	CLEANUP(fs_freep) struct fs *fs = NULL;
+	int r;
+
+	r = fs_new(options, &fs);
+	if (r < 0)
+		return complain(&to, r, lsm_strerror(r));
+
+	r = lsm_options_check(&fs->options.lsm, error);
+	if (r >= 0 && !options->lsm.read_only)
+		r = probe(path, fs->options.lsm, &to);
+	if (r >= 0)
+		r = open_store(path, &fs->options.lsm, &to, &fs->live.db);
+	if (r >= 0)
+		r = start(fs, &to);
+	if (r < 0)
+		return r;
+
+	*ret = TAKE(fs);
+	return 0;
+}
+
+int fs_close(struct fs *fs)
+{
+	if (!fs)
+		return 0;
+
+	nodes_forget_all(fs->nodes);
+	if (fs->orphans != 0)
+		orphans_reap_all(fs);
+	numbers_return_unused(&fs->numbers, &fs->live);
+	return engine_result(fs_free(fs));
+}
+
+struct lsm *fs_store(struct fs *fs)
+{
+	return fs->live.db;
+}
+
+bool fs_is_new(const struct fs *fs)
+{
+	return fs->is_new;
+}
+
+int fs_statfs(struct fs *fs, struct statvfs *ret)
+{
+	uint64_t inodes = fs->inodes, free_inodes;
+	struct lsm_space space;
+	int r = engine_result(lsm_space(fs->live.db, &space));
+
+	if (r < 0)
+		return r;
+
+	/* Counters that were unreadable start low, and may since have wrapped. */
+	if (inodes >= FS_INO_LIMIT)
+		inodes = 1;
+	free_inodes = MIN(space.available / INODE_COST_BYTES, FS_INO_LIMIT - inodes);
+	*ret = (struct statvfs){
+		.f_bsize = FS_BLOCK_SIZE,
+		.f_frsize = FS_BLOCK_SIZE,
+		.f_blocks = space.total / FS_BLOCK_SIZE,
+		.f_bfree = (space.total - MIN(space.used, space.total)) / FS_BLOCK_SIZE,
+		.f_bavail = space.available / FS_BLOCK_SIZE,
+		.f_files = inodes + free_inodes,
+		.f_ffree = free_inodes,
+		.f_favail = free_inodes,
+		.f_flag = fs->options.lsm.read_only ? ST_RDONLY : 0,
+		.f_namemax = FS_NAME_MAX,
+	};
+	return 0;
+}

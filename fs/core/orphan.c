@@ -1,0 +1,71 @@
+#include "core/orphan.h"
+
+#include "attr/xattr.h"
+#include "data/extent_edit.h"
+
+/* Works however damaged the inode's other keys are. */
+static void inode_delete(struct txn *txn, struct txn_inode *victim)
+{
+	extents_delete_all(txn, victim);
+	xattrs_delete_all(txn, victim);
+	victim->deleted = victim->dirty = true;
+}
+
+void inode_drop_link(struct txn *txn, struct txn_inode *victim)
+{
+	struct inode *inode = &victim->inode;
+
+	inode->links = S_ISDIR(inode->mode) || inode->links == 0 ? 0 : inode->links - 1;
+	txn_touch(txn, victim);
+	if (inode->links == 0 && !nodes_is_held(txn->fs->nodes, victim->ino))
+		inode_delete(txn, victim);
+}
+
+static int reap(struct txn *txn, void *request)
+{
+	const uint64_t *ino = request;
+	struct txn_inode *orphan;
+	int r = txn_lock(txn, *ino, &orphan);
+
+	if (r < 0)
+		return r;
+	if (orphan->inode.links > 0 || nodes_is_held(txn->fs->nodes, *ino))
+		return 0;
+
+	/* If the batch is lost the next open does it again, so it is not worth a system call. */
+	txn->write_options.durability = LSM_DURABILITY_BUFFER;
+	txn->write_options.use_reserve = true;
+	txn->incidental = true;
+	inode_delete(txn, orphan);
+	return 0;
+}
+
+void orphan_reap(struct fs *fs, uint64_t ino)
+{
+	txn_run_once(fs, reap, &ino, NULL);
+}
+
+uint64_t orphans_reap_all(struct fs *fs)
+{
+	CLEANUP(lsm_iter_freep) struct lsm_iter *iter = NULL;
+	uint64_t found = 0;
+
+	if (fs_view_scan(&fs->live, 0, KEY_ORPHAN, NULL, NULL, &iter) < 0)
+		return 0;
+
+	for (int r = lsm_iter_first(iter); r > 0 || r == -EUCLEAN; r = lsm_iter_next(iter)) {
+		struct key_fields key;
+
+		if (scan_parse(r, iter, &key) > 0) {
+			orphan_reap(fs, key.ino);
+			found++;
+		}
+	}
+	return found;
+}
+
+void fs_forget(struct fs *fs, uint64_t ino, uint64_t count)
+{
+	if (nodes_forget(fs->nodes, ino, count))
+		orphan_reap(fs, ino);
+}

@@ -1,0 +1,370 @@
+#include "core/txn.h"
+
+#include "core/orphan.h"
+
+#include <assert.h>
+
+/* What is left to do once the locks are dropped. */
+struct aftermath {
+	struct fs_attr attr;
+	bool has_attr;
+	bool needs_sync;
+	uint64_t held;   /* an inode whose lookup count was raised, or 0 */
+	uint64_t orphan; /* one that lost its last hold while losing its last link, or 0 */
+};
+
+/* The node is pinned and locked. */
+static struct txn_inode *adopt(struct txn *txn, struct node *node)
+{
+	struct txn_inode *locked = &txn->inodes[txn->inode_count++];
+
+	assert(txn->inode_count <= TXN_INODES_MAX);
+	*locked = (struct txn_inode){
+		.ino = node->ino,
+		.inode = node->inode,
+		.run = node->run,
+		.node = node,
+	};
+	return locked;
+}
+
+static int lock_another(struct txn *txn, uint64_t ino, bool in_order, struct txn_inode **ret)
+{
+	struct node *node;
+	int r = nodes_pin(txn->fs->nodes, txn->view, ino, &node);
+
+	if (r < 0)
+		return r;
+
+	if (in_order && !txn->nowait) {
+		pthread_rwlock_wrlock(&node->lock);
+	} else if (pthread_rwlock_trywrlock(&node->lock) != 0) {
+		txn->contended = node;
+		return txn->nowait ? -EAGAIN : -ERESTART;
+	}
+
+	*ret = adopt(txn, node);
+	return 0;
+}
+
+int txn_lock(struct txn *txn, uint64_t ino, struct txn_inode **ret)
+{
+	struct txn_inode *locked = NULL;
+	bool in_order = true;
+
+	for (unsigned i = 0; i < txn->inode_count; i++) {
+		if (txn->inodes[i].ino == ino)
+			locked = &txn->inodes[i];
+		in_order &= txn->inodes[i].ino < ino;
+	}
+	if (!locked) {
+		int r = lock_another(txn, ino, in_order, &locked);
+
+		if (r < 0)
+			return r;
+	}
+	if (locked->node->state != NODE_PRESENT)
+		return -ESTALE;
+
+	*ret = locked;
+	return 0;
+}
+
+int txn_lock_topology(struct txn *txn)
+{
+	if (!txn->has_topology)
+		txn->has_topology = pthread_mutex_trylock(&txn->fs->topology) == 0;
+	txn->wants_topology = true;
+	return txn->has_topology ? 0 : -ERESTART;
+}
+
+int txn_create(struct txn *txn, const struct inode *inode, struct txn_inode **ret)
+{
+	struct txn_inode *created;
+	struct node *node;
+	uint64_t ino;
+	int r;
+
+	r = numbers_take(&txn->fs->numbers, txn->view, &ino);
+	if (r < 0)
+		return r;
+
+	r = nodes_pin_new(txn->fs->nodes, ino, inode->target, &node);
+	if (r < 0)
+		return r;
+
+	/* Nobody locks an absent node, so this is outside the order of locks. */
+	r = pthread_rwlock_trywrlock(&node->lock);
+	assert(r == 0);
+
+	created = adopt(txn, node);
+	created->inode = *inode;
+	created->inode.atime = created->inode.birth_time = txn_now(txn);
+	txn_touch_contents(txn, created);
+	*ret = created;
+	return 0;
+}
+
+struct timespec txn_now(struct txn *txn)
+{
+	if (!txn->has_now)
+		txn->now = fs_now(txn->fs);
+	txn->has_now = true;
+	return txn->now;
+}
+
+void txn_touch(struct txn *txn, struct txn_inode *changed)
+{
+	changed->inode.ctime = txn_now(txn);
+	changed->dirty = true;
+}
+
+void txn_touch_contents(struct txn *txn, struct txn_inode *changed)
+{
+	changed->inode.mtime = txn_now(txn);
+	txn_touch(txn, changed);
+}
+
+struct buffer *txn_record(struct txn *txn)
+{
+	buffer_clear(&txn->work->record);
+	return &txn->work->record;
+}
+
+void txn_put_record(struct txn *txn, struct fs_key key)
+{
+	const struct buffer *record = &txn->work->record;
+
+	txn->out_of_memory |= record->failed;
+	lsm_batch_put(txn->work->batch, key.tree, key.bytes, key.size, record->data, record->size);
+}
+
+void txn_put_empty(struct txn *txn, struct fs_key key)
+{
+	lsm_batch_put(txn->work->batch, key.tree, key.bytes, key.size, "", 0);
+}
+
+void txn_delete(struct txn *txn, struct fs_key key)
+{
+	lsm_batch_delete(txn->work->batch, key.tree, key.bytes, key.size);
+}
+
+void txn_delete_range(struct txn *txn, struct fs_key start, struct fs_key end)
+{
+	lsm_batch_delete_range(txn->work->batch, start.tree, start.bytes, start.size, end.bytes,
+			       end.size);
+}
+
+/* What a batch adds to the totals. A decrease wraps around. */
+struct difference {
+	struct counters counters;
+	uint64_t orphans;
+};
+
+static void stage_inode(struct txn *txn, const struct txn_inode *locked, struct difference *sum)
+{
+	const struct inode *old = locked->node->state == NODE_PRESENT ? &locked->node->inode : NULL;
+	const struct inode *next = locked->deleted ? NULL : &locked->inode;
+	bool was_orphan = old && old->links == 0, is_orphan = next && next->links == 0;
+
+	if (next) {
+		inode_encode(next, txn_record(txn));
+		txn_put_record(txn, key_of_kind(locked->ino, KEY_INODE));
+		sum->counters.inodes++;
+		sum->counters.data_bytes += next->data_bytes;
+	} else {
+		txn_delete(txn, key_of_kind(locked->ino, KEY_INODE));
+	}
+	if (old) {
+		sum->counters.inodes--;
+		sum->counters.data_bytes -= old->data_bytes;
+	}
+
+	if (is_orphan && !was_orphan) {
+		txn_put_empty(txn, key_of_orphan(locked->ino));
+		sum->orphans++;
+	} else if (was_orphan && !is_orphan) {
+		txn_delete(txn, key_of_orphan(locked->ino));
+		sum->orphans--;
+	}
+}
+
+static void stage_counters(struct txn *txn, const struct counters *change)
+{
+	struct fs_key key = key_of_kind(0, KEY_COUNTERS);
+	struct buffer *record = txn_record(txn);
+
+	if (change->inodes == 0 && change->data_bytes == 0)
+		return;
+
+	counters_encode(change, record);
+	txn->out_of_memory |= record->failed;
+	lsm_batch_merge(txn->work->batch, key.tree, key.bytes, key.size, record->data,
+			record->size);
+}
+
+static void publish(struct txn *txn, const struct difference *sum, struct aftermath *after)
+{
+	struct fs *fs = txn->fs;
+
+	if (sum->counters.inodes != 0)
+		fs->inodes += sum->counters.inodes;
+	if (sum->orphans != 0)
+		fs->orphans += sum->orphans;
+
+	for (unsigned i = 0; i < txn->inode_count; i++) {
+		struct txn_inode *locked = &txn->inodes[i];
+		bool had_links = locked->node->inode.links > 0;
+
+		if (!locked->dirty)
+			continue;
+		if (locked->deleted && !had_links)
+			fs->reaped++;
+		locked->node->run = locked->run;
+		if (nodes_publish(fs->nodes, locked->node,
+				  locked->deleted ? NULL : &locked->inode) &&
+		    had_links)
+			after->orphan = locked->ino;
+	}
+}
+
+static int commit(struct txn *txn, struct aftermath *after)
+{
+	const struct fs_options *options = &txn->fs->options;
+	struct difference sum = { 0 };
+	int r;
+
+	for (unsigned i = 0; i < txn->inode_count; i++)
+		if (txn->inodes[i].dirty)
+			stage_inode(txn, &txn->inodes[i], &sum);
+	stage_counters(txn, &sum.counters);
+	if (txn->out_of_memory)
+		return -ENOMEM;
+
+	if (txn->result) {
+		inode_to_attr(txn->result->ino, &txn->result->inode, &after->attr);
+		after->has_attr = true;
+	}
+	/* Before the write, because nothing may fail after it. */
+	if (txn->result && txn->holds_result) {
+		r = nodes_hold(txn->fs->nodes, txn->result->ino);
+		if (r < 0)
+			return r;
+		after->held = txn->result->ino;
+	}
+
+	r = engine_result(lsm_write(txn->view->db, txn->work->batch, &txn->write_options));
+	if (r < 0)
+		return r;
+
+	publish(txn, &sum, after);
+	after->needs_sync =
+		!txn->incidental && (options->sync || (options->dirsync && txn->changes_directory));
+	return 0;
+}
+
+static void unlock_all(struct txn *txn)
+{
+	for (unsigned i = 0; i < txn->inode_count; i++) {
+		pthread_rwlock_unlock(&txn->inodes[i].node->lock);
+		nodes_unpin(txn->fs->nodes, txn->inodes[i].node);
+	}
+	if (txn->has_topology)
+		pthread_mutex_unlock(&txn->fs->topology);
+}
+
+/* Starts afresh, holding the locks that the last attempt could not wait for. */
+static void restart(struct txn *txn)
+{
+	struct node *contended = txn->contended;
+
+	*txn = (struct txn){
+		.fs = txn->fs,
+		.view = txn->view,
+		.work = txn->work,
+		.has_topology = txn->wants_topology,
+	};
+	if (txn->has_topology)
+		pthread_mutex_lock(&txn->fs->topology);
+	if (contended) {
+		pthread_rwlock_wrlock(&contended->lock);
+		adopt(txn, contended);
+	}
+}
+
+static bool has_changes(const struct txn *txn)
+{
+	for (unsigned i = 0; i < txn->inode_count; i++)
+		if (txn->inodes[i].dirty)
+			return true;
+	return false;
+}
+
+static int run_locked(struct fs *fs, txn_body_fn *body, void *request, struct aftermath *after)
+{
+	struct txn txn = { .fs = fs, .view = &fs->live };
+	int r = workspace_take(&fs->workspaces, fs->live.db, &txn.work);
+
+	if (r < 0)
+		return r;
+
+	for (;;) {
+		r = body(&txn, request);
+		if (r >= 0 && has_changes(&txn))
+			r = commit(&txn, after);
+		unlock_all(&txn);
+		lsm_batch_clear(txn.work->batch);
+		if (r != -ERESTART)
+			break;
+		restart(&txn);
+	}
+
+	if (txn.contended)
+		nodes_unpin(fs->nodes, txn.contended);
+	workspace_return(&fs->workspaces, txn.work);
+	return r;
+}
+
+int txn_run_once(struct fs *fs, txn_body_fn *body, void *request, struct fs_attr *ret)
+{
+	struct aftermath after = { 0 };
+	int r;
+
+	if (fs->options.lsm.read_only)
+		return -EROFS;
+
+	r = run_locked(fs, body, request, &after);
+	if (after.orphan != 0)
+		orphan_reap(fs, after.orphan);
+	if (after.needs_sync)
+		r = fs_sync(fs);
+
+	if (r < 0 && after.held != 0)
+		fs_forget(fs, after.held, 1);
+	if (r >= 0 && ret && after.has_attr)
+		*ret = after.attr;
+	return r;
+}
+
+int txn_run(struct fs *fs, txn_body_fn *body, void *request, struct fs_attr *ret)
+{
+	uint64_t reaped = fs->reaped;
+	int r = txn_run_once(fs, body, request, ret);
+
+	if (r != -ENOSPC)
+		return r;
+
+	/* This also waits for any orphan that another thread is freeing. */
+	if (fs->orphans != 0)
+		orphans_reap_all(fs);
+	return fs->reaped == reaped ? r : txn_run_once(fs, body, request, ret);
+}
+
+int fs_sync(struct fs *fs)
+{
+	if (fs->options.lsm.read_only)
+		return 0;
+
+	/* Never ENOSPC, which would promise that nothing has changed and invite a retry. */
+	return lsm_sync(fs->live.db) < 0 ? -EIO : 0;
+}

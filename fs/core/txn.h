@@ -1,0 +1,81 @@
+/*
+ * A request that changes something. Its body locks inodes, edits private copies
+ * of them and adds other keys to one batch. The batch is written with the locks
+ * still held, so dependent requests reach the log in order, and only then do
+ * the copies become visible. Orphan records and counters follow from the copies.
+ *
+ * A thread waits for an inode's lock only if its number is above all that the
+ * thread holds. Otherwise, if the lock is busy, the body gets -ERESTART, passes
+ * it up, and is run again with that lock taken first. So a body has no effect
+ * but through its txn, and it reads the store as it was before the request.
+ */
+#pragma once
+
+#include "core/context.h"
+
+/* A rename's two directories, two files and whiteout, and one left from a restart. */
+#define TXN_INODES_MAX 6
+
+struct txn_inode {
+	uint64_t ino;
+	struct inode inode;
+	struct append_run run;
+	bool dirty;   /* to be written; txn_touch() sets it */
+	bool deleted; /* its other keys are the body's business */
+	struct node *node;
+};
+
+struct txn {
+	struct fs *fs;
+	const struct fs_view *view;
+	struct workspace *work;
+
+	/* For the body to set. */
+	struct lsm_write_options write_options;
+	bool changes_directory;   /* dirsync applies */
+	bool incidental;          /* nobody asked for it, so it waits for no sync */
+	bool nowait;              /* a busy lock gives -EAGAIN */
+	struct txn_inode *result; /* whose attributes are returned */
+	bool holds_result;
+
+	struct txn_inode inodes[TXN_INODES_MAX];
+	unsigned inode_count;
+	struct timespec now;
+	bool has_now;
+	bool has_topology;
+	bool out_of_memory;
+	bool wants_topology;
+	struct node *contended;
+};
+
+typedef int txn_body_fn(struct txn *txn, void *request);
+
+/* Runs the body, and commits unless it fails. `ret` may be NULL. */
+MUST_CHECK int txn_run(struct fs *fs, txn_body_fn *body, void *request, struct fs_attr *ret);
+
+/* As txn_run(), but does not free orphans and try again when the store is full. */
+int txn_run_once(struct fs *fs, txn_body_fn *body, void *request, struct fs_attr *ret);
+
+/* Locks an inode. The same number gives the same copy. */
+MUST_CHECK int txn_lock(struct txn *txn, uint64_t ino, struct txn_inode **ret);
+
+/* Keeps every directory under the parent that it has. */
+MUST_CHECK int txn_lock_topology(struct txn *txn);
+
+/* Makes and locks an inode with a new number, the given fields, and the present for its times. */
+MUST_CHECK int txn_create(struct txn *txn, const struct inode *inode, struct txn_inode **ret);
+
+/* One time for the whole request. Ask once the locks are held, so that times follow the order. */
+struct timespec txn_now(struct txn *txn);
+
+/* Stamps ctime, or mtime and ctime. */
+void txn_touch(struct txn *txn, struct txn_inode *changed);
+void txn_touch_contents(struct txn *txn, struct txn_inode *changed);
+
+/* An empty buffer, to encode a value in for txn_put_record(). */
+struct buffer *txn_record(struct txn *txn);
+void txn_put_record(struct txn *txn, struct fs_key key);
+
+void txn_put_empty(struct txn *txn, struct fs_key key);
+void txn_delete(struct txn *txn, struct fs_key key);
+void txn_delete_range(struct txn *txn, struct fs_key start, struct fs_key end);

@@ -1,0 +1,130 @@
+#include "names/directory.h"
+
+#include "attr/rights.h"
+
+int place_find(struct place *place, const struct fs *fs, const struct fs_view *view,
+	       uint64_t directory, const char *name)
+{
+	int r;
+
+	place->name = slice_of_string(name);
+	if (place->name.size > FS_NAME_MAX)
+		return -ENAMETOOLONG;
+	if (place->name.size == 0 || memchr(name, '/', place->name.size))
+		return -EINVAL;
+
+	place->hash = bucket_hash(fs->superblock.name_secret, place->name);
+	place->bucket = &place->own;
+	place->slot = -1;
+	r = fs_view_get(view, key_of_bucket(directory, place->hash), &place->value);
+	if (r <= 0)
+		return r;
+	if (bucket_decode(slice_of_value(&place->value), place->bucket) < 0)
+		return -EIO;
+
+	place->slot = bucket_find(place->bucket, place->name);
+	return 0;
+}
+
+void place_release(struct place *place)
+{
+	lsm_value_release(&place->value);
+}
+
+void place_share(struct place *place, struct place *other)
+{
+	if (place->hash == other->hash)
+		place->bucket = other->bucket;
+}
+
+int directory_lock(struct txn *txn, uint64_t ino, struct txn_inode **ret)
+{
+	int r = txn_lock(txn, ino, ret);
+
+	if (r < 0)
+		return r;
+	if (!S_ISDIR((*ret)->inode.mode))
+		return -ENOTDIR;
+	return (*ret)->inode.links == 0 ? -ENOENT : 0;
+}
+
+int directory_prepare_add(struct txn *txn, uint64_t ino, const char *name,
+			  struct txn_inode **directory, struct place *place)
+{
+	int r = directory_lock(txn, ino, directory);
+
+	if (r >= 0)
+		r = place_find(place, txn->fs, txn->view, ino, name);
+	if (r < 0)
+		return r;
+	if (place->slot >= 0 || name_is_dots(place->name))
+		return -EEXIST;
+	return inode_is_immutable(&(*directory)->inode) ? -EPERM : 0;
+}
+
+int directory_check_removal(const struct txn_inode *directory, const struct txn_inode *victim)
+{
+	if (inode_is_protected(&directory->inode) || inode_is_protected(&victim->inode))
+		return -EPERM;
+	return 0;
+}
+
+static void clear_slot(struct txn *txn, struct txn_inode *directory, uint32_t cookie,
+		       struct bucket_entry *entry)
+{
+	struct inode *inode = &directory->inode;
+
+	txn_delete(txn, key_of_link(entry->ino, directory->ino, cookie));
+
+	/* Counts that damage has left too low must neither wrap nor make an orphan. */
+	if (inode->entries > 0)
+		inode->entries--;
+	if (S_ISDIR(entry->type) && inode->links > 2)
+		inode->links--;
+	entry->ino = 0;
+}
+
+static void fill_slot(struct txn *txn, struct txn_inode *directory, uint32_t cookie,
+		      struct txn_inode *child)
+{
+	txn_put_empty(txn, key_of_link(child->ino, directory->ino, cookie));
+	directory->inode.entries++;
+	if (S_ISDIR(child->inode.mode)) {
+		directory->inode.links++;
+		child->inode.parent = directory->ino;
+	}
+	txn_touch(txn, child);
+}
+
+int directory_set(struct txn *txn, struct txn_inode *directory, struct place *place,
+		  struct txn_inode *child)
+{
+	int slot = place->slot >= 0 ? place->slot : bucket_free_slot(place->bucket);
+	struct fs_key key = key_of_bucket(directory->ino, place->hash);
+	struct buffer *record = txn_record(txn);
+	struct bucket_entry *entry;
+	uint32_t cookie;
+
+	if (slot < 0)
+		return -ENOSPC;
+
+	entry = &place->bucket->slots[slot];
+	cookie = cookie_of(place->hash, (unsigned)slot);
+	if (entry->ino != 0)
+		clear_slot(txn, directory, cookie, entry);
+	if (child) {
+		*entry = (struct bucket_entry){ child->ino, child->inode.mode & S_IFMT,
+						place->name };
+		fill_slot(txn, directory, cookie, child);
+	}
+	place->slot = child ? slot : -1;
+
+	bucket_encode(place->bucket, record);
+	if (record->size > 0 || record->failed)
+		txn_put_record(txn, key);
+	else
+		txn_delete(txn, key);
+	txn_touch_contents(txn, directory);
+	txn->changes_directory = true;
+	return 0;
+}

@@ -1,0 +1,184 @@
+/* The requests that follow names: lookup, readlink and readdir. */
+#include "attr/atime.h"
+#include "core/reading.h"
+#include "names/directory.h"
+
+enum {
+	COOKIE_DOT = 1,
+	COOKIE_DOT_DOT = 2,
+};
+
+static int hold(struct fs *fs, uint64_t ino, struct fs_attr *ret)
+{
+	struct inode inode;
+	int r = inode_hold(fs, ino, &inode);
+
+	if (r < 0)
+		return r;
+
+	inode_to_attr(ino, &inode, ret);
+	return 0;
+}
+
+int fs_lookup(struct fs *fs, uint64_t parent, const char *name, struct fs_attr *ret)
+{
+	CLEANUP(reading_end) struct reading reading = { 0 };
+	CLEANUP(place_release) struct place place = { 0 };
+	int r = reading_begin(&reading, fs, parent);
+
+	if (r < 0)
+		return r;
+	if (strcmp(name, ".") == 0)
+		return hold(fs, parent, ret);
+	if (!S_ISDIR(reading.inode.mode))
+		return -ENOTDIR;
+	if (reading.inode.links == 0)
+		return -ENOENT;
+	if (strcmp(name, "..") == 0)
+		return entry_result(hold(fs, reading.inode.parent, ret));
+
+	r = place_find(&place, fs, &reading.view, parent, name);
+	if (r < 0)
+		return r;
+	return place.slot < 0 ? -ENOENT : entry_result(hold(fs, place_ino(&place), ret));
+}
+
+int fs_readlink(struct fs *fs, uint64_t ino, char target[FS_SYMLINK_MAX + 1])
+{
+	CLEANUP(reading_end) struct reading reading = { 0 };
+	int r = reading_begin(&reading, fs, ino);
+
+	if (r < 0)
+		return r;
+	if (!S_ISLNK(reading.inode.mode))
+		return -EINVAL;
+
+	slice_copy_to(reading.inode.target, target);
+	target[reading.inode.target.size] = '\0';
+	reading_end(&reading);
+	atime_update(fs, ino, &reading.inode);
+	return (int)reading.inode.target.size;
+}
+
+struct listing {
+	struct fs *fs;
+	uint64_t after; /* a cookie */
+	bool plus;
+	fs_dirent_fn *take;
+	void *context;
+
+	bool any_taken;
+	uint64_t refused; /* held for an entry that was then not taken, or 0 */
+};
+
+static bool offer(struct listing *listing, const struct fs_dirent *entry)
+{
+	bool taken = listing->take(listing->context, entry);
+
+	listing->any_taken |= taken;
+	return taken;
+}
+
+/* These three return whether to go on. */
+static bool offer_dots(struct listing *listing, const char *name, uint64_t ino, uint64_t cookie)
+{
+	struct fs_dirent entry = { .name = name, .ino = ino, .type = S_IFDIR, .cookie = cookie };
+
+	return cookie <= listing->after || offer(listing, &entry);
+}
+
+static bool offer_entry(struct listing *listing, const struct bucket_entry *stored, uint32_t cookie)
+{
+	char name[FS_NAME_MAX + 1];
+	struct fs_attr attr;
+	struct fs_dirent entry = { name, stored->ino, stored->type, cookie, NULL };
+
+	slice_copy_to(stored->name, name);
+	name[stored->name.size] = '\0';
+	if (listing->plus && hold(listing->fs, stored->ino, &attr) == 0)
+		entry.attr = &attr;
+	if (offer(listing, &entry))
+		return true;
+
+	if (entry.attr)
+		listing->refused = stored->ino;
+	return false;
+}
+
+static bool offer_bucket(struct listing *listing, const struct bucket *bucket, uint32_t hash)
+{
+	for (unsigned slot = 0; slot < BUCKET_SLOTS; slot++) {
+		uint32_t cookie = cookie_of(hash, slot);
+
+		if (bucket->slots[slot].ino != 0 && cookie > listing->after &&
+		    !offer_entry(listing, &bucket->slots[slot], cookie))
+			return false;
+	}
+	return true;
+}
+
+static int list_entries(struct listing *listing, const struct fs_view *view, uint64_t ino)
+{
+	CLEANUP(lsm_iter_freep) struct lsm_iter *iter = NULL;
+	struct fs_key lower = key_of_bucket(ino, (uint32_t)(listing->after / BUCKET_SLOTS));
+	struct key_fields key;
+	int r = fs_view_scan(view, ino, KEY_BUCKET, &lower, NULL, &iter);
+
+	if (r < 0)
+		return r;
+
+	for (r = lsm_iter_first(iter); (r = scan_parse(r, iter, &key)) > 0;
+	     r = lsm_iter_next(iter)) {
+		struct bucket bucket;
+
+		r = lsm_iter_load(iter);
+		if (r >= 0)
+			r = bucket_decode(slice_of_value(lsm_iter_value(iter)), &bucket);
+		if (r < 0)
+			return engine_result(r);
+		if (!offer_bucket(listing, &bucket, key.hash))
+			return 0;
+	}
+	return r;
+}
+
+static int list(struct listing *listing, uint64_t ino)
+{
+	CLEANUP(reading_end) struct reading reading = { 0 };
+	const struct inode *inode = &reading.inode;
+	int r = reading_begin(&reading, listing->fs, ino);
+
+	if (r < 0)
+		return r;
+	if (!S_ISDIR(inode->mode))
+		return -ENOTDIR;
+
+	/* An emptied directory is listed without a walk over what was deleted from it. */
+	if (offer_dots(listing, ".", ino, COOKIE_DOT) &&
+	    offer_dots(listing, "..", inode->parent, COOKIE_DOT_DOT) && inode->entries > 0 &&
+	    listing->after / BUCKET_SLOTS <= BUCKET_HASH_MAX)
+		r = list_entries(listing, &reading.view, ino);
+	reading_end(&reading);
+
+	if (listing->refused != 0)
+		fs_forget(listing->fs, listing->refused, 1);
+	if (r < 0 && !listing->any_taken)
+		return r;
+
+	atime_update(listing->fs, ino, inode);
+	return 0;
+}
+
+int fs_readdir(struct fs *fs, uint64_t ino, uint64_t cookie, fs_dirent_fn *take, void *context)
+{
+	struct listing listing = { fs, cookie, .take = take, .context = context };
+
+	return list(&listing, ino);
+}
+
+int fs_readdir_plus(struct fs *fs, uint64_t ino, uint64_t cookie, fs_dirent_fn *take, void *context)
+{
+	struct listing listing = { fs, cookie, .plus = true, .take = take, .context = context };
+
+	return list(&listing, ino);
+}
