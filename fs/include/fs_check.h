@@ -1,0 +1,73 @@
+/* Checking and repairing a file system whose store nobody has open. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <lsm.h>
+
+enum fs_repair {
+	FS_REPAIR_NONE, /* write nothing at all */
+	FS_REPAIR_SAFE, /* repair only if all that is wrong can be put right without loss */
+	FS_REPAIR_ALL,
+};
+
+enum fs_finding_level {
+	FS_FINDING_NOTE,    /* nothing is left to do: a loss on record, or what a crash leaves */
+	FS_FINDING_PROBLEM, /* as found, before any repair */
+	FS_FINDING_REPAIR,  /* something that a repair did */
+};
+
+/* Valid during the callback. */
+struct fs_finding {
+	enum fs_finding_level level;
+	const char *code; /* a fixed word for the kind, such as "link-count" */
+	const char *text; /* one line for a person, holding no name from the file system */
+
+	const char *snapshot; /* unescaped; NULL for the live tree */
+	uint64_t ino;         /* or 0 */
+	/*
+	 * Unescaped, or NULL if no path is concerned. It starts with "/" if it
+	 * could be followed up to the root, else with "<inode N>".
+	 */
+	const char *path;
+	const char *file; /* a file of the store, or NULL */
+	/* Bytes of `file` if that is set, else of the inode; no range if size is 0. */
+	uint64_t offset, size;
+};
+
+/* Zero-initialise it, then lsm_options_init() `store`. */
+struct fs_check_options {
+	/* The checker sets `trees`, `create` and the way of opening itself. */
+	struct lsm_options store;
+	enum fs_repair repair;
+	bool quick;      /* do not read file data */
+	bool skip_clean; /* look no further into a store that opens and was closed cleanly */
+
+	/* Either may be NULL. They are called on the caller's thread. */
+	void (*on_finding)(void *context, const struct fs_finding *finding);
+	void (*on_progress)(void *context, const char *phase, uint64_t done, uint64_t total);
+	void *context;
+};
+
+struct fs_check_result {
+	uint64_t problems;  /* found at first; a store that merely crashed has none */
+	uint64_t remaining; /* of problems, after any repair */
+	uint64_t repairs, notes;
+	bool skipped; /* by `skip_clean` */
+
+	/* What the live tree holds in the end. */
+	uint64_t inodes, directories, bytes;
+	uint64_t snapshots;
+};
+
+/*
+ * Checks the store at `path`, or in `options->store.storage`: the engine's
+ * files, the live tree and every named snapshot. Returns 0 if it came to a
+ * verdict, however bad. Otherwise it returns -errno and words it in `error`,
+ * which may be NULL; the codes are those of lsm_open(). A repair that was
+ * interrupted at any point can be run again.
+ */
+LSM_MUST_CHECK int fs_check(const char *path, const struct fs_check_options *options,
+			    struct fs_check_result *ret, struct lsm_error *error);
