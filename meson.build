@@ -44,4 +44,8 @@ subdir('fs/store')
 subdir('src')
 subdir('man')
 
+# What `./dev mount` builds and the mount tests run.
+programs = [lsmfs]
+alias_target('programs', programs)
+
 subdir('tests')

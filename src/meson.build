@@ -18,3 +18,24 @@ session = declare_dependency(
   link_with: session_library,
   dependencies: [base, fuse, threads],
 )
+
+lsmfs = executable('lsmfs',
+  files(
+    'daemon.c',
+    'log.c',
+    'main.c',
+    'ops/attributes.c',
+    'ops/caller.c',
+    'ops/data.c',
+    'ops/listing.c',
+    'ops/names.c',
+    'ops/ops.c',
+    'ops/xattrs.c',
+    'options.c',
+    'places.c',
+    'process.c',
+  ),
+  dependencies: [fs, fs_store, session],
+  c_args: strict_warnings,
+  install: true,
+)

@@ -1,0 +1,235 @@
+#include "daemon.h"
+
+#include "base/escape.h"
+#include "fs_store.h"
+#include "log.h"
+#include "ops/ops.h"
+#include "places.h"
+#include "process.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+struct daemon {
+	const struct daemon_config *config;
+	struct places places;
+	struct fs_options fs_options;
+	struct session *session;
+	struct volume volume;
+	int directory; /* the store's, to carry the mark that it is closing */
+};
+
+static void log_event(void *context, const struct lsm_event *event)
+{
+	const struct daemon *daemon = context;
+
+	if (event->kind == LSM_EVENT_WARNING)
+		log_line(LOG_WARNING, "%s: %s", escape(daemon->places.store).text,
+			 escape(event->text).text);
+}
+
+/* All that can be refused before anything is touched. */
+static int prepare(struct daemon *daemon)
+{
+	const struct daemon_config *config = daemon->config;
+	struct lsm_options *lsm = &daemon->fs_options.lsm;
+	unsigned descriptors = process_tune();
+	struct lsm_error error;
+	int r;
+
+	daemon->fs_options = config->options.fs;
+	lsm->create = config->options.create && !lsm->read_only;
+	lsm->open_files_max = MIN(lsm->open_files_max, descriptors / 2);
+	lsm->on_event = log_event;
+	lsm->event_context = daemon;
+	r = lsm_options_check(lsm, &error);
+	if (r < 0)
+		return log_error(r, "%s", error.message);
+
+	r = places_resolve(&daemon->places, config->store, config->point);
+	if (r < 0)
+		return r;
+
+	r = fs_store_wait(daemon->places.store, lsm->read_only, &error);
+	return r < 0 ? log_error(r, "%s", error.message) : 0;
+}
+
+static int mount_point(struct daemon *daemon)
+{
+	CLEANUP(buffer_release) struct buffer kernel_options = { 0 };
+	const struct options *options = &daemon->config->options;
+	struct session_config config = {
+		.point = daemon->places.point,
+		.source = daemon->places.store,
+		.subtype = FS_MOUNT_SUBTYPE,
+		.writeback = options->fs.writeback,
+		.ops = ops_table(),
+		.context = &daemon->volume,
+	};
+	struct session_error error;
+	int r;
+
+	daemon->volume.read_only = options->fs.lsm.read_only;
+	/* A cached write is accepted before we hear of it, so the open is the place to refuse. */
+	daemon->volume.check_opens = options->strict_open || options->fs.writeback;
+
+	options_for_kernel(options, &kernel_options);
+	if (buffer_status(&kernel_options) < 0)
+		return log_error(-ENOMEM, "out of memory");
+	config.options = (const char *)kernel_options.data;
+
+	r = places_clear_point(&daemon->places);
+	if (r < 0)
+		return r;
+
+	r = session_mount(&config, &daemon->session, &error);
+	if (r < 0)
+		return log_error(r, "cannot mount on %s: %s", escape(config.point).text,
+				 error.message);
+
+	log_adopt_libfuse();
+	return 0;
+}
+
+/* Returns the length of the highest directory that it made, or 0. fs_open() reports failures. */
+static size_t make_parents(char *path)
+{
+	size_t highest = 0;
+
+	for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
+		*slash = '\0';
+		if (mkdir(path, 0700) == 0 && highest == 0)
+			highest = (size_t)(slash - path);
+		*slash = '/';
+	}
+	return highest;
+}
+
+static void remove_parents(char *path, size_t highest)
+{
+	for (size_t at = strlen(path); highest > 0 && at >= highest; at--) {
+		if (path[at] == '/') {
+			path[at] = '\0';
+			rmdir(path);
+			path[at] = '/';
+		}
+	}
+}
+
+static int open_store(struct daemon *daemon)
+{
+	const struct lsm_options *lsm = &daemon->fs_options.lsm;
+	char *store = daemon->places.store;
+	size_t made = lsm->create ? make_parents(store) : 0;
+	struct lsm_error error = { "" };
+	int r;
+
+	r = fs_open(store, &daemon->fs_options, &daemon->volume.fs, &error);
+	if (r < 0)
+		remove_parents(store, made);
+	if (r == -ENOENT && !lsm->create)
+		return log_error(r, "there is no store at %s; %s", escape(store).text,
+				 lsm->read_only ? "a read-only mount cannot create one"
+						: "mount with -o create to make one");
+	if (r < 0)
+		return log_error(r, "%s", escape(error.message).text);
+
+	daemon->directory = open(store, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	return 0;
+}
+
+/* The mount comes before the store, so that a refused mount leaves the store as it was. */
+static int start(struct daemon *daemon)
+{
+	int r;
+
+	if (chdir("/") < 0)
+		return log_error(-EIO, "cannot enter /: %s", strerror(errno));
+
+	r = mount_point(daemon);
+	if (r < 0)
+		return r;
+
+	r = open_store(daemon);
+	if (r < 0)
+		return r;
+
+	r = session_start(daemon->session);
+	if (r < 0)
+		return log_error(r, "cannot serve %s: %s", escape(daemon->places.point).text,
+				 strerror(-r));
+	return 0;
+}
+
+static int serve(struct daemon *daemon, int parent)
+{
+	struct escaped_text point = escape(daemon->places.point);
+	struct escaped_text store = escape(daemon->places.store);
+	bool is_new = fs_is_new(daemon->volume.fs);
+	int r;
+
+	if (is_new || !daemon->config->quiet) {
+		printf("lsmfs: mounted %s from the %s store %s\n", point.text,
+		       is_new ? "new" : "existing", store.text);
+		fflush(stdout);
+	}
+	if (parent >= 0) {
+		process_detach(parent);
+		log_line(LOG_INFO, "mounted %s from %s", point.text, store.text);
+	}
+
+	r = session_wait(daemon->session);
+	return r < 0 ? log_error(r, "lost the connection of %s: %s", point.text, strerror(-r)) : 0;
+}
+
+static int stop(struct daemon *daemon)
+{
+	int r = 0;
+
+	if (daemon->directory >= 0 && fs_store_mark_closing(daemon->directory) < 0)
+		log_line(LOG_NOTICE,
+			 "%s cannot be marked as closing, so tools will not wait for it",
+			 escape(daemon->places.store).text);
+
+	session_free(daemon->session);
+	if (daemon->volume.fs)
+		r = fs_close(daemon->volume.fs);
+	if (r < 0)
+		log_line(LOG_ERR,
+			 "closing %s failed, and its last writes may be lost: %s; run lsmfsck",
+			 escape(daemon->places.store).text, lsm_strerror(r));
+
+	if (daemon->directory >= 0)
+		close(daemon->directory);
+	return r;
+}
+
+static int run(struct daemon *daemon)
+{
+	int parent = -1, r, stopped;
+
+	r = prepare(daemon);
+	if (r < 0)
+		return r;
+
+	if (!daemon->config->foreground) {
+		parent = process_fork();
+		if (parent < 0)
+			return log_error(parent, "cannot start the daemon: %s", strerror(-parent));
+	}
+
+	r = start(daemon);
+	if (r == 0)
+		r = serve(daemon, parent);
+	stopped = stop(daemon);
+	return r < 0 ? r : stopped;
+}
+
+int daemon_run(const struct daemon_config *config)
+{
+	struct daemon daemon = { .config = config, .directory = -1 };
+	int r = run(&daemon);
+
+	places_release(&daemon.places);
+	return r;
+}

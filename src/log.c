@@ -1,0 +1,48 @@
+#include "log.h"
+
+#include <fuse_log.h>
+#include <stdio.h>
+#include <string.h>
+
+void log_open(void)
+{
+	openlog("lsmfs", LOG_PID, LOG_DAEMON);
+	/* We log nothing so grave, and a mask of 0 cannot be set. */
+	setlogmask(LOG_MASK(LOG_EMERG));
+}
+
+void log_to_syslog(void)
+{
+	setlogmask(LOG_UPTO(LOG_INFO));
+}
+
+PRINTF_LIKE(2, 0) static void log_list(int priority, const char *format, va_list arguments)
+{
+	char line[4096];
+
+	vsnprintf(line, sizeof(line), format, arguments);
+	line[strcspn(line, "\n")] = '\0';
+	fprintf(stderr, "lsmfs: %s\n", line);
+	syslog(priority, "%s", line);
+}
+
+void log_line(int priority, const char *format, ...)
+{
+	va_list arguments;
+
+	va_start(arguments, format);
+	log_list(priority, format, arguments);
+	va_end(arguments);
+}
+
+/* Its levels are syslog's. */
+PRINTF_LIKE(2, 0)
+static void log_libfuse(enum fuse_log_level level, const char *format, va_list arguments)
+{
+	log_list(MAX((int)level, LOG_ERR), format, arguments);
+}
+
+void log_adopt_libfuse(void)
+{
+	fuse_set_log_func(log_libfuse);
+}

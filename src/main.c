@@ -1,0 +1,116 @@
+/* The command line of lsmfs. */
+#include "base/escape.h"
+#include "daemon.h"
+#include "log.h"
+#include "places.h"
+#include "process.h"
+
+#include <getopt.h>
+
+#define EXIT_USAGE 2
+
+static void print_help(void)
+{
+	fputs("usage: lsmfs [-f] [-o OPTIONS] [STORE] MOUNTPOINT\n"
+	      "       lsmfs -u MOUNTPOINT\n"
+	      "\n"
+	      "Mounts the file system kept in the directory STORE, which is created if it is\n"
+	      "absent or empty. Without STORE, one named after the mount point is used.\n"
+	      "\n"
+	      "  -f, --foreground   stay in the foreground, and log to standard error\n"
+	      "  -o OPTIONS         mount options, separated by commas\n"
+	      "  -u, --unmount      unmount, and wait until the store is closed\n"
+	      "  -h, --help         show this help\n"
+	      "  -V, --version      show the version\n"
+	      "\n"
+	      "Options, with their defaults:\n",
+	      stdout);
+	options_print_help(stdout);
+	fputs("\nA SIZE is like 512M or 1.5GiB. The general options of mount(8), such as noatime,\n"
+	      "sync and noexec, work too. See lsmfs(1).\n",
+	      stdout);
+}
+
+static int usage_error(const char *problem, const char *word)
+{
+	log_line(LOG_ERR, "%s%s; see `lsmfs --help`", problem, escape(word).text);
+	return EXIT_USAGE;
+}
+
+/* mount.fuse3 leaves no trace but its command line: STORE MOUNTPOINT -o OPTIONS. */
+static bool run_by_mount(int argc, char **argv)
+{
+	return argc == 5 && strcmp(argv[3], "-o") == 0 && options_come_from_mount(argv[4]);
+}
+
+static int run_command(struct daemon_config *config, bool unmount, int count, char **paths)
+{
+	if (count == 0)
+		return usage_error("a mount point is needed", "");
+	if (count > (unmount ? 1 : 2))
+		return usage_error("one argument too many: ", paths[unmount ? 1 : 2]);
+	if (unmount)
+		return places_unmount(paths[0]) < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+
+	config->store = count == 2 ? paths[0] : NULL;
+	config->point = paths[count - 1];
+	return daemon_run(config) < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
+static int run(struct daemon_config *config, int argc, char **argv)
+{
+	static const struct option flags[] = {
+		{ "foreground", no_argument, NULL, 'f' },
+		{ "unmount", no_argument, NULL, 'u' },
+		{ "help", no_argument, NULL, 'h' },
+		{ "version", no_argument, NULL, 'V' },
+		{ 0 },
+	};
+	bool unmount = false;
+	int flag;
+
+	/* An absent disk must not come up as an empty file system. */
+	config->quiet = run_by_mount(argc, argv);
+	config->options.create = !config->quiet;
+
+	while ((flag = getopt_long(argc, argv, ":fo:uhV", flags, NULL)) >= 0) {
+		switch (flag) {
+		case 'f':
+			config->foreground = true;
+			break;
+		case 'o':
+			if (options_parse(&config->options, optarg) < 0)
+				return EXIT_USAGE;
+			break;
+		case 'u':
+			unmount = true;
+			break;
+		case 'h':
+			print_help();
+			return EXIT_SUCCESS;
+		case 'V':
+			puts("lsmfs " LSMFS_VERSION);
+			return EXIT_SUCCESS;
+		case ':':
+			return usage_error("-o needs a list of options", "");
+		default:
+			return usage_error("unknown option ",
+					   optopt ? (char[]){ '-', (char)optopt, 0 }
+						  : argv[optind - 1]);
+		}
+	}
+	return run_command(config, unmount, argc - optind, argv + optind);
+}
+
+int main(int argc, char **argv)
+{
+	struct daemon_config config = { 0 };
+	int status;
+
+	process_guard_streams();
+	log_open();
+	options_init(&config.options);
+	status = run(&config, argc, argv);
+	options_release(&config.options);
+	return status;
+}

@@ -1,0 +1,153 @@
+/* The contents of files. */
+#include "ops/request.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+static int check_open(struct fs *fs, fuse_ino_t ino, int flags)
+{
+	struct fs_attr attr;
+	int r;
+
+	if ((flags & O_ACCMODE) == O_RDONLY)
+		return 0;
+
+	r = fs_getattr(fs, ino, &attr);
+	if (r < 0)
+		return r;
+
+	if ((attr.flags & FS_FLAG_IMMUTABLE) ||
+	    ((attr.flags & FS_FLAG_APPEND) && !(flags & O_APPEND)))
+		return -EPERM;
+	return 0;
+}
+
+static void op_open(fuse_req_t req, fuse_ino_t ino, struct fuse_file_info *fi)
+{
+	int r;
+
+	/* The kernel then sends neither OPEN nor RELEASE again. */
+	if (!volume_of(req)->check_opens) {
+		fuse_reply_err(req, ENOSYS);
+		return;
+	}
+
+	r = check_open(fs_of(req), ino, fi->flags);
+	fi->keep_cache = 1;
+	if (r < 0)
+		reply_status(req, r);
+	else
+		fuse_reply_open(req, fi);
+}
+
+static void op_read(fuse_req_t req, fuse_ino_t ino, size_t size, off_t offset,
+		    struct fuse_file_info *fi)
+{
+	char *buffer = session_scratch();
+	ssize_t r = -EINVAL;
+
+	/* A short answer would mean the end of the file. */
+	if (size <= SESSION_IO_MAX)
+		r = fs_read(fs_of(req), ino, (uint64_t)offset, size, buffer);
+
+	if (r < 0)
+		reply_status(req, r);
+	else
+		fuse_reply_buf(req, buffer, (size_t)r);
+}
+
+/* After a change of contents the kernel refreshes size and times, but would trust a setuid bit. */
+static void refresh_mode(const struct caller *caller, fuse_ino_t ino)
+{
+	if (caller->lost_setid)
+		session_drop_attributes(caller->req, ino);
+}
+
+static void reply_written(const struct caller *caller, fuse_ino_t ino, ssize_t r)
+{
+	refresh_mode(caller, ino);
+	if (r < 0)
+		reply_status(caller->req, r);
+	else
+		fuse_reply_write(caller->req, (size_t)r);
+}
+
+/* O_SYNC needs nothing here: the kernel follows the write with FSYNC. */
+static void op_write(fuse_req_t req, fuse_ino_t ino, const char *data, size_t size, off_t offset,
+		     struct fuse_file_info *fi)
+{
+	struct caller caller;
+	const struct fs_caller *writer = caller_init(&caller, req);
+	ssize_t r = fs_write(fs_of(req), fi->writepage ? NULL : writer, ino, (uint64_t)offset, size,
+			     data);
+
+	reply_written(&caller, ino, r);
+}
+
+static void op_copy_file_range(fuse_req_t req, fuse_ino_t source, off_t source_offset,
+			       struct fuse_file_info *source_fi, fuse_ino_t target,
+			       off_t target_offset, struct fuse_file_info *target_fi, size_t size,
+			       int flags)
+{
+	struct caller caller;
+	ssize_t r = fs_copy_range(fs_of(req), caller_init(&caller, req), source,
+				  (uint64_t)source_offset, target, (uint64_t)target_offset, size);
+
+	reply_written(&caller, target, r);
+}
+
+static void op_fallocate(fuse_req_t req, fuse_ino_t ino, int mode, off_t offset, off_t size,
+			 struct fuse_file_info *fi)
+{
+	struct caller caller;
+	int r = fs_fallocate(fs_of(req), caller_init(&caller, req), ino, (unsigned)mode,
+			     (uint64_t)offset, (uint64_t)size);
+
+	refresh_mode(&caller, ino);
+	reply_status(req, r);
+}
+
+/*
+ * The kernel asks without writing its dirty pages first, so what is a hole here
+ * may hold data there. Every hole in the answer is fetched and looked at again.
+ */
+static int64_t seek(fuse_req_t req, fuse_ino_t ino, off_t offset, int whence)
+{
+	int64_t found = fs_seek(fs_of(req), ino, (uint64_t)offset, whence);
+	off_t start = offset, size = 0;
+	int r;
+
+	if (volume_of(req)->read_only || (found < 0 && found != -ENXIO))
+		return found;
+	if (whence == SEEK_DATA && found == offset)
+		return found;
+
+	if (found >= 0 && whence == SEEK_DATA)
+		size = found - offset;
+	else if (found >= 0)
+		start = found;
+
+	r = session_drop_pages(req, ino, start, size);
+	return r < 0 ? r : fs_seek(fs_of(req), ino, (uint64_t)offset, whence);
+}
+
+static void op_lseek(fuse_req_t req, fuse_ino_t ino, off_t offset, int whence,
+		     struct fuse_file_info *fi)
+{
+	int64_t r = offset < 0 ? -ENXIO : seek(req, ino, offset, whence);
+
+	if (r < 0)
+		reply_status(req, r);
+	else
+		fuse_reply_lseek(req, r);
+}
+
+void ops_add_data(struct session_ops *ops)
+{
+	ops->base.open = op_open;
+	ops->base.read = op_read;
+	ops->base.write = op_write;
+	ops->base.copy_file_range = op_copy_file_range;
+	ops->base.fallocate = op_fallocate;
+	ops->base.lseek = op_lseek;
+}

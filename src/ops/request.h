@@ -1,0 +1,51 @@
+/* What the handlers share. */
+#pragma once
+
+#include "ops/ops.h"
+
+#include <errno.h>
+
+static inline const struct volume *volume_of(fuse_req_t req)
+{
+	return session_context(req);
+}
+
+static inline struct fs *fs_of(fuse_req_t req)
+{
+	return volume_of(req)->fs;
+}
+
+/* Answers with 0 or -errno. */
+static inline void reply_status(fuse_req_t req, int64_t r)
+{
+	/* The kernel would remember ENOSYS, and for fsync take it as success for ever. */
+	fuse_reply_err(req, r == -ENOSYS || r == -EUCLEAN ? EIO : (int)-r);
+}
+
+static inline struct fuse_entry_param entry_of(const struct fs_attr *attr)
+{
+	return (struct fuse_entry_param){
+		.ino = attr->stat.st_ino,
+		.attr = attr->stat,
+		.attr_timeout = SESSION_TIMEOUT_S,
+		.entry_timeout = SESSION_TIMEOUT_S,
+	};
+}
+
+/* The process behind a request. It points to itself, so it must not be copied. */
+struct caller {
+	struct fs_caller fs;
+	fuse_req_t req;
+	/* It was found unable to keep setuid bits, so the request may have cleared some. */
+	bool lost_setid;
+};
+
+/* Returns `&caller->fs`, valid until the request is answered. */
+const struct fs_caller *caller_init(struct caller *caller, fuse_req_t req);
+
+/* Each adds the handlers of its file. */
+void ops_add_attributes(struct session_ops *ops);
+void ops_add_data(struct session_ops *ops);
+void ops_add_listing(struct session_ops *ops);
+void ops_add_names(struct session_ops *ops);
+void ops_add_xattrs(struct session_ops *ops);

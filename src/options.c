@@ -1,0 +1,320 @@
+#include "options.h"
+
+#include "base/escape.h"
+#include "base/size.h"
+#include "log.h"
+
+enum kind {
+	SWITCH, /* stores `value` */
+	CHOICE, /* stores the position in `choices` plus `value` */
+	SIZE,
+	COUNT,
+	LABEL,
+	REFUSED, /* `help` says why */
+};
+
+struct setting {
+	const char *name;
+	enum kind kind;
+	unsigned value;
+	size_t offset, width; /* of the field in struct options */
+	const char *help;     /* NULL keeps it out of --help */
+	const char *choices;
+};
+
+#define FIELD(member)                                                                              \
+	.offset = offsetof(struct options, member), .width = sizeof(((struct options *)0)->member)
+
+/* clang-format off */
+static const struct setting table[] = {
+	{ "ro", SWITCH, true, FIELD(fs.lsm.read_only), .help = "write nothing to the store" },
+	{ "rw", SWITCH, false, FIELD(fs.lsm.read_only) },
+	{ "allow_other", SWITCH, true, FIELD(allow_other), .help = "let other users in" },
+	{ "create", SWITCH, true, FIELD(create),
+	  .help = "create a missing store even through mount(8)" },
+	{ "nocreate", SWITCH, false, FIELD(create), .help = "never create the store" },
+	{ "writeback", SWITCH, true, FIELD(fs.writeback),
+	  .help = "let the kernel gather small writes: faster, less safe" },
+	{ "strictopen", SWITCH, true, FIELD(strict_open),
+	  .help = "enforce chattr +i and +a at open(2), not only at write(2)" },
+	{ "compress", CHOICE, LSM_CODEC_NONE, FIELD(fs.lsm.codec),
+	  .help = "codec for new data", .choices = "none|lz4|zstd" },
+	{ "cache", SIZE, FIELD(fs.lsm.cache_size), .help = "block cache" },
+	{ "inode_cache", SIZE, FIELD(fs.inode_cache_size), .help = "attribute cache" },
+	{ "size", SIZE, FIELD(fs.lsm.capacity), .help = "cap on the store's bytes" },
+	{ "durability", CHOICE, LSM_DURABILITY_BUFFER, FIELD(fs.lsm.durability),
+	  .help = "how far a request gets before its answer", .choices = "buffer|write|sync" },
+	{ "compaction", CHOICE, LSM_COMPACTION_LEVELED, FIELD(fs.lsm.compaction),
+	  .help = "how tables are merged", .choices = "leveled|tiered" },
+	{ "rate", SIZE, FIELD(fs.lsm.background_rate),
+	  .help = "cap on background bytes a second" },
+	{ "memtable", SIZE, FIELD(fs.lsm.memtable_size), .help = "size of a memtable" },
+	{ "segment", SIZE, FIELD(fs.lsm.segment_size), .help = "size of a log segment" },
+	{ "table", SIZE, FIELD(fs.lsm.table_size), .help = "size of a table" },
+	{ "block", SIZE, FIELD(fs.lsm.block_size), .help = "size of a table block" },
+	{ "inline", SIZE, FIELD(fs.lsm.inline_threshold),
+	  .help = "largest value kept in tables" },
+	{ "bloom", COUNT, FIELD(fs.lsm.bloom_bits), .help = "filter bits a key" },
+	{ "compaction_threads", COUNT, FIELD(fs.lsm.compaction_threads),
+	  .help = "compactions at a time" },
+	{ "nouring", SWITCH, false, FIELD(fs.lsm.io_uring), .help = "do not use io_uring" },
+
+	{ "relatime", SWITCH, FS_ATIME_RELATIVE, FIELD(fs.atime) },
+	{ "atime", SWITCH, FS_ATIME_RELATIVE, FIELD(fs.atime) },
+	{ "nostrictatime", SWITCH, FS_ATIME_RELATIVE, FIELD(fs.atime) },
+	{ "noatime", SWITCH, FS_ATIME_NEVER, FIELD(fs.atime) },
+	{ "strictatime", SWITCH, FS_ATIME_STRICT, FIELD(fs.atime) },
+	{ "diratime", SWITCH, false, FIELD(fs.no_directory_atime) },
+	{ "nodiratime", SWITCH, true, FIELD(fs.no_directory_atime) },
+	{ "sync", SWITCH, true, FIELD(fs.sync) },
+	{ "async", SWITCH, false, FIELD(fs.sync) },
+	{ "dirsync", SWITCH, true, FIELD(fs.dirsync) },
+	{ "suid", SWITCH, true, FIELD(suid) },
+	{ "nosuid", SWITCH, false, FIELD(suid) },
+	{ "dev", SWITCH, true, FIELD(dev) },
+	{ "nodev", SWITCH, false, FIELD(dev) },
+	{ "exec", SWITCH, true, FIELD(exec) },
+	{ "noexec", SWITCH, false, FIELD(exec) },
+
+	{ "context", .kind = LABEL }, { "fscontext", .kind = LABEL },
+	{ "defcontext", .kind = LABEL }, { "rootcontext", .kind = LABEL },
+
+	{ "remount", REFUSED, .help = "unmount, then mount with the new options" },
+};
+
+/* For mount(8) and systemd, or without meaning here. One that ends in '=' or '-' is a prefix. */
+static const char *const ignored[] = {
+	"defaults", "auto", "noauto", "nofail", "_netdev", "user", "user=", "nouser", "users",
+	"owner", "group", "comment=", "x-", "X-", "default_permissions", "norelatime", "lazytime",
+	"nolazytime", "iversion", "noiversion", "mand", "nomand", "silent", "loud",
+};
+/* clang-format on */
+
+static void store(struct options *options, const struct setting *option, uint64_t value)
+{
+	void *field = (char *)options + option->offset;
+	uint32_t narrow = (uint32_t)value;
+	bool flag = value != 0;
+
+	if (option->width == sizeof(flag))
+		memcpy(field, &flag, sizeof(flag));
+	else if (option->width == sizeof(narrow))
+		memcpy(field, &narrow, sizeof(narrow));
+	else
+		memcpy(field, &value, sizeof(value));
+}
+
+/* Not for a bool. */
+static uint64_t load(const struct options *options, const struct setting *option)
+{
+	const void *field = (const char *)options + option->offset;
+	uint64_t wide = 0;
+	uint32_t narrow = 0;
+
+	memcpy(option->width == sizeof(narrow) ? (void *)&narrow : &wide, field, option->width);
+	return wide | narrow;
+}
+
+/* The word at `position` in "a|b|c", or an empty slice. */
+static struct slice choice_at(const char *choices, uint64_t position)
+{
+	for (; position > 0 && *choices; position--) {
+		choices += strcspn(choices, "|");
+		choices += *choices == '|';
+	}
+	return slice_of(choices, strcspn(choices, "|"));
+}
+
+static bool parse_choice(const struct setting *option, const char *text, uint64_t *ret)
+{
+	struct slice word;
+
+	for (uint64_t i = 0; (word = choice_at(option->choices, i)).size > 0; i++) {
+		if (slice_equal(word, slice_of_string(text))) {
+			*ret = i + option->value;
+			return true;
+		}
+	}
+	return false;
+}
+
+static bool parse_value(const struct setting *option, const char *text, uint64_t *ret)
+{
+	if (option->kind == CHOICE)
+		return parse_choice(option, text, ret);
+	if (option->kind == COUNT && text[strspn(text, "0123456789")] != '\0')
+		return false;
+
+	return size_parse(text, ret) == 0 && (option->width == sizeof(*ret) || *ret <= UINT32_MAX);
+}
+
+static const char *expectation(const struct setting *option)
+{
+	if (option->kind == CHOICE)
+		return option->choices;
+	return option->kind == SIZE ? "a size such as 512M or 1.5GiB" : "a whole number";
+}
+
+static int apply(struct options *options, const struct setting *option, const char *word)
+{
+	const char *equals = strchr(word, '=');
+	uint64_t value = option->value;
+
+	switch (option->kind) {
+	case REFUSED:
+		return log_error(-EINVAL, "option '%s' is not supported; %s", option->name,
+				 option->help);
+	case LABEL:
+		buffer_printf(&options->labels, ",%s", word);
+		return buffer_status(&options->labels) < 0 ? log_error(-ENOMEM, "out of memory")
+							   : 0;
+	case SWITCH:
+		if (equals)
+			return log_error(-EINVAL, "option '%s' takes no value", option->name);
+		break;
+	default:
+		if (!equals || !parse_value(option, equals + 1, &value))
+			return log_error(-EINVAL, "option '%s': %s= takes %s", escape(word).text,
+					 option->name, expectation(option));
+	}
+	store(options, option, value);
+	return 0;
+}
+
+static bool is_ignored(const char *word)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(ignored); i++) {
+		size_t size = strlen(ignored[i]);
+
+		if (strncmp(word, ignored[i], size) == 0 &&
+		    (word[size] == '\0' || strchr("=-", ignored[i][size - 1])))
+			return true;
+	}
+	return false;
+}
+
+static int parse_word(struct options *options, const char *word)
+{
+	struct slice name = slice_of(word, strcspn(word, "="));
+
+	for (size_t i = 0; i < ARRAY_SIZE(table); i++)
+		if (slice_equal(name, slice_of_string(table[i].name)))
+			return apply(options, &table[i], word);
+
+	if (is_ignored(word))
+		return 0;
+	return log_error(-EINVAL, "unknown option '%s'; `lsmfs --help` lists the options",
+			 escape(word).text);
+}
+
+int options_parse(struct options *options, const char *list)
+{
+	CLEANUP(freep) char *copy = strdup(list);
+	char *position;
+
+	if (!copy)
+		return log_error(-ENOMEM, "out of memory");
+
+	for (char *word = strtok_r(copy, ",", &position); word;
+	     word = strtok_r(NULL, ",", &position)) {
+		int r = parse_word(options, word);
+
+		if (r < 0)
+			return r;
+	}
+	return 0;
+}
+
+static bool has_word(const char *list, const char *word)
+{
+	for (; *list; list += *list == ',') {
+		struct slice next = slice_of(list, strcspn(list, ","));
+
+		if (slice_equal(next, slice_of_string(word)))
+			return true;
+		list += next.size;
+	}
+	return false;
+}
+
+bool options_come_from_mount(const char *list)
+{
+	return (has_word(list, "rw") || has_word(list, "ro")) &&
+	       (has_word(list, "dev") || has_word(list, "nodev")) &&
+	       (has_word(list, "suid") || has_word(list, "nosuid"));
+}
+
+void options_init(struct options *options)
+{
+	*options = (struct options){ .create = true, .exec = true };
+	fs_options_init(&options->fs);
+}
+
+void options_release(struct options *options)
+{
+	buffer_release(&options->labels);
+}
+
+void options_for_kernel(const struct options *options, struct buffer *out)
+{
+	const struct {
+		bool set;
+		const char *word;
+	} words[] = {
+		{ options->allow_other, "allow_other" },
+		{ options->suid, "suid" },
+		{ options->dev, "dev" },
+		{ !options->exec, "noexec" },
+		{ options->fs.sync, "sync" },
+		{ options->fs.dirsync, "dirsync" },
+		{ options->fs.atime == FS_ATIME_NEVER, "noatime" },
+	};
+
+	buffer_printf(out, "%s", options->fs.lsm.read_only ? "ro" : "rw");
+	for (size_t i = 0; i < ARRAY_SIZE(words); i++)
+		if (words[i].set)
+			buffer_printf(out, ",%s", words[i].word);
+	if (options->labels.size > 0)
+		buffer_printf(out, "%s", (const char *)options->labels.data);
+}
+
+static void print_default(FILE *out, const struct options *defaults, const struct setting *option)
+{
+	uint64_t value = load(defaults, option);
+
+	if (option->kind == CHOICE) {
+		/* LSM_DURABILITY_DEFAULT lies before the choices, and stands for the second. */
+		struct slice word = choice_at(option->choices,
+					      value >= option->value ? value - option->value : 1);
+
+		fprintf(out, " (%.*s)", (int)word.size, (const char *)word.data);
+	} else if (option->kind == COUNT) {
+		fprintf(out, " (%u)", (unsigned)value);
+	} else if (value > 0) {
+		fprintf(out, " (%s)", size_format(value).text);
+	}
+}
+
+void options_print_help(FILE *out)
+{
+	struct options defaults;
+
+	options_init(&defaults);
+	for (const struct setting *option = table; option < table + ARRAY_SIZE(table); option++) {
+		const char *value = option->kind == SIZE ? "SIZE" : "N";
+		char usage[64];
+
+		if (!option->help || option->kind == REFUSED)
+			continue;
+
+		if (option->kind == SWITCH)
+			snprintf(usage, sizeof(usage), "%s", option->name);
+		else
+			snprintf(usage, sizeof(usage), "%s=%s", option->name,
+				 option->kind == CHOICE ? option->choices : value);
+		fprintf(out, "  %-29s %s", usage, option->help);
+		if (option->kind != SWITCH)
+			print_default(out, &defaults, option);
+		fputc('\n', out);
+	}
+}

@@ -1,0 +1,22 @@
+/* The mount point and the store that a command line means. Failures are logged. */
+#pragma once
+
+#include "base/macros.h"
+
+#include <stdbool.h>
+
+/* Zero-initialise it. */
+struct places {
+	char *point, *store; /* canonical */
+	bool dead_mount;     /* a crash left one on `point` */
+};
+
+/* Resolves and checks both, and changes nothing. `store` is NULL for the default. */
+MUST_CHECK int places_resolve(struct places *places, const char *store, const char *point);
+void places_release(struct places *places);
+
+/* Removes the dead mount, if there is one. */
+MUST_CHECK int places_clear_point(const struct places *places);
+
+/* Unmounts `point`, and waits until its store is closed. */
+MUST_CHECK int places_unmount(const char *point);

@@ -1,0 +1,104 @@
+#include "process.h"
+
+#include "log.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <malloc.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define DESCRIPTORS_WANTED 65536
+#define PARENT_FD 3
+
+void process_guard_streams(void)
+{
+	int fd;
+
+	do
+		fd = open("/dev/null", O_RDWR);
+	while (fd >= 0 && fd <= STDERR_FILENO);
+	if (fd >= 0)
+		close(fd);
+}
+
+unsigned process_tune(void)
+{
+	struct rlimit limit = { 0 };
+
+	/*
+	 * Blocks and memtables are freed by other threads than allocated them, so
+	 * every arena would in time grow to the size of the caches. The thresholds
+	 * keep a request's 1 MiB buffers from being mapped and faulted in each time.
+	 */
+	mallopt(M_ARENA_MAX, 2);
+	mallopt(M_MMAP_THRESHOLD, 4 << 20);
+	mallopt(M_TRIM_THRESHOLD, 16 << 20);
+
+	signal(SIGPIPE, SIG_IGN);
+	signal(SIGXFSZ, SIG_IGN);
+
+	if (getrlimit(RLIMIT_NOFILE, &limit) == 0 && limit.rlim_cur < DESCRIPTORS_WANTED) {
+		struct rlimit raised = { MIN(limit.rlim_max, DESCRIPTORS_WANTED), limit.rlim_max };
+
+		if (setrlimit(RLIMIT_NOFILE, &raised) == 0)
+			limit = raised;
+	}
+	return (unsigned)MIN(limit.rlim_cur, DESCRIPTORS_WANTED);
+}
+
+static int await_child(pid_t child, int from_child)
+{
+	int status;
+	char ready;
+
+	if (TEMP_FAILURE_RETRY(read(from_child, &ready, 1)) == 1)
+		return EXIT_SUCCESS;
+	if (TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) < 0)
+		return EXIT_FAILURE;
+
+	if (WIFSIGNALED(status))
+		log_line(LOG_ERR, "the daemon died while starting: %s",
+			 strsignal(WTERMSIG(status)));
+	return WIFEXITED(status) ? WEXITSTATUS(status) : EXIT_FAILURE;
+}
+
+int process_fork(void)
+{
+	int ends[2], r;
+	pid_t child;
+
+	if (pipe2(ends, O_CLOEXEC) < 0)
+		return -errno;
+
+	child = fork();
+	if (child > 0) {
+		close(ends[1]);
+		_exit(await_child(child, ends[0]));
+	}
+
+	/* An inherited pipe or lock would be held for as long as the mount lasts. */
+	r = child < 0 || dup3(ends[1], PARENT_FD, O_CLOEXEC) < 0 ? -errno : PARENT_FD;
+	closefrom(PARENT_FD + 1);
+	return r;
+}
+
+void process_detach(int parent)
+{
+	int null = open("/dev/null", O_RDWR | O_CLOEXEC);
+
+	log_to_syslog();
+	setsid();
+	if (null >= 0) {
+		for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+			dup2(null, fd);
+		close(null);
+	}
+	if (write(parent, "", 1) < 0)
+		log_line(LOG_NOTICE, "the command that started this mount is gone");
+	close(parent);
+}

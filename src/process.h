@@ -1,0 +1,20 @@
+/* The daemon as a process: its limits, and its move to the background. */
+#pragma once
+
+#include "base/macros.h"
+
+/* Opens any standard stream that is closed, so that no file of the store can take its place. */
+void process_guard_streams(void);
+
+/* Sets limits and signals to suit a daemon. Returns how many descriptors it may open. */
+unsigned process_tune(void);
+
+/*
+ * Forks, and returns only in the child, with a descriptor for process_detach(),
+ * or on failure. The parent exits with 0 on that call, or else as the child does.
+ * Threads do not survive it.
+ */
+MUST_CHECK int process_fork(void);
+
+/* Leaves the terminal, and lets the parent exit. */
+void process_detach(int parent);

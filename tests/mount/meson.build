@@ -1,0 +1,29 @@
+# The first python3 on PATH may be a private build without pytest.
+pytest_python = []
+foreach name : ['python3', '/usr/bin/python3']
+  candidate = find_program(name, required: false)
+  if candidate.found() and run_command(candidate, '-c', 'import pytest', check: false).returncode() == 0
+    pytest_python = [candidate]
+    break
+  endif
+endforeach
+
+foreach name : [
+  'command_line',
+  'operations',
+  'workloads',
+]
+  if pytest_python.length() == 0
+    test(name, find_program('sh'), args: ['-c', 'echo "mount tests need pytest"; exit 77'],
+      suite: 'mount')
+  else
+    test(name, pytest_python[0],
+      args: ['-B', '-m', 'pytest', '-q', '-rfEs', '-p', 'no:cacheprovider',
+             files('test_@0@.py'.format(name))],
+      env: {'LSMFS_BUILD': meson.project_build_root()},
+      depends: programs,
+      suite: 'mount',
+      timeout: 600,
+    )
+  endif
+endforeach

@@ -1,0 +1,80 @@
+"""Real programs, and the daemon's death under load."""
+
+import itertools
+import os
+import random
+import signal
+import threading
+
+import pytest
+
+from harness import SOURCE, TINY, run, wait_until
+
+
+def test_a_copied_tree_is_identical_after_a_remount(fs):
+    tree = os.environ.get("LSMFS_TEST_TREE", "/usr/include/linux")
+    fs.remount(TINY)
+    run("cp", "-a", tree, fs / "copy")
+    fs.remount()
+    assert run("rsync", "-rlptcni", "--delete", f"{tree}/", fs / "copy").stdout == ""
+
+
+def test_fio_verifies_through_flushes_and_compactions(fs):
+    def fio(*arguments):
+        run("fio", f"--directory={fs.point}", *arguments, SOURCE / "bench/fio/verify.fio",
+            env={**os.environ, "SIZE": os.environ.get("LSMFS_TEST_FIO_SIZE", "4M")})
+
+    fs.remount(TINY)
+    fio()
+    assert any(fs.store.glob("*.sst"))
+    fs.remount()
+    fio("--verify_only")
+
+
+def test_every_fio_job_file_is_valid():
+    files = list(SOURCE.glob("bench/fio/*.fio"))
+    assert files
+    for file in files:
+        assert run("fio", "--parse-only", "--warnings-fatal", file, env={**os.environ, "SIZE": "4M"})
+
+
+class Writer(threading.Thread):
+    """Appends to one file and creates others until the mount fails, noting what returned."""
+
+    def __init__(self, directory, seed):
+        super().__init__()
+        self.directory = directory
+        self.random = random.Random(seed)
+        self.appended = bytearray()
+        self.created = {}
+
+    def run(self):
+        try:
+            with open(self.directory / "log", "wb", buffering=0) as log:
+                for number in itertools.count():
+                    data = self.random.randbytes(self.random.choice([10, 3000, 70000]))
+                    self.appended += data[:log.write(data)]
+                    (self.directory / "new").write_bytes(data)
+                    os.rename(self.directory / "new", self.directory / str(number))
+                    self.created[str(number)] = data
+        except OSError:
+            pass
+
+
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM])
+def test_every_write_that_returned_outlives_the_daemon(volume, number):
+    volume.mount(TINY)
+    writers = [Writer(volume / str(seed), seed) for seed in range(4)]
+    for writer in writers:
+        writer.directory.mkdir()
+        writer.start()
+    wait_until(lambda: all(len(writer.created) > 60 for writer in writers), "some load")
+    assert volume.kill(number) == (0 if number == signal.SIGTERM else -number)
+    for writer in writers:
+        writer.join()
+
+    volume.mount()
+    for writer in writers:
+        assert (writer.directory / "log").read_bytes().startswith(writer.appended)
+        for name, data in writer.created.items():
+            assert (writer.directory / name).read_bytes() == data
