@@ -172,15 +172,19 @@ static const char *check_record(struct verifier *v, const struct data_block *dat
 {
 	struct data_record record;
 	struct slice key, found;
+	uint8_t *bytes;
 
 	if (!data_block_record(data, number, &record))
 		return "has a malformed key";
 
 	buffer_clear(&v->key);
-	buffer_append(&v->key, record.prefix);
-	buffer_append(&v->key, record.suffix);
-	if (!succeeded(v, buffer_status(&v->key)))
+	bytes = buffer_extend(&v->key, record.prefix.size + record.suffix.size);
+	if (!bytes) {
+		succeeded(v, -ENOMEM);
 		return "";
+	}
+	slice_copy_to(record.prefix, bytes);
+	slice_copy_to(record.suffix, bytes + record.prefix.size);
 
 	key = buffer_slice(&v->key);
 	if (v->tally.counts.entries > 0 &&

@@ -153,14 +153,16 @@ int tally_add_fragment(struct tally *tally, const struct fragment *fragment)
 int tally_finish(struct tally *tally, struct table_summary *ret)
 {
 	struct table_summary summary = tally->counts;
+	uint8_t *key_end;
 
 	tally->range_count = address_ranges_normalize(tally->ranges, tally->range_count);
 
 	buffer_clear(&tally->end);
-	buffer_append(&tally->end, buffer_slice(&tally->last_key));
-	encode_u8(&tally->end, 0);
-	if (tally->end.failed)
+	key_end = buffer_extend(&tally->end, tally->last_key.size + 1);
+	if (!key_end)
 		return -ENOMEM;
+	slice_copy_to(buffer_slice(&tally->last_key), key_end);
+	key_end[tally->last_key.size] = 0;
 
 	summary.start = buffer_slice(&tally->first_key);
 	summary.end = buffer_slice(&tally->end);
