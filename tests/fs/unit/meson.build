@@ -1,0 +1,5 @@
+foreach name : ['attr', 'codec', 'data', 'names', 'stress']
+  test('fs_' + name,
+    executable('fs_' + name + '_test', name + '_test.c', dependencies: [fs_internals, test_support]),
+    suite: 'fs', timeout: 300)
+endforeach
