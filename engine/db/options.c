@@ -16,7 +16,7 @@ void lsm_options_init(struct lsm_options *options)
 		.sync_interval_ms = 1000,
 		.cache_size = 128 * MIB,
 		.memtable_size = 32 * MIB,
-		.segment_size = 32 * MIB,
+		.segment_size = 16 * MIB,
 		.table_size = 8 * MIB,
 		.block_size = 4 * KIB,
 		.inline_threshold = 2 * KIB,
@@ -113,15 +113,15 @@ int lsm_options_check(const struct lsm_options *options, struct lsm_error *error
 void options_scale(struct lsm_options *options, uint64_t total)
 {
 	options->memtable_size = MIN(options->memtable_size, MAX(total / 32, FILE_SIZE_MIN));
-	options->segment_size = MIN(options->segment_size, MAX(total / 32, FILE_SIZE_MIN));
+	options->segment_size = MIN(options->segment_size, MAX(total / 64, FILE_SIZE_MIN));
 	options->table_size = MIN(options->table_size, MAX(total / 128, FILE_SIZE_MIN));
 }
 
 uint64_t options_reserve(const struct lsm_options *options)
 {
-	uint64_t job = MAX(options->memtable_size, options->segment_size);
+	/* A flush, and then a rewrite of the segments whose inline values it has copied. */
+	uint64_t job = MAX(options->memtable_size + options->segment_size, 3 * options->table_size);
 
-	/* A user's deletes may take a quarter, and the manifest needs a little. */
-	job = MAX(job, 3 * options->table_size);
-	return job + job / 3 + 64 * KIB;
+	/* A user's deletes may take an eighth, and the manifest needs a little. */
+	return job + job / 7 + 64 * KIB;
 }

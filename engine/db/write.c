@@ -107,7 +107,7 @@ static int write_with_upkeep(struct lsm *db, const struct lsm_batch *batch, stru
 		if (r == -EAGAIN) {
 			r = upkeep_catch_up(db);
 			/* Deletes go on when upkeep cannot, since they are the way out. */
-			overfill = r < 0 && entry->class == SPACE_FREEING;
+			overfill = r < 0 && entry->class != SPACE_ORDINARY;
 			if (r == 0 || overfill)
 				continue;
 		}
@@ -119,6 +119,11 @@ static int write_with_upkeep(struct lsm *db, const struct lsm_batch *batch, stru
 		if (r < 0 && r != -ENOSPC)
 			return r;
 		last_try = r <= 0;
+
+		/* The last flush may itself have used up the part of the reserve that deletes get.
+		 */
+		if (last_try && entry->class == SPACE_FREEING)
+			entry->class = SPACE_CORNERED;
 	}
 }
 

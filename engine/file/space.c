@@ -51,7 +51,9 @@ static uint64_t floor_of(const struct space *space, enum space_class class)
 
 	if (class == SPACE_UPKEEP)
 		return 0;
-	return class == SPACE_FREEING ? reserve - reserve / 4 : reserve;
+	if (class == SPACE_CORNERED)
+		return reserve / 2;
+	return class == SPACE_FREEING ? reserve - reserve / 8 : reserve;
 }
 
 int space_new(struct lsm_storage *st, uint64_t capacity, struct space **ret)

@@ -18,7 +18,8 @@
 
 enum space_class {
 	SPACE_ORDINARY, /* needs the whole reserve in place */
-	SPACE_FREEING,  /* a user's deletes: needs three quarters of it in place */
+	SPACE_FREEING,  /* a user's deletes: needs seven eighths of it in place */
+	SPACE_CORNERED, /* the same, once upkeep has done all that it can: needs half of it */
 	SPACE_UPKEEP,   /* tables, packs, marks and the manifest: may use all of it */
 };
 

@@ -160,13 +160,6 @@ static int drive_flush(struct drive *drive)
 {
 	int r = upkeep_flush_all(drive->db);
 
-	/* Reclamation needs no flush, and may make room for one. */
-	while (r == -ENOSPC && (r = reclaim_step(drive->db, URGENCY_FULL)) >= 0) {
-		if (r == 0)
-			return -ENOSPC;
-		drive->progressed = true;
-		r = upkeep_flush_all(drive->db);
-	}
 	return r < 0 ? r : has_room(drive);
 }
 

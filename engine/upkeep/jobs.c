@@ -40,6 +40,28 @@ static int find_room(struct lsm *db, enum space_class class, uint64_t *ret)
 	return r;
 }
 
+/*
+ * A flush copies inline values, and their bytes in the log come back only by a
+ * rewrite. So it must not take the room for one, if anything else can be freed.
+ */
+static int make_room_for_flush(struct lsm *db)
+{
+	uint64_t needed = db->view->generations[db->view->generation_count - 1]->bytes +
+			  db->options.segment_size;
+	uint64_t room;
+	int r;
+
+	while ((r = find_room(db, SPACE_UPKEEP, &room)) == 0 && room < needed) {
+		while (db->upkeep.reclaiming)
+			pthread_cond_wait(&db->upkeep.changed, &db->mutex);
+
+		r = job_reclaim(db, URGENCY_FULL, false);
+		if (r <= 0)
+			return r == -ECANCELED ? -ENOSPC : r == -ENOSPC ? 0 : r;
+	}
+	return r;
+}
+
 int job_flush(struct lsm *db)
 {
 	struct job_result result = { .cause = "the memtables were sealed" };
@@ -51,9 +73,11 @@ int job_flush(struct lsm *db)
 		return r;
 
 	upkeep->flushing = true;
+	r = make_room_for_flush(db);
 	pthread_mutex_unlock(&db->mutex);
 	start_ns = now_ns(db);
-	r = flush_run(db, &result);
+	if (r == 0)
+		r = flush_run(db, &result);
 	if (r == 0)
 		announce(db, LSM_EVENT_FLUSH, &result, start_ns);
 	pthread_mutex_lock(&db->mutex);

@@ -78,18 +78,11 @@ static void serve(struct lsm *db, int (*job)(struct lsm *db), struct backoff *ba
 	}
 }
 
-static int flush_or_make_room(struct lsm *db)
-{
-	int r = job_flush(db);
-
-	return r == -ENOSPC && job_reclaim(db, URGENCY_FULL, true) > 0 ? 1 : r;
-}
-
 static void *flush_thread(void *argument)
 {
 	struct lsm *db = argument;
 
-	serve(db, flush_or_make_room, &db->upkeep.flush_backoff, "a flush");
+	serve(db, job_flush, &db->upkeep.flush_backoff, "a flush");
 	return NULL;
 }
 

@@ -3,6 +3,7 @@ foreach name : [
   'format',
   'api',
   'fragments',
+  'full_disk',
   'memory_storage',
   'memtable',
   'space',

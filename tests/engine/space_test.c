@@ -94,9 +94,10 @@ static void each_class_gets_its_share_again_and_again(void **state)
 		assert_int_equal(held(f), RESERVE);
 		assert_report(f, LIMIT - RESERVE);
 		assert_int_equal(fill(f, SPACE_ORDINARY), LIMIT - RESERVE);
-		assert_int_equal(fill(f, SPACE_FREEING), RESERVE / 4);
+		assert_int_equal(fill(f, SPACE_FREEING), RESERVE / 8);
+		assert_int_equal(fill(f, SPACE_CORNERED), RESERVE / 8 * 3);
 		assert_int_equal(fill(f, SPACE_ORDINARY), 0);
-		assert_int_equal(fill(f, SPACE_UPKEEP), RESERVE / 4 * 3);
+		assert_int_equal(fill(f, SPACE_UPKEEP), RESERVE / 2);
 		assert_int_equal(held(f), 0);
 		assert_report(f, 0);
 		give_back(f, LIMIT);
