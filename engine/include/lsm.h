@@ -10,8 +10,10 @@
  * storage; lsm_strerror() words the other codes that have a meaning here.
  *
  * A store and a snapshot may be used from any number of threads; a batch, an
- * iterator, a gather and a value from one at a time. Free them all before
- * lsm_close().
+ * iterator, a gather, a diff, a transaction and a value from one at a time. Free
+ * them all before lsm_close().
+ *
+ * Fields named `reserved` are room for later releases, and must be left zero.
  */
 #pragma once
 
@@ -36,10 +38,12 @@ extern "C" {
 
 struct lsm;
 struct lsm_batch;
+struct lsm_diff;
 struct lsm_gather;
 struct lsm_iter;
 struct lsm_snapshot;
 struct lsm_storage;
+struct lsm_txn;
 
 /* One line for a person, naming the object and the cause. */
 struct lsm_error {
@@ -164,6 +168,11 @@ struct lsm_options {
 	struct lsm_environment environment;
 	/* Start no threads: background work runs in lsm_step(), or in a write that needs it. */
 	bool manual;
+
+	/* Time every get and write for lsm_latency(), at two readings of the clock each. */
+	bool time_operations;
+
+	uint64_t reserved[16];
 };
 
 LSM_API void lsm_options_init(struct lsm_options *options);
@@ -251,6 +260,24 @@ LSM_MUST_CHECK int lsm_get(struct lsm *db, const struct lsm_snapshot *snapshot, 
 /* As lsm_get(), but leaves a large value in the log, for lsm_value_read(). */
 LSM_MUST_CHECK int lsm_find(struct lsm *db, const struct lsm_snapshot *snapshot, unsigned tree,
 			    const void *key, size_t key_size, struct lsm_value *ret);
+
+struct lsm_key {
+	unsigned tree;
+	const void *data;
+	size_t size;
+};
+
+/*
+ * Looks up `count` keys at one moment. The table blocks that are not cached are
+ * read as one batch, and then the large values as another; a key that must look
+ * in a further table waits for a further batch.
+ *
+ * `results[i]` is what lsm_get() would return, and `values[i]` is zeroed unless
+ * that is 1. If the call itself fails, there is nothing to release.
+ */
+LSM_MUST_CHECK int lsm_multi_get(struct lsm *db, const struct lsm_snapshot *snapshot,
+				 const struct lsm_key *keys, size_t count, struct lsm_value *values,
+				 int *results);
 
 /* Zero-initialise it. lsm_iter_new() copies the keys. Bounds and prefix all apply. */
 struct lsm_iter_options {
@@ -383,6 +410,135 @@ LSM_MUST_CHECK int lsm_snapshot_open(struct lsm *db, const char *name, struct ls
 /* The named snapshots, oldest first, in an array to free(). */
 LSM_MUST_CHECK int lsm_snapshot_list(struct lsm *db, struct lsm_snapshot_info **ret, size_t *count);
 
+/* ---- Differences ---- */
+
+/* Borrowed, and valid until the diff moves. Large values are left in the log. */
+struct lsm_change {
+	const void *key;
+	size_t key_size;
+	const struct lsm_value *before, *after; /* NULL where the key is absent */
+};
+
+/*
+ * Walks in order over the keys whose value differs between two moments, either
+ * of which may be NULL for now. A range delete shows as the keys that it removed.
+ * A large value that was written again counts as changed, whatever its bytes.
+ *
+ * Tables and blocks with nothing newer than the earlier moment are not read, so
+ * the time follows the size of the change. The snapshots must outlive the diff.
+ */
+LSM_MUST_CHECK int lsm_diff_new(struct lsm *db, unsigned tree, const struct lsm_snapshot *from,
+				const struct lsm_snapshot *to, struct lsm_diff **ret);
+LSM_API void lsm_diff_free(struct lsm_diff *diff);
+
+/* To the next change, which for a new diff is the first. After an error, seek. */
+LSM_MUST_CHECK int lsm_diff_next(struct lsm_diff *diff, struct lsm_change *ret);
+/* To the first change at or after `key`. */
+LSM_MUST_CHECK int lsm_diff_seek(struct lsm_diff *diff, const void *key, size_t key_size,
+				 struct lsm_change *ret);
+
+/* ---- Transactions ---- */
+
+/*
+ * Optimistic, with snapshot isolation: a transaction reads the store as it was
+ * at lsm_txn_begin(), under its own writes, and takes no locks. One object serves
+ * for one transaction after another. Outside one, the calls give -EINVAL.
+ */
+LSM_MUST_CHECK int lsm_txn_new(struct lsm *db, struct lsm_txn **ret);
+LSM_API void lsm_txn_free(struct lsm_txn *txn);
+
+/* Both discard the transaction that is open, if any. */
+LSM_API void lsm_txn_begin(struct lsm_txn *txn);
+LSM_API void lsm_txn_abort(struct lsm_txn *txn);
+
+/*
+ * Writes all of the transaction as one batch, and ends it whatever the result.
+ * -EDEADLK is a conflict, which changes nothing: since the transaction began,
+ * another write touched a key that it wrote, deleted by range or got for update.
+ */
+LSM_MUST_CHECK int lsm_txn_commit(struct lsm_txn *txn, const struct lsm_write_options *options);
+
+LSM_MUST_CHECK int lsm_txn_get(struct lsm_txn *txn, unsigned tree, const void *key, size_t key_size,
+			       struct lsm_value *ret);
+/* As lsm_txn_get(), and the commit depends on the key, even if it is absent. */
+LSM_MUST_CHECK int lsm_txn_get_for_update(struct lsm_txn *txn, unsigned tree, const void *key,
+					  size_t key_size, struct lsm_value *ret);
+/* It sees the writes made so far, and may outlive the transaction. Give it no snapshot. */
+LSM_MUST_CHECK int lsm_txn_iter_new(struct lsm_txn *txn, unsigned tree,
+				    const struct lsm_iter_options *options, struct lsm_iter **ret);
+
+/* One that fails leaves the transaction as it was. */
+LSM_MUST_CHECK int lsm_txn_put(struct lsm_txn *txn, unsigned tree, const void *key, size_t key_size,
+			       const void *value, size_t value_size);
+LSM_MUST_CHECK int lsm_txn_merge(struct lsm_txn *txn, unsigned tree, const void *key,
+				 size_t key_size, const void *operand, size_t operand_size);
+LSM_MUST_CHECK int lsm_txn_delete(struct lsm_txn *txn, unsigned tree, const void *key,
+				  size_t key_size);
+LSM_MUST_CHECK int lsm_txn_delete_range(struct lsm_txn *txn, unsigned tree, const void *start,
+					size_t start_size, const void *end, size_t end_size);
+
+/* ---- Checkpoints and rollback ---- */
+
+/*
+ * Told the bytes dealt with so far, on the caller's thread and with no lock held.
+ * A negative result ends the work, which fails with that result.
+ */
+typedef int (*lsm_progress_fn)(void *context, uint64_t done_bytes, uint64_t total_bytes);
+
+/* Zero-initialise it. */
+struct lsm_checkpoint_options {
+	/* The named snapshot to start from, or NULL for the present. Later ones are left out. */
+	const char *snapshot;
+	/* Keys that stay as they are in the present, such as a counter that must not go back. */
+	const struct lsm_key *keep;
+	size_t keep_count;
+
+	lsm_progress_fn progress; /* or NULL */
+	void *progress_context;
+	struct lsm_storage *storage; /* used in place of the directory, if not NULL */
+	uint64_t reserved[4];
+};
+
+/*
+ * Makes an independent, writable store in the absent or empty directory `path`,
+ * with every write so far and the named snapshots. Files are shared by hard
+ * link, or copied where they cannot be. `db` may be read-only, and takes writes
+ * meanwhile if it is not. `options` and `error` may be NULL.
+ *
+ * The new store is durable on success, and removed on failure. What a crash
+ * leaves of it is either whole or refused by lsm_open() with -ENOTEMPTY.
+ *
+ *   -ENOENT     no such snapshot, or no parent directory
+ *   -ENOTEMPTY  the directory holds something
+ */
+LSM_MUST_CHECK int lsm_checkpoint(struct lsm *db, const char *path,
+				  const struct lsm_checkpoint_options *options,
+				  struct lsm_error *error);
+
+/* Zero-initialise it. */
+struct lsm_rollback_options {
+	const char *snapshot;
+	bool discard_later;         /* delete the named snapshots that see later writes */
+	const struct lsm_key *keep; /* as for a checkpoint */
+	size_t keep_count;
+
+	lsm_progress_fn progress; /* or NULL */
+	void *progress_context;
+	uint64_t reserved[4];
+};
+
+/*
+ * Takes a store that is not in use back to a named snapshot, which stays. After
+ * a crash it is either as it was or rolled back. Sequence numbers and snapshot
+ * ids go on from where they were. It fails as lsm_open() does, or with:
+ *
+ *   -ENOENT  no such snapshot
+ *   -EEXIST  later snapshots would be lost, and `discard_later` is not set
+ */
+LSM_MUST_CHECK int lsm_rollback(const char *path, const struct lsm_options *store_options,
+				const struct lsm_rollback_options *options,
+				struct lsm_error *error);
+
 /* ---- Upkeep: none of it is needed for durability, and all of it happens by itself ---- */
 
 /* Writes the memtables to tables, and waits for that. */
@@ -414,6 +570,9 @@ struct lsm_stats {
 	uint64_t reclamations, reclamation_bytes, reclaimed_bytes;
 	uint64_t stalls, stall_ns;
 	uint64_t cache_hits, cache_misses;
+	uint64_t filter_probes, filter_negatives; /* a negative spares the read of a block */
+	/* Of the large values written: before compression, and in the log. */
+	uint64_t value_raw_bytes, value_stored_bytes;
 
 	uint64_t memtable_bytes, cache_bytes;
 	uint64_t value_files, value_bytes; /* segments and packs */
@@ -421,9 +580,44 @@ struct lsm_stats {
 	struct {
 		uint64_t tables, bytes;
 	} levels[LSM_LEVELS]; /* over all trees */
+	/* Of the tables: their keys and values before compression, and their files. */
+	uint64_t table_raw_bytes, table_bytes;
+
+	/* Each is 0 while there is nothing to measure. */
+	double write_amplification; /* log, table and pack bytes written, over user_bytes */
+	double read_amplification;  /* the most sorted runs that a get may have to look in */
+	/* Bytes stored, over those of each tree's largest run and of values not known dead. */
+	double space_amplification;
+
+	uint64_t reserved[32];
 };
 
 LSM_API void lsm_stats(struct lsm *db, struct lsm_stats *ret);
+
+enum lsm_latency_kind {
+	LSM_LATENCY_GET,   /* these two only with `time_operations` */
+	LSM_LATENCY_WRITE, /* stalls and syncs included */
+	LSM_LATENCY_SYNC,  /* of the log */
+	LSM_LATENCY_FLUSH,
+	LSM_LATENCY_COMPACTION,
+};
+
+/* Four to each doubling of the time; the last has all from about half an hour on. */
+#define LSM_HISTOGRAM_BUCKETS 160
+
+struct lsm_histogram {
+	uint64_t count, total_ns, max_ns;
+	uint64_t buckets[LSM_HISTOGRAM_BUCKETS];
+};
+
+/* The times since lsm_open(). -EINVAL for a kind that this release does not know. */
+LSM_MUST_CHECK int lsm_latency(struct lsm *db, enum lsm_latency_kind kind,
+			       struct lsm_histogram *ret);
+
+/* The longest time that a bucket counts. */
+LSM_API uint64_t lsm_histogram_limit_ns(unsigned bucket);
+/* A time that `percent` of those counted do not exceed, at most a quarter too high; 0 for none. */
+LSM_API uint64_t lsm_histogram_percentile_ns(const struct lsm_histogram *histogram, double percent);
 
 #ifdef __cplusplus
 }
