@@ -95,7 +95,9 @@ int channel_open(struct session *session, const struct session_config *config,
 		return r;
 
 	capture = capture_begin();
+	compat_expect_leaks(true);
 	session->connection = fuse_open_channel(config->point, (const char *)options.data);
+	compat_expect_leaks(false);
 	capture_end(capture, error);
 	if (session->connection < 0)
 		return -EPERM;

@@ -1,6 +1,7 @@
 /*
- * What the kernel offers and older libfuse versions do not pass on. Each part
- * is compiled out from the version that has it.
+ * What the kernel offers and older libfuse versions do not pass on. TMPFILE
+ * and the INIT flags are compiled out from the version that has them. STATX is
+ * always done here: a libfuse 3.18 built against old headers never answers it.
  */
 #include "session/internal.h"
 
@@ -11,25 +12,6 @@
 #include <unistd.h>
 
 #define HAVE_TMPFILE_AND_INIT_FLAGS (FUSE_VERSION >= FUSE_MAKE_VERSION(3, 17))
-#define HAVE_STATX (FUSE_VERSION >= FUSE_MAKE_VERSION(3, 18))
-
-#if HAVE_STATX
-
-void compat_translate(struct session *session, uint8_t *request)
-{
-}
-
-static void fill_statx(const struct session_ops *ops, struct fuse_lowlevel_ops *table)
-{
-	table->statx = ops->statx;
-}
-
-int session_reply_statx(fuse_req_t req, struct statx *attributes)
-{
-	return fuse_reply_statx(req, 0, attributes, SESSION_TIMEOUT_S);
-}
-
-#else
 
 /* Older kernel headers lack these. */
 enum {
@@ -93,8 +75,6 @@ int session_reply_statx(fuse_req_t req, struct statx *attributes)
 	return fuse_reply_buf(req, (const char *)&reply, sizeof(reply));
 }
 
-#endif
-
 #if HAVE_TMPFILE_AND_INIT_FLAGS
 
 static void fill_tmpfile(const struct session_ops *ops, struct fuse_lowlevel_ops *table)
@@ -155,6 +135,18 @@ int compat_attach(struct session *session)
 }
 
 #endif
+
+/* Defined only under a sanitizer. */
+__attribute__((weak)) void __lsan_disable(void);
+__attribute__((weak)) void __lsan_enable(void);
+
+void compat_expect_leaks(bool expected)
+{
+	void (*tell)(void) = expected ? __lsan_disable : __lsan_enable;
+
+	if (tell)
+		tell();
+}
 
 void compat_fill_ops(const struct session_ops *ops, struct fuse_lowlevel_ops *table)
 {

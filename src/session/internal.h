@@ -62,6 +62,8 @@ void pool_stop(struct pool *pool);
 
 /* ---- compat.c ---- */
 
+/* Around the calls that mount, in which libfuse leaks a few bytes: tells LeakSanitizer. */
+void compat_expect_leaks(bool expected);
 void compat_fill_ops(const struct session_ops *ops, struct fuse_lowlevel_ops *table);
 MUST_CHECK int compat_attach(struct session *session);
 /* Sees each request before libfuse does, on the thread that will handle it. */

@@ -70,6 +70,7 @@ static int attach_libfuse(struct session *session)
 	char *argv[] = { name, NULL };
 	struct fuse_args args = FUSE_ARGS_INIT(1, argv);
 	struct fuse_lowlevel_ops table = session->ops.base;
+	int r;
 
 	table.init = negotiate;
 	compat_fill_ops(&session->ops, &table);
@@ -79,10 +80,10 @@ static int attach_libfuse(struct session *session)
 		return -ENOMEM;
 
 	snprintf(path, sizeof(path), "/dev/fd/%d", session->connection);
-	if (fuse_session_mount(session->fuse, path) < 0)
-		return -EIO;
-
-	return compat_attach(session);
+	compat_expect_leaks(true);
+	r = fuse_session_mount(session->fuse, path);
+	compat_expect_leaks(false);
+	return r < 0 ? -EIO : compat_attach(session);
 }
 
 static int set_up(struct session *session, const struct session_config *config,

@@ -21,7 +21,7 @@
 struct session;
 
 struct session_ops {
-	/* Its init, tmpfile and statx are the session's to set. */
+	/* Its init and tmpfile are the session's to set, and its statx is not used. */
 	struct fuse_lowlevel_ops base;
 	/* These work with every libfuse version. Either may be NULL. */
 	void (*tmpfile)(fuse_req_t req, fuse_ino_t parent, mode_t mode, struct fuse_file_info *fi);
