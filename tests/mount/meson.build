@@ -11,6 +11,7 @@ endforeach
 foreach name : [
   'command_line',
   'operations',
+  'space',
   'workloads',
 ]
   if pytest_python.length() == 0
