@@ -18,6 +18,7 @@ foreach folder : [
   'compaction',
   'reclaim',
   'upkeep',
+  'checkpoint',
 ]
   subdir(folder)
 endforeach

@@ -97,6 +97,9 @@ int collapse_key(struct collapse *collapse, const struct merger *merger,
 		int r;
 
 		do {
+			if (collapse->drop_from > 0 && cursor->entry.seq >= collapse->drop_from)
+				continue;
+
 			r = take(collapse, &cursor->entry, fragment, &viewer);
 			if (r != 0)
 				return r < 0 ? r : 0;

@@ -5,10 +5,11 @@
 #include "range/fragments.h"
 #include "read/merger.h"
 
-/* Set the first two fields and zero the rest. */
+/* Set the first three fields and zero the rest. */
 struct collapse {
 	const struct snapshot_list *snapshots;
 	const struct lsm_merge_operator *merge; /* without one, operands are kept apart */
+	uint64_t drop_from;                     /* as in a merge job */
 
 	struct entry *kept; /* newest first; valid until the next key or the merger's next move */
 	size_t count, capacity;

@@ -19,7 +19,6 @@ static void flush_release(struct flush *flush)
 static int flush_tree(struct lsm *db, struct flush *flush, unsigned tree)
 {
 	const struct tree_runs *runs = &flush->view->version->trees[tree];
-	struct merge_job *all = &flush->all;
 	CLEANUP(merge_job_release)
 	struct merge_job job = {
 		.db = db,
@@ -34,15 +33,7 @@ static int flush_tree(struct lsm *db, struct flush *flush, unsigned tree)
 	int r;
 
 	r = merge_job_run(&job);
-	if (r == 0)
-		r = ARRAY_RESERVE(all->outputs, all->output_capacity,
-				  all->output_count + job.output_count);
-	if (r < 0)
-		return r;
-
-	while (job.output_count > 0)
-		all->outputs[all->output_count++] = job.outputs[--job.output_count];
-	return 0;
+	return r < 0 ? r : merge_job_hand_over(&job, &flush->all);
 }
 
 int flush_run(struct lsm *db, struct job_result *result)

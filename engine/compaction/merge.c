@@ -117,6 +117,16 @@ static int marks_add(struct marks *marks, struct range_mark mark)
 	return r;
 }
 
+static void marks_drop_deletes(struct marks *marks, uint64_t from_seq)
+{
+	size_t kept = 0;
+
+	for (size_t i = 0; i < marks->count; i++)
+		if (marks->items[i].lost || marks->items[i].seq < from_seq)
+			marks->items[kept++] = marks->items[i];
+	marks->count = kept;
+}
+
 static int add_table_marks(struct merge *merge, struct table_handle *handle, struct marks *marks)
 {
 	const struct fragments *fragments;
@@ -163,6 +173,9 @@ static int build_fragments(struct merge *merge, struct fragments *ret)
 			r = add_table_marks(merge, job->inputs[i].tables[t].handle, &marks);
 	for (size_t i = 0; i < merge->lost_count && r == 0; i++)
 		r = marks_add(&marks, merge->lost[i]);
+
+	if (job->drop_from > 0)
+		marks_drop_deletes(&marks, job->drop_from);
 
 	return r < 0 ? r
 		     : fragments_build(marks.items, marks.count, job->snapshots->seqs,
@@ -249,7 +262,8 @@ static int write_tables(struct merge *merge)
 	CLEANUP(output_release) struct output output = { .job = job, .fragments = &pass.fragments };
 	CLEANUP(collapse_release)
 	struct collapse collapse = { .snapshots = job->snapshots,
-				     .merge = job->db->trees[job->tree].merge };
+				     .merge = job->db->trees[job->tree].merge,
+				     .drop_from = job->drop_from };
 	int r;
 
 	for (r = pass_start(&pass, merge); r > 0; r = merger_step(&pass.merger)) {
@@ -267,6 +281,16 @@ static int write_tables(struct merge *merge)
 			return r;
 	}
 	return r < 0 ? r : output_finish(&output);
+}
+
+int merge_job_hand_over(struct merge_job *job, struct merge_job *all)
+{
+	int r = ARRAY_RESERVE(all->outputs, all->output_capacity,
+			      all->output_count + job->output_count);
+
+	while (r == 0 && job->output_count > 0)
+		all->outputs[all->output_count++] = job->outputs[--job->output_count];
+	return r;
 }
 
 void merge_job_discard(struct merge_job *job)

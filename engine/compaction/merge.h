@@ -8,7 +8,8 @@ struct merge_job {
 	unsigned tree;
 	const struct snapshot_list *snapshots;
 	struct rate_limiter *limiter;
-	bool cancellable; /* ends with -ECANCELED when the store closes */
+	bool cancellable;   /* ends with -ECANCELED when the store closes */
+	uint64_t drop_from; /* if not 0, writes from this sequence number on are left out */
 
 	const struct memtable *memtable; /* or NULL */
 	const struct run *inputs;        /* newest first */
@@ -38,6 +39,9 @@ struct merge_job {
  */
 MUST_CHECK int merge_job_run(struct merge_job *job);
 void merge_job_release(struct merge_job *job);
+
+/* Moves the outputs of `job` to those of `all`. */
+MUST_CHECK int merge_job_hand_over(struct merge_job *job, struct merge_job *all);
 
 /* Removes the outputs so far. */
 void merge_job_discard(struct merge_job *job);

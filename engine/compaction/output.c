@@ -111,7 +111,9 @@ static int write_fragment(struct output *output, struct slice end)
 {
 	struct fragment piece = output->fragments->items[output->fragment];
 	struct slice start = buffer_slice(&output->start);
-	bool hides = output->fragment_hides;
+	bool hides = output->fragment_hides ||
+		     snapshot_list_keeps_delete(output->job->snapshots,
+						fragment_delete_seq(&piece, SEQ_MAX));
 	int r;
 
 	output->fragment_hides = false;
@@ -237,7 +239,8 @@ int output_add(struct output *output, const struct entry *versions, size_t count
 	fragment = fragment_at(output, versions[0].key);
 	if (versions[count - 1].kind == ENTRY_DELETE && !(fragment && fragment->lost_seq > 0) &&
 	    !key_has_older(output->job, versions[0].key))
-		while (count > 0 && versions[count - 1].kind == ENTRY_DELETE)
+		while (count > 0 && versions[count - 1].kind == ENTRY_DELETE &&
+		       !snapshot_list_keeps_delete(output->job->snapshots, versions[count - 1].seq))
 			count--;
 	if (count == 0)
 		return 0;
@@ -246,7 +249,8 @@ int output_add(struct output *output, const struct entry *versions, size_t count
 	if (r < 0)
 		return r;
 
-	if (count > 1)
+	if (count > 1 || (versions[0].kind == ENTRY_DELETE &&
+			  snapshot_list_keeps_delete(output->job->snapshots, versions[0].seq)))
 		output->flags |= TABLE_HAS_HISTORY;
 	if (fragment && fragment_delete_seq(fragment, SEQ_MAX) > versions[count - 1].seq)
 		output->fragment_hides = true;

@@ -29,12 +29,24 @@ static void encode_removal(const struct store_file *file, struct buffer *out)
 		    out);
 }
 
+void db_encode_trees(const struct lsm *db, struct buffer *out)
+{
+	struct item item = { .tag = ITEM_TREE };
+
+	for (unsigned tree = 0; tree < db->tree_count; tree++) {
+		item.tree.number = tree;
+		item.tree.name = slice_of_string(db->trees[tree].names.name);
+		item.tree.merge = slice_of_string(db->trees[tree].names.merge);
+		item_encode(&item, out);
+	}
+}
+
 int db_rewrite_manifest(struct lsm *db)
 {
 	CLEANUP(buffer_release) struct buffer out = { 0 };
 	CLEANUP(view_unrefp) struct view *view = view_acquire(db, NULL);
 	CLEANUP(freep) struct value_file **files = NULL;
-	struct item item = { .tag = ITEM_TREE };
+	struct item item = { .tag = ITEM_SNAPSHOT };
 	size_t count;
 	int r;
 
@@ -43,12 +55,7 @@ int db_rewrite_manifest(struct lsm *db)
 		return r;
 
 	encode_note(db, "whole state", &out);
-	for (unsigned tree = 0; tree < db->tree_count; tree++) {
-		item.tree.number = tree;
-		item.tree.name = slice_of_string(db->trees[tree].names.name);
-		item.tree.merge = slice_of_string(db->trees[tree].names.merge);
-		item_encode(&item, &out);
-	}
+	db_encode_trees(db, &out);
 	item_encode(&(struct item){ .tag = ITEM_COUNTERS, .counters = db->counters }, &out);
 
 	for (size_t i = 0; i < count; i++)
@@ -56,7 +63,6 @@ int db_rewrite_manifest(struct lsm *db)
 	for (size_t i = 0; i < view->version->table_count; i++)
 		encode_table(&view->version->tables[i], &out);
 
-	item.tag = ITEM_SNAPSHOT;
 	list_for_each(link, &db->snapshots.named) {
 		item.snapshot = container_of(link, struct named_snapshot, link)->info;
 		item_encode(&item, &out);
@@ -72,6 +78,7 @@ static struct counters counters_after(struct lsm *db, const struct edit *edit)
 
 	counters.next_file = atomic_load(&db->next_file);
 	counters.settled = edit->settled;
+	counters.last_seq = MAX(counters.last_seq, edit->last_seq);
 	if (edit->flushed) {
 		counters.replay_segment = edit->flushed->end_segment;
 		counters.last_seq = edit->flushed->last_seq;
@@ -105,6 +112,7 @@ static void encode_edit(struct lsm *db, const struct edit *edit, const struct co
 
 	if (edit->item)
 		item_encode(edit->item, out);
+	buffer_append(out, edit->encoded_items);
 }
 
 static int write_edit(struct lsm *db, const struct edit *edit, const struct counters *counters)

@@ -16,7 +16,9 @@ struct edit {
 	size_t reclaimed_count;
 	struct value_file *pack; /* taken over on success */
 
-	const struct item *item; /* anything else, which the caller applies */
+	const struct item *item;    /* anything else, which the caller applies */
+	struct slice encoded_items; /* likewise */
+	uint64_t last_seq; /* if not 0: the added tables use numbers up to this, past the log's */
 	bool settled;
 };
 
@@ -26,6 +28,8 @@ struct edit {
  * safe even if the edit did land, since no file is removed after such a failure.
  */
 MUST_CHECK int db_commit(struct lsm *db, const struct edit *edit);
+
+void db_encode_trees(const struct lsm *db, struct buffer *out);
 
 /* Starts the manifest afresh from the committed state. */
 MUST_CHECK int db_rewrite_manifest(struct lsm *db);

@@ -68,6 +68,9 @@ static inline int db_writable(const struct lsm *db)
  */
 MUST_CHECK int db_rotate(struct lsm *db);
 
+/* For the `reserved` fields of options. */
+bool is_zeroed(const uint64_t *words, size_t count);
+
 /* Shrinks the sizes to suit a store that can never exceed `total` bytes. */
 void options_scale(struct lsm_options *options, uint64_t total);
 

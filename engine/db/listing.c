@@ -18,6 +18,8 @@ static int note_name(void *context, const char *name)
 
 	if (strcmp(name, MANIFEST_TEMPORARY_NAME) == 0) {
 		listing->has_temporary = true;
+	} else if (strcmp(name, UNFINISHED_NAME) == 0) {
+		listing->unfinished = true;
 	} else if (!file_name_parse(name, &file.kind, &file.number) ||
 		   file.number >= UINT64_C(1) << 62 ||
 		   (file.kind == FILE_SEGMENT && file.number >= UINT32_MAX)) {

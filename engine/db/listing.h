@@ -3,6 +3,9 @@
 
 #include "format/header.h"
 
+/* An empty file, there for as long as a checkpoint is being made. */
+#define UNFINISHED_NAME "UNFINISHED"
+
 struct listed_file {
 	enum file_kind kind;
 	uint64_t number;
@@ -12,6 +15,7 @@ struct listing {
 	struct listed_file *files; /* segments, tables and packs: by kind, then number */
 	size_t count, capacity;
 	bool has_temporary; /* an unfinished copy of the manifest */
+	bool unfinished;    /* a checkpoint that was cut short */
 	bool has_foreign;   /* anything that a store does not make */
 };
 

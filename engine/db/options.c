@@ -93,6 +93,13 @@ static int check_ranges(const struct lsm_options *o, struct lsm_error *error)
 	return 0;
 }
 
+bool is_zeroed(const uint64_t *words, size_t count)
+{
+	while (count > 0 && words[count - 1] == 0)
+		count--;
+	return count == 0;
+}
+
 int lsm_options_check(const struct lsm_options *options, struct lsm_error *error)
 {
 	int r = check_ranges(options, error);
@@ -105,6 +112,9 @@ int lsm_options_check(const struct lsm_options *options, struct lsm_error *error
 	if ((options->unlocked || options->salvage) && !options->read_only)
 		return error_set(error, -EINVAL, "%s needs read_only",
 				 options->unlocked ? "unlocked" : "salvage");
+	if (!is_zeroed(options->reserved, ARRAY_SIZE(options->reserved)))
+		return error_set(error, -EINVAL,
+				 "an option is set that this release does not know");
 	if (options->create && options->read_only)
 		return error_set(error, -EINVAL, "create cannot be combined with read_only");
 	return 0;

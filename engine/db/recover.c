@@ -59,6 +59,9 @@ static int read_catalog(struct recovery *recovery)
 
 	ours = listing_read(db->context.storage, &recovery->listing);
 	db->context.store = recovery->manifest.store;
+	if (listing->unfinished)
+		return error_set(recovery->error, -ENOTEMPTY,
+				 "the directory holds an unfinished checkpoint; remove it");
 	if (ours < 0 || r == 0)
 		return ours;
 

@@ -42,8 +42,11 @@ int snapshot_list_take(struct lsm *db, struct snapshot_list *ret)
 
 	WITH_MUTEX(&db->mutex);
 	list_for_each(link, &db->snapshots.all) {
-		uint64_t seq = container_of(link, struct lsm_snapshot, link)->seq;
+		const struct lsm_snapshot *snapshot = container_of(link, struct lsm_snapshot, link);
+		uint64_t seq = snapshot->seq;
 
+		if (snapshot->of_transaction && list.keep_deletes_from == 0)
+			list.keep_deletes_from = seq + 1;
 		if (list.count > 0 && list.seqs[list.count - 1] == seq)
 			continue;
 		if (ARRAY_RESERVE(list.seqs, capacity, list.count + 1) < 0) {
@@ -77,7 +80,7 @@ uint64_t snapshot_list_first_seeing(const struct snapshot_list *list, uint64_t s
 	return low < list->count ? list->seqs[low] : SEQ_MAX;
 }
 
-static void hold_present(struct lsm *db, struct lsm_snapshot *snapshot)
+void snapshot_hold_present(struct lsm *db, struct lsm_snapshot *snapshot)
 {
 	WITH_MUTEX(&db->mutex);
 	snapshot->db = db;
@@ -85,7 +88,7 @@ static void hold_present(struct lsm *db, struct lsm_snapshot *snapshot)
 	list_append(&db->snapshots.all, &snapshot->link);
 }
 
-static void let_go(struct lsm_snapshot *snapshot)
+void snapshot_let_go(struct lsm_snapshot *snapshot)
 {
 	struct lsm *db = snapshot->db;
 
@@ -98,12 +101,12 @@ static void let_go(struct lsm_snapshot *snapshot)
 
 int lsm_snapshot_new(struct lsm *db, struct lsm_snapshot **ret)
 {
-	struct lsm_snapshot *snapshot = malloc(sizeof(*snapshot));
+	struct lsm_snapshot *snapshot = calloc(1, sizeof(*snapshot));
 
 	if (!snapshot)
 		return -ENOMEM;
 
-	hold_present(db, snapshot);
+	snapshot_hold_present(db, snapshot);
 	*ret = snapshot;
 	return 0;
 }
@@ -111,7 +114,7 @@ int lsm_snapshot_new(struct lsm *db, struct lsm_snapshot **ret)
 void lsm_snapshot_release(struct lsm_snapshot *snapshot)
 {
 	if (snapshot)
-		let_go(snapshot);
+		snapshot_let_go(snapshot);
 	free(snapshot);
 }
 
@@ -166,10 +169,10 @@ int lsm_snapshot_create(struct lsm *db, const char *name, struct lsm_snapshot_in
 		return -ENOMEM;
 
 	slice_copy_to(slice_of_string(name), named->info.name);
-	hold_present(db, &named->snapshot);
+	snapshot_hold_present(db, &named->snapshot);
 	r = record_named(db, named);
 	if (r < 0) {
-		let_go(&named->snapshot);
+		snapshot_let_go(&named->snapshot);
 		return r;
 	}
 
@@ -179,6 +182,26 @@ int lsm_snapshot_create(struct lsm *db, const char *name, struct lsm_snapshot_in
 	list_append(&db->snapshots.named, &TAKE(named)->link);
 	pthread_mutex_unlock(&db->mutex);
 	return 0;
+}
+
+static void forget_named(struct lsm *db, struct named_snapshot *named)
+{
+	pthread_mutex_lock(&db->mutex);
+	list_remove(&named->link);
+	pthread_mutex_unlock(&db->mutex);
+	snapshot_let_go(&named->snapshot);
+	free(named);
+}
+
+void snapshots_forget_after(struct lsm *db, uint64_t seq)
+{
+	struct list *head = &db->snapshots.named;
+
+	for (struct list *link = head->next, *next; link != head; link = next) {
+		next = link->next;
+		if (named_of(link)->snapshot.seq > seq)
+			forget_named(db, named_of(link));
+	}
 }
 
 int lsm_snapshot_delete(struct lsm *db, const char *name)
@@ -198,15 +221,9 @@ int lsm_snapshot_delete(struct lsm *db, const char *name)
 
 	item.snapshot.id = named->info.id;
 	r = db_commit(db, &edit);
-	if (r < 0)
-		return r;
-
-	pthread_mutex_lock(&db->mutex);
-	list_remove(&named->link);
-	pthread_mutex_unlock(&db->mutex);
-	let_go(&named->snapshot);
-	free(named);
-	return 0;
+	if (r == 0)
+		forget_named(db, named);
+	return r;
 }
 
 int lsm_snapshot_open(struct lsm *db, const char *name, struct lsm_snapshot **ret,

@@ -9,6 +9,7 @@ struct lsm_snapshot {
 	struct lsm *db;
 	struct list link;
 	uint64_t seq;
+	bool of_transaction;
 };
 
 struct named_snapshot {
@@ -28,7 +29,14 @@ struct snapshot_list {
 	uint64_t *seqs; /* ascending and distinct */
 	size_t count;
 	uint64_t epoch;
+	/* If not 0, deletes from here on stay although they hide nothing: they prove conflicts. */
+	uint64_t keep_deletes_from;
 };
+
+static inline bool snapshot_list_keeps_delete(const struct snapshot_list *list, uint64_t seq)
+{
+	return list->keep_deletes_from > 0 && seq >= list->keep_deletes_from;
+}
 
 void snapshots_init(struct snapshots *snapshots);
 void snapshots_release(struct snapshots *snapshots);
@@ -36,7 +44,13 @@ void snapshots_release(struct snapshots *snapshots);
 /* For those in the manifest, oldest first, while the store opens. */
 MUST_CHECK int snapshots_restore(struct lsm *db, const struct lsm_snapshot_info *info);
 
-/* Takes the store's mutex itself. */
+/* Drops from memory the named snapshots that see past `seq`. Under commit_mutex only. */
+void snapshots_forget_after(struct lsm *db, uint64_t seq);
+
+/* These and the next take the store's mutex themselves. */
+void snapshot_hold_present(struct lsm *db, struct lsm_snapshot *snapshot);
+void snapshot_let_go(struct lsm_snapshot *snapshot);
+
 MUST_CHECK int snapshot_list_take(struct lsm *db, struct snapshot_list *ret);
 void snapshot_list_release(struct snapshot_list *list);
 

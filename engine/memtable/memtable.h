@@ -40,7 +40,7 @@ struct cover memtable_cover(const struct memtable *memtable, struct slice key, u
 struct cover memtable_cover_before(const struct memtable *memtable, const struct slice *key,
 				   uint64_t snapshot);
 
-/* Every range delete, in an array to free(). After the last write only. */
+/* Every range delete so far, in an array to free(). */
 MUST_CHECK int memtable_range_marks(const struct memtable *memtable, struct range_mark **ret,
 				    size_t *count);
 

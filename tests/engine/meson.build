@@ -1,5 +1,6 @@
 foreach name : [
   'cache',
+  'checkpoint',
   'format',
   'api',
   'fragments',

@@ -29,7 +29,7 @@ static void on_event(void *context, const struct lsm_event *event)
 	}
 }
 
-static void open_store(struct run *run, bool read_only)
+void open_store(struct run *run, bool read_only)
 {
 	struct lsm_options options = run->options;
 	struct lsm_error error;
@@ -51,7 +51,7 @@ static void release_handles(struct run *run)
 		moment_release(&run->snapshots[i]);
 }
 
-static void close_store(struct run *run)
+void close_store(struct run *run)
 {
 	struct lsm_stats stats;
 
@@ -124,7 +124,7 @@ static void adopt_what_survived(struct run *run)
 	mark_safe(run);
 }
 
-static void expect_reopened(struct run *run)
+void expect_reopened(struct run *run)
 {
 	adopt_what_survived(run);
 	expect_contents(run, (struct moment){ .model = run->model });

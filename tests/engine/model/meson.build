@@ -5,6 +5,7 @@ engine_model = declare_dependency(
 )
 
 model_run_sources = files(
+  'checkpoints.c',
   'lifecycle.c',
   'reads.c',
   'snapshots.c',

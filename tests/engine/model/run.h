@@ -120,11 +120,18 @@ void delete_named_snapshots(struct run *run);
 void step_snapshot(struct run *run);
 void step_named_snapshot(struct run *run);
 
+/* checkpoints.c */
+void step_checkpoint(struct run *run);
+void step_rollback(struct run *run);
+
 /* lifecycle.c */
 /* Gives `options`, which are set already, a storage and an environment, and makes the store. */
 void run_start(struct run *run, uint64_t seed);
 /* Checks that the store, once emptied, gives back its space; then frees everything. */
 void run_finish(struct run *run);
+void open_store(struct run *run, bool read_only);
+void close_store(struct run *run);
+void expect_reopened(struct run *run);
 void step_background(struct run *run);
 void step_upkeep(struct run *run);
 void step_reopen(struct run *run);

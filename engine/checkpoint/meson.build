@@ -1,0 +1,6 @@
+engine_sources += files(
+  'checkpoint.c',
+  'destination.c',
+  'rewind.c',
+  'rollback.c',
+)

@@ -1,0 +1,182 @@
+#include "checkpoint/rewind.h"
+
+void rewind_release(struct rewind *rewind)
+{
+	merge_job_release(&rewind->written);
+	free(rewind->named);
+	lsm_snapshot_release(rewind->present);
+	view_unrefp(&rewind->view);
+}
+
+int rewind_start(struct rewind *rewind, struct lsm *source, const char *name,
+		 struct lsm_error *error)
+{
+	bool found = !name;
+	int r;
+
+	rewind->view = view_acquire(source, &rewind->seq);
+	r = lsm_snapshot_new(source, &rewind->present);
+	if (r == 0)
+		r = lsm_snapshot_list(source, &rewind->named, &rewind->named_count);
+	if (r < 0)
+		return r;
+
+	rewind->last_seq = rewind->seq;
+	for (size_t i = 0; i < rewind->named_count && !found; i++) {
+		found = strcmp(rewind->named[i].name, name) == 0;
+		if (found)
+			rewind->seq = MIN(rewind->seq, rewind->named[i].sequence);
+	}
+	if (!found)
+		return error_set(error, -ENOENT, "there is no snapshot of that name");
+
+	while (rewind->named_kept < rewind->named_count &&
+	       rewind->named[rewind->named_kept].sequence <= rewind->seq)
+		rewind->named_kept++;
+	return 0;
+}
+
+/* A lost range may stand for older versions too, however new its own number is. */
+static bool needs_rewrite(const struct rewind *rewind, const struct table_handle *table)
+{
+	return !rewind_keeps(rewind, table) &&
+	       (table->summary.seq_min <= rewind->seq || (table->flags & TABLE_HAS_LOST));
+}
+
+uint64_t rewind_bytes(const struct rewind *rewind)
+{
+	const struct version *version = rewind->view->version;
+	uint64_t bytes = 0;
+
+	for (size_t i = 0; i < version->table_count; i++)
+		if (needs_rewrite(rewind, version->tables[i].handle))
+			bytes += table_handle_size(version->tables[i].handle);
+	return bytes;
+}
+
+/* Completes the job, runs it and takes its tables. Its older runs start at `first_older`. */
+static int run_job(struct rewind *rewind, struct merge_job described, size_t first_older)
+{
+	const struct tree_runs *runs = &rewind->view->version->trees[described.tree];
+	CLEANUP(merge_job_release) struct merge_job job = described;
+	int r;
+
+	job.db = rewind->target;
+	job.replay_segment = rewind->replay_segment;
+	job.older_count = runs->count - first_older;
+	job.older = job.older_count > 0 ? runs->runs + first_older : NULL;
+
+	r = merge_job_run(&job);
+	return r < 0 ? r : merge_job_hand_over(&job, &rewind->written);
+}
+
+static int rewrite_run(struct rewind *rewind, struct merge_job job, size_t index,
+		       struct progress *progress)
+{
+	const struct run *run = &rewind->view->version->trees[job.tree].runs[index];
+	struct run input = *run;
+	int r = 0;
+
+	input.count = 1;
+	job.inputs = &input;
+	job.input_count = 1;
+	job.placement = run->placement;
+	for (; input.tables < run->tables + run->count && r == 0; input.tables++) {
+		if (!needs_rewrite(rewind, input.tables->handle))
+			continue;
+
+		r = run_job(rewind, job, index);
+		if (r == 0)
+			r = progress_add(progress, table_handle_size(input.tables->handle));
+	}
+	return r;
+}
+
+static int write_memtables(struct rewind *rewind, struct merge_job job)
+{
+	const struct view *view = rewind->view;
+	struct snapshot_list snapshots = *job.snapshots;
+	uint64_t run = 0;
+	int r = 0;
+
+	job.snapshots = &snapshots;
+	for (unsigned i = view->generation_count; i-- > 0 && r == 0;) {
+		/* The newest may still be written to. */
+		uint64_t last_seq = i == 0 ? rewind->present->seq : view->generations[i]->last_seq;
+
+		if (last_seq <= run)
+			continue;
+
+		job.memtable = view->generations[i]->trees[job.tree];
+		job.placement.run = run = last_seq;
+		r = run_job(rewind, job, 0);
+
+		/* What the next one's deletes hide may lie in tables that the view lacks. */
+		snapshots.keep_deletes_from = 1;
+	}
+	return r;
+}
+
+static int add_kept_key(struct rewind *rewind, const struct lsm_key *key, struct generation *kept)
+{
+	CLEANUP(lsm_value_release) struct lsm_value value = { 0 };
+	struct entry entry = { slice_of(key->data, key->size), .seq = ++rewind->last_seq };
+	int r = lsm_find(rewind->view->db, rewind->present, key->tree, key->data, key->size,
+			 &value);
+
+	if (r < 0)
+		return r;
+
+	if (r == 0) {
+		entry.kind = ENTRY_DELETE;
+	} else if (value.internal.ref_size > 0) {
+		entry.kind = ENTRY_REF;
+		entry.value = slice_of(value.internal.ref, value.internal.ref_size);
+	} else {
+		entry.kind = ENTRY_INLINE;
+		entry.value = slice_of(value.data, value.size);
+	}
+	return memtable_add(kept->trees[key->tree], &entry);
+}
+
+/* They are written again, as the newest run, so the snapshots that stay do not see them. */
+static int write_kept_keys(struct rewind *rewind)
+{
+	CLEANUP(generation_unrefp) struct generation *kept = NULL;
+	struct snapshot_list none = { .keep_deletes_from = 1 };
+	int r = generation_new(rewind->target->tree_count, 0, 0, &kept);
+
+	for (size_t i = 0; i < rewind->keep_count && r == 0; i++)
+		r = add_kept_key(rewind, &rewind->keep[i], kept);
+
+	for (unsigned tree = 0; tree < rewind->target->tree_count && r == 0; tree++)
+		r = run_job(rewind,
+			    (struct merge_job){ .tree = tree,
+						.snapshots = &none,
+						.memtable = kept->trees[tree],
+						.placement = { 0, rewind->last_seq } },
+			    0);
+	return r;
+}
+
+int rewind_write(struct rewind *rewind, struct progress *progress)
+{
+	CLEANUP(snapshot_list_release) struct snapshot_list snapshots = { 0 };
+	struct merge_job job = { .snapshots = &snapshots, .drop_from = rewind->seq + 1 };
+	int r = 0;
+
+	snapshots.seqs = calloc(rewind->named_kept + 1, sizeof(*snapshots.seqs));
+	if (!snapshots.seqs)
+		return -ENOMEM;
+	for (size_t i = 0; i < rewind->named_kept; i++)
+		if (i == 0 || rewind->named[i].sequence != rewind->named[i - 1].sequence)
+			snapshots.seqs[snapshots.count++] = rewind->named[i].sequence;
+
+	for (; job.tree < rewind->target->tree_count && r == 0; job.tree++) {
+		for (size_t i = 0; i < rewind->view->version->trees[job.tree].count && r == 0; i++)
+			r = rewrite_run(rewind, job, i, progress);
+		if (r == 0)
+			r = write_memtables(rewind, job);
+	}
+	return r == 0 && rewind->keep_count > 0 ? write_kept_keys(rewind) : r;
+}

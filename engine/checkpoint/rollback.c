@@ -1,0 +1,113 @@
+/* Takes a store back to a named snapshot, in one edit of the manifest. */
+#include "checkpoint/rewind.h"
+#include "db/commit.h"
+
+static int commit_rewind(struct lsm *db, struct rewind *rewind)
+{
+	const struct version *version = rewind->view->version;
+	CLEANUP(freep)
+	struct placed_table *removed = calloc(version->table_count + 1, sizeof(*removed));
+	CLEANUP(buffer_release) struct buffer drops = { 0 };
+	struct edit edit = {
+		.cause = "rollback",
+		.tables = { removed, rewind->written.outputs, 0, rewind->written.output_count },
+		.last_seq = rewind->last_seq,
+	};
+	int r;
+
+	for (size_t i = rewind->named_kept; i < rewind->named_count; i++)
+		item_encode(
+			&(struct item){ .tag = ITEM_DROP_SNAPSHOT, .snapshot = rewind->named[i] },
+			&drops);
+	if (!removed || drops.failed)
+		return -ENOMEM;
+
+	edit.encoded_items = buffer_slice(&drops);
+	for (size_t i = 0; i < version->table_count; i++)
+		if (!rewind_keeps(rewind, version->tables[i].handle))
+			removed[edit.tables.removed_count++] = version->tables[i];
+
+	WITH_MUTEX(&db->commit_mutex);
+	r = db_commit(db, &edit);
+	if (r < 0)
+		return r;
+
+	rewind->written.committed = true;
+	atomic_store(&db->visible_seq, rewind->last_seq);
+	snapshots_forget_after(db, rewind->seq);
+
+	/* Keeps the close from recording that there is no dead space to look for. */
+	pthread_mutex_lock(&db->mutex);
+	upkeep_note_garbage(&db->upkeep);
+	pthread_mutex_unlock(&db->mutex);
+	return 0;
+}
+
+static int check_request(struct lsm *db, const struct lsm_rollback_options *options,
+			 struct lsm_error *error)
+{
+	CLEANUP(rewind_release) struct rewind rewind = { 0 };
+	int r = rewind_start(&rewind, db, options->snapshot, error);
+
+	if (r == 0 && rewind.named_kept < rewind.named_count && !options->discard_later)
+		return error_set(error, -EEXIST, "later snapshots would be discarded (%zu)",
+				 rewind.named_count - rewind.named_kept);
+	return r;
+}
+
+static int roll_back(struct lsm *db, const struct lsm_rollback_options *options,
+		     struct lsm_error *error)
+{
+	CLEANUP(rewind_release)
+	struct rewind rewind = { .target = db,
+				 .keep = options->keep,
+				 .keep_count = options->keep_count };
+	struct progress progress = { .report = options->progress,
+				     .context = options->progress_context };
+	int r;
+
+	/* After the flush, no later write is left in the log to be replayed. */
+	r = check_request(db, options, error);
+	if (r == 0)
+		r = lsm_flush(db);
+	if (r == 0)
+		r = rewind_start(&rewind, db, options->snapshot, error);
+	if (r < 0)
+		return r;
+
+	rewind.replay_segment = db->counters.replay_segment;
+	progress.total_bytes = rewind_bytes(&rewind);
+	r = progress_add(&progress, 0);
+	if (r == 0)
+		r = rewind_write(&rewind, &progress);
+	return r < 0 ? r : commit_rewind(db, &rewind);
+}
+
+int lsm_rollback(const char *path, const struct lsm_options *store_options,
+		 const struct lsm_rollback_options *options, struct lsm_error *error)
+{
+	struct lsm_options offline = *store_options;
+	struct lsm_error cause = { "" };
+	struct lsm *db;
+	int r, closed;
+
+	if (!options->snapshot || offline.read_only ||
+	    !is_zeroed(options->reserved, ARRAY_SIZE(options->reserved)))
+		return error_set(error, -EINVAL,
+				 "a rollback needs a snapshot's name, a store that is not "
+				 "read_only, and zeros in `reserved`");
+
+	offline.create = false;
+	offline.manual = true;
+	r = lsm_open(path, &offline, &db, error);
+	if (r < 0)
+		return r;
+
+	r = roll_back(db, options, &cause);
+	closed = lsm_close(db);
+	r = r ?: closed;
+	if (r == 0)
+		return 0;
+	return error_set(error, r, "%s: cannot roll back: %s", path ?: "store",
+			 cause.message[0] ? cause.message : lsm_strerror(r));
+}
