@@ -42,6 +42,7 @@ subdir('engine')
 subdir('fs')
 subdir('fs/store')
 subdir('src')
+subdir('tools')
 subdir('man')
 
 # What `./dev mount` builds and the mount tests run.
