@@ -69,6 +69,7 @@ static int mount_point(struct daemon *daemon)
 	struct session_error error;
 	int r;
 
+	daemon->volume.options = options_given(options);
 	daemon->volume.read_only = options->fs.lsm.read_only;
 	/* A cached write is accepted before we hear of it, so the open is the place to refuse. */
 	daemon->volume.check_opens = options->strict_open || options->fs.writeback;

@@ -4,6 +4,7 @@
 #include "log.h"
 #include "places.h"
 #include "process.h"
+#include "remount.h"
 
 #include <getopt.h>
 
@@ -51,6 +52,10 @@ static int run_command(struct daemon_config *config, bool unmount, int count, ch
 		return usage_error("one argument too many: ", paths[unmount ? 1 : 2]);
 	if (unmount)
 		return places_unmount(paths[0]) < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+
+	if (config->options.remount)
+		return remount(paths[count - 1], &config->options) < 0 ? EXIT_FAILURE
+								       : EXIT_SUCCESS;
 
 	config->store = count == 2 ? paths[0] : NULL;
 	config->point = paths[count - 1];

@@ -10,7 +10,6 @@ enum kind {
 	SIZE,
 	COUNT,
 	LABEL,
-	REFUSED, /* `help` says why */
 };
 
 struct setting {
@@ -79,14 +78,14 @@ static const struct setting table[] = {
 	{ "context", .kind = LABEL }, { "fscontext", .kind = LABEL },
 	{ "defcontext", .kind = LABEL }, { "rootcontext", .kind = LABEL },
 
-	{ "remount", REFUSED, .help = "unmount, then mount with the new options" },
+	{ "remount", SWITCH, true, FIELD(remount) },
 };
 
 /* For mount(8) and systemd, or without meaning here. One that ends in '=' or '-' is a prefix. */
 static const char *const ignored[] = {
 	"defaults", "auto", "noauto", "nofail", "_netdev", "user", "user=", "nouser", "users",
 	"owner", "group", "comment=", "x-", "X-", "default_permissions", "norelatime", "lazytime",
-	"nolazytime", "iversion", "noiversion", "mand", "nomand", "silent", "loud",
+	"nolazytime", "iversion", "noiversion", "mand", "nomand", "silent", "loud", "user_id=", "group_id=",
 };
 /* clang-format on */
 
@@ -161,9 +160,6 @@ static int apply(struct options *options, const struct setting *option, const ch
 	uint64_t value = option->value;
 
 	switch (option->kind) {
-	case REFUSED:
-		return log_error(-EINVAL, "option '%s' is not supported; %s", option->name,
-				 option->help);
 	case LABEL:
 		buffer_printf(&options->labels, ",%s", word);
 		return buffer_status(&options->labels) < 0 ? log_error(-ENOMEM, "out of memory")
@@ -212,7 +208,8 @@ int options_parse(struct options *options, const char *list)
 	CLEANUP(freep) char *copy = strdup(list);
 	char *position;
 
-	if (!copy)
+	buffer_printf(&options->given, ",%s", list);
+	if (!copy || buffer_status(&options->given) < 0)
 		return log_error(-ENOMEM, "out of memory");
 
 	for (char *word = strtok_r(copy, ",", &position); word;
@@ -253,6 +250,36 @@ void options_init(struct options *options)
 void options_release(struct options *options)
 {
 	buffer_release(&options->labels);
+	buffer_release(&options->given);
+}
+
+const char *options_given(const struct options *options)
+{
+	return options->given.size > 0 ? (const char *)options->given.data : "";
+}
+
+const char *options_fixed_change(const struct options *running, const struct options *wanted)
+{
+	struct options allowed = *running;
+
+	if (running->fs.lsm.read_only && !wanted->fs.lsm.read_only)
+		return "ro";
+
+	allowed.fs.lsm.read_only = wanted->fs.lsm.read_only;
+	allowed.suid = wanted->suid;
+	allowed.dev = wanted->dev;
+	allowed.exec = wanted->exec;
+	allowed.create = wanted->create;
+	allowed.remount = wanted->remount;
+	/* mount(8) repeats the mount table, which says relatime for strictatime too. */
+	if (running->fs.atime == FS_ATIME_STRICT && wanted->fs.atime == FS_ATIME_RELATIVE)
+		allowed.fs.atime = FS_ATIME_RELATIVE;
+
+	for (const struct setting *option = table; option < table + ARRAY_SIZE(table); option++)
+		if (memcmp((const char *)&allowed + option->offset,
+			   (const char *)wanted + option->offset, option->width) != 0)
+			return option->name;
+	return NULL;
 }
 
 void options_for_kernel(const struct options *options, struct buffer *out)
@@ -304,7 +331,7 @@ void options_print_help(FILE *out)
 		const char *value = option->kind == SIZE ? "SIZE" : "N";
 		char usage[64];
 
-		if (!option->help || option->kind == REFUSED)
+		if (!option->help)
 			continue;
 
 		if (option->kind == SWITCH)

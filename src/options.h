@@ -8,10 +8,11 @@
 
 struct options {
 	struct fs_options fs;
-	bool create;
+	bool create, remount;
 	bool strict_open;
 	bool allow_other, suid, dev, exec;
 	struct buffer labels; /* SELinux's options, for the kernel, each after a comma */
+	struct buffer given;  /* every list that was parsed */
 };
 
 void options_init(struct options *options);
@@ -19,6 +20,12 @@ void options_release(struct options *options);
 
 /* Applies a comma-separated list; the last word on a subject stands. Logs a failure. */
 MUST_CHECK int options_parse(struct options *options, const char *list);
+
+/* One list that says all that was parsed. */
+const char *options_given(const struct options *options);
+
+/* The name of an option that differs and that a remount cannot change, or NULL. */
+const char *options_fixed_change(const struct options *running, const struct options *wanted);
 
 /* Whether `list` has the three words that mount(8) and mount.fuse3 always add. */
 bool options_come_from_mount(const char *list);

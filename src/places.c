@@ -115,6 +115,20 @@ int places_clear_point(const struct places *places)
 	return 0;
 }
 
+int places_find(struct places *places, const char *point)
+{
+	int r;
+
+	r = fs_path_canonical(point, &places->point);
+	if (r < 0)
+		return log_error(r, "%s: %s", escape(point).text, strerror(-r));
+
+	r = find_mount(places->point, &places->store, NULL);
+	if (r == 0)
+		return log_error(-EINVAL, "%s is not an lsmfs mount point", escape(point).text);
+	return MIN(r, 0);
+}
+
 int places_unmount(const char *point)
 {
 	CLEANUP(places_release) struct places places = { 0 };
@@ -122,15 +136,9 @@ int places_unmount(const char *point)
 	struct lsm_error in_use;
 	int r;
 
-	r = fs_path_canonical(point, &places.point);
-	if (r < 0)
-		return log_error(r, "%s: %s", escape(point).text, strerror(-r));
-
-	r = find_mount(places.point, &places.store, NULL);
+	r = places_find(&places, point);
 	if (r < 0)
 		return r;
-	if (r == 0)
-		return log_error(-EINVAL, "%s is not an lsmfs mount point", escape(point).text);
 
 	r = session_unmount(places.point, false, &error);
 	if (r == -EBUSY)

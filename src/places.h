@@ -15,6 +15,9 @@ struct places {
 MUST_CHECK int places_resolve(struct places *places, const char *store, const char *point);
 void places_release(struct places *places);
 
+/* Finds the lsmfs mount on `point`, live or dead. */
+MUST_CHECK int places_find(struct places *places, const char *point);
+
 /* Removes the dead mount, if there is one. */
 MUST_CHECK int places_clear_point(const struct places *places);
 

@@ -178,13 +178,27 @@ static int set_flags(fuse_req_t req, fuse_ino_t ino, unsigned command, const voi
 	return r;
 }
 
-/* The kernel checks the caller's rights for exactly these commands, and passes others on as is. */
+static void get_options(fuse_req_t req)
+{
+	const char *list = volume_of(req)->options;
+
+	if (strlen(list) >= OPS_OPTIONS_SIZE)
+		reply_status(req, -E2BIG);
+	else
+		fuse_reply_ioctl(req, 0, list, strlen(list) + 1);
+}
+
+/* The kernel checks the caller's rights for the FS_IOC_ commands here, and for no others. */
 static void op_ioctl(fuse_req_t req, fuse_ino_t ino, unsigned command, void *argument,
 		     struct fuse_file_info *fi, unsigned flags, const void *in, size_t in_size,
 		     size_t out_size)
 {
 	int r = -ENOTTY;
 
+	if (command == OPS_GET_OPTIONS) {
+		get_options(req);
+		return;
+	}
 	if (command == FS_IOC_GETFLAGS || command == FS_IOC_FSGETXATTR) {
 		get_flags(req, ino, command);
 		return;

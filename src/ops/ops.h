@@ -4,9 +4,16 @@
 #include "fs.h"
 #include "session/session.h"
 
+#include <sys/ioctl.h>
+
+/* Gives the list of options that the daemon was started with, and its NUL. */
+#define OPS_OPTIONS_SIZE 8192
+#define OPS_GET_OPTIONS _IOR(0xf5, 0x7f, char[OPS_OPTIONS_SIZE])
+
 /* The session's context. It must not change once the session has started. */
 struct volume {
 	struct fs *fs;
+	const char *options; /* as they were typed */
 	bool read_only;
 	/*
 	 * Whether the kernel sends OPEN, which costs two round trips a file. Without

@@ -10,6 +10,7 @@ endforeach
 
 foreach name : [
   'command_line',
+  'mount_options',
   'operations',
   'space',
   'workloads',

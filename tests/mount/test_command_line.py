@@ -81,7 +81,7 @@ def test_engine_and_mount_options_are_accepted(volume):
     ("bloom=4294967296", "whole number"),
     ("ro=1", "takes no value"),
     ("block=1", "block"),
-    ("remount", "not supported"),
+    ("remount", "not an lsmfs mount point"),
     ("ro", "there is no store"),
     ("nocreate", "there is no store"),
 ])

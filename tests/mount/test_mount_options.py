@@ -1,0 +1,45 @@
+"""The general options of mount(8)."""
+
+import errno
+import os
+
+import pytest
+
+from harness import LSMFS, run
+
+
+def remount(mount, options):
+    return run(LSMFS, "-o", f"remount,{options}", mount.point, check=False)
+
+
+@pytest.mark.root
+def test_a_remount_turns_writing_off_and_on(fs):
+    (fs / "file").write_text("old")
+    assert remount(fs, "ro,noexec").returncode == 0
+    assert {"ro", "noexec"} <= set(fs.entry()[1]) and "nosuid" not in fs.entry()[1]
+    with pytest.raises(OSError) as error:
+        (fs / "file").write_text("new")
+    assert error.value.errno == errno.EROFS
+
+    # mount(8) repeats all that the mount table says.
+    assert remount(fs, ",".join(fs.entry()[1]) + ",rw").returncode == 0
+    (fs / "file").write_text("new")
+
+
+@pytest.mark.root
+def test_a_remount_to_read_only_makes_changes_durable(volume):
+    (volume.mount("durability=buffer") / "file").write_text("text")
+    assert remount(volume, "ro,durability=buffer").returncode == 0
+    volume.kill()
+    assert (volume.mount() / "file").read_text() == "text"
+
+
+@pytest.mark.root
+@pytest.mark.parametrize("first, then, name", [
+    ("size=64M", "ro,size=128M", "size"), ("", "writeback", "writeback"), ("ro", "rw", "ro")])
+def test_a_remount_refuses_what_it_cannot_change(volume, first, then, name):
+    volume.mount().remount(first)
+    before = volume.entry()
+    result = remount(volume, then)
+    assert result.returncode == 1 and f"cannot change '{name}'" in result.stderr
+    assert volume.entry() == before
