@@ -44,6 +44,7 @@ subdir('fs/store')
 subdir('src')
 subdir('tools')
 subdir('man')
+subdir('bench/engine')
 
 # What `./dev mount` builds and the mount tests run.
 programs = [lsmfs]
