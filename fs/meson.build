@@ -31,6 +31,8 @@ fs_sources = files(
   'names/link.c',
   'names/lookup.c',
   'names/rename.c',
+  'snapshot/directory.c',
+  'snapshot/table.c',
 )
 
 fs_library = static_library('fs',

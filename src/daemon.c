@@ -117,6 +117,18 @@ static void remove_parents(char *path, size_t highest)
 	}
 }
 
+/* A store that root mounts stays its owner's to manage. */
+static void find_owner(struct daemon *daemon)
+{
+	struct stat st;
+
+	if (stat(daemon->places.store, &st) == 0) {
+		daemon->fs_options.owner_uid = st.st_uid;
+		daemon->fs_options.owner_gid = st.st_gid;
+	}
+	daemon->volume.owner = daemon->fs_options.owner_uid;
+}
+
 static int open_store(struct daemon *daemon)
 {
 	const struct lsm_options *lsm = &daemon->fs_options.lsm;
@@ -125,6 +137,7 @@ static int open_store(struct daemon *daemon)
 	struct lsm_error error = { "" };
 	int r;
 
+	find_owner(daemon);
 	r = fs_open(store, &daemon->fs_options, &daemon->volume.fs, &error);
 	if (r < 0)
 		remove_parents(store, made);

@@ -2,6 +2,7 @@
 
 #include "attr/acl.h"
 #include "attr/rights.h"
+#include "core/reading.h"
 
 /* More attributes than this go by one range delete. */
 #define POINT_DELETES_MAX 16
@@ -165,17 +166,28 @@ int acl_inherit(struct txn *txn, const struct txn_inode *directory, struct txn_i
 	return r;
 }
 
+/* A live inode's attributes are read without its lock, but a snapshot must be kept from going. */
+static int begin_attributes(struct reading *reading, struct fs *fs, uint64_t ino)
+{
+	if (ino_is_frozen(ino))
+		return reading_begin(reading, fs, ino);
+
+	reading->view = fs->live;
+	reading->ino = ino;
+	return inode_read(fs, ino, &reading->inode);
+}
+
 ssize_t fs_getxattr(struct fs *fs, uint64_t ino, const char *name, void *buffer, size_t size)
 {
+	CLEANUP(reading_end) struct reading reading = { 0 };
 	CLEANUP(lsm_value_release) struct lsm_value value = { 0 };
 	struct slice bytes = slice_of_string(name);
-	struct inode inode;
 	int r = check_name(bytes);
 
 	if (r >= 0)
-		r = inode_read(fs, ino, &inode);
-	if (r >= 0 && may_have(&inode, bytes))
-		r = fs_view_get_xattr(view_of_inode(fs, ino), ino, bytes, &value);
+		r = begin_attributes(&reading, fs, ino);
+	if (r >= 0 && may_have(&reading.inode, bytes))
+		r = fs_view_get_xattr(&reading.view, reading.ino, bytes, &value);
 	if (r <= 0)
 		return r < 0 ? r : -ENODATA;
 
@@ -217,14 +229,14 @@ static ssize_t list_names(struct lsm_iter *iter, const struct fs_caller *caller,
 ssize_t fs_listxattr(struct fs *fs, const struct fs_caller *caller, uint64_t ino, char *buffer,
 		     size_t size)
 {
+	CLEANUP(reading_end) struct reading reading = { 0 };
 	CLEANUP(lsm_iter_freep) struct lsm_iter *iter = NULL;
-	struct inode inode;
-	int r = inode_read(fs, ino, &inode);
+	int r = begin_attributes(&reading, fs, ino);
 
-	if (r < 0 || inode.xattr_names_size == 0)
+	if (r < 0 || reading.inode.xattr_names_size == 0)
 		return r;
 
-	r = fs_view_scan(view_of_inode(fs, ino), ino, KEY_XATTR, NULL, NULL, &iter);
+	r = fs_view_scan(&reading.view, reading.ino, KEY_XATTR, NULL, NULL, &iter);
 	return r < 0 ? r : list_names(iter, caller, buffer, size);
 }
 

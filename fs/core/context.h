@@ -5,6 +5,7 @@
 #include "core/numbers.h"
 #include "core/workspace.h"
 #include "format/totals.h"
+#include "snapshot/table.h"
 
 #include <stdatomic.h>
 
@@ -18,6 +19,7 @@ struct fs {
 	struct nodes *nodes;
 	struct numbers numbers;
 	struct workspace_pool workspaces;
+	struct snapshot_table snapshots;
 	/* Held while a directory changes its parent, and taken before any inode's lock. */
 	pthread_mutex_t topology;
 
@@ -26,21 +28,22 @@ struct fs {
 	_Atomic uint64_t reaped;  /* orphans freed since the open */
 };
 
-/* The view in which an inode number has its meaning. */
-static inline const struct fs_view *view_of_inode(const struct fs *fs, uint64_t ino)
-{
-	return &fs->live;
-}
+/* Reads an inode of a snapshot, which bypasses the cache of nodes. */
+MUST_CHECK int inode_read_frozen(struct fs *fs, uint64_t ino, struct inode *ret);
 
 MUST_CHECK static inline int inode_read(struct fs *fs, uint64_t ino, struct inode *ret)
 {
-	return nodes_read(fs->nodes, view_of_inode(fs, ino), ino, false, ret);
+	if (ino_is_frozen(ino))
+		return inode_read_frozen(fs, ino, ret);
+	return nodes_read(fs->nodes, &fs->live, ino, false, ret);
 }
 
 /* As inode_read(), and raises the lookup count. A lock must keep the last link from going. */
 MUST_CHECK static inline int inode_hold(struct fs *fs, uint64_t ino, struct inode *ret)
 {
-	return nodes_read(fs->nodes, view_of_inode(fs, ino), ino, true, ret);
+	if (ino_is_frozen(ino))
+		return inode_read_frozen(fs, ino, ret);
+	return nodes_read(fs->nodes, &fs->live, ino, true, ret);
 }
 
 /* The time to stamp on an inode. */

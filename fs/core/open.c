@@ -19,6 +19,8 @@ void fs_options_init(struct fs_options *options)
 		.inode_cache_size = 32 * MIB,
 		.root_uid = geteuid(),
 		.root_gid = getegid(),
+		.owner_uid = geteuid(),
+		.owner_gid = getegid(),
 	};
 	lsm_options_init(&options->lsm);
 	options->lsm.inline_threshold = INLINE_THRESHOLD;
@@ -221,6 +223,7 @@ static int fs_free(struct fs *fs)
 	if (fs->unwritten_root)
 		nodes_unpin(fs->nodes, fs->unwritten_root);
 	nodes_free(fs->nodes);
+	snapshot_table_release(&fs->snapshots);
 	workspace_pool_release(&fs->workspaces);
 	pthread_mutex_destroy(&fs->numbers.mutex);
 	pthread_mutex_destroy(&fs->topology);
@@ -241,6 +244,7 @@ static int fs_new(const struct fs_options *options, struct fs **ret)
 	pthread_mutex_init(&fs->workspaces.mutex, NULL);
 	pthread_mutex_init(&fs->numbers.mutex, NULL);
 	pthread_mutex_init(&fs->topology, NULL);
+	snapshot_table_init(&fs->snapshots);
 	fs->inodes = 1;
 	fs->options = *options;
 	fs_set_trees(&fs->options.lsm);
@@ -271,6 +275,8 @@ static int start(struct fs *fs, const struct complaint *to)
 		r = load_counters(fs);
 	else
 		r = read_only ? imagine_root(fs) : format(fs);
+	if (r >= 0)
+		r = snapshot_table_load(fs);
 	if (r < 0)
 		return complain(to, r, lsm_strerror(r));
 

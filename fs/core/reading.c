@@ -3,7 +3,8 @@
 static int pin(struct reading *reading, struct fs *fs, uint64_t ino)
 {
 	reading->fs = fs;
-	reading->view = *view_of_inode(fs, ino);
+	reading->view = fs->live;
+	reading->ino = ino;
 	return nodes_pin(fs->nodes, &reading->view, ino, &reading->node);
 }
 
@@ -16,10 +17,47 @@ static int copy_locked(struct reading *reading)
 	return 0;
 }
 
+static int begin_frozen(struct reading *reading, struct fs *fs, uint64_t ino)
+{
+	int r;
+
+	reading->fs = fs;
+	reading->view = fs->live;
+	reading->ino = ino_stored(ino);
+	if (ino == FS_SNAPSHOTS_INO) {
+		reading->inode = snapshots_directory(fs);
+		return 0;
+	}
+
+	r = snapshot_pin(fs, ino / FS_INO_LIMIT, &reading->named);
+	if (r < 0)
+		return r;
+
+	reading->view = reading->named->view;
+	r = fs_view_get_inode(&reading->view, reading->ino, &reading->record, &reading->inode);
+	if (r < 0)
+		return r;
+	return r > 0 && reading->inode.links > 0 ? 0 : -ESTALE;
+}
+
+int inode_read_frozen(struct fs *fs, uint64_t ino, struct inode *ret)
+{
+	CLEANUP(reading_end) struct reading reading = { 0 };
+	int r = begin_frozen(&reading, fs, ino);
+
+	if (r >= 0)
+		*ret = reading.inode;
+	return r;
+}
+
 int reading_begin(struct reading *reading, struct fs *fs, uint64_t ino)
 {
-	int r = pin(reading, fs, ino);
+	int r;
 
+	if (ino_is_frozen(ino))
+		return begin_frozen(reading, fs, ino);
+
+	r = pin(reading, fs, ino);
 	if (r < 0)
 		return r;
 
@@ -44,8 +82,12 @@ static int begin_in_snapshot(struct reading *reading, uint64_t ino)
 
 int reading_begin_nowait(struct reading *reading, struct fs *fs, uint64_t ino)
 {
-	int r = pin(reading, fs, ino);
+	int r;
 
+	if (ino_is_frozen(ino))
+		return begin_frozen(reading, fs, ino);
+
+	r = pin(reading, fs, ino);
 	if (r < 0)
 		return r;
 	if (pthread_rwlock_tryrdlock(&reading->node->lock) == 0)
@@ -63,4 +105,8 @@ void reading_end(struct reading *reading)
 	}
 	if (reading->snapshot)
 		lsm_snapshot_release(TAKE(reading->snapshot));
+	if (reading->named) {
+		lsm_value_release(&reading->record);
+		snapshot_unpin(TAKE(reading->named));
+	}
 }

@@ -52,6 +52,9 @@ int txn_lock(struct txn *txn, uint64_t ino, struct txn_inode **ret)
 	struct txn_inode *locked = NULL;
 	bool in_order = true;
 
+	if (ino_is_frozen(ino))
+		return -EROFS;
+
 	for (unsigned i = 0; i < txn->inode_count; i++) {
 		if (txn->inodes[i].ino == ino)
 			locked = &txn->inodes[i];

@@ -56,7 +56,7 @@ MUST_CHECK int txn_run(struct fs *fs, txn_body_fn *body, void *request, struct f
 /* As txn_run(), but does not free orphans and try again when the store is full. */
 int txn_run_once(struct fs *fs, txn_body_fn *body, void *request, struct fs_attr *ret);
 
-/* Locks an inode. The same number gives the same copy. */
+/* Locks an inode. The same number gives the same copy. -EROFS for one in a snapshot. */
 MUST_CHECK int txn_lock(struct txn *txn, uint64_t ino, struct txn_inode **ret);
 
 /* Keeps every directory under the parent that it has. */

@@ -13,7 +13,7 @@ static int begin_file(struct reading *reading, struct fs *fs, uint64_t ino)
 }
 
 /* Ends the reading before the data is fetched: the gather pins all that it needs. */
-static int fetch(struct reading *reading, uint64_t ino, uint64_t offset, size_t size, void *buffer)
+static int fetch(struct reading *reading, uint64_t offset, size_t size, void *buffer)
 {
 	struct fs *fs = reading->fs;
 	struct workspace *work;
@@ -23,7 +23,7 @@ static int fetch(struct reading *reading, uint64_t ino, uint64_t offset, size_t 
 	if (r < 0)
 		return r;
 
-	r = extents_gather(&reading->view, ino, &reading->inode, offset, size, buffer,
+	r = extents_gather(&reading->view, reading->ino, &reading->inode, offset, size, buffer,
 			   work->gather);
 	reading_end(reading);
 	fetched = engine_result(lsm_gather_run(work->gather));
@@ -43,7 +43,7 @@ ssize_t fs_read(struct fs *fs, uint64_t ino, uint64_t offset, size_t size, void 
 	file_size = reading.inode.size;
 	size = offset < file_size ? MIN(size, file_size - offset) : 0;
 	if (size > 0)
-		r = fetch(&reading, ino, offset, size, buffer);
+		r = fetch(&reading, offset, size, buffer);
 	if (r < 0)
 		return r;
 
@@ -90,6 +90,6 @@ int64_t fs_seek(struct fs *fs, uint64_t ino, uint64_t offset, int whence)
 	if (inode_is_dense(inode) && offset < inode->data_end)
 		return (int64_t)(whence == SEEK_DATA ? offset : inode->data_end);
 
-	extent_scan_begin(&scan, &reading.view, ino, inode, offset, inode->size);
+	extent_scan_begin(&scan, &reading.view, reading.ino, inode, offset, inode->size);
 	return whence == SEEK_DATA ? seek_data(&scan, offset) : seek_hole(&scan, offset);
 }

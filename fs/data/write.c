@@ -1,6 +1,7 @@
 /* The requests that change a file's data. */
 #include "attr/atime.h"
 #include "attr/rights.h"
+#include "core/reading.h"
 #include "data/extent_edit.h"
 
 /*
@@ -193,6 +194,8 @@ struct copy_request {
 	uint64_t target, target_offset;
 	uint64_t size;
 
+	const struct reading *frozen; /* the source, if it is in a snapshot */
+
 	uint64_t copied;
 	struct inode source_inode; /* as it was before the copy, even if it is the target too */
 };
@@ -200,7 +203,9 @@ struct copy_request {
 static void scan_source(struct txn *txn, const struct copy_request *request,
 			struct extent_scan *scan)
 {
-	extent_scan_begin(scan, txn->view, request->source, &request->source_inode,
+	const struct fs_view *view = request->frozen ? &request->frozen->view : txn->view;
+
+	extent_scan_begin(scan, view, ino_stored(request->source), &request->source_inode,
 			  request->source_offset, request->source_offset + request->copied);
 }
 
@@ -258,11 +263,14 @@ static int share_extents(struct txn *txn, const struct copy_request *request,
 static int copy(struct txn *txn, void *argument)
 {
 	struct copy_request *request = argument;
-	struct txn_inode *source, *target;
+	struct txn_inode *source = NULL, *target;
 	uint64_t end;
 	int r;
 
-	r = lock_file(txn, request->source, &source);
+	if (request->frozen)
+		r = inode_check_regular(&request->frozen->inode);
+	else
+		r = lock_file(txn, request->source, &source);
 	if (r >= 0)
 		r = lock_file(txn, request->target, &target);
 	if (r < 0)
@@ -270,7 +278,7 @@ static int copy(struct txn *txn, void *argument)
 	if (inode_is_protected(&target->inode))
 		return -EPERM;
 
-	request->source_inode = source->inode;
+	request->source_inode = source ? source->inode : request->frozen->inode;
 	r = measure_copy(txn, request);
 	if (r < 0 || request->copied == 0)
 		return r;
@@ -285,13 +293,15 @@ static int copy(struct txn *txn, void *argument)
 	target->inode.size = MAX(target->inode.size, end);
 	rights_drop_for_write(txn, target, request->caller);
 	txn_touch_contents(txn, target);
-	atime_stamp(txn, source);
+	if (source)
+		atime_stamp(txn, source);
 	return 0;
 }
 
 ssize_t fs_copy_range(struct fs *fs, const struct fs_caller *caller, uint64_t source,
 		      uint64_t source_offset, uint64_t target, uint64_t target_offset, size_t size)
 {
+	CLEANUP(reading_end) struct reading frozen = { 0 };
 	struct copy_request request = {
 		.caller = caller,
 		.source = source,
@@ -299,8 +309,11 @@ ssize_t fs_copy_range(struct fs *fs, const struct fs_caller *caller, uint64_t so
 		.target = target,
 		.target_offset = target_offset,
 		.size = size,
+		.frozen = ino_is_frozen(source) ? &frozen : NULL,
 	};
-	int r = txn_run(fs, copy, &request, NULL);
+	int r = request.frozen ? reading_begin(&frozen, fs, source) : 0;
 
+	if (r >= 0)
+		r = txn_run(fs, copy, &request, NULL);
 	return r < 0 ? r : (ssize_t)request.copied;
 }

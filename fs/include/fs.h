@@ -31,7 +31,7 @@
 #include <sys/types.h>
 
 #define FS_ROOT_INO UINT64_C(1)
-#define FS_INO_LIMIT (UINT64_C(1) << 40) /* higher bits are left to name a snapshot */
+#define FS_INO_LIMIT (UINT64_C(1) << 40) /* higher bits name a snapshot: fs_snapshot.h */
 #define FS_BLOCK_SIZE 4096               /* what stat and statfs report */
 
 #define FS_NAME_MAX 255                   /* -ENAMETOOLONG */
@@ -70,9 +70,12 @@ struct fs_options {
 	/* Of the root directory, if the file system is new. */
 	uid_t root_uid;
 	gid_t root_gid;
+	/* Of the directory of snapshots, so its mode lets only this user and root change it. */
+	uid_t owner_uid;
+	gid_t owner_gid;
 };
 
-/* The defaults; the root's owner is the effective user and group. `lsm.create` is not set. */
+/* The defaults; both owners are the effective user and group. `lsm.create` is not set. */
 void fs_options_init(struct fs_options *options);
 
 /* Sets the trees of a file system in `options`, for opening its store with lsm_open(). */
@@ -228,7 +231,7 @@ struct fs_dirent {
 	uint64_t cookie; /* above 0 and below 2^31: the offset that resumes after this entry */
 	/*
 	 * Set only by fs_readdir_plus(), and then the inode is held if the entry is
-	 * taken. NULL for "." and "..", and for an inode that cannot be read.
+	 * taken. NULL for ".", "..", a snapshot's root and an inode that cannot be read.
 	 */
 	const struct fs_attr *attr;
 };

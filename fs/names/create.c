@@ -3,6 +3,7 @@
 #include "attr/rights.h"
 #include "attr/xattr.h"
 #include "names/directory.h"
+#include "snapshot/directory.h"
 
 #define INHERITED_FLAGS (FS_FLAG_NODUMP | FS_FLAG_NOATIME)
 #define RUNS_AS_GROUP (S_ISGID | S_IXGRP)
@@ -82,6 +83,9 @@ int fs_mkdir(struct fs *fs, const struct fs_caller *caller, uint64_t parent, con
 	     mode_t mode, struct fs_attr *ret)
 {
 	struct create_request request = { caller, parent, name, { .links = 2 } };
+
+	if (parent == FS_SNAPSHOTS_INO)
+		return snapshots_mkdir(fs, name, ret);
 
 	request.fields.mode = S_IFDIR | (mode & (ACCESSPERMS | S_ISVTX));
 	return txn_run(fs, create_named, &request, ret);

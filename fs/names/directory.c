@@ -1,6 +1,7 @@
 #include "names/directory.h"
 
 #include "attr/rights.h"
+#include "snapshot/directory.h"
 
 int place_find(struct place *place, const struct fs *fs, const struct fs_view *view,
 	       uint64_t directory, const char *name)
@@ -57,7 +58,7 @@ int directory_prepare_add(struct txn *txn, uint64_t ino, const char *name,
 		r = place_find(place, txn->fs, txn->view, ino, name);
 	if (r < 0)
 		return r;
-	if (place->slot >= 0 || name_is_dots(place->name))
+	if (place->slot >= 0 || name_is_dots(place->name) || name_is_reserved(ino, name))
 		return -EEXIST;
 	return inode_is_immutable(&(*directory)->inode) ? -EPERM : 0;
 }

@@ -2,6 +2,7 @@
 #include "attr/rights.h"
 #include "core/orphan.h"
 #include "names/directory.h"
+#include "snapshot/directory.h"
 
 struct link_request {
 	uint64_t ino, parent;
@@ -38,6 +39,8 @@ int fs_link(struct fs *fs, uint64_t ino, uint64_t parent, const char *name, stru
 {
 	struct link_request request = { ino, parent, name };
 
+	if (ino_is_frozen(ino) && !ino_is_frozen(parent))
+		return -EXDEV;
 	return txn_run(fs, add_link, &request, ret);
 }
 
@@ -49,6 +52,8 @@ struct unlink_request {
 
 static int explain_missing(const struct unlink_request *request, struct slice name)
 {
+	if (name_is_reserved(request->parent, request->name))
+		return request->wants_directory ? -EBUSY : -EISDIR;
 	if (!name_is_dots(name))
 		return -ENOENT;
 	if (!request->wants_directory)
@@ -97,5 +102,7 @@ int fs_rmdir(struct fs *fs, uint64_t parent, const char *name)
 {
 	struct unlink_request request = { parent, name, .wants_directory = true };
 
+	if (parent == FS_SNAPSHOTS_INO)
+		return fs_snapshot_delete(fs, name);
 	return txn_run(fs, remove_link, &request, NULL);
 }

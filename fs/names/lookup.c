@@ -2,6 +2,7 @@
 #include "attr/atime.h"
 #include "core/reading.h"
 #include "names/directory.h"
+#include "snapshot/directory.h"
 
 enum {
 	COOKIE_DOT = 1,
@@ -20,6 +21,32 @@ static int hold(struct fs *fs, uint64_t ino, struct fs_attr *ret)
 	return 0;
 }
 
+/* The number that callers know for a stored one, found in the keys of `directory`. */
+static uint64_t ino_beside(uint64_t directory, uint64_t stored)
+{
+	return directory - ino_stored(directory) + stored;
+}
+
+static uint64_t parent_of(uint64_t ino, const struct inode *directory)
+{
+	if (ino == FS_SNAPSHOTS_INO || ino == FS_ROOT_INO)
+		return FS_ROOT_INO;
+	if (ino_stored(ino) == FS_ROOT_INO)
+		return FS_SNAPSHOTS_INO;
+	return ino_beside(ino, directory->parent);
+}
+
+/* Holds an inode that `directory` refers to. It is missing by damage, unless its snapshot went. */
+static int hold_related(struct fs *fs, uint64_t directory, uint64_t ino, struct fs_attr *ret)
+{
+	struct inode inode;
+	int r = hold(fs, ino, ret);
+
+	if (r == -ESTALE && ino_is_frozen(directory) && inode_read(fs, directory, &inode) < 0)
+		return r;
+	return entry_result(r);
+}
+
 int fs_lookup(struct fs *fs, uint64_t parent, const char *name, struct fs_attr *ret)
 {
 	CLEANUP(reading_end) struct reading reading = { 0 };
@@ -35,12 +62,18 @@ int fs_lookup(struct fs *fs, uint64_t parent, const char *name, struct fs_attr *
 	if (reading.inode.links == 0)
 		return -ENOENT;
 	if (strcmp(name, "..") == 0)
-		return entry_result(hold(fs, reading.inode.parent, ret));
+		return hold_related(fs, parent, parent_of(parent, &reading.inode), ret);
+	if (parent == FS_SNAPSHOTS_INO)
+		return snapshots_lookup(fs, name, ret);
+	if (name_is_reserved(parent, name))
+		return hold(fs, FS_SNAPSHOTS_INO, ret);
 
-	r = place_find(&place, fs, &reading.view, parent, name);
+	r = place_find(&place, fs, &reading.view, reading.ino, name);
 	if (r < 0)
 		return r;
-	return place.slot < 0 ? -ENOENT : entry_result(hold(fs, place_ino(&place), ret));
+	if (place.slot < 0)
+		return -ENOENT;
+	return hold_related(fs, parent, ino_beside(parent, place_ino(&place)), ret);
 }
 
 int fs_readlink(struct fs *fs, uint64_t ino, char target[FS_SYMLINK_MAX + 1])
@@ -67,6 +100,7 @@ struct listing {
 	fs_dirent_fn *take;
 	void *context;
 
+	uint64_t directory;
 	bool any_taken;
 	uint64_t refused; /* held for an entry that was then not taken, or 0 */
 };
@@ -91,17 +125,18 @@ static bool offer_entry(struct listing *listing, const struct bucket_entry *stor
 {
 	char name[FS_NAME_MAX + 1];
 	struct fs_attr attr;
-	struct fs_dirent entry = { name, stored->ino, stored->type, cookie, NULL };
+	uint64_t ino = ino_beside(listing->directory, stored->ino);
+	struct fs_dirent entry = { name, ino, stored->type, cookie, NULL };
 
 	slice_copy_to(stored->name, name);
 	name[stored->name.size] = '\0';
-	if (listing->plus && hold(listing->fs, stored->ino, &attr) == 0)
+	if (listing->plus && hold(listing->fs, ino, &attr) == 0)
 		entry.attr = &attr;
 	if (offer(listing, &entry))
 		return true;
 
 	if (entry.attr)
-		listing->refused = stored->ino;
+		listing->refused = ino;
 	return false;
 }
 
@@ -147,17 +182,22 @@ static int list(struct listing *listing, uint64_t ino)
 	CLEANUP(reading_end) struct reading reading = { 0 };
 	const struct inode *inode = &reading.inode;
 	int r = reading_begin(&reading, listing->fs, ino);
+	bool more;
 
 	if (r < 0)
 		return r;
 	if (!S_ISDIR(inode->mode))
 		return -ENOTDIR;
 
+	listing->directory = ino;
+	more = offer_dots(listing, ".", ino, COOKIE_DOT) &&
+	       offer_dots(listing, "..", parent_of(ino, inode), COOKIE_DOT_DOT);
+
 	/* An emptied directory is listed without a walk over what was deleted from it. */
-	if (offer_dots(listing, ".", ino, COOKIE_DOT) &&
-	    offer_dots(listing, "..", inode->parent, COOKIE_DOT_DOT) && inode->entries > 0 &&
-	    listing->after / BUCKET_SLOTS <= BUCKET_HASH_MAX)
-		r = list_entries(listing, &reading.view, ino);
+	if (more && ino == FS_SNAPSHOTS_INO)
+		snapshots_list(listing->fs, listing->after, listing->take, listing->context);
+	else if (more && inode->entries > 0 && listing->after / BUCKET_SLOTS <= BUCKET_HASH_MAX)
+		r = list_entries(listing, &reading.view, reading.ino);
 	reading_end(&reading);
 
 	if (listing->refused != 0)

@@ -2,6 +2,7 @@
 #include "core/orphan.h"
 #include "names/create.h"
 #include "names/directory.h"
+#include "snapshot/directory.h"
 
 #define ALL_FLAGS (FS_RENAME_NOREPLACE | FS_RENAME_EXCHANGE | FS_RENAME_WHITEOUT)
 
@@ -32,7 +33,7 @@ static int side_find(struct txn *txn, struct side *side, uint64_t parent, const 
 		r = place_find(&side->place, txn->fs, txn->view, parent, name);
 	if (r < 0)
 		return r;
-	return name_is_dots(side->place.name) ? -EBUSY : 0;
+	return name_is_dots(side->place.name) || name_is_reserved(parent, name) ? -EBUSY : 0;
 }
 
 static int side_lock_child(struct txn *txn, struct side *side)

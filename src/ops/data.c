@@ -11,6 +11,8 @@ static int check_open(struct fs *fs, fuse_ino_t ino, int flags)
 
 	if ((flags & O_ACCMODE) == O_RDONLY)
 		return 0;
+	if (ino >= FS_INO_LIMIT)
+		return -EROFS;
 
 	r = fs_getattr(fs, ino, &attr);
 	if (r < 0)
@@ -117,7 +119,7 @@ static int64_t seek(fuse_req_t req, fuse_ino_t ino, off_t offset, int whence)
 	off_t start = offset, size = 0;
 	int r;
 
-	if (volume_of(req)->read_only || (found < 0 && found != -ENXIO))
+	if (volume_of(req)->read_only || ino >= FS_INO_LIMIT || (found < 0 && found != -ENXIO))
 		return found;
 	if (whence == SEEK_DATA && found == offset)
 		return found;

@@ -88,8 +88,10 @@ static void op_mkdir(fuse_req_t req, fuse_ino_t parent, const char *name, mode_t
 {
 	struct caller caller;
 	struct fs_attr attr;
-	int r = fs_mkdir(fs_of(req), caller_init(&caller, req), parent, name, mode, &attr);
+	int r = -EACCES;
 
+	if (parent != FS_SNAPSHOTS_INO || caller_is_owner(req))
+		r = fs_mkdir(fs_of(req), caller_init(&caller, req), parent, name, mode, &attr);
 	reply_entry(req, r, &attr, NULL);
 }
 
@@ -128,7 +130,9 @@ static void op_unlink(fuse_req_t req, fuse_ino_t parent, const char *name)
 
 static void op_rmdir(fuse_req_t req, fuse_ino_t parent, const char *name)
 {
-	reply_status(req, fs_rmdir(fs_of(req), parent, name));
+	bool allowed = parent != FS_SNAPSHOTS_INO || caller_is_owner(req);
+
+	reply_status(req, allowed ? fs_rmdir(fs_of(req), parent, name) : -EACCES);
 }
 
 /* The kernel keeps the cached listing of a directory that moved, with its old "..". */

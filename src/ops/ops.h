@@ -1,7 +1,7 @@
 /* FUSE requests, turned into calls of fs/. Inode numbers are the same on both sides. */
 #pragma once
 
-#include "fs.h"
+#include "fs_snapshot.h"
 #include "session/session.h"
 
 #include <sys/ioctl.h>
@@ -14,6 +14,7 @@
 struct volume {
 	struct fs *fs;
 	const char *options; /* as they were typed */
+	uid_t owner;         /* of the store */
 	bool read_only;
 	/*
 	 * Whether the kernel sends OPEN, which costs two round trips a file. Without

@@ -15,6 +15,14 @@ static inline struct fs *fs_of(fuse_req_t req)
 	return volume_of(req)->fs;
 }
 
+/* Only the store's owner and root may manage it. */
+static inline bool caller_is_owner(fuse_req_t req)
+{
+	uid_t uid = fuse_req_ctx(req)->uid;
+
+	return uid == 0 || uid == volume_of(req)->owner;
+}
+
 /* Answers with 0 or -errno. */
 static inline void reply_status(fuse_req_t req, int64_t r)
 {

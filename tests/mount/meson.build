@@ -12,6 +12,7 @@ foreach name : [
   'command_line',
   'mount_options',
   'operations',
+  'snapshots',
   'space',
   'workloads',
 ]

@@ -1,4 +1,4 @@
-foreach name : ['attr', 'codec', 'data', 'names', 'stress']
+foreach name : ['attr', 'codec', 'data', 'names', 'snapshot', 'stress']
   test('fs_' + name,
     executable('fs_' + name + '_test', name + '_test.c', dependencies: [fs_internals, test_support]),
     suite: 'fs', timeout: 300)

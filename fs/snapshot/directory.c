@@ -1,0 +1,57 @@
+#include "snapshot/directory.h"
+
+/* A cookie is the snapshot's id, moved past those of "." and "..". */
+#define COOKIE_SHIFT 2
+
+int snapshots_lookup(struct fs *fs, const char *name, struct fs_attr *ret)
+{
+	uint64_t id = snapshot_id_of(fs, name);
+	int r = fs_snapshot_check_name(name);
+
+	if (r < 0)
+		return r;
+
+	r = id != 0 ? fs_getattr(fs, fs_snapshot_ino(id, FS_ROOT_INO), ret) : -ENOENT;
+	return r == -ESTALE ? -ENOENT : r;
+}
+
+int snapshots_mkdir(struct fs *fs, const char *name, struct fs_attr *ret)
+{
+	struct lsm_snapshot_info info;
+	struct inode root;
+	uint64_t ino;
+	int r;
+
+	if (name_is_dots(slice_of_string(name)))
+		return -EEXIST;
+
+	r = fs_snapshot_create(fs, name, &info);
+	if (r < 0)
+		return r;
+
+	ino = fs_snapshot_ino(info.id, FS_ROOT_INO);
+	r = inode_read(fs, ino, &root);
+	if (r < 0)
+		return fs_snapshot_delete(fs, name) < 0 ? -EIO : r;
+
+	if (ret)
+		inode_to_attr(ino, &root, ret);
+	return 0;
+}
+
+void snapshots_list(struct fs *fs, uint64_t cookie, fs_dirent_fn *take, void *context)
+{
+	struct lsm_snapshot_info info = { .id = cookie - MIN(cookie, COOKIE_SHIFT) };
+
+	while (fs_snapshot_next(fs, info.id, &info)) {
+		struct fs_dirent entry = {
+			.name = info.name,
+			.ino = fs_snapshot_ino(info.id, FS_ROOT_INO),
+			.type = S_IFDIR,
+			.cookie = info.id + COOKIE_SHIFT,
+		};
+
+		if (!take(context, &entry))
+			return;
+	}
+}

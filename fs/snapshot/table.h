@@ -1,0 +1,50 @@
+/* The named snapshots of an open file system, at a few hundred bytes each. Thread-safe. */
+#pragma once
+
+#include "core/view.h"
+#include "fs_snapshot.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+struct snapshot {
+	struct lsm_snapshot_info info;
+	struct fs_view view;
+	struct lsm_snapshot *handle; /* opened at the first use */
+	atomic_uint pins;            /* one of them is the table's */
+};
+
+struct snapshot_table {
+	pthread_mutex_t changing; /* held across a whole creation or deletion */
+	pthread_mutex_t mutex;    /* guards the rest; never held across I/O */
+	struct snapshot **items;  /* by rising id */
+	size_t count, capacity;
+	struct timespec changed;
+};
+
+/* Whether the number is that of the directory of snapshots, or of an inode in one. */
+static inline bool ino_is_frozen(uint64_t ino)
+{
+	return ino >= FS_INO_LIMIT;
+}
+
+/* The number in the inode's keys. */
+static inline uint64_t ino_stored(uint64_t ino)
+{
+	return ino % FS_INO_LIMIT;
+}
+
+void snapshot_table_init(struct snapshot_table *table);
+MUST_CHECK int snapshot_table_load(struct fs *fs);
+void snapshot_table_release(struct snapshot_table *table);
+
+/* Keeps a snapshot readable until snapshot_unpin(), even if it is deleted. -ESTALE if it was. */
+MUST_CHECK int snapshot_pin(struct fs *fs, uint64_t id, struct snapshot **ret);
+void snapshot_unpin(struct snapshot *snapshot);
+DEFINE_CLEANUP(struct snapshot, snapshot_unpin)
+
+/* 0 if there is none of that name. */
+uint64_t snapshot_id_of(struct fs *fs, const char *name);
+
+/* The inode that the directory of snapshots would have if it were stored. */
+struct inode snapshots_directory(struct fs *fs);
