@@ -3,6 +3,9 @@
 #include "core/orphan.h"
 
 #include <assert.h>
+#include <time.h>
+
+#define FORGET_WAIT_MS 20
 
 /* What is left to do once the locks are dropped. */
 struct aftermath {
@@ -349,6 +352,13 @@ int txn_run_once(struct fs *fs, txn_body_fn *body, void *request, struct fs_attr
 	return r;
 }
 
+/* The kernel sends the FORGET that frees a deleted file at its leisure, so it may be on its way. */
+static void await_forget(struct fs *fs, uint64_t reaped)
+{
+	for (int ms = 0; ms < FORGET_WAIT_MS && fs->orphans != 0 && fs->reaped == reaped; ms++)
+		nanosleep(&(struct timespec){ .tv_nsec = NS_PER_MS }, NULL);
+}
+
 int txn_run(struct fs *fs, txn_body_fn *body, void *request, struct fs_attr *ret)
 {
 	uint64_t reaped = fs->reaped;
@@ -360,6 +370,8 @@ int txn_run(struct fs *fs, txn_body_fn *body, void *request, struct fs_attr *ret
 	/* This also waits for any orphan that another thread is freeing. */
 	if (fs->orphans != 0)
 		orphans_reap_all(fs);
+	if (!fs->options.lsm.manual)
+		await_forget(fs, reaped);
 	return fs->reaped == reaped ? r : txn_run_once(fs, body, request, ret);
 }
 
