@@ -488,7 +488,7 @@ int log_quiesce(struct log *log)
 	return r < 0 ? r : 1;
 }
 
-/* Finds a stretch that nothing is writing out yet, and returns its file. */
+/* Finds the first stretch that nothing is writing out yet, and returns its file. */
 static struct store_file *claim_write_back(struct log *log, uint64_t *start, uint64_t *end)
 {
 	WITH_MUTEX(&log->mutex);
@@ -506,20 +506,17 @@ static struct store_file *claim_write_back(struct log *log, uint64_t *start, uin
 	return NULL;
 }
 
-void log_write_back(struct log *log)
+bool log_write_back(struct log *log)
 {
-	struct store_file *stored;
 	uint64_t start, end;
+	CLEANUP(store_file_unrefp) struct store_file *stored = claim_write_back(log, &start, &end);
+	struct file *file;
 
-	while ((stored = claim_write_back(log, &start, &end))) {
-		struct file *file;
-
-		if (store_file_pin(stored, &file) == 0) {
-			file_write_back(file, start, end - start);
-			store_file_unpin(stored);
-		}
-		store_file_unref(stored);
+	if (stored && store_file_pin(stored, &file) == 0) {
+		file_write_back(file, start, end - start);
+		store_file_unpin(stored);
 	}
+	return stored;
 }
 
 void log_stats(struct log *log, struct lsm_stats *stats)

@@ -73,7 +73,10 @@ void log_forget(struct log *log, uint64_t seq);
  */
 MUST_CHECK int log_quiesce(struct log *log);
 
-/* Starts writing out what was appended since the last call, so that the next sync is short. */
-void log_write_back(struct log *log);
+/*
+ * Starts writing out one segment's latest bytes, so that the next sync is short.
+ * False if there were none.
+ */
+bool log_write_back(struct log *log);
 
 void log_stats(struct log *log, struct lsm_stats *stats);

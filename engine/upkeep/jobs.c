@@ -57,7 +57,7 @@ static int make_room_for_flush(struct lsm *db)
 
 		r = job_reclaim(db, URGENCY_FULL, false);
 		if (r <= 0)
-			return r == -ECANCELED ? -ENOSPC : r == -ENOSPC ? 0 : r;
+			return r == -ECANCELED ? -ENOSPC : db_writable(db);
 	}
 	return r;
 }
@@ -262,6 +262,7 @@ int job_reclaim(struct lsm *db, enum urgency urgency, bool paced)
 int job_any(struct lsm *db)
 {
 	enum urgency urgency = URGENCY_BUSY;
+	unsigned first;
 	uint64_t room;
 	int r = db_writable(db);
 
@@ -275,10 +276,17 @@ int job_any(struct lsm *db)
 	     now_ns(db) - db->upkeep.last_write_ns >= IDLE_AFTER_NS))
 		urgency = URGENCY_IDLE;
 
-	r = job_compact(db);
-	if (r == 0)
-		r = job_survey(db, urgency, true);
-	return r != 0 ? r : job_reclaim(db, urgency, true);
+	first = db->upkeep.next_job++;
+	/* They take turns, so that neither a busy nor a failing job starves the others. */
+	for (unsigned tries = 0; tries < 3 && r <= 0; tries++) {
+		unsigned turn = (first + tries) % 3;
+		int done = turn == 0   ? job_compact(db)
+			   : turn == 1 ? job_survey(db, urgency, true)
+				       : job_reclaim(db, urgency, true);
+
+		r = done ?: r;
+	}
+	return r;
 }
 
 uint64_t upkeep_tick_interval_ns(const struct lsm *db)

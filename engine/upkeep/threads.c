@@ -131,10 +131,13 @@ static void *timer_thread(void *argument)
 			/* Time alone can make work due. */
 			upkeep_signal(upkeep);
 		} else if (upkeep->write_back_wanted) {
+			bool more;
+
 			upkeep->write_back_wanted = false;
 			pthread_mutex_unlock(&db->mutex);
-			log_write_back(db->log);
+			more = log_write_back(db->log);
 			pthread_mutex_lock(&db->mutex);
+			upkeep->write_back_wanted |= more;
 		} else {
 			pthread_cond_timedwait(&upkeep->timer_wake, &db->mutex, &next);
 		}

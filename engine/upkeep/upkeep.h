@@ -40,7 +40,7 @@ struct upkeep {
 
 	bool flushing;
 	struct list compactions;
-	unsigned next_tree;
+	unsigned next_tree, next_job;
 	struct backoff flush_backoff, work_backoff;
 
 	bool surveying;
