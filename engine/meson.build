@@ -19,6 +19,8 @@ foreach folder : [
   'reclaim',
   'upkeep',
   'checkpoint',
+  'txn',
+  'stats',
 ]
   subdir(folder)
 endforeach

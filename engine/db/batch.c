@@ -41,7 +41,7 @@ void lsm_batch_clear(struct lsm_batch *batch)
 		buffer_release(&batch->body);
 	buffer_clear(&batch->body);
 	batch->error = 0;
-	batch->op_count = batch->user_bytes = batch->frames_size = 0;
+	batch->op_count = batch->user_bytes = batch->frames_size = batch->frames_raw_size = 0;
 	batch->unit_count = 0;
 	batch->adds = false;
 }
@@ -182,6 +182,7 @@ static void put(struct lsm_batch *batch, unsigned tree, struct slice key, struct
 	if (!begin_op(batch, OP_FRAMES, tree, key, value.size))
 		return;
 
+	batch->frames_raw_size += value.size;
 	encode_varint(&batch->body, value.size);
 	for (size_t at = 0; at < value.size; at += FRAME_SIZE) {
 		size_t size = MIN(value.size - at, FRAME_SIZE);

@@ -5,6 +5,8 @@
 
 struct lsm_batch {
 	struct lsm *db;
+	/* If set, it runs under write_mutex just before the write, which an error refuses. */
+	int (*validate)(struct lsm_batch *batch);
 	int error;
 	struct buffer body;
 	uint64_t op_count;
@@ -13,7 +15,7 @@ struct lsm_batch {
 
 	struct log_unit *units;
 	size_t unit_count, unit_capacity;
-	uint64_t frames_size;
+	uint64_t frames_size, frames_raw_size;
 	/* Memory that units point into; it never moves. The first piece is kept for reuse. */
 	struct frame_memory *memory;
 

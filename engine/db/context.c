@@ -45,8 +45,19 @@ int context_new_header(const struct context *context, enum file_kind kind, uint6
 	return context_new_id(context, &ret->id);
 }
 
+void context_note_latency(const struct context *context, enum lsm_latency_kind kind,
+			  uint64_t duration_ns)
+{
+	if (context->latencies)
+		histogram_add(&context->latencies[kind], duration_ns);
+}
+
 void context_event(const struct context *context, const struct lsm_event *event)
 {
+	if (event->kind == LSM_EVENT_FLUSH)
+		context_note_latency(context, LSM_LATENCY_FLUSH, event->duration_ns);
+	if (event->kind == LSM_EVENT_COMPACTION)
+		context_note_latency(context, LSM_LATENCY_COMPACTION, event->duration_ns);
 	if (context->on_event)
 		context->on_event(context->event_context, event);
 }
@@ -112,6 +123,8 @@ const char *lsm_strerror(int error)
 		return "Batch too large";
 	case -EBUSY:
 		return "The store is in use";
+	case -EDEADLK:
+		return "The transaction conflicts with another write";
 	case -EROFS:
 		return "The store is read-only";
 	case -EPROTONOSUPPORT:

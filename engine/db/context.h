@@ -3,6 +3,7 @@
 
 #include "cache/cache.h"
 #include "file/store_file.h"
+#include "stats/histogram.h"
 
 #include <stdatomic.h>
 
@@ -16,6 +17,7 @@ struct context {
 	struct lsm_environment environment;
 	void (*on_event)(void *context, const struct lsm_event *event);
 	void *event_context;
+	struct histogram *latencies; /* by enum lsm_latency_kind, or NULL */
 
 	atomic_int failure;
 };
@@ -28,6 +30,8 @@ MUST_CHECK int context_new_id(const struct context *context, struct file_id *ret
 MUST_CHECK int context_new_header(const struct context *context, enum file_kind kind,
 				  uint64_t number, struct file_header *ret);
 
+void context_note_latency(const struct context *context, enum lsm_latency_kind kind,
+			  uint64_t duration_ns);
 void context_event(const struct context *context, const struct lsm_event *event);
 void context_warn(const struct context *context, const char *format, ...) PRINTF_LIKE(2, 3);
 

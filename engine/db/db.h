@@ -39,7 +39,7 @@ struct lsm {
 	struct generation *active;
 	uint64_t bytes_since_write_back;
 	_Atomic uint64_t visible_seq;
-	_Atomic uint64_t batches, user_bytes;
+	_Atomic uint64_t batches, user_bytes, value_raw_bytes, value_stored_bytes;
 
 	pthread_mutex_t commit_mutex;
 	struct manifest *manifest; /* NULL if read-only */
@@ -54,12 +54,26 @@ struct lsm {
 	pthread_mutex_t view_mutex;
 	struct view *view; /* changed under `mutex` too */
 	struct list views;
+
+	struct histogram latencies[LATENCY_KINDS];
 };
 
 /* 0, or why the store takes no writes. */
 static inline int db_writable(const struct lsm *db)
 {
 	return db->options.read_only ? -EROFS : context_failure(&db->context);
+}
+
+/* These bracket a get or a write, and do nothing without `time_operations`. */
+static inline uint64_t db_timing_start(const struct lsm *db)
+{
+	return db->options.time_operations ? context_now_ns(&db->context) : 0;
+}
+
+static inline void db_timing_end(struct lsm *db, enum lsm_latency_kind kind, uint64_t start_ns)
+{
+	if (db->options.time_operations)
+		histogram_add(&db->latencies[kind], context_now_ns(&db->context) - start_ns);
 }
 
 /*

@@ -55,6 +55,7 @@ static struct lsm *db_new(const struct lsm_options *options)
 	db->context.environment = options->environment;
 	db->context.on_event = options->on_event;
 	db->context.event_context = options->event_context;
+	db->context.latencies = db->latencies;
 
 	pthread_mutex_init(&db->write_mutex, NULL);
 	pthread_mutex_init(&db->commit_mutex, NULL);

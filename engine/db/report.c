@@ -1,5 +1,6 @@
 /* What a store tells about itself. */
 #include "db/db.h"
+#include "stats/amplification.h"
 
 int lsm_failure(struct lsm *db)
 {
@@ -37,6 +38,8 @@ void lsm_stats(struct lsm *db, struct lsm_stats *ret)
 
 	ret->batches = atomic_load(&db->batches);
 	ret->user_bytes = atomic_load(&db->user_bytes);
+	ret->value_raw_bytes = atomic_load(&db->value_raw_bytes);
+	ret->value_stored_bytes = atomic_load(&db->value_stored_bytes);
 	if (db->log)
 		log_stats(db->log, ret);
 
@@ -44,6 +47,8 @@ void lsm_stats(struct lsm *db, struct lsm_stats *ret)
 	ret->cache_hits = cache.hits;
 	ret->cache_misses = cache.misses;
 	ret->cache_bytes = cache.bytes;
+	ret->filter_probes = cache.filter_probes;
+	ret->filter_negatives = cache.filter_negatives;
 
 	value_store_totals(db->values, &ret->value_files, &ret->value_bytes);
 	for (unsigned i = 0; i < view->generation_count; i++)
@@ -54,4 +59,14 @@ void lsm_stats(struct lsm *db, struct lsm_stats *ret)
 		ret->levels[table->placement.level].tables++;
 		ret->levels[table->placement.level].bytes += table_handle_size(table->handle);
 	}
+	stats_add_amplification(ret, view);
+}
+
+int lsm_latency(struct lsm *db, enum lsm_latency_kind kind, struct lsm_histogram *ret)
+{
+	if ((unsigned)kind >= LATENCY_KINDS)
+		return -EINVAL;
+
+	histogram_read(&db->latencies[kind], ret);
+	return 0;
 }

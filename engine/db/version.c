@@ -203,6 +203,7 @@ static int form_runs(struct version *version)
 							   table->handle->summary.start) > 0)
 				return -EUCLEAN;
 			run->count++;
+			version->seq_max = MAX(version->seq_max, table->handle->summary.seq_max);
 			run->has_fragments |= table->handle->summary.fragments > 0;
 			run->has_lost |= (table->handle->flags & TABLE_HAS_LOST) != 0;
 		}

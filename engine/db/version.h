@@ -103,6 +103,7 @@ struct version {
 	atomic_uint refs;
 	struct placed_table *tables; /* by tree, then run, then key */
 	size_t table_count;
+	uint64_t seq_max; /* over the tables */
 	struct run *runs;
 	struct tree_runs trees[LSM_TREES_MAX];
 };

@@ -59,7 +59,7 @@ static void count(_Atomic uint64_t *counter, uint64_t amount)
 }
 
 /* -EAGAIN if upkeep must catch up first, unless `overfill` lets the memtables grow instead. */
-static int write_once(struct lsm *db, const struct lsm_batch *batch, struct log_batch *entry,
+static int write_once(struct lsm *db, struct lsm_batch *batch, struct log_batch *entry,
 		      bool overfill)
 {
 	int r;
@@ -71,6 +71,8 @@ static int write_once(struct lsm *db, const struct lsm_batch *batch, struct log_
 		if (overfill && (r == -EAGAIN || r == -ENOSPC))
 			r = 0;
 	}
+	if (r == 0 && batch->validate)
+		r = batch->validate(batch);
 	if (r < 0)
 		return r;
 
@@ -87,6 +89,10 @@ static int write_once(struct lsm *db, const struct lsm_batch *batch, struct log_
 	atomic_store_explicit(&db->visible_seq, db->active->last_seq, memory_order_release);
 	count(&db->batches, 1);
 	count(&db->user_bytes, batch->user_bytes);
+	if (batch->frames_size > 0) {
+		count(&db->value_raw_bytes, batch->frames_raw_size);
+		count(&db->value_stored_bytes, batch->frames_size);
+	}
 
 	db->bytes_since_write_back += record_end(&entry->record) - entry->record.offset;
 	if (db->bytes_since_write_back >= WRITE_BACK_SIZE) {
@@ -96,7 +102,7 @@ static int write_once(struct lsm *db, const struct lsm_batch *batch, struct log_
 	return 0;
 }
 
-static int write_with_upkeep(struct lsm *db, const struct lsm_batch *batch, struct log_batch *entry)
+static int write_with_upkeep(struct lsm *db, struct lsm_batch *batch, struct log_batch *entry)
 {
 	uint64_t size = RECORD_HEAD_SIZE + batch->body.size + batch->frames_size;
 	bool overfill = false, last_try = false;
@@ -127,7 +133,8 @@ static int write_with_upkeep(struct lsm *db, const struct lsm_batch *batch, stru
 	}
 }
 
-int lsm_write(struct lsm *db, struct lsm_batch *batch, const struct lsm_write_options *options)
+static int write_batch(struct lsm *db, struct lsm_batch *batch,
+		       const struct lsm_write_options *options)
 {
 	enum lsm_durability durability = db->options.durability;
 	struct log_batch entry = {
@@ -165,6 +172,15 @@ int lsm_write(struct lsm *db, struct lsm_batch *batch, const struct lsm_write_op
 		return context_fail(&db->context, r, "writing out buffered batches");
 	if (r == 0)
 		lsm_batch_clear(batch);
+	return r;
+}
+
+int lsm_write(struct lsm *db, struct lsm_batch *batch, const struct lsm_write_options *options)
+{
+	uint64_t start_ns = db_timing_start(db);
+	int r = write_batch(db, batch, options);
+
+	db_timing_end(db, LSM_LATENCY_WRITE, start_ns);
 	return r;
 }
 

@@ -268,9 +268,9 @@ struct lsm_key {
 };
 
 /*
- * Looks up `count` keys at one moment. The table blocks that are not cached are
- * read as one batch, and then the large values as another; a key that must look
- * in a further table waits for a further batch.
+ * Looks up `count` keys at one moment. For up to 1024 keys at a time, the table
+ * blocks that are not cached are read as one batch, and then the large values as
+ * another; keys that must look in a further table share a further batch.
  *
  * `results[i]` is what lsm_get() would return, and `values[i]` is zeroed unless
  * that is 1. If the call itself fails, there is nothing to release.

@@ -392,7 +392,7 @@ static void note_synced(struct log *log, const struct segment *last)
 /* Makes all that was appended durable. Drops the mutex meanwhile. */
 static int lead_sync(struct log *log)
 {
-	uint64_t seq = log->appended_seq;
+	uint64_t seq = log->appended_seq, start_ns;
 	struct segment *first, *last;
 	int r;
 
@@ -407,7 +407,10 @@ static int lead_sync(struct log *log)
 
 	log->syncing = true;
 	pthread_mutex_unlock(&log->mutex);
+	start_ns = context_now_ns(log->context);
 	r = sync_files(log, first, last);
+	context_note_latency(log->context, LSM_LATENCY_SYNC,
+			     context_now_ns(log->context) - start_ns);
 	pthread_mutex_lock(&log->mutex);
 	log->syncing = false;
 	pthread_cond_broadcast(&log->synced);

@@ -54,16 +54,21 @@ static struct iter_source *add_source(struct lsm_iter *iter, const struct memtab
 	return source;
 }
 
+static void add_memtable(struct lsm_iter *iter, const struct memtable *memtable)
+{
+	memtable_cursor_init(&add_source(iter, memtable)->cursor.memtable, memtable);
+}
+
 static int add_sources(struct lsm_iter *iter, unsigned tree, struct slice prefix, bool streaming)
 {
 	const struct tree_runs *runs = &iter->view->version->trees[tree];
 	int r = 0;
 
-	for (unsigned i = 0; i < iter->view->generation_count; i++) {
-		const struct memtable *memtable = iter->view->generations[i]->trees[tree];
+	if (iter->overlay)
+		add_memtable(iter, iter->overlay->trees[tree]);
+	for (unsigned i = 0; i < iter->view->generation_count; i++)
+		add_memtable(iter, iter->view->generations[i]->trees[tree]);
 
-		memtable_cursor_init(&add_source(iter, memtable)->cursor.memtable, memtable);
-	}
 	for (size_t i = 0; i < runs->count && r == 0; i++) {
 		const struct run *run = &runs->runs[i];
 		struct table_cursor_options options = { streaming, .on_damage = iter_note_damage };
@@ -85,10 +90,9 @@ static int add_sources(struct lsm_iter *iter, unsigned tree, struct slice prefix
 	return r;
 }
 
-int lsm_iter_new(struct lsm *db, unsigned tree, const struct lsm_iter_options *options,
-		 struct lsm_iter **ret)
+int iter_new(struct lsm *db, unsigned tree, const struct lsm_iter_options *options,
+	     struct iter_overlay overlay, struct lsm_iter **ret)
 {
-	static const struct lsm_iter_options defaults;
 	size_t count, key_bytes;
 	struct lsm_iter *iter;
 	struct slice prefix;
@@ -96,7 +100,6 @@ int lsm_iter_new(struct lsm *db, unsigned tree, const struct lsm_iter_options *o
 	uint64_t seq;
 	int r;
 
-	options = options ?: &defaults;
 	if (tree >= db->tree_count || (options->snapshot && options->snapshot->db != db))
 		return -EINVAL;
 	if (MAX(options->lower_size, options->upper_size) > LSM_KEY_MAX + 1 ||
@@ -104,7 +107,8 @@ int lsm_iter_new(struct lsm *db, unsigned tree, const struct lsm_iter_options *o
 		return -ENAMETOOLONG;
 
 	view = view_acquire(db, &seq);
-	count = view->generation_count + view->version->trees[tree].count;
+	count = (overlay.generation != NULL) + view->generation_count +
+		view->version->trees[tree].count;
 	key_bytes = options->lower_size + options->upper_size + 2 * options->prefix_size;
 	iter = malloc(sizeof(*iter) +
 		      count * (sizeof(struct iter_source) + sizeof(struct merger_source)) +
@@ -120,6 +124,9 @@ int lsm_iter_new(struct lsm *db, unsigned tree, const struct lsm_iter_options *o
 		.sources = (void *)(iter + 1),
 		.resolver = { .view = view, .tree = tree },
 	};
+	iter->newest_seq = overlay.generation ? overlay.seq : iter->seq;
+	if (overlay.generation)
+		iter->overlay = generation_ref(overlay.generation);
 	iter->merger.sources = (void *)(iter->sources + count);
 	prefix = set_bounds(iter, options, (uint8_t *)(iter->merger.sources + count));
 
@@ -130,6 +137,14 @@ int lsm_iter_new(struct lsm *db, unsigned tree, const struct lsm_iter_options *o
 	}
 	*ret = iter;
 	return 0;
+}
+
+int lsm_iter_new(struct lsm *db, unsigned tree, const struct lsm_iter_options *options,
+		 struct lsm_iter **ret)
+{
+	static const struct lsm_iter_options defaults;
+
+	return iter_new(db, tree, options ?: &defaults, (struct iter_overlay){ 0 }, ret);
 }
 
 void lsm_iter_free(struct lsm_iter *iter)
@@ -144,8 +159,14 @@ void lsm_iter_free(struct lsm_iter *iter)
 	resolver_release(&iter->resolver);
 	buffer_release(&iter->frontier);
 	free(iter->value.internal.heap);
+	generation_unrefp(&iter->overlay);
 	view_unref(iter->view);
 	free(iter);
+}
+
+static uint64_t visible_seq(const struct lsm_iter *iter, size_t age)
+{
+	return age == 0 ? iter->newest_seq : iter->seq;
 }
 
 int iter_find_cover(struct lsm_iter *iter, struct slice key)
@@ -164,7 +185,7 @@ int iter_find_cover(struct lsm_iter *iter, struct slice key)
 		struct cover cover = { 0 };
 
 		if (source->memtable) {
-			cover = memtable_cover(source->memtable, key, iter->seq);
+			cover = memtable_cover(source->memtable, key, visible_seq(iter, age));
 		} else if (source->cursor.run.run.has_fragments) {
 			int r = run_cursor_cover(&source->cursor.run, key, iter->seq, &cover);
 
@@ -189,13 +210,14 @@ static int resolve(struct lsm_iter *iter, struct slice key)
 	iter->resolver.merging = false;
 	for (size_t i = 0; i < iter->merger.ties; i++) {
 		struct cursor *cursor = iter->merger.sources[i].cursor;
+		uint64_t visible = visible_seq(iter, iter->merger.sources[i].age);
 		uint64_t hidden = delete_seq;
 		int r = 0;
 
 		if (iter->damage_count > 0)
 			hidden = MAX(hidden, iter_lost_seq(iter, key, iter->merger.sources[i].age));
 		do {
-			if (cursor->entry.seq > iter->seq)
+			if (cursor->entry.seq > visible)
 				continue;
 			if (cursor->entry.seq <= hidden)
 				break;
@@ -209,7 +231,7 @@ static int resolve(struct lsm_iter *iter, struct slice key)
 
 		if (r < 0)
 			return r;
-		if (cursor->entry.seq <= MIN(hidden, iter->seq))
+		if (cursor->entry.seq <= MIN(hidden, visible))
 			break;
 	}
 	if (iter->damage_count > 0 && iter_lost_seq(iter, key, iter->cover_age) > delete_seq)

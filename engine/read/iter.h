@@ -1,4 +1,4 @@
-/* The inside of an iterator, for iter.c and damage.c. */
+/* The inside of an iterator. */
 #pragma once
 
 #include "read/merger.h"
@@ -31,9 +31,17 @@ enum iter_state {
 	ITER_BEFORE_END, /* damage was reported, and nothing follows it */
 };
 
+/* A transaction's own writes up to `seq`, which lie over all else; or none. */
+struct iter_overlay {
+	struct generation *generation;
+	uint64_t seq;
+};
+
 struct lsm_iter {
 	struct view *view;
+	struct generation *overlay; /* or NULL */
 	uint64_t seq;
+	uint64_t newest_seq; /* what is visible of the first source */
 	struct key_range bounds;
 	bool has_upper;
 
@@ -56,6 +64,9 @@ struct lsm_iter {
 	struct buffer reported_start, reported_end;
 	bool reported_recorded;
 };
+
+MUST_CHECK int iter_new(struct lsm *db, unsigned tree, const struct lsm_iter_options *options,
+			struct iter_overlay overlay, struct lsm_iter **ret);
 
 /* Sets the iterator's cover to that of `key`. */
 MUST_CHECK int iter_find_cover(struct lsm_iter *iter, struct slice key);

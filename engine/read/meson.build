@@ -1,8 +1,11 @@
 engine_sources += files(
+  'changes.c',
   'damage.c',
+  'diff.c',
   'get.c',
   'iter.c',
   'merger.c',
+  'multi_get.c',
   'resolver.c',
   'run_cursor.c',
   'value.c',

@@ -37,3 +37,19 @@ MUST_CHECK int resolver_finish(struct resolver *resolver, const struct entry *la
 
 /* Fetches a value that is in the log into `internal.heap`. */
 MUST_CHECK int value_load(struct lsm_value *value);
+
+/* Loads a value that was found and moves it to `ret`, for 1; or releases it. */
+MUST_CHECK static inline int value_deliver(struct lsm_value *value, struct lsm_value *ret)
+{
+	int r = value_load(value);
+
+	if (r < 0) {
+		lsm_value_release(value);
+		return r;
+	}
+	*ret = *value;
+	return 1;
+}
+
+/* Loads in one batch those whose result is 1. One that fails is released, and gets the error. */
+void values_load(struct lsm_value *values, int *results, size_t count);

@@ -63,6 +63,44 @@ int value_load(struct lsm_value *value)
 	return r;
 }
 
+static int gather_whole(struct lsm_value *values, const int *results, size_t count)
+{
+	CLEANUP(gather_release) struct gather gather = { 0 };
+	int r = 0;
+
+	for (size_t i = 0; i < count && r == 0; i++) {
+		struct lsm_value *value = &values[i];
+
+		if (results[i] <= 0 || value->data)
+			continue;
+
+		value->internal.heap = malloc(value->size);
+		r = value->internal.heap
+			    ? add_part(&gather, value, 0, value->size, value->internal.heap)
+			    : -ENOMEM;
+	}
+	return r < 0 ? r : gather_run(&gather);
+}
+
+void values_load(struct lsm_value *values, int *results, size_t count)
+{
+	bool gathered = gather_whole(values, results, count) == 0;
+
+	for (size_t i = 0; i < count; i++) {
+		struct lsm_value *value = &values[i];
+
+		if (results[i] <= 0 || value->data)
+			continue;
+
+		/* Only a read of its own can tell which value was at fault. */
+		if (gathered)
+			value->data = value->internal.heap;
+		else
+			free(TAKE(value->internal.heap));
+		results[i] = value_deliver(value, value);
+	}
+}
+
 uint64_t lsm_value_stored_size(const struct lsm_value *value)
 {
 	uint64_t size;

@@ -52,7 +52,8 @@ static const struct {
 	{ step_hold_value, 20 },  { step_short_walk, 80 }, { step_long_walk, 50 },
 	{ step_check_all, 5 },    { step_snapshot, 30 },   { step_named_snapshot, 8 },
 	{ step_background, 130 }, { step_upkeep, 25 },     { step_reopen, 5 },
-	{ step_checkpoint, 2 },   { step_rollback, 2 },
+	{ step_checkpoint, 2 },   { step_rollback, 2 },    { step_transaction, 80 },
+	{ step_diff, 15 },        { step_multi_get, 15 },
 };
 
 struct test_case {

@@ -43,6 +43,8 @@ static void release_handles(struct run *run)
 {
 	for (size_t i = 0; i < RUN_BATCHES; i++)
 		open_batch_release(&run->batches[i]);
+	for (size_t i = 0; i < RUN_TRANSACTIONS; i++)
+		transaction_release(&run->transactions[i]);
 	for (size_t i = 0; i < RUN_VALUES; i++)
 		held_value_release(&run->values[i]);
 	for (size_t i = 0; i < RUN_ITERATORS; i++)

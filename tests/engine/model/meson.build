@@ -6,9 +6,11 @@ engine_model = declare_dependency(
 
 model_run_sources = files(
   'checkpoints.c',
+  'diffs.c',
   'lifecycle.c',
   'reads.c',
   'snapshots.c',
+  'transactions.c',
   'walks.c',
   'writes.c',
 )

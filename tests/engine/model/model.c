@@ -241,6 +241,26 @@ void operation_add_to(const struct operation *operation, const struct key_set *k
 	}
 }
 
+int operation_add_to_txn(const struct operation *operation, const struct key_set *keys,
+			 struct lsm_txn *txn)
+{
+	const struct blob *key = keys->keys[operation->key], *end = keys->keys[operation->end];
+	const struct blob *value = operation->value;
+	unsigned tree = operation->tree;
+
+	switch (operation->kind) {
+	case OPERATION_MERGE:
+		return lsm_txn_merge(txn, tree, key->bytes, key->size, value->bytes, value->size);
+	case OPERATION_DELETE:
+		return lsm_txn_delete(txn, tree, key->bytes, key->size);
+	case OPERATION_DELETE_RANGE:
+		return lsm_txn_delete_range(txn, tree, key->bytes, key->size, end->bytes,
+					    end->size);
+	default:
+		return lsm_txn_put(txn, tree, key->bytes, key->size, value->bytes, value->size);
+	}
+}
+
 static uint64_t counter_at(const struct blob *blob, size_t offset)
 {
 	return offset < blob->size ? load_le64(blob->bytes + offset) : 0;

@@ -81,6 +81,9 @@ struct operation operation_random(const struct key_set *keys, struct random *ran
 void operation_add_to(const struct operation *operation, const struct key_set *keys,
 		      struct lsm_batch *batch);
 
+int operation_add_to_txn(const struct operation *operation, const struct key_set *keys,
+			 struct lsm_txn *txn);
+
 void model_apply(struct model *model, const struct operation *operation);
 
 /* Scans every tree, at `snapshot` if not NULL. Says in `difference` why it returns false. */

@@ -1,6 +1,7 @@
 #include "engine/model/run.h"
 
 #define GATHER_PARTS_MAX 12
+#define MULTI_GET_KEYS_MAX 40
 
 struct moment pick_moment(struct run *run)
 {
@@ -95,6 +96,34 @@ void step_get(struct run *run)
 			assert_true(value.data || value.size == 0);
 			expect_bytes(run, &value, expected);
 		}
+	}
+}
+
+void step_multi_get(struct run *run)
+{
+	struct moment moment = pick_moment(run);
+	size_t count = run_below(run, MULTI_GET_KEYS_MAX + 1);
+	const struct blob *expected[MULTI_GET_KEYS_MAX];
+	struct lsm_value values[MULTI_GET_KEYS_MAX];
+	struct lsm_key keys[MULTI_GET_KEYS_MAX] = { 0 };
+	int results[MULTI_GET_KEYS_MAX];
+
+	for (size_t i = 0; i < count; i++) {
+		unsigned tree = (unsigned)run_below(run, MODEL_TREES);
+		size_t key = key_set_pick(&run->keys, &run->random);
+		struct slice name = model_key(moment.model, key);
+
+		keys[i] = (struct lsm_key){ tree, name.data, name.size };
+		expected[i] = model_get(moment.model, tree, key);
+	}
+
+	assert_ok(lsm_multi_get(run->db, moment.snapshot, keys, count, values, results));
+	for (size_t i = 0; i < count; i++) {
+		assert_int_equal(results[i], expected[i] != NULL);
+		assert_int_equal(values[i].data != NULL, expected[i] != NULL);
+		if (expected[i])
+			expect_bytes(run, &values[i], expected[i]);
+		lsm_value_release(&values[i]);
 	}
 }
 

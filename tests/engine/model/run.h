@@ -12,6 +12,7 @@
 #define RUN_ITERATORS 3
 #define RUN_VALUES 3
 #define RUN_BATCHES 2
+#define RUN_TRANSACTIONS 2
 #define RUN_UNSAFE_MAX 12
 #define BATCH_OPERATIONS_MAX 64
 
@@ -46,6 +47,15 @@ struct open_batch {
 	size_t count;
 };
 
+struct transaction {
+	struct lsm_txn *txn;
+	struct model *model; /* what it sees; NULL while none is open */
+	/* By tree, then by key: what its commit depends on, and what others wrote since. */
+	bool *claimed, *overtaken;
+	struct operation operations[BATCH_OPERATIONS_MAX];
+	size_t count;
+};
+
 struct run {
 	struct random random; /* seeded anew for each step */
 	struct key_set keys;
@@ -66,6 +76,7 @@ struct run {
 	struct walk walks[RUN_ITERATORS];
 	struct held_value values[RUN_VALUES];
 	struct open_batch batches[RUN_BATCHES];
+	struct transaction transactions[RUN_TRANSACTIONS];
 
 	uint64_t flushes, compactions, reclamations; /* by the opens that have ended */
 	_Atomic uint64_t warnings;
@@ -94,6 +105,7 @@ void expect_bytes(struct run *run, const struct lsm_value *value, const struct b
 void expect_contents(struct run *run, struct moment moment);
 void held_value_release(struct held_value *held);
 void step_get(struct run *run);
+void step_multi_get(struct run *run);
 void step_find(struct run *run);
 void step_gather(struct run *run);
 void step_hold_value(struct run *run);
@@ -101,6 +113,8 @@ void step_check_all(struct run *run);
 
 /* walks.c */
 void walk_release(struct walk *walk);
+/* The walk may stay open, past the transaction's later writes and its end. */
+void walk_in_transaction(struct run *run, const struct transaction *transaction);
 void step_short_walk(struct run *run);
 void step_long_walk(struct run *run);
 
@@ -108,6 +122,9 @@ void step_long_walk(struct run *run);
 void open_batch_release(struct open_batch *batch);
 /* No batch so far can be lost with the process. */
 void mark_safe(struct run *run);
+/* Brings the model up to a batch that was just written. */
+void record_batch(struct run *run, const struct operation *operations, size_t count,
+		  struct lsm_write_options options);
 void delete_everything(struct run *run);
 void step_write(struct run *run);
 void step_write_one(struct run *run);
@@ -119,6 +136,14 @@ void expect_named_snapshots(struct run *run);
 void delete_named_snapshots(struct run *run);
 void step_snapshot(struct run *run);
 void step_named_snapshot(struct run *run);
+
+/* transactions.c */
+void transaction_release(struct transaction *transaction);
+void note_write_for_transactions(struct run *run, const struct operation *operation);
+void step_transaction(struct run *run);
+
+/* diffs.c */
+void step_diff(struct run *run);
 
 /* checkpoints.c */
 void step_checkpoint(struct run *run);

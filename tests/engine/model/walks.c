@@ -44,14 +44,15 @@ static bool within(const struct lsm_iter_options *options, struct slice key)
 	       slice_starts_with(key, slice_of(options->prefix, options->prefix_size));
 }
 
-static void walk_open(struct run *run, struct walk *walk)
+/* `transaction` may be NULL. */
+static void walk_open(struct run *run, struct walk *walk, const struct transaction *transaction)
 {
 	struct lsm_iter_options options = pick_options(run);
 	struct moment moment = pick_moment(run);
 	size_t count = run->keys.count;
 
 	*walk = (struct walk){
-		.model = model_copy(moment.model),
+		.model = model_copy(transaction ? transaction->model : moment.model),
 		.tree = (unsigned)run_below(run, MODEL_TREES),
 	};
 	while (walk->first < count && !within(&options, model_key(walk->model, walk->first)))
@@ -60,6 +61,10 @@ static void walk_open(struct run *run, struct walk *walk)
 	while (walk->end < count && within(&options, model_key(walk->model, walk->end)))
 		walk->end++;
 
+	if (transaction) {
+		assert_ok(lsm_txn_iter_new(transaction->txn, walk->tree, &options, &walk->iter));
+		return;
+	}
 	options.snapshot = moment.snapshot;
 	assert_ok(lsm_iter_new(run->db, walk->tree, &options, &walk->iter));
 }
@@ -161,11 +166,20 @@ static void wander(struct run *run, struct walk *walk)
 	}
 }
 
+void walk_in_transaction(struct run *run, const struct transaction *transaction)
+{
+	struct walk *walk = &run->walks[run_below(run, RUN_ITERATORS)];
+
+	walk_release(walk);
+	walk_open(run, walk, transaction);
+	wander(run, walk);
+}
+
 void step_short_walk(struct run *run)
 {
 	struct walk walk;
 
-	walk_open(run, &walk);
+	walk_open(run, &walk, NULL);
 	wander(run, &walk);
 	walk_release(&walk);
 }
@@ -175,7 +189,7 @@ void step_long_walk(struct run *run)
 	struct walk *walk = &run->walks[run_below(run, RUN_ITERATORS)];
 
 	if (!walk->iter)
-		walk_open(run, walk);
+		walk_open(run, walk, NULL);
 	wander(run, walk);
 	if (run_one_in(run, 4))
 		walk_release(walk);

@@ -28,9 +28,8 @@ static struct lsm_write_options pick_write_options(struct run *run)
 	return options;
 }
 
-/* Brings the model up to a batch that was just written. */
-static void record(struct run *run, const struct operation *operations, size_t count,
-		   struct lsm_write_options options)
+void record_batch(struct run *run, const struct operation *operations, size_t count,
+		  struct lsm_write_options options)
 {
 	enum lsm_durability durability =
 		options.durability ? options.durability : run->options.durability;
@@ -45,8 +44,10 @@ static void record(struct run *run, const struct operation *operations, size_t c
 		run->unsafe[run->unsafe_count++] = model_copy(run->model);
 	}
 
-	for (size_t i = 0; i < count; i++)
+	for (size_t i = 0; i < count; i++) {
 		model_apply(run->model, &operations[i]);
+		note_write_for_transactions(run, &operations[i]);
+	}
 
 	assert_true(sequence >= run->sequence);
 	run->sequence = sequence;
@@ -119,7 +120,7 @@ static void commit(struct run *run, struct open_batch *batch)
 	assert_ok(lsm_write(run->db, batch->batch, &options));
 	assert_int_equal(lsm_batch_count(batch->batch), 0);
 	if (!empty)
-		record(run, batch->operations, batch->count, options);
+		record_batch(run, batch->operations, batch->count, options);
 	forget_operations(batch);
 }
 
@@ -145,7 +146,7 @@ void step_write_one(struct run *run)
 				  value->size, &options));
 	else
 		assert_ok(lsm_delete(run->db, operation.tree, key.data, key.size, &options));
-	record(run, &operation, 1, options);
+	record_batch(run, &operation, 1, options);
 	blob_unref(operation.value);
 }
 

@@ -1,0 +1,4 @@
+engine_sources += files(
+  'amplification.c',
+  'histogram.c',
+)

@@ -1,0 +1,5 @@
+engine_sources += files(
+  'conflict.c',
+  'reads.c',
+  'txn.c',
+)
