@@ -71,8 +71,10 @@ static int mount_point(struct daemon *daemon)
 
 	daemon->volume.options = options_given(options);
 	daemon->volume.read_only = options->fs.lsm.read_only;
+	daemon->volume.keep_cache = options->fs.atime != FS_ATIME_STRICT;
 	/* A cached write is accepted before we hear of it, so the open is the place to refuse. */
-	daemon->volume.check_opens = options->strict_open || options->fs.writeback;
+	daemon->volume.check_opens =
+		options->strict_open || options->fs.writeback || !daemon->volume.keep_cache;
 
 	options_for_kernel(options, &kernel_options);
 	if (buffer_status(&kernel_options) < 0)

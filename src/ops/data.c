@@ -35,7 +35,7 @@ static void op_open(fuse_req_t req, fuse_ino_t ino, struct fuse_file_info *fi)
 	}
 
 	r = check_open(fs_of(req), ino, fi->flags);
-	fi->keep_cache = 1;
+	fi->keep_cache = volume_of(req)->keep_cache;
 	if (r < 0)
 		reply_status(req, r);
 	else

@@ -95,10 +95,13 @@ static void op_readdirplus(fuse_req_t req, fuse_ino_t ino, size_t size, off_t co
 		      fs_readdir_plus(fs_of(req), ino, (uint64_t)cookie, take_plus, &listing));
 }
 
-/* The kernel then stops asking, and caches listings. */
 static void op_opendir(fuse_req_t req, fuse_ino_t ino, struct fuse_file_info *fi)
 {
-	fuse_reply_err(req, ENOSYS);
+	/* The kernel then stops asking, and caches listings. */
+	if (volume_of(req)->keep_cache)
+		fuse_reply_err(req, ENOSYS);
+	else
+		fuse_reply_open(req, fi);
 }
 
 void ops_add_listing(struct session_ops *ops)

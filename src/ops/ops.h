@@ -21,6 +21,8 @@ struct volume {
 	 * it, an immutable or append-only file refuses the write and not the open.
 	 */
 	bool check_opens;
+	/* Whether cached pages outlive an open. Reading them does not move the access time. */
+	bool keep_cache;
 };
 
 struct session_ops ops_table(void);

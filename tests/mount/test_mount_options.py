@@ -2,6 +2,7 @@
 
 import errno
 import os
+from pathlib import Path
 
 import pytest
 
@@ -43,3 +44,13 @@ def test_a_remount_refuses_what_it_cannot_change(volume, first, then, name):
     result = remount(volume, then)
     assert result.returncode == 1 and f"cannot change '{name}'" in result.stderr
     assert volume.entry() == before
+
+
+@pytest.mark.parametrize("name, read", [("file", Path.read_bytes), (".", os.listdir)])
+def test_strictatime_sees_every_reader(volume, name, read):
+    (volume.mount("strictatime") / "file").write_bytes(bytes(4096))
+    for _ in range(2):
+        # Further ahead than relatime would ever touch.
+        os.utime(volume / name, (2 ** 33, os.stat(volume / name).st_mtime))
+        read(volume / name)
+        assert os.stat(volume / name).st_atime < 2 ** 33
