@@ -109,13 +109,56 @@ static void op_fallocate(fuse_req_t req, fuse_ino_t ino, int mode, off_t offset,
 	reply_status(req, r);
 }
 
+static uint64_t block_start(uint64_t offset)
+{
+	return offset - offset % FS_BLOCK_SIZE;
+}
+
+/* The first block from `offset` on that has no data at all, or `size`. */
+static int64_t find_empty_block(struct fs *fs, fuse_ino_t ino, uint64_t offset, uint64_t size)
+{
+	for (uint64_t block = block_start(offset); block < size;) {
+		int64_t found = fs_seek(fs, ino, block, SEEK_DATA);
+
+		if (found == -ENXIO || (found >= 0 && block_start((uint64_t)found) > block))
+			return (int64_t)block;
+		if (found >= 0)
+			found = fs_seek(fs, ino, (uint64_t)found, SEEK_HOLE);
+		if (found < 0 && found != -ENXIO)
+			return found;
+
+		/* With ENXIO the file has just shrunk, and the next round ends it. */
+		if (found >= 0)
+			block = block_start((uint64_t)found + FS_BLOCK_SIZE - 1);
+	}
+	return (int64_t)size;
+}
+
+/* Holes are exact to the byte, but programs expect whole blocks, as from other file systems. */
+static int64_t seek_blocks(struct fs *fs, fuse_ino_t ino, off_t offset, int whence)
+{
+	struct fs_attr attr;
+	int64_t r = fs_getattr(fs, ino, &attr);
+
+	if (r < 0)
+		return r;
+	if (offset >= attr.stat.st_size)
+		return -ENXIO;
+
+	if (whence == SEEK_HOLE)
+		r = find_empty_block(fs, ino, (uint64_t)offset, (uint64_t)attr.stat.st_size);
+	else if ((r = fs_seek(fs, ino, block_start((uint64_t)offset), whence)) >= 0)
+		r = (int64_t)block_start((uint64_t)r);
+	return r < 0 ? r : MAX(r, (int64_t)offset);
+}
+
 /*
  * The kernel asks without writing its dirty pages first, so what is a hole here
  * may hold data there. Every hole in the answer is fetched and looked at again.
  */
 static int64_t seek(fuse_req_t req, fuse_ino_t ino, off_t offset, int whence)
 {
-	int64_t found = fs_seek(fs_of(req), ino, (uint64_t)offset, whence);
+	int64_t found = seek_blocks(fs_of(req), ino, offset, whence);
 	off_t start = offset, size = 0;
 	int r;
 
@@ -130,7 +173,7 @@ static int64_t seek(fuse_req_t req, fuse_ino_t ino, off_t offset, int whence)
 		start = found;
 
 	r = session_drop_pages(req, ino, start, size);
-	return r < 0 ? r : fs_seek(fs_of(req), ino, (uint64_t)offset, whence);
+	return r < 0 ? r : seek_blocks(fs_of(req), ino, offset, whence);
 }
 
 static void op_lseek(fuse_req_t req, fuse_ino_t ino, off_t offset, int whence,

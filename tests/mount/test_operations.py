@@ -190,6 +190,24 @@ def test_holes_are_punched_and_found(fs):
                 os.lseek(file, 3 * MIB, os.SEEK_DATA)
 
 
+def test_holes_are_reported_in_whole_blocks(fs):
+    block = 4096
+    size = 5 * block + 100
+    with opened(fs / "file") as file:
+        for offset in block + 7, block + 900, 3 * block - 1, 5 * block + 50:
+            os.pwrite(file, b"x", offset)
+        os.ftruncate(file, size)
+        for offset, data, hole in [(0, block, 0), (9, block, 9), (block, block, 3 * block),
+                                   (block + 1000, block + 1000, 3 * block),
+                                   (3 * block + 1, 5 * block, 3 * block + 1),
+                                   (size - 1, size - 1, size)]:
+            assert os.lseek(file, offset, os.SEEK_DATA) == data
+            assert os.lseek(file, offset, os.SEEK_HOLE) == hole
+        for whence in os.SEEK_DATA, os.SEEK_HOLE:
+            with fails(errno.ENXIO):
+                os.lseek(file, size, whence)
+
+
 def test_dirty_pages_are_not_reported_as_holes(fs):
     with opened(fs / "file") as file:
         os.ftruncate(file, 8 * MIB)
