@@ -1,4 +1,5 @@
 foreach name : [
+  'bulk_read',
   'cache',
   'checkpoint',
   'format',
@@ -8,10 +9,12 @@ foreach name : [
   'memory_storage',
   'memtable',
   'space',
+  'stats',
   'storage',
   'store_file',
   'table',
   'table_damage',
+  'txn',
 ]
   test(name, executable(name + '_test', name + '_test.c', dependencies: [test_support, alloc_faults]),
     suite: 'engine', timeout: 300)
