@@ -51,3 +51,6 @@ engine_internals = declare_dependency(
   include_directories: engine_private_include,
   dependencies: engine,
 )
+
+subdir('library')
+subdir('examples')

@@ -1,1 +1,2 @@
 install_man('lsmfs.1')
+install_man('liblsm.3')
