@@ -25,6 +25,9 @@ subdir('model')
 test('model', executable('model_test', 'model_test.c', model_run_sources,
   dependencies: engine_model), suite: 'engine', timeout: 300)
 
+test('crash', executable('crash_test', 'crash_test.c', dependencies: engine_model),
+  suite: 'engine', timeout: 300)
+
 test('library', find_program('library_test.sh'),
   args: [files('../../engine/include/lsm.h', '../../man/liblsm.3'), liblsm_shared, liblsm_static,
     example_shared, example_static],
