@@ -13,8 +13,10 @@ from pathlib import Path
 BUILD = Path(os.environ.get("LSMFS_BUILD", Path(__file__).parents[2] / "build")).resolve()
 SOURCE = Path(__file__).resolve().parents[2]
 LSMFS = BUILD / "src" / "lsmfs"
-TIMEOUT_S = float(os.environ.get("LSMFS_TEST_TIMEOUT", 120))
+FULL_SIZE = bool(os.environ.get("LSMFS_TEST_FULL_SIZE"))  # gigabytes, and the slow programs
+TIMEOUT_S = float(os.environ.get("LSMFS_TEST_TIMEOUT", 1200 if FULL_SIZE else 120))
 NOBODY = 65534
+MIB = 1 << 20
 
 # Small enough for a few megabytes to cause flushes, compactions and reclamation.
 TINY = "memtable=256K,table=256K,segment=1M,cache=1M"
@@ -45,6 +47,30 @@ def wait_until(condition, what):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
         time.sleep(0.005)
     return result
+
+
+@contextlib.contextmanager
+def opened(path, flags=os.O_RDWR | os.O_CREAT):
+    file = os.open(path, flags, 0o644)
+    try:
+        yield file
+    finally:
+        os.close(file)
+
+
+def before_and_after_remount(fs):
+    yield
+    fs.remount()
+    yield
+
+
+def store_bytes(store, pattern="*"):
+    """What the files of a store take on their host, while they come and go."""
+    total = 0
+    for path in store.glob(pattern):
+        with contextlib.suppress(FileNotFoundError):
+            total += path.stat().st_blocks * 512
+    return total
 
 
 def mount_table():

@@ -10,8 +10,10 @@ endforeach
 
 foreach name : [
   'command_line',
+  'known_faults',
   'mount_options',
   'operations',
+  'programs',
   'snapshots',
   'space',
   'workloads',

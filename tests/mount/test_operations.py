@@ -10,12 +10,11 @@ import time
 
 import pytest
 
-from harness import NOBODY, as_nobody, run
+from harness import MIB, NOBODY, as_nobody, before_and_after_remount, opened, run
 
 libc = ctypes.CDLL(None, use_errno=True)
 AT_FDCWD = -100
 RENAME_NOREPLACE, RENAME_EXCHANGE, RENAME_WHITEOUT = 1, 2, 4
-MIB = 1 << 20
 
 
 @contextlib.contextmanager
@@ -23,15 +22,6 @@ def fails(code):
     with pytest.raises(OSError) as error:
         yield
     assert error.value.errno == code
-
-
-@contextlib.contextmanager
-def opened(path, flags=os.O_RDWR | os.O_CREAT):
-    file = os.open(path, flags, 0o644)
-    try:
-        yield file
-    finally:
-        os.close(file)
 
 
 def call(function, *arguments):
@@ -43,12 +33,6 @@ def call(function, *arguments):
 
 def rename(old, new, flags):
     call(libc.renameat2, AT_FDCWD, bytes(old), AT_FDCWD, bytes(new), flags)
-
-
-def before_and_after_remount(fs):
-    yield
-    fs.remount()
-    yield
 
 
 def test_files_keep_their_bytes(fs):

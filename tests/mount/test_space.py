@@ -7,10 +7,8 @@ import random
 
 import pytest
 
-from harness import run, wait_until
+from harness import FULL_SIZE, MIB, run, store_bytes, wait_until
 
-MIB = 1 << 20
-FULL_SIZE = bool(os.environ.get("LSMFS_TEST_FULL_SIZE"))
 CAPACITY = 1024 * MIB if FULL_SIZE else 32 * MIB
 NOISE = random.Random(1).randbytes(2 * MIB)
 
@@ -19,16 +17,6 @@ def contents(number, size):
     """Incompressible, and different for each file."""
     start = number * 4099 % MIB
     return NOISE[start:start + size]
-
-
-def store_bytes(store):
-    total = 0
-    for entry in os.scandir(store):
-        try:
-            total += entry.stat().st_blocks * 512
-        except FileNotFoundError:
-            pass
-    return total
 
 
 def df(path):
