@@ -45,6 +45,7 @@ subdir('src')
 subdir('tools')
 subdir('man')
 subdir('bench/engine')
+subdir('bench/fs')
 
 # What `./dev mount` builds and the mount tests run.
 programs = [lsmfs]

@@ -7,26 +7,21 @@ from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from bench.command import add_common_arguments, check_outputs, publish
 from bench.engine.rows import ALL, FULL, MIB, QUICK, Row, Scale, all_rows
 from bench.engine.runner import RunFailed, System
-from bench.html_report import write_html
-from bench.results import Results, Workload, describe_machine, format_table, write_csv
+from bench.results import Results, Workload, describe_machine
 
 
 def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="./dev bench engine", description=__doc__)
+    add_common_arguments(parser)
     add = parser.add_argument
-    add("--quick", action="store_true", help="the main rows on small stores, in two minutes")
-    add("--csv", type=Path, metavar="FILE", help="write the figures here too")
-    add("--html", type=Path, metavar="FILE", help="the report; by default in the build folder")
     add("--workloads", metavar="LIST", help="only these, such as 'readhit,fill*'")
     add("--systems", metavar="LIST", help=f"only these of {','.join(ALL)}")
     add("--list", action="store_true", help="describe the workloads, and run nothing")
-    add("--runs", type=int, default=3, metavar="N", help="of each row (default: 3)")
     add("--keys", type=int, metavar="N", help=f"in a store (default: {FULL.keys:,})")
     add("--milliseconds", type=int, metavar="N", help="for each run of a timed row")
-    add("--directory", type=Path, default=Path("/var/tmp"), metavar="DIR",
-        help="where the stores are made (default: /var/tmp)")
     add("--programs", type=Path, required=True, help=argparse.SUPPRESS)
     return parser
 
@@ -86,15 +81,12 @@ def main() -> int:
     parser = make_parser()
     arguments = parser.parse_args()
     scale = QUICK if arguments.quick else FULL
-    for name, least in ("runs", 1), ("keys", 1000), ("milliseconds", 1):
+    for name, least in ("keys", 1000), ("milliseconds", 1):
         if getattr(arguments, name) is not None and getattr(arguments, name) < least:
             parser.error(f"--{name} must be at least {least}")
     scale = replace(scale, keys=arguments.keys or scale.keys,
                     limit_ms=arguments.milliseconds or scale.limit_ms)
-    report = arguments.html or arguments.programs / "report.html"
-    for output in report, arguments.csv:
-        if output and not output.parent.is_dir():
-            parser.error(f"{output.parent} is not a directory")
+    report = check_outputs(parser, arguments, arguments.programs)
     try:
         rows = choose_rows(arguments, scale)
     except ValueError as error:
@@ -106,15 +98,10 @@ def main() -> int:
         return 0
 
     try:
-        results = run_suite(arguments, scale, rows)
-        print(format_table(results))
-        if arguments.csv:
-            write_csv(results, arguments.csv)
-        write_html(results, report)
+        publish(run_suite(arguments, scale, rows), arguments.csv, report)
     except (OSError, RunFailed) as error:
         print(f"bench: {error}", file=sys.stderr)
         return 1
-    print(f"\nThe report is in {report}")
     return 0
 
 
