@@ -122,7 +122,7 @@ int compaction_run(struct lsm *db, const struct compaction *compaction, struct j
 
 	describe_job(db, compaction, &job);
 	r = snapshot_list_take(db, &snapshots);
-	if (r == 0)
+	if (r == 0 && !compaction->drops)
 		r = merge_job_run(&job);
 	if (r < 0)
 		return r;

@@ -27,6 +27,7 @@ struct compaction {
 
 	struct placement placement;
 	bool moves; /* the one input goes there as it is */
+	bool drops; /* the one input is wholly deleted, and nothing takes its place */
 	/* With little room, only the keys before the boundary go down; the rest stay where they
 	 * are. */
 	bool has_boundary;

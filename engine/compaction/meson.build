@@ -7,4 +7,5 @@ engine_sources += files(
   'pick.c',
   'plan.c',
   'survey.c',
+  'trim.c',
 )

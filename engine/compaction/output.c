@@ -78,6 +78,7 @@ static int end_table(struct output *output)
 	struct context *context = &job->db->context;
 	struct table_info info = { .tree = job->tree, .flags = output->flags };
 	struct table_handle *handle;
+	struct table *table;
 	int r;
 
 	if (!output->builder)
@@ -103,7 +104,9 @@ static int end_table(struct output *output)
 		(struct placed_table){ handle, output->past_boundary ? job->rest_placement
 								     : job->placement };
 	drop_table(output);
-	return 0;
+
+	/* The picker applies range deletes only from tables that are open. */
+	return info.summary.entries == 0 ? table_handle_open(handle, &table) : 0;
 }
 
 /* Writes the present fragment as far as `end`, unless there is nothing left for it to hide. */
@@ -205,13 +208,34 @@ static const struct fragment *fragment_at(const struct output *output, struct sl
 	return &fragments->items[output->fragment];
 }
 
+/*
+ * Whether the first key of a flush lies beyond its range deletes and all older
+ * tables. One table for both would overlap everything between them.
+ */
+static bool starts_new_keys(const struct output *output, struct slice key)
+{
+	const struct merge_job *job = output->job;
+	const struct fragments *fragments = output->fragments;
+
+	if (!job->memtable || fragments->count == 0 ||
+	    slice_compare(key, fragments->items[fragments->count - 1].end) < 0)
+		return false;
+
+	for (size_t i = 0; i < job->older_count; i++)
+		if (run_search(&job->older[i], key) < job->older[i].count)
+			return false;
+	return true;
+}
+
 int output_advance(struct output *output, struct slice key, const struct fragment **ret)
 {
 	int r = pass_boundary(output, &key);
 
 	if (r == 0)
-		r = table_is_full(output, key) ? cut_before(output, key)
-					       : pass_fragments(output, &key);
+		r = table_is_full(output, key) ||
+				    (!output->has_keys && starts_new_keys(output, key))
+			    ? cut_before(output, key)
+			    : pass_fragments(output, &key);
 	if (r == 0)
 		*ret = fragment_at(output, key);
 	return r;
@@ -254,6 +278,7 @@ int output_add(struct output *output, const struct entry *versions, size_t count
 		output->flags |= TABLE_HAS_HISTORY;
 	if (fragment && fragment_delete_seq(fragment, SEQ_MAX) > versions[count - 1].seq)
 		output->fragment_hides = true;
+	output->has_keys = true;
 	return table_builder_add(output->builder, versions, count);
 }
 

@@ -13,6 +13,7 @@ struct output {
 	struct table_builder *builder;
 	unsigned flags;
 	bool past_boundary;
+	bool has_keys; /* in this table or an earlier one */
 
 	size_t fragment;     /* the first that is not wholly written or dropped */
 	bool fragment_hides; /* it lies over a version that was kept */

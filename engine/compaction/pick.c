@@ -190,6 +190,9 @@ static bool pick_in_tree(struct planner *planner, bool pressing)
 	if (!pressing)
 		return pick_marked(planner, &shape) || pick_full_level(planner, &shape, 1);
 
+	if (pick_trim(planner))
+		return true;
+
 	/* A level far over its size goes first, or each merge of level 0 would cost ever more. */
 	if (planner->runs->level0_count < LEVEL0_RUNS_TO_STALL - 2 &&
 	    pick_full_level(planner, &shape, 4))

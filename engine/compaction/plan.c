@@ -15,7 +15,7 @@ static void begin(struct planner *planner, size_t index, struct placement placem
 	plan->first_run = index;
 	plan->placement = placement;
 	plan->input_count = 0;
-	plan->moves = plan->has_boundary = false;
+	plan->moves = plan->drops = plan->has_boundary = false;
 }
 
 static void add_input(struct compaction *plan, const struct run *run)
@@ -148,4 +148,12 @@ bool plan_rewrite(struct planner *planner, size_t index, size_t table)
 	begin(planner, index, part.placement);
 	add_input(planner->plan, &part);
 	return fits(planner);
+}
+
+bool plan_drop(struct planner *planner, size_t index, const struct run *part)
+{
+	begin(planner, index, part->placement);
+	add_input(planner->plan, part);
+	planner->plan->drops = true;
+	return is_free(planner);
 }

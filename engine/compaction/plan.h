@@ -31,6 +31,12 @@ bool plan_level0_merge(struct planner *planner, size_t index, size_t count);
 /* Rewrites one table where it is. */
 bool plan_rewrite(struct planner *planner, size_t index, size_t table);
 
+/* Removes `part` of the run at `index` without reading it. */
+bool plan_drop(struct planner *planner, size_t index, const struct run *part);
+
+/* Plans a step that serves a tree whose old end is deleted by range, and that rewrites no key. */
+bool pick_trim(struct planner *planner);
+
 static inline struct run run_part(const struct run *run, size_t table)
 {
 	struct run part = *run;

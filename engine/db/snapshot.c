@@ -65,6 +65,17 @@ void snapshot_list_release(struct snapshot_list *list)
 	free(list->seqs);
 }
 
+uint64_t snapshots_first_seeing(struct snapshots *snapshots, uint64_t seq)
+{
+	list_for_each(link, &snapshots->all) {
+		uint64_t viewer = container_of(link, struct lsm_snapshot, link)->seq;
+
+		if (viewer >= seq)
+			return viewer;
+	}
+	return SEQ_MAX;
+}
+
 uint64_t snapshot_list_first_seeing(const struct snapshot_list *list, uint64_t seq)
 {
 	size_t low = 0, high = list->count;

@@ -41,6 +41,9 @@ static inline bool snapshot_list_keeps_delete(const struct snapshot_list *list, 
 void snapshots_init(struct snapshots *snapshots);
 void snapshots_release(struct snapshots *snapshots);
 
+/* The oldest snapshot that sees `seq`, or SEQ_MAX. */
+uint64_t snapshots_first_seeing(struct snapshots *snapshots, uint64_t seq);
+
 /* For those in the manifest, oldest first, while the store opens. */
 MUST_CHECK int snapshots_restore(struct lsm *db, const struct lsm_snapshot_info *info);
 

@@ -15,6 +15,7 @@ foreach name : [
   'table',
   'table_damage',
   'txn',
+  'trim',
 ]
   test(name, executable(name + '_test', name + '_test.c', dependencies: [test_support, alloc_faults]),
     suite: 'engine', timeout: 300)
