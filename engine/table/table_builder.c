@@ -9,6 +9,8 @@
 /* Small partitions keep a miss in the cache cheap; large ones keep the top level small. */
 #define PARTITION_BLOCKS_MAX 64
 #define PARTITION_FILTER_BITS_MAX (4 * KIB * 8)
+/* After this many data blocks in a row that did not compress, only one in as many is tried. */
+#define TRY_INTERVAL 16
 
 struct table_builder {
 	struct writer *writer;
@@ -19,6 +21,7 @@ struct table_builder {
 	struct data_builder data;
 	struct buffer data_start; /* the lower bound of the block in `data` */
 	uint64_t data_seq_max;
+	unsigned raw_streak; /* data blocks since the last that was compressed */
 
 	struct index_builder partition, top;
 	uint64_t *hashes; /* for the partition's filter */
@@ -60,13 +63,23 @@ void table_builder_free(struct table_builder *builder)
 	free(builder);
 }
 
+static enum lsm_codec codec_for(const struct table_builder *builder, enum block_kind kind)
+{
+	unsigned streak = builder->raw_streak;
+
+	/* Filters do not compress, and an index is loaded too often to pay for expanding it. */
+	if (kind == BLOCK_FILTER || kind == BLOCK_INDEX)
+		return LSM_CODEC_NONE;
+	if (kind == BLOCK_DATA && streak >= TRY_INTERVAL && streak % TRY_INTERVAL != 0)
+		return LSM_CODEC_NONE;
+	return builder->options.codec;
+}
+
 /* Writes `contents` as a block, and empties it. */
 static int emit(struct table_builder *builder, enum block_kind kind, struct buffer *contents,
 		struct block_ref *ret)
 {
-	/* Filters do not compress, and an index is loaded too often to pay for expanding it. */
-	enum lsm_codec codec = kind == BLOCK_FILTER || kind == BLOCK_INDEX ? LSM_CODEC_NONE
-									   : builder->options.codec;
+	enum lsm_codec codec = codec_for(builder, kind);
 	int r;
 
 	if (contents->failed)
@@ -74,6 +87,9 @@ static int emit(struct table_builder *builder, enum block_kind kind, struct buff
 
 	r = block_write(builder->writer, kind, codec, buffer_slice(contents), &builder->scratch,
 			ret);
+	if (r == 0 && kind == BLOCK_DATA)
+		builder->raw_streak =
+			ret->size - BLOCK_OVERHEAD < contents->size ? 0 : builder->raw_streak + 1;
 	buffer_clear(contents);
 	return r;
 }
