@@ -6,6 +6,7 @@
 
 #define CHUNK_SIZE_MIN (4 * KIB)
 #define HUGE_PAGE_SIZE (2 * MIB)
+#define LOOKAHEAD_SIZE (KIB / 2)
 
 static size_t round_up(size_t size, size_t unit)
 {
@@ -83,6 +84,11 @@ void *arena_allocate(struct arena *arena, size_t size)
 	arena->low += size;
 	arena->room -= size;
 	arena->used_bytes += size;
+
+	/* Fresh memory is cold, and the next unlock would wait for the stores to it. */
+	if (arena->room > 2 * LOOKAHEAD_SIZE)
+		for (size_t at = 0; at < MIN(size, LOOKAHEAD_SIZE); at += CACHE_LINE_SIZE)
+			__builtin_prefetch((uint8_t *)piece + LOOKAHEAD_SIZE + at, 1);
 	return piece;
 }
 

@@ -16,6 +16,8 @@
 #define COPY_MAX 11
 /* This many ascending inserts in a row predict more. */
 #define RUN_MIN 3
+/* A key's first version lies just after it, and a scan will want that too. */
+#define ENTRY_PREFETCH_SIZE (3 * CACHE_LINE_SIZE)
 
 struct index_node {
 	/* 4 bits for the count, then 4 for the slot at each position. */
@@ -35,6 +37,7 @@ struct index_node {
 struct item {
 	struct index_key *key;
 	struct index_node *child;
+	uint32_t head; /* as the node that it comes from has it */
 };
 
 /* A new key for a leaf, or the one or two nodes that replace a child. */
@@ -120,6 +123,12 @@ static inline unsigned search(const struct index_place *place, unsigned first, s
 	return low;
 }
 
+static inline void prefetch(const void *start, size_t size)
+{
+	for (size_t offset = 0; offset < size; offset += CACHE_LINE_SIZE)
+		__builtin_prefetch((const char *)start + offset);
+}
+
 static void enter(struct index_place *place, struct index_node *node)
 {
 	place->node = node;
@@ -130,11 +139,8 @@ static void enter(struct index_place *place, struct index_node *node)
 static inline void step_down(struct index_place *place)
 {
 	struct index_node *child = place->node->children[order_slot(place->order, place->position)];
-	size_t size = node_size(place->node->height - 1U);
 
-	for (size_t offset = CACHE_LINE_SIZE; offset < size; offset += CACHE_LINE_SIZE)
-		__builtin_prefetch((const char *)child + offset);
-
+	prefetch(child, node_size(place->node->height - 1U));
 	place->low = key_at(place, place->position);
 	if (place->position + 1 < order_count(place->order))
 		place->high = key_at(place, place->position + 1);
@@ -203,7 +209,7 @@ static const struct index_key *settle_forward(const struct key_index *index,
 		high = index_key_slice(place->high);
 		descend(index, &high, false, NULL, place);
 		for (unsigned i = 0; i < order_count(place->order); i++)
-			__builtin_prefetch(key_at(place, i));
+			prefetch(key_at(place, i), ENTRY_PREFETCH_SIZE);
 	}
 	return key_at(place, place->position);
 }
@@ -281,19 +287,26 @@ static uint8_t shared_size(const struct index_key *low, const struct index_key *
 	return size;
 }
 
+static struct item with_head(struct item item, size_t shared)
+{
+	item.head = item.key ? head_of(index_key_slice(item.key), shared) : 0;
+	return item;
+}
+
 static unsigned fill_slot(struct index_node *node, struct item item)
 {
 	unsigned slot = node->slots_used++;
 
-	node->heads[slot] = item.key ? head_of(index_key_slice(item.key), node->shared) : 0;
+	node->heads[slot] = item.head;
 	node->keys[slot] = item.key;
 	if (node->height > 0)
 		node->children[slot] = item.child;
 	return slot;
 }
 
-static struct index_node *node_new(struct arena *arena, unsigned height, uint8_t shared,
-				   const struct item *items, unsigned count)
+/* The items' heads are those for `old_shared`. Keeping them spares a cache miss for each key. */
+static struct index_node *node_new(struct arena *arena, unsigned height, uint8_t old_shared,
+				   uint8_t shared, const struct item *items, unsigned count)
 {
 	struct index_node *node = arena_allocate_lines(arena, node_size(height));
 	uint64_t order = 0;
@@ -301,12 +314,18 @@ static struct index_node *node_new(struct arena *arena, unsigned height, uint8_t
 	if (!node)
 		return NULL;
 
+	for (unsigned i = 0; i < count && shared != old_shared; i++)
+		__builtin_prefetch(items[i].key);
+
 	node->height = (uint8_t)height;
 	node->shared = shared;
 	node->slots_used = 0;
 	node->slots_at_birth = (uint8_t)count;
 	for (unsigned i = 0; i < count; i++)
-		order = order_insert(order, i, fill_slot(node, items[i]));
+		order = order_insert(order, i,
+				     fill_slot(node, shared == old_shared
+							     ? items[i]
+							     : with_head(items[i], shared)));
 	atomic_init(&node->order, order);
 	return node;
 }
@@ -318,8 +337,9 @@ static void change_in_place(struct index_place *place, const struct change *chan
 	if (node->height > 0)
 		place->order = order_remove(place->order, place->position);
 	for (unsigned i = 0; i < change->count; i++)
-		place->order = order_insert(place->order, place->position + i,
-					    fill_slot(node, change->items[i]));
+		place->order =
+			order_insert(place->order, place->position + i,
+				     fill_slot(node, with_head(change->items[i], node->shared)));
 	atomic_store_explicit(&node->order, place->order, memory_order_release);
 }
 
@@ -337,14 +357,14 @@ static unsigned gather(const struct index_place *place, const struct change *cha
 
 		if (i == place->position)
 			for (unsigned j = 0; j < change->count; j++)
-				items[count++] = change->items[j];
+				items[count++] = with_head(change->items[j], node->shared);
 		if (i == old_count || (inner && i == place->position))
 			continue;
 
 		slot = order_slot(place->order, i);
-		__builtin_prefetch(node->keys[slot]);
 		items[count++] =
-			(struct item){ node->keys[slot], inner ? node->children[slot] : NULL };
+			(struct item){ node->keys[slot], inner ? node->children[slot] : NULL,
+				       node->heads[slot] };
 	}
 	return count;
 }
@@ -377,23 +397,25 @@ static int change_by_copy(const struct index_place *place, struct arena *arena,
 {
 	struct item items[SLOTS + 1] = { 0 };
 	unsigned height = place->node->height;
+	uint8_t shared = place->node->shared;
 	unsigned count = gather(place, change, items);
 	unsigned split = split_point(place, count);
 	struct index_key *middle = split < count ? items[split].key : place->high;
 	struct index_node *left, *right = NULL;
 
-	left = node_new(arena, height, shared_size(place->low, middle), items, split);
+	left = node_new(arena, height, shared, shared_size(place->low, middle), items, split);
 	if (!left)
 		return -ENOMEM;
 
 	if (split < count) {
-		right = node_new(arena, height, shared_size(middle, place->high), items + split,
-				 count - split);
+		right = node_new(arena, height, shared, shared_size(middle, place->high),
+				 items + split, count - split);
 		if (!right)
 			return -ENOMEM;
 	}
 
-	*change = (struct change){ { { place->low, left }, { middle, right } }, right ? 2 : 1 };
+	*change =
+		(struct change){ { { place->low, left, 0 }, { middle, right, 0 } }, right ? 2 : 1 };
 	return 0;
 }
 
@@ -419,10 +441,12 @@ int key_index_insert(struct key_index *index, struct arena *arena, struct index_
 	}
 
 	assert(levels < INDEX_HEIGHT_MAX);
+	for (unsigned i = 0; i < change.count; i++)
+		change.items[i] = with_head(change.items[i], 0);
 	if (root && change.count == 1)
 		root = change.items[0].child;
 	else
-		root = node_new(arena, levels, 0, change.items, change.count);
+		root = node_new(arena, levels, 0, 0, change.items, change.count);
 	if (!root)
 		return -ENOMEM;
 
