@@ -47,6 +47,7 @@ void memtable_free(struct memtable *memtable)
 	if (!memtable)
 		return;
 
+	range_history_release(&memtable->ranges);
 	arena_release(&memtable->arena);
 	free((void *)atomic_load_explicit(&memtable->filter, memory_order_relaxed));
 	free(memtable);
@@ -193,7 +194,8 @@ int memtable_delete_range(struct memtable *memtable, struct slice start, struct 
 
 struct cover memtable_cover(const struct memtable *memtable, struct slice key, uint64_t snapshot)
 {
-	return range_history_cover(&memtable->ranges, key, snapshot);
+	/* All that it changes is a cache, which is safe among readers. */
+	return range_history_cover((struct range_history *)&memtable->ranges, key, snapshot);
 }
 
 struct cover memtable_cover_before(const struct memtable *memtable, const struct slice *key,

@@ -1,10 +1,17 @@
 /*
  * The state after each delete is a treap of boundaries, which shares all but two
  * paths with the state before it. A published node never changes.
+ *
+ * A treap costs a reader two cache misses a level, so once the newest state has
+ * been read often enough to pay for it, a reader copies it into sorted arrays.
  */
 #include "memtable/range_history.h"
 
 #include "format/checksum.h"
+
+#define FLATTENED_DELETES_MIN 16
+/* All copies together hold at most this many fragments a delete, about the treaps' own size. */
+#define FLAT_FRAGMENTS_PER_DELETE 16
 
 /* From this key up to the next boundary, the newest delete is `seq`; 0 for none. */
 struct boundary {
@@ -24,6 +31,14 @@ struct range_delete {
 	size_t number; /* counts from 1 */
 	uint32_t start_size, end_size;
 	uint8_t keys[];
+};
+
+struct flat_state {
+	struct flat_state *older; /* kept, since readers may still be in it */
+	const struct range_delete *as_of;
+	size_t fragments_so_far; /* in this one and the older */
+	struct fragments fragments;
+	struct fragment items[];
 };
 
 static struct slice start_of(const struct range_delete *range)
@@ -62,26 +77,94 @@ static struct cover find_cover(const struct boundary *node, const struct slice *
 	return cover;
 }
 
-static const struct boundary *root_at(const struct range_history *history, uint64_t snapshot)
+static const struct range_delete *state_at(const struct range_history *history, uint64_t snapshot)
 {
 	const struct range_delete *at =
 		atomic_load_explicit(&history->newest, memory_order_acquire);
 
 	while (at && at->seq > snapshot)
 		at = at->jump && at->jump->seq > snapshot ? at->jump : at->older;
-	return at ? at->root : NULL;
+	return at;
 }
 
-struct cover range_history_cover(const struct range_history *history, struct slice key,
-				 uint64_t snapshot)
+/* Each boundary ends the stretch of the one before it, `last`. */
+static void flatten_tree(const struct boundary *node, const struct boundary **last,
+			 struct fragments *fragments)
 {
-	return find_cover(root_at(history, snapshot), &key, false);
+	for (; node; node = node->right) {
+		flatten_tree(node->left, last, fragments);
+		if (*last && (*last)->seq > 0)
+			fragments->items[fragments->count++] = (struct fragment){
+				.start = key_of(*last),
+				.end = key_of(node),
+				.delete_seqs = &(*last)->seq,
+				.delete_count = 1,
+			};
+		*last = node;
+	}
+}
+
+static void flat_state_free(struct flat_state *flat)
+{
+	fragments_release(&flat->fragments);
+	free(flat);
+}
+
+/* Only an aid, so a lack of memory is no failure. */
+static void flatten(struct range_history *history, const struct range_delete *state,
+		    struct flat_state *older)
+{
+	size_t earlier = older ? older->fragments_so_far : 0, most = 2 * state->number;
+	const struct boundary *last = NULL;
+	struct flat_state *flat;
+
+	if (earlier + most > FLAT_FRAGMENTS_PER_DELETE * state->number)
+		return;
+
+	flat = malloc(sizeof(*flat) + most * sizeof(flat->items[0]));
+	if (!flat)
+		return;
+
+	*flat = (struct flat_state){ older, state, earlier + most, { .items = flat->items } };
+	flatten_tree(state->root, &last, &flat->fragments);
+	if (fragments_index(&flat->fragments) < 0 ||
+	    !atomic_compare_exchange_strong(&history->flat, &older, flat))
+		flat_state_free(flat);
+}
+
+void range_history_release(struct range_history *history)
+{
+	for (struct flat_state *flat = history->flat, *older; flat; flat = older) {
+		older = flat->older;
+		flat_state_free(flat);
+	}
+}
+
+struct cover range_history_cover(struct range_history *history, struct slice key, uint64_t snapshot)
+{
+	const struct range_delete *state = state_at(history, snapshot);
+	struct flat_state *flat;
+
+	if (!state)
+		return (struct cover){ 0 };
+
+	flat = atomic_load_explicit(&history->flat, memory_order_acquire);
+	if (flat && flat->as_of == state)
+		return fragments_cover(&flat->fragments, key, snapshot);
+
+	if (state->number >= FLATTENED_DELETES_MIN && (!flat || flat->as_of->seq < state->seq) &&
+	    atomic_fetch_add_explicit(&history->slow_reads, 1, memory_order_relaxed) ==
+		    state->number / 4)
+		flatten(history, state, flat);
+	return find_cover(state->root, &key, false);
 }
 
 struct cover range_history_cover_before(const struct range_history *history,
 					const struct slice *key, uint64_t snapshot)
 {
-	return find_cover(root_at(history, snapshot), key, true);
+	const struct range_delete *state = state_at(history, snapshot);
+
+	return find_cover(state ? state->root : NULL, key, true);
 }
 
 /*
@@ -197,6 +280,7 @@ int range_history_add(struct range_history *history, struct arena *arena, struct
 	if (r < 0)
 		return r;
 
+	atomic_store_explicit(&history->slow_reads, 0, memory_order_relaxed);
 	atomic_store_explicit(&history->newest, range, memory_order_release);
 	return 0;
 }

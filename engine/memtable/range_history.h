@@ -6,18 +6,24 @@
 
 #include <stdatomic.h>
 
+struct flat_state;
 struct range_delete;
 
 /* Zero-initialise it. */
 struct range_history {
 	_Atomic(const struct range_delete *) newest;
+
+	_Atomic(struct flat_state *) flat; /* made by readers */
+	atomic_size_t slow_reads;          /* since the last delete */
 };
+
+void range_history_release(struct range_history *history);
 
 /* Takes O(log n) time and memory. Needs start < end, and `seq` above all earlier ones. */
 MUST_CHECK int range_history_add(struct range_history *history, struct arena *arena,
 				 struct slice start, struct slice end, uint64_t seq);
 
-struct cover range_history_cover(const struct range_history *history, struct slice key,
+struct cover range_history_cover(struct range_history *history, struct slice key,
 				 uint64_t snapshot);
 struct cover range_history_cover_before(const struct range_history *history,
 					const struct slice *key, uint64_t snapshot);

@@ -11,7 +11,67 @@
 void fragments_release(struct fragments *fragments)
 {
 	free(fragments->memory);
+	free(fragments->heads);
 	*fragments = (struct fragments){ 0 };
+}
+
+static uint64_t head_of(struct slice key, size_t shared)
+{
+	uint8_t head[8] = { 0 };
+
+	if (key.size >= shared + sizeof(head))
+		return load_be64(key.data + shared);
+
+	for (size_t at = shared; at < key.size; at++)
+		head[at - shared] = key.data[at];
+	return load_be64(head);
+}
+
+int fragments_index(struct fragments *fragments)
+{
+	const struct fragment *items = fragments->items;
+	struct slice first, last;
+	size_t shared = 0;
+
+	if (fragments->count == 0)
+		return 0;
+
+	fragments->heads = malloc(2 * fragments->count * sizeof(*fragments->heads));
+	if (!fragments->heads)
+		return -ENOMEM;
+
+	first = items[0].start;
+	last = items[fragments->count - 1].end;
+	while (shared < MIN(first.size, last.size) && first.data[shared] == last.data[shared])
+		shared++;
+
+	fragments->shared = slice_of(first.data, shared);
+	for (size_t i = 0; i < fragments->count; i++) {
+		fragments->heads[2 * i] = head_of(items[i].start, shared);
+		fragments->heads[2 * i + 1] = head_of(items[i].end, shared);
+	}
+	return 0;
+}
+
+/* Counts the starts and ends below `key`, unless their heads do not settle that. */
+static bool rank_by_heads(const struct fragments *fragments, struct slice key, size_t *ret)
+{
+	const uint64_t *heads = fragments->heads;
+	size_t count = 2 * fragments->count, base = 0;
+	uint64_t head;
+
+	if (!heads || !slice_starts_with(key, fragments->shared))
+		return false;
+
+	/* Arithmetic in place of a branch that no predictor could guess. */
+	head = head_of(key, fragments->shared.size);
+	for (size_t span = count; span > 1; span -= span / 2) {
+		__builtin_prefetch(&heads[base + span / 4]);
+		__builtin_prefetch(&heads[base + span / 2 + span / 4]);
+		base += -(size_t)(heads[base + span / 2 - 1] < head) & span / 2;
+	}
+	*ret = base + (heads[base] < head);
+	return *ret == count || heads[*ret] != head;
 }
 
 /* How many fragments end before `key`, or at it too if `inclusive`. */
@@ -68,11 +128,16 @@ static struct cover cover_of_gap_before(const struct fragments *fragments, size_
 
 struct cover fragments_cover(const struct fragments *fragments, struct slice key, uint64_t snapshot)
 {
-	size_t index = count_ended(fragments, key, true);
+	size_t rank;
 
-	if (index < fragments->count && slice_compare(fragments->items[index].start, key) <= 0)
-		return cover_of_fragment(&fragments->items[index], snapshot);
-	return cover_of_gap_before(fragments, index);
+	if (!rank_by_heads(fragments, key, &rank)) {
+		size_t index = count_ended(fragments, key, true);
+
+		rank = 2 * index + (index < fragments->count &&
+				    slice_compare(fragments->items[index].start, key) <= 0);
+	}
+	return rank % 2 == 1 ? cover_of_fragment(&fragments->items[rank / 2], snapshot)
+			     : cover_of_gap_before(fragments, rank / 2);
 }
 
 struct cover fragments_cover_before(const struct fragments *fragments, const struct slice *key,

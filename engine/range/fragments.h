@@ -38,6 +38,10 @@ struct fragments {
 	struct fragment *items;
 	size_t count;
 	void *memory;
+
+	/* After fragments_index(): 8 bytes of each start and end, past the bytes that all share. */
+	uint64_t *heads;
+	struct slice shared;
 };
 
 void fragments_release(struct fragments *fragments);
@@ -51,6 +55,9 @@ void fragments_release(struct fragments *fragments);
 MUST_CHECK int fragments_build(const struct range_mark *marks, size_t count,
 			       const uint64_t *snapshots, size_t snapshot_count,
 			       struct fragments *ret);
+
+/* Makes lookups faster, for those that will see many. */
+MUST_CHECK int fragments_index(struct fragments *fragments);
 
 /* The index of the first fragment that ends after `key`; `count` if there is none. */
 size_t fragments_search(const struct fragments *fragments, struct slice key);

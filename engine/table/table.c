@@ -25,7 +25,9 @@ static int read_fragments(struct table *table)
 	if (r < 0)
 		return r;
 
-	return table->fragments.count == table->root.summary.fragments ? 0 : -EUCLEAN;
+	return table->fragments.count == table->root.summary.fragments
+		       ? fragments_index(&table->fragments)
+		       : -EUCLEAN;
 }
 
 int table_open(struct store_file *file, struct cache *cache, struct table **ret)
