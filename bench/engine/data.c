@@ -6,6 +6,7 @@
 
 /* Larger than any codec's window on a block, so that values never match each other. */
 #define POOL_SIZE MIB
+#define PREFETCH_SIZE 256
 #define STRETCH_SIZE 25
 #define ZIPF_EXPONENT 0.99
 
@@ -57,6 +58,9 @@ struct slice values_pick(const struct values *values, uint64_t number)
 {
 	size_t offset = number * values->size % POOL_SIZE;
 
+	/* The pool's cache misses are no cost of the store's. */
+	for (size_t at = 0; at < MIN(values->size, PREFETCH_SIZE); at += 64)
+		__builtin_prefetch(values->pool + (offset + 2 * values->size + at) % POOL_SIZE);
 	return slice_of(values->pool + offset - offset % (2 * STRETCH_SIZE), values->size);
 }
 
