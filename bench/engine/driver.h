@@ -72,6 +72,7 @@ struct driver {
 
 	/* Makes every earlier write durable. */
 	void (*sync)(struct session *session);
+	void (*flush)(struct store *store);
 	/* Flushes, and waits until no background work is left. */
 	void (*drain)(struct store *store);
 	void (*compact)(struct store *store);

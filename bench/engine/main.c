@@ -39,6 +39,7 @@ static const struct parameter {
 	PARAMETER("update_percent", update_percent, 0, 100),
 	PARAMETER("scan_percent", scan_percent, 0, 100),
 	PARAMETER("tombstones", tombstones, 0, UINT32_MAX),
+	PARAMETER("flush_first", flush_first, 0, 1),
 	PARAMETER("sequential", sequential, 0, 1),
 	PARAMETER("compressible", compressible, 0, 1),
 	PARAMETER("zipfian", zipfian, 0, 1),

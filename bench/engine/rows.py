@@ -108,14 +108,16 @@ def reads(scale: Scale) -> Iterator[Row]:
                   warm | {"cache_size": metadata // 4, "small_cache": 1, "threads": threads},
                   RIVALS, RIVALS if threads == 1 else (), counted, loaded={})
 
-    for count in 0, 128, 8192:
-        quick = () if count == 128 else RIVALS
-        beside = f"beside {count:,} fresh range deletes that cover no key."
-        yield Row(f"tombstones-get-{count}", f"readhit {beside}", "get",
-                  warm | {"tombstones": count}, RIVALS, quick, loaded={}, changes_store=True)
-        yield Row(f"tombstones-next-{count}", f"scan100 {beside}", "scan",
-                  warm | {"tombstones": count, "batch": 100}, RIVALS, quick, loaded={},
-                  changes_store=True)
+    for count, flushed in (0, 0), (128, 0), (8192, 0), (8192, 1):
+        name = f"{count}-flushed" if flushed else count
+        beside = (f"beside {count:,} range deletes that cover no key, in "
+                  f"{'a table' if flushed else 'a memtable of full size'}.")
+        deletes = warm | {"tombstones": count, "flush_first": flushed, "memtable_size": 32 * MIB}
+        quick = () if count == 128 or flushed else RIVALS
+        yield Row(f"tombstones-get-{name}", f"readhit {beside}", "get", deletes, RIVALS, quick,
+                  loaded={}, changes_store=True)
+        yield Row(f"tombstones-next-{name}", f"scan100 {beside}", "scan", deletes | {"batch": 100},
+                  RIVALS, quick, loaded={}, changes_store=True)
     yield Row("tombstones-alternating", "A range delete and a get in turn; the rate is of pairs.",
               "alternate", warm, ALONE, loaded={}, changes_store=True)
 
@@ -185,5 +187,5 @@ def durability(scale: Scale) -> Iterator[Row]:
 
 
 def all_rows(scale: Scale) -> list[Row]:
-    groups = fills, reads, upkeep, durability
+    groups = fills, reads, transactions, upkeep, durability
     return [row for group in groups for row in group(scale)]

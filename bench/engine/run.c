@@ -178,7 +178,7 @@ void run_job(const struct job *job)
 	struct usage before, after;
 	uint64_t start_ns;
 
-	workload_prepare(job, session);
+	workload_prepare(job, run.store, session);
 	before = run_timed(&run, session);
 	driver.detach(session);
 

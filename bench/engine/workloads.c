@@ -206,14 +206,16 @@ const struct workload *workload_find(const char *name)
 	return NULL;
 }
 
-void workload_prepare(const struct job *job, struct session *session)
+void workload_prepare(const struct job *job, struct store *store, struct session *session)
 {
 	struct key key;
+
+	for (uint64_t i = 0; i < job->tombstones; i++)
+		delete_gap(session, shuffled(i, job->tombstones) * job->keys / job->tombstones);
+	if (job->flush_first)
+		driver.flush(store);
 
 	/* By gets, since a scan leaves out the filters and some caches resist it. */
 	for (uint64_t i = 0; job->warm && i < job->keys; i += BLOCK_SIZE / 4 / job->values.size + 1)
 		expect_values(job, driver.get(session, key_present(&key, i)), 1);
-
-	for (uint64_t i = 0; i < job->tombstones; i++)
-		delete_gap(session, shuffled(i, job->tombstones) * job->keys / job->tombstones);
 }

@@ -18,7 +18,8 @@ struct job {
 	uint64_t batch;           /* keys in a batch, a multi-get or a scan */
 	uint64_t durability;
 	uint64_t update_percent, scan_percent;
-	uint64_t tombstones; /* range deletes to write first; they cover no present key */
+	uint64_t tombstones;  /* range deletes to write first; they cover no present key */
+	uint64_t flush_first; /* after those */
 	uint64_t sequential, compressible, zipfian;
 
 	uint64_t warm;        /* read every block first */
@@ -46,4 +47,4 @@ struct workload {
 const struct workload *workload_find(const char *name);
 
 /* Does what the job wants done before the clock starts. */
-void workload_prepare(const struct job *job, struct session *session);
+void workload_prepare(const struct job *job, struct store *store, struct session *session);

@@ -1,8 +1,10 @@
 /* liblsm with its default options, but for what every system is given. */
 #include "driver.h"
+#include "workloads.h"
 
 #include <lsm.h>
 
+#include <errno.h>
 #include <stdio.h>
 
 struct store {
@@ -13,6 +15,8 @@ struct session {
 	struct lsm *db;
 	struct lsm_write_options options;
 	struct lsm_batch *batch;
+	struct lsm_txn *txn;
+	bool in_txn;
 };
 
 static int check(int r)
@@ -72,19 +76,24 @@ static struct session *attach(struct store *store, enum durability durability)
 	session->db = store->db;
 	session->options.durability = modes[durability];
 	check(lsm_batch_new(store->db, &session->batch));
+	check(lsm_txn_new(store->db, &session->txn));
 	return session;
 }
 
 static void detach(struct session *session)
 {
+	lsm_txn_free(session->txn);
 	lsm_batch_free(session->batch);
 	free(session);
 }
 
 static void put(struct session *session, unsigned tree, struct slice key, struct slice value)
 {
-	check(lsm_put(session->db, tree, key.data, key.size, value.data, value.size,
-		      &session->options));
+	if (session->in_txn)
+		check(lsm_txn_put(session->txn, tree, key.data, key.size, value.data, value.size));
+	else
+		check(lsm_put(session->db, tree, key.data, key.size, value.data, value.size,
+			      &session->options));
 }
 
 static void put_batch(struct session *session, const struct slice *keys, const struct slice *values,
@@ -107,8 +116,29 @@ static size_t get(struct session *session, struct slice key)
 {
 	CLEANUP(lsm_value_release) struct lsm_value value = { 0 };
 
-	check(lsm_get(session->db, NULL, 0, key.data, key.size, &value));
+	if (session->in_txn)
+		check(lsm_txn_get(session->txn, 0, key.data, key.size, &value));
+	else
+		check(lsm_get(session->db, NULL, 0, key.data, key.size, &value));
 	return value.size;
+}
+
+static size_t multi_get(struct session *session, const struct slice *keys, size_t count)
+{
+	struct lsm_value values[BATCH_MAX];
+	struct lsm_key wanted[BATCH_MAX];
+	int results[BATCH_MAX];
+	size_t bytes = 0;
+
+	for (size_t i = 0; i < count; i++)
+		wanted[i] = (struct lsm_key){ 0, keys[i].data, keys[i].size };
+	check(lsm_multi_get(session->db, NULL, wanted, count, values, results));
+	for (size_t i = 0; i < count; i++) {
+		check(results[i]);
+		bytes += values[i].size;
+		lsm_value_release(&values[i]);
+	}
+	return bytes;
 }
 
 static size_t scan(struct session *session, struct slice start, size_t count)
@@ -117,7 +147,10 @@ static size_t scan(struct session *session, struct slice start, size_t count)
 	struct lsm_iter *iter;
 	size_t bytes = 0;
 
-	check(lsm_iter_new(session->db, 0, &options, &iter));
+	if (session->in_txn)
+		check(lsm_txn_iter_new(session->txn, 0, &options, &iter));
+	else
+		check(lsm_iter_new(session->db, 0, &options, &iter));
 	for (int r = lsm_iter_seek(iter, start.data, start.size); check(r) > 0;
 	     r = --count > 0 ? lsm_iter_next(iter) : 0) {
 		check(lsm_iter_load(iter));
@@ -127,9 +160,28 @@ static size_t scan(struct session *session, struct slice start, size_t count)
 	return bytes;
 }
 
+static void begin(struct session *session, bool writes)
+{
+	lsm_txn_begin(session->txn);
+	session->in_txn = true;
+}
+
+static bool commit(struct session *session)
+{
+	int r = lsm_txn_commit(session->txn, &session->options);
+
+	session->in_txn = false;
+	return r != -EDEADLK && check(r) == 0;
+}
+
 static void sync_store(struct session *session)
 {
 	check(lsm_sync(session->db));
+}
+
+static void flush(struct store *store)
+{
+	check(lsm_flush(store->db));
 }
 
 static void drain(struct store *store)
@@ -176,8 +228,12 @@ const struct driver driver = {
 	.put_batch = put_batch,
 	.delete_range = delete_range,
 	.get = get,
+	.multi_get = multi_get,
 	.scan = scan,
+	.begin = begin,
+	.commit = commit,
 	.sync = sync_store,
+	.flush = flush,
 	.drain = drain,
 	.compact = compact,
 	.checkpoint = checkpoint,

@@ -322,7 +322,7 @@ static uint64_t property(struct store *store, int tree, const char *name)
 	return value;
 }
 
-static void drain(struct store *store)
+static void flush(struct store *store)
 {
 	rocksdb_flushoptions_t *options = rocksdb_flushoptions_create();
 	char *error = NULL;
@@ -332,6 +332,11 @@ static void drain(struct store *store)
 		check(error);
 	}
 	rocksdb_flushoptions_destroy(options);
+}
+
+static void drain(struct store *store)
+{
+	flush(store);
 
 	/* Universal compaction can stay "pending" with nothing to pick, so go by what runs. */
 	for (int quiet_ms = 0; quiet_ms < 20; sleep_ms(1))
@@ -377,6 +382,7 @@ const struct driver driver = {
 	.begin = begin,
 	.commit = commit,
 	.sync = sync_store,
+	.flush = flush,
 	.drain = drain,
 	.compact = compact,
 	.level0_tables = level0_tables,
