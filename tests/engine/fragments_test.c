@@ -119,6 +119,49 @@ static void agrees_with_the_marks_at_every_snapshot(void **state)
 	}
 }
 
+/* A few letters, so that keys often begin each other, and now and then a long run of them. */
+static struct slice random_key(struct random *random, uint8_t memory[16], size_t shared)
+{
+	size_t size = shared + random_below(random, random_one_in(random, 3) ? 12 : 4);
+
+	for (size_t i = 0; i < size; i++)
+		memory[i] = i < shared ? 1 : (uint8_t)(random_below(random, 8) / 5 * 255);
+	return slice_of(memory, size);
+}
+
+static void an_index_changes_no_answer(void **state)
+{
+	struct random random = { test_setting("LSM_SEED", 1) };
+
+	for (int round = 0; round < 300; round++) {
+		size_t shared = random_below(&random, 4), count = 0;
+		struct range_mark marks[MARKS_MAX];
+		uint8_t keys[2 * MARKS_MAX + 1][16];
+		struct fragments plain, indexed;
+
+		for (size_t i = 0; i < MARKS_MAX; i++) {
+			marks[count] =
+				(struct range_mark){ random_key(&random, keys[2 * i + 1], shared),
+						     random_key(&random, keys[2 * i + 2], shared),
+						     i + 1, false };
+			count += slice_compare(marks[count].start, marks[count].end) < 0;
+		}
+		assert_ok(fragments_build(marks, count, NULL, 0, &plain));
+		indexed = plain;
+		assert_ok(fragments_index(&indexed));
+
+		for (int probe = 0; probe < 200; probe++) {
+			struct slice key = random_key(&random, keys[0], probe % 8 ? shared : 0);
+			struct cover a = fragments_cover(&plain, key, UINT64_MAX);
+			struct cover b = fragments_cover(&indexed, key, UINT64_MAX);
+
+			assert_int_equal(a.delete_seq, b.delete_seq);
+			assert_true(slice_equal(a.start, b.start) && slice_equal(a.end, b.end));
+		}
+		fragments_release(&indexed);
+	}
+}
+
 static void nested_deletes_give_linearly_many_facts(void **state)
 {
 	const size_t count = 50000;
@@ -209,6 +252,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(agrees_with_the_marks_at_every_snapshot),
+		cmocka_unit_test(an_index_changes_no_answer),
 		cmocka_unit_test(nested_deletes_give_linearly_many_facts),
 		cmocka_unit_test(reports_every_failed_allocation),
 		cmocka_unit_test(reads_and_writes_the_stored_form),

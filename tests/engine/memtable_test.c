@@ -286,6 +286,14 @@ static void covers_agree_with_every_snapshot(void **state)
 		assert_ok(delete_numbers(memtable, from, to, 2 * n));
 		for (uint64_t i = 0; i < RANGE_KEYS; i++)
 			seqs[n][i] = i >= from && i < to ? 2 * n : seqs[n - 1][i];
+
+		/* Now and then, enough reads of one state for it to be flattened. */
+		for (uint64_t i = 0; i < (n % 10 == 0 ? 3 * RANGE_KEYS : 2); i++) {
+			struct key key = number_key(i % RANGE_KEYS);
+
+			check_cover(memtable_cover(memtable, key_slice(&key), SEQ_MAX), seqs[n],
+				    i % RANGE_KEYS);
+		}
 	}
 
 	for (uint64_t snapshot = 0; snapshot <= 2 * RANGE_DELETES + 1; snapshot++) {
