@@ -1,5 +1,6 @@
 #include "file/writer.h"
 
+#include "base/deadline.h"
 #include "base/lock.h"
 
 #include <time.h>
@@ -28,7 +29,6 @@ static uint64_t monotonic_ns(void)
 int rate_limiter_new(uint64_t bytes_per_s, struct rate_limiter **ret)
 {
 	struct rate_limiter *limiter = calloc(1, sizeof(*limiter));
-	pthread_condattr_t attributes;
 
 	if (!limiter)
 		return -ENOMEM;
@@ -36,10 +36,7 @@ int rate_limiter_new(uint64_t bytes_per_s, struct rate_limiter **ret)
 	limiter->bytes_per_s = bytes_per_s;
 	limiter->lifted = bytes_per_s == 0;
 	pthread_mutex_init(&limiter->mutex, NULL);
-	pthread_condattr_init(&attributes);
-	pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
-	pthread_cond_init(&limiter->was_lifted, &attributes);
-	pthread_condattr_destroy(&attributes);
+	cond_init_monotonic(&limiter->was_lifted);
 	*ret = limiter;
 	return 0;
 }

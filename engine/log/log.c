@@ -1,8 +1,10 @@
 #include "log/log.h"
 
+#include "base/deadline.h"
 #include "base/list.h"
 #include "base/lock.h"
 #include "format/entry.h"
+#include "log/sync_group.h"
 
 #define PENDING_MAX (256 * KIB)
 /* Up to here, copying a record together is cheaper than handing over its parts. */
@@ -35,6 +37,7 @@ struct log {
 	uint64_t appended_seq, durable_seq, marked_seq;
 	uint64_t durable_address;
 	bool syncing;
+	struct sync_group group;
 	pthread_cond_t synced;
 	uint64_t bytes, syncs;
 };
@@ -60,7 +63,7 @@ int log_new(struct context *context, struct value_store *values, uint64_t segmen
 	};
 	list_init(&log->segments);
 	pthread_mutex_init(&log->mutex, NULL);
-	pthread_cond_init(&log->synced, NULL);
+	cond_init_monotonic(&log->synced);
 	*ret = log;
 	return 0;
 }
@@ -392,7 +395,7 @@ static void note_synced(struct log *log, const struct segment *last)
 /* Makes all that was appended durable. Drops the mutex meanwhile. */
 static int lead_sync(struct log *log)
 {
-	uint64_t seq = log->appended_seq, start_ns;
+	uint64_t seq = log->appended_seq, start_ns, end_ns;
 	struct segment *first, *last;
 	int r;
 
@@ -406,13 +409,15 @@ static int lead_sync(struct log *log)
 		segment_of(link)->syncing_size = segment_of(link)->size;
 
 	log->syncing = true;
+	sync_group_begin(&log->group, seq);
 	pthread_mutex_unlock(&log->mutex);
 	start_ns = context_now_ns(log->context);
 	r = sync_files(log, first, last);
-	context_note_latency(log->context, LSM_LATENCY_SYNC,
-			     context_now_ns(log->context) - start_ns);
+	end_ns = context_now_ns(log->context);
+	context_note_latency(log->context, LSM_LATENCY_SYNC, end_ns - start_ns);
 	pthread_mutex_lock(&log->mutex);
 	log->syncing = false;
+	sync_group_end(&log->group, start_ns, end_ns);
 	pthread_cond_broadcast(&log->synced);
 
 	/* An undo in another thread may have synced too, and been the one to hear of a failure. */
@@ -428,19 +433,48 @@ static int lead_sync(struct log *log)
 	return 0;
 }
 
+/* Returns when `seq` is durable, or it falls to this thread to sync. */
+static void await_turn(struct log *log, uint64_t seq)
+{
+	struct sync_group *group = &log->group;
+	bool leading = false;
+
+	sync_group_join(group, seq);
+	while (log->durable_seq < seq) {
+		uint64_t patience_ns = sync_group_patience_ns(group, context_now_ns(log->context));
+
+		if (!log->syncing && (leading || patience_ns == 0))
+			return;
+
+		if (log->syncing || group->has_leader) {
+			pthread_cond_wait(&log->synced, &log->mutex);
+		} else {
+			struct timespec deadline = real_time_after(patience_ns);
+
+			leading = group->has_leader = true;
+			pthread_cond_timedwait(&log->synced, &log->mutex, &deadline);
+		}
+	}
+}
+
 int log_sync(struct log *log, uint64_t seq)
 {
 	int r;
 
 	WITH_MUTEX(&log->mutex);
-	while (log->syncing && log->durable_seq < seq)
-		pthread_cond_wait(&log->synced, &log->mutex);
+	await_turn(log, seq);
 
 	r = context_failure(log->context);
-	if (r < 0 || log->durable_seq >= seq)
-		return r;
+	if (r == 0 && log->durable_seq >= seq)
+		return 0;
+	if (r == 0)
+		r = lead_sync(log);
 
-	r = lead_sync(log);
+	/* If no sync began, those who counted on this thread must go on without it. */
+	if (log->group.has_leader) {
+		log->group = (struct sync_group){ .begun_seq = log->group.begun_seq };
+		pthread_cond_broadcast(&log->synced);
+	}
 	return r < 0 ? r : append_mark(log);
 }
 

@@ -1,8 +1,9 @@
 /* The store's own threads: a timer, one that flushes, and those that compact and reclaim. */
 #include "upkeep/jobs.h"
 
+#include "base/deadline.h"
+
 #include <signal.h>
-#include <time.h>
 
 #define BACKOFF_MIN_NS NS_PER_S
 #define BACKOFF_MAX_NS (16 * NS_PER_S)
@@ -10,14 +11,10 @@
 void upkeep_init(struct lsm *db)
 {
 	struct upkeep *upkeep = &db->upkeep;
-	pthread_condattr_t monotonic;
 
 	pthread_mutex_init(&upkeep->drive_mutex, NULL);
 	pthread_cond_init(&upkeep->changed, NULL);
-	pthread_condattr_init(&monotonic);
-	pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
-	pthread_cond_init(&upkeep->timer_wake, &monotonic);
-	pthread_condattr_destroy(&monotonic);
+	cond_init_monotonic(&upkeep->timer_wake);
 	list_init(&upkeep->compactions);
 }
 
@@ -92,17 +89,6 @@ static void *work_thread(void *argument)
 
 	serve(db, job_any, &db->upkeep.work_backoff, "compaction or reclamation");
 	return NULL;
-}
-
-static struct timespec real_time_after(uint64_t delay_ns)
-{
-	struct timespec at;
-
-	clock_gettime(CLOCK_MONOTONIC, &at);
-	delay_ns += (uint64_t)at.tv_nsec;
-	at.tv_sec += (time_t)(delay_ns / NS_PER_S);
-	at.tv_nsec = (long)(delay_ns % NS_PER_S);
-	return at;
 }
 
 static bool has_passed(struct timespec at)
