@@ -20,6 +20,7 @@ struct generation {
 	/* Written by the one writer, and final once end_segment is set. */
 	uint64_t last_seq; /* 0 while it is empty */
 	uint64_t log_bytes;
+	uint64_t paced_bytes; /* `bytes`, when a writer was last paced */
 	uint64_t last_segment;
 	_Atomic uint64_t bytes;
 	struct op_reader ops;

@@ -58,7 +58,23 @@ static void count(_Atomic uint64_t *counter, uint64_t amount)
 			      memory_order_relaxed);
 }
 
-/* -EAGAIN if upkeep must catch up first, unless `overfill` lets the memtables grow instead. */
+/* Whether the active memtables have grown by another step. */
+static bool passes_step(struct lsm *db)
+{
+	struct generation *active = db->active;
+	uint64_t bytes = atomic_load_explicit(&active->bytes, memory_order_relaxed);
+
+	if (bytes - active->paced_bytes < db->options.memtable_size / PACE_STEPS_PER_MEMTABLE)
+		return false;
+
+	active->paced_bytes = bytes;
+	return true;
+}
+
+/*
+ * 1 if the writer is due for upkeep_pace(), else 0. -EAGAIN if upkeep must catch up
+ * first, unless `overfill` lets the memtables grow instead.
+ */
 static int write_once(struct lsm *db, struct lsm_batch *batch, struct log_batch *entry,
 		      bool overfill)
 {
@@ -99,7 +115,7 @@ static int write_once(struct lsm *db, struct lsm_batch *batch, struct log_batch 
 		db->bytes_since_write_back = 0;
 		upkeep_request_write_back(db);
 	}
-	return 0;
+	return passes_step(db);
 }
 
 static int write_with_upkeep(struct lsm *db, struct lsm_batch *batch, struct log_batch *entry)
@@ -110,6 +126,10 @@ static int write_with_upkeep(struct lsm *db, struct lsm_batch *batch, struct log
 	for (;;) {
 		int r = write_once(db, batch, entry, overfill);
 
+		if (r > 0) {
+			upkeep_pace(db);
+			return 0;
+		}
 		if (r == -EAGAIN) {
 			r = upkeep_catch_up(db);
 			/* Deletes go on when upkeep cannot, since they are the way out. */

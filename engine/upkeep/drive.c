@@ -3,10 +3,7 @@
 
 static bool level0_is_crowded(const struct lsm *db)
 {
-	for (unsigned tree = 0; tree < db->tree_count; tree++)
-		if (db->view->version->trees[tree].level0_count >= LEVEL0_RUNS_TO_STALL)
-			return true;
-	return false;
+	return upkeep_level0_runs(db) >= LEVEL0_RUNS_TO_STALL;
 }
 
 bool upkeep_is_behind(struct lsm *db)

@@ -26,3 +26,9 @@ void upkeep_signal(struct upkeep *upkeep);
 
 /* Whether views that the last census counted have been released since. */
 bool views_were_released(struct lsm *db);
+
+/* The most runs that any tree has in level 0. */
+size_t upkeep_level0_runs(const struct lsm *db);
+
+/* The least time that filling one step of a memtable may take. */
+uint64_t pace_step_ns(size_t level0_runs, uint64_t compaction_ns);

@@ -1,5 +1,6 @@
 engine_sources += files(
   'drive.c',
   'jobs.c',
+  'pace.c',
   'threads.c',
 )

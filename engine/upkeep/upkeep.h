@@ -13,6 +13,7 @@
 
 #define COMPACTION_THREADS_MAX 32
 #define LEVEL0_RUNS_TO_STALL 12
+#define PACE_STEPS_PER_MEMTABLE 128
 
 /* How much rewriting a freed byte is worth. */
 enum urgency {
@@ -55,6 +56,9 @@ struct upkeep {
 	bool reclaim_due; /* the last census may show work that is not done */
 	enum urgency reclaimed_at;
 
+	uint64_t level0_compaction_ns; /* how long the last one took */
+	uint64_t last_turn_ns;         /* of a writer that was slowed down */
+
 	/* Kept by upkeep_tick(). */
 	uint64_t seen_seq, last_write_ns;
 	uint64_t flush_at_ns; /* 0 until the active memtables are seen to hold something */
@@ -88,6 +92,9 @@ static inline void upkeep_note_garbage(struct upkeep *upkeep)
 /* Memtables were sealed. Under the store's mutex and write_mutex. */
 void upkeep_note_rotation(struct lsm *db);
 void upkeep_request_write_back(struct lsm *db);
+
+/* For a writer that has filled one more step of a memtable. It may sleep, so hold no lock. */
+void upkeep_pace(struct lsm *db);
 
 /* Whether writes must wait for upkeep before they fill more memtables. */
 bool upkeep_is_behind(struct lsm *db);

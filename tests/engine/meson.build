@@ -8,6 +8,7 @@ foreach name : [
   'full_disk',
   'memory_storage',
   'memtable',
+  'pacing',
   'space',
   'stats',
   'storage',
