@@ -8,8 +8,11 @@
  */
 #pragma once
 
+#include "base/macros.h"
+
 #include <stdbool.h>
-#include <stdint.h>
+
+#define SYNC_PATIENCE_MAX_NS (2 * NS_PER_MS)
 
 /* Zero-initialise it. Under the log's mutex. */
 struct sync_group {
@@ -41,5 +44,5 @@ static inline void sync_group_begin(struct sync_group *group, uint64_t seq)
 static inline void sync_group_end(struct sync_group *group, uint64_t start_ns, uint64_t end_ns)
 {
 	group->expected = group->served + group->queued;
-	group->deadline_ns = end_ns + (end_ns - start_ns) / 2;
+	group->deadline_ns = end_ns + MIN((end_ns - start_ns) / 2, SYNC_PATIENCE_MAX_NS);
 }
