@@ -15,6 +15,7 @@ struct session {
 	struct lsm *db;
 	struct lsm_write_options options;
 	struct lsm_batch *batch;
+	struct lsm_key wanted[BATCH_MAX];
 	struct lsm_txn *txn;
 	bool in_txn;
 };
@@ -126,13 +127,12 @@ static size_t get(struct session *session, struct slice key)
 static size_t multi_get(struct session *session, const struct slice *keys, size_t count)
 {
 	struct lsm_value values[BATCH_MAX];
-	struct lsm_key wanted[BATCH_MAX];
 	int results[BATCH_MAX];
 	size_t bytes = 0;
 
 	for (size_t i = 0; i < count; i++)
-		wanted[i] = (struct lsm_key){ 0, keys[i].data, keys[i].size };
-	check(lsm_multi_get(session->db, NULL, wanted, count, values, results));
+		session->wanted[i] = (struct lsm_key){ 0, keys[i].data, keys[i].size };
+	check(lsm_multi_get(session->db, NULL, session->wanted, count, values, results));
 	for (size_t i = 0; i < count; i++) {
 		check(results[i]);
 		bytes += values[i].size;
