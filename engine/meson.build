@@ -21,6 +21,7 @@ foreach folder : [
   'checkpoint',
   'txn',
   'stats',
+  'check',
 ]
   subdir(folder)
 endforeach

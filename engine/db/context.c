@@ -1,5 +1,6 @@
 #include "db/context.h"
 
+#include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <sys/random.h>
@@ -106,6 +107,17 @@ int error_set(struct lsm_error *error, int code, const char *format, ...)
 		va_end(arguments);
 	}
 	return code;
+}
+
+int error_unknown_format(struct lsm_error *error, const char *name,
+			 const struct file_header *header)
+{
+	if (header->version == FORMAT_VERSION)
+		return error_set(error, -EPROTONOSUPPORT,
+				 "%s is encrypted, which this release cannot read", name);
+	return error_set(error, -EPROTONOSUPPORT,
+			 "%s has format version %" PRIu32 "; this release knows version %d", name,
+			 header->version, FORMAT_VERSION);
 }
 
 const char *lsm_strerror(int error)

@@ -53,3 +53,7 @@ MUST_CHECK int context_sync_directory(struct context *context);
 
 /* Fills `error`, which may be NULL, and returns `code`. */
 int error_set(struct lsm_error *error, int code, const char *format, ...) PRINTF_LIKE(3, 4);
+
+/* Words the -EPROTONOSUPPORT that reading the header of the file `name` gave, and returns it. */
+int error_unknown_format(struct lsm_error *error, const char *name,
+			 const struct file_header *header);

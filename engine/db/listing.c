@@ -2,6 +2,8 @@
 
 #include "manifest/manifest.h"
 
+#include <stdio.h>
+
 static int compare_files(const void *left, const void *right)
 {
 	const struct listed_file *a = left, *b = right;
@@ -9,6 +11,32 @@ static int compare_files(const void *left, const void *right)
 	if (a->kind != b->kind)
 		return a->kind < b->kind ? -1 : 1;
 	return (a->number > b->number) - (a->number < b->number);
+}
+
+static bool parse_name(const char *name, struct listed_file *ret)
+{
+	return file_name_parse(name, &ret->kind, &ret->number) && ret->number < UINT64_C(1) << 62 &&
+	       (ret->kind != FILE_SEGMENT || ret->number < UINT32_MAX);
+}
+
+static int note_damaged(struct listing *listing, const char *name)
+{
+	const char *suffix = strrchr(name, '.');
+	struct listed_file file;
+	struct file_name stem;
+
+	if (!suffix || strcmp(suffix, DAMAGED_SUFFIX) != 0)
+		return 0;
+
+	snprintf(stem.text, sizeof(stem.text), "%.*s", (int)(suffix - name), name);
+	if (!parse_name(stem.text, &file) || file.kind == FILE_MANIFEST)
+		return 0;
+	if (ARRAY_RESERVE(listing->damaged, listing->damaged_capacity, listing->damaged_count + 1) <
+	    0)
+		return -ENOMEM;
+
+	listing->damaged[listing->damaged_count++] = file;
+	return 0;
 }
 
 static int note_name(void *context, const char *name)
@@ -20,11 +48,10 @@ static int note_name(void *context, const char *name)
 		listing->has_temporary = true;
 	} else if (strcmp(name, UNFINISHED_NAME) == 0) {
 		listing->unfinished = true;
-	} else if (!file_name_parse(name, &file.kind, &file.number) ||
-		   file.number >= UINT64_C(1) << 62 ||
-		   (file.kind == FILE_SEGMENT && file.number >= UINT32_MAX)) {
+	} else if (!parse_name(name, &file)) {
 		/* A file system of the store's own comes with a lost+found. */
 		listing->has_foreign |= strcmp(name, "lost+found") != 0;
+		return note_damaged(listing, name);
 	} else if (file.kind != FILE_MANIFEST) {
 		if (ARRAY_RESERVE(listing->files, listing->capacity, listing->count + 1) < 0)
 			return -ENOMEM;
@@ -45,12 +72,15 @@ int listing_read(struct lsm_storage *storage, struct listing *ret)
 void listing_release(struct listing *listing)
 {
 	free(listing->files);
+	free(listing->damaged);
 }
 
-bool listing_has(const struct listing *listing, enum file_kind kind, uint64_t number)
+const struct listed_file *listing_find(const struct listing *listing, enum file_kind kind,
+				       uint64_t number)
 {
 	struct listed_file wanted = { kind, number };
 
-	return listing->count > 0 &&
-	       bsearch(&wanted, listing->files, listing->count, sizeof(wanted), compare_files);
+	if (listing->count == 0)
+		return NULL;
+	return bsearch(&wanted, listing->files, listing->count, sizeof(wanted), compare_files);
 }

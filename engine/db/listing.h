@@ -14,6 +14,8 @@ struct listed_file {
 struct listing {
 	struct listed_file *files; /* segments, tables and packs: by kind, then number */
 	size_t count, capacity;
+	struct listed_file *damaged; /* those that are there as NAME.damaged, in no order */
+	size_t damaged_count, damaged_capacity;
 	bool has_temporary; /* an unfinished copy of the manifest */
 	bool unfinished;    /* a checkpoint that was cut short */
 	bool has_foreign;   /* anything that a store does not make */
@@ -23,4 +25,11 @@ struct listing {
 MUST_CHECK int listing_read(struct lsm_storage *storage, struct listing *ret);
 void listing_release(struct listing *listing);
 
-bool listing_has(const struct listing *listing, enum file_kind kind, uint64_t number);
+/* NULL if it is not there. */
+const struct listed_file *listing_find(const struct listing *listing, enum file_kind kind,
+				       uint64_t number);
+
+static inline bool listing_has(const struct listing *listing, enum file_kind kind, uint64_t number)
+{
+	return listing_find(listing, kind, number);
+}

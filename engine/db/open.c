@@ -1,10 +1,11 @@
 /* Sets a store up and takes it down. */
 #include "db/commit.h"
+#include "db/recover.h"
 
 /* A store in use may change between the reads of its manifest and of its log. */
 #define UNLOCKED_ATTEMPTS 8
 
-static void db_free(struct lsm *db)
+void db_free(struct lsm *db)
 {
 	struct context *context = &db->context;
 
@@ -37,7 +38,6 @@ static void db_free(struct lsm *db)
 	pthread_mutex_destroy(&db->write_mutex);
 	free(db);
 }
-DEFINE_CLEANUP(struct lsm, db_free)
 
 static struct lsm *db_new(const struct lsm_options *options)
 {
@@ -113,14 +113,25 @@ static int make_parts(struct lsm *db)
 	return r;
 }
 
-static int open_once(const char *path, const struct lsm_options *options, struct lsm **ret,
-		     struct lsm_error *error)
+int db_prepare(const char *path, const struct lsm_options *options, struct lsm **ret,
+	       struct lsm_error *error)
 {
 	CLEANUP(db_freep) struct lsm *db = db_new(options);
 	int r = db ? open_storage(db, path, error) : -ENOMEM;
 
 	if (r == 0)
 		r = make_parts(db);
+	if (r == 0)
+		*ret = TAKE(db);
+	return r;
+}
+
+static int open_once(const char *path, const struct lsm_options *options, struct lsm **ret,
+		     struct lsm_error *error)
+{
+	CLEANUP(db_freep) struct lsm *db = NULL;
+	int r = db_prepare(path, options, &db, error);
+
 	if (r == 0)
 		r = db_recover(db, options, error);
 	if (r == 0 && !options->read_only)

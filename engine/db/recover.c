@@ -1,27 +1,19 @@
 /* Turns what is in the directory into an open store. Nothing is written until all of it is read. */
+#include "db/recover.h"
+
+#include "check/aside.h"
+#include "check/rebuild.h"
 #include "db/commit.h"
-#include "db/listing.h"
-#include "log/replay.h"
 
 #include <stdio.h>
 
-struct recovery {
-	struct lsm *db;
-	struct lsm_error *error;
-	struct listing listing;
-	struct manifest_state manifest;
-	struct catalog catalog;
-	struct log_position log;
-	bool trees_changed, files_missing;
-};
-
-static void recovery_free(struct recovery *recovery)
+void recovery_free(struct recovery *recovery)
 {
 	listing_release(&recovery->listing);
 	catalog_release(&recovery->catalog);
+	free(recovery->log_damage.addresses);
 	free(recovery);
 }
-DEFINE_CLEANUP(struct recovery, recovery_free)
 
 /* A name alone proves nothing: anyone may keep a file called MANIFEST or 000001.log. */
 static int holds_store_files(struct recovery *recovery)
@@ -46,7 +38,7 @@ static int holds_store_files(struct recovery *recovery)
 	return 0;
 }
 
-static int read_catalog(struct recovery *recovery)
+static int read_catalog(struct recovery *recovery, const struct lsm_options *given)
 {
 	struct lsm *db = recovery->db;
 	const struct listing *listing = &recovery->listing;
@@ -54,7 +46,7 @@ static int read_catalog(struct recovery *recovery)
 
 	r = manifest_load(db->context.storage, &recovery->manifest, &recovery->catalog,
 			  recovery->error);
-	if (r < 0 && r != -ENOENT && r != -EUCLEAN)
+	if (r < 0 && r != -ENOENT && r != -EUCLEAN && (r != -EIO || !db->options.salvage))
 		return r;
 
 	ours = listing_read(db->context.storage, &recovery->listing);
@@ -78,6 +70,8 @@ static int read_catalog(struct recovery *recovery)
 	if (!ours)
 		return error_set(recovery->error, -ENOTEMPTY,
 				 "the directory is not empty, and is not a store");
+	if (db->options.salvage)
+		return rebuild_catalog(recovery, given);
 	return r == -ENOENT ? error_set(recovery->error, -EUCLEAN, "the manifest is missing") : r;
 }
 
@@ -130,6 +124,13 @@ static int adopt_trees(struct recovery *recovery, const struct lsm_options *give
 	return r;
 }
 
+int recovery_read_catalog(struct recovery *recovery, const struct lsm_options *given)
+{
+	int r = read_catalog(recovery, given);
+
+	return r < 0 ? r : adopt_trees(recovery, given);
+}
+
 static int adopt_table(struct lsm *db, const struct table_info *info, struct placed_table *ret)
 {
 	CLEANUP(store_file_unrefp) struct store_file *file = NULL;
@@ -139,13 +140,18 @@ static int adopt_table(struct lsm *db, const struct table_info *info, struct pla
 	return r < 0 ? r : table_handle_new(file, db->context.cache, info, &ret->handle);
 }
 
-static int adopt_values(struct lsm *db, const struct value_file_info *info)
+static int adopt_values(struct recovery *recovery, const struct value_file_info *info)
 {
+	struct lsm *db = recovery->db;
 	CLEANUP(value_file_freep) struct value_file *file = NULL;
 	int r = value_file_open(db->context.files, info, &file);
 
 	if (r == 0)
 		r = value_store_add(db->values, file);
+	if (r == -EUCLEAN && db->options.salvage) {
+		recovery->overlapping = &info->identity;
+		return 0;
+	}
 	if (r < 0)
 		return r;
 
@@ -178,13 +184,18 @@ static int adopt_files(struct recovery *recovery, struct version **ret)
 			recovery->files_missing = true;
 		}
 		if (r == 0 && file->item.tag == ITEM_VALUES)
-			r = adopt_values(db, &file->item.values);
+			r = adopt_values(recovery, &file->item.values);
 		else if (r == 0 &&
 			 (r = adopt_table(db, &file->item.table, &tables[change.added_count])) == 0)
 			change.added_count++;
 	}
 	if (r == 0)
-		r = version_new(NULL, &change, ret);
+		r = recovery->rebuilt ? -EUCLEAN : version_new(NULL, &change, ret);
+	if (r == -EUCLEAN && db->options.salvage) {
+		r = rebuild_placements(recovery, tables, change.added_count);
+		if (r == 0)
+			r = version_new(NULL, &change, ret);
+	}
 
 	for (size_t i = 0; i < change.added_count; i++)
 		table_handle_unref(tables[i].handle);
@@ -209,6 +220,7 @@ static int replay_log(struct recovery *recovery)
 		.segments = segments,
 		.sync = !db->options.read_only,
 		.salvage = db->options.salvage,
+		.damage = &recovery->log_damage,
 		.apply = apply_batch,
 		.argument = db->active,
 		.position = { db->counters.replay_segment, .last_seq = db->counters.last_seq },
@@ -255,7 +267,7 @@ static int adopt_snapshots(struct recovery *recovery)
 	return r;
 }
 
-static int build_state(struct recovery *recovery)
+int recovery_build_state(struct recovery *recovery)
 {
 	CLEANUP(version_unrefp) struct version *version = NULL;
 	struct lsm *db = recovery->db;
@@ -286,10 +298,11 @@ static int build_state(struct recovery *recovery)
 static int remove_leftovers(struct recovery *recovery)
 {
 	struct lsm *db = recovery->db;
+	const struct listing *listing = &recovery->listing;
 	uint64_t next_file = db->counters.next_file;
 
-	for (size_t i = 0; i < recovery->listing.count; i++) {
-		const struct listed_file *file = &recovery->listing.files[i];
+	for (size_t i = 0; i < listing->count; i++) {
+		const struct listed_file *file = &listing->files[i];
 		bool in_log =
 			file->kind == FILE_SEGMENT && file->number >= db->counters.replay_segment;
 		struct file_name name = file_name_of(file->kind, file->number);
@@ -304,7 +317,7 @@ static int remove_leftovers(struct recovery *recovery)
 				     catalog_find(&recovery->catalog, file->kind, file->number))
 			continue;
 
-		r = storage_remove(db->context.storage, name.text);
+		r = aside_or_remove(db->context.storage, listing, file);
 		if (r < 0)
 			return error_set(recovery->error, r, "cannot remove %s: %s", name.text,
 					 strerror(-r));
@@ -331,7 +344,7 @@ static int mend_manifest(struct recovery *recovery)
 	return r == -ENOSPC && !required ? 0 : r;
 }
 
-static int start_writing(struct recovery *recovery)
+int recovery_start_writing(struct recovery *recovery)
 {
 	struct lsm *db = recovery->db;
 	uint64_t reserve = options_reserve(&db->options);
@@ -368,11 +381,9 @@ int db_recover(struct lsm *db, const struct lsm_options *given, struct lsm_error
 	recovery->db = db;
 	recovery->error = error;
 
-	r = read_catalog(recovery);
+	r = recovery_read_catalog(recovery, given);
 	if (r == 0)
-		r = adopt_trees(recovery, given);
-	if (r == 0)
-		r = build_state(recovery);
+		r = recovery_build_state(recovery);
 	if (r < 0)
 		return r;
 
@@ -383,5 +394,5 @@ int db_recover(struct lsm *db, const struct lsm_options *given, struct lsm_error
 			context_warn(&db->context, "%s: %s; using the other copy",
 				     file_name_of(FILE_MANIFEST, i).text, lsm_strerror(copy_error));
 	}
-	return db->options.read_only ? 0 : start_writing(recovery);
+	return db->options.read_only ? 0 : recovery_start_writing(recovery);
 }

@@ -326,7 +326,7 @@ static int set_aside(struct store_file *file)
 {
 	char name[NAME_MAX + 1];
 
-	if (snprintf(name, sizeof(name), "%s.damaged", file->name) >= (int)sizeof(name))
+	if (snprintf(name, sizeof(name), "%s" DAMAGED_SUFFIX, file->name) >= (int)sizeof(name))
 		return -ENAMETOOLONG;
 	return storage_rename(file->set->storage, file->name, name);
 }

@@ -75,6 +75,28 @@ int file_header_read(struct file *file, struct file_header *ret)
 	return file_header_decode(slice_of(bytes, (size_t)size), ret);
 }
 
+int file_header_salvage(struct file *file, struct file_header *ret)
+{
+	uint8_t bytes[FILE_HEADER_SIZE];
+	struct file_header header;
+	int r = file_header_read(file, ret);
+
+	if ((r != -EUCLEAN && r != -EBADMSG) || file_read(file, 0, bytes, sizeof(bytes)) < 0)
+		return r;
+
+	/* The last step of each round puts the byte back. */
+	for (size_t at = 0; at < sizeof(bytes); at++) {
+		for (unsigned step = 0; step < 256; step++) {
+			bytes[at]++;
+			if (file_header_decode(slice_of(bytes, sizeof(bytes)), &header) == 0) {
+				*ret = header;
+				return 1;
+			}
+		}
+	}
+	return r;
+}
+
 struct file_name file_name_of(enum file_kind kind, uint64_t number)
 {
 	struct file_name name;

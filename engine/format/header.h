@@ -40,6 +40,15 @@ void file_header_encode(const struct file_header *header, uint8_t out[FILE_HEADE
 MUST_CHECK int file_header_decode(struct slice in, struct file_header *ret);
 MUST_CHECK int file_header_read(struct file *file, struct file_header *ret);
 
+/*
+ * As file_header_read(), but 1 if the header is right once one byte is corrected.
+ * A file's id salts all of its checksums, so nothing in it can be read without.
+ */
+MUST_CHECK int file_header_salvage(struct file *file, struct file_header *ret);
+
+/* Ends the name of a file that was set aside. */
+#define DAMAGED_SUFFIX ".damaged"
+
 struct file_name {
 	char text[40];
 };

@@ -49,6 +49,18 @@ struct span {
 	uint32_t skip, length; /* the part of the raw bytes that belongs to the value */
 };
 
+/* Segments count from 1. A span in segment 0 records that its bytes are lost, and cannot be read.
+ */
+static inline struct span span_lost(uint32_t length)
+{
+	return (struct span){ .raw_size = length, .length = length };
+}
+
+static inline bool span_is_lost(const struct span *span)
+{
+	return address_segment(span->address) == 0;
+}
+
 /* The bytes of the log that the span keeps alive, checksums included. */
 struct address_range span_range(const struct span *span);
 

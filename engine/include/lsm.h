@@ -129,7 +129,10 @@ struct lsm_options {
 	 * is of one instant, and reads fail with -ESTALE once its files are gone.
 	 */
 	bool unlocked;
-	/* With read_only: read on past damaged log records instead of refusing to open. */
+	/*
+	 * With read_only: read on past damaged log records instead of refusing to open,
+	 * and without a usable manifest, work out from the files what it held.
+	 */
 	bool salvage;
 
 	/*

@@ -5,6 +5,7 @@
 #define FIELDS_OFFSET 12
 #define TYPE_OFFSET 19
 #define WINDOW_SIZE (64 * KIB)
+#define PAGE_BYTES (4 * KIB)
 
 static uint64_t head_checksum(const uint8_t *head, uint64_t salt, uint64_t offset)
 {
@@ -57,6 +58,23 @@ void record_reader_release(struct record_reader *reader)
 	buffer_release(&reader->window);
 }
 
+static int read_pages(struct record_reader *reader, uint64_t offset, size_t size, uint8_t *out)
+{
+	for (size_t done = 0, part; done < size; done += part) {
+		int r;
+
+		part = (size_t)MIN(size - done, PAGE_BYTES - (offset + done) % PAGE_BYTES);
+		r = file_read(reader->file, offset + done, out + done, part);
+		if (r == -EIO) {
+			memset(out + done, 0, part);
+			reader->unreadable_end = offset + done + part;
+		} else if (r < 0) {
+			return r;
+		}
+	}
+	return 0;
+}
+
 /* The range must lie within the reader's size. */
 static int fetch(struct record_reader *reader, uint64_t offset, size_t size, const uint8_t **ret)
 {
@@ -72,6 +90,8 @@ static int fetch(struct record_reader *reader, uint64_t offset, size_t size, con
 			return -ENOMEM;
 
 		r = file_read(reader->file, offset, window->data, length);
+		if (r == -EIO && reader->tolerant)
+			r = read_pages(reader, offset, length, window->data);
 		if (r < 0)
 			return r;
 

@@ -74,6 +74,10 @@ struct record_reader {
 	uint64_t salt, mark_salt;
 	struct buffer window;
 	uint64_t window_offset;
+
+	/* If set, pages that give -EIO read as zeros, and `unreadable_end` follows the last. */
+	bool tolerant;
+	uint64_t unreadable_end;
 };
 
 void record_reader_release(struct record_reader *reader);

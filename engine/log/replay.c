@@ -7,7 +7,8 @@
 struct segment {
 	uint64_t number;
 	uint64_t size;
-	bool intact; /* its header is */
+	bool intact;    /* its header is, or was corrected */
+	bool corrected; /* only in a salvage */
 	struct file_header header;
 };
 
@@ -16,6 +17,8 @@ struct state {
 	struct lsm_error *error;
 	struct segment *segments;
 	uint64_t durable; /* the highest address that a mark vouches for */
+	uint64_t durable_seq;
+	bool after_gap; /* no batch was applied since the last damage */
 	struct op_reader ops;
 	struct gather gather;
 };
@@ -43,7 +46,18 @@ static struct record_reader reader_of(const struct state *state, const struct se
 		.size = MIN(segment->size, UINT32_MAX),
 		.salt = file_id_salt(&segment->header.id),
 		.mark_salt = mark_salt(&state->replay->context->store, segment->number),
+		.tolerant = state->replay->salvage,
 	};
+}
+
+static int note_damage(struct state *state, uint64_t segment, uint64_t offset)
+{
+	struct log_damage *damage = state->replay->damage;
+	int r = ARRAY_RESERVE(damage->addresses, damage->capacity, damage->count + 1);
+
+	if (r == 0)
+		damage->addresses[damage->count++] = address_of(segment, offset);
+	return r;
 }
 
 /* Reads the header, and every mark, also those that lie beyond damage. */
@@ -61,18 +75,29 @@ static int survey_segment(struct state *state, struct segment *segment)
 	if (r < 0)
 		return r;
 
-	r = file_header_read(file, &segment->header);
+	r = state->replay->salvage ? file_header_salvage(file, &segment->header)
+				   : file_header_read(file, &segment->header);
+	if (r == -EIO && state->replay->salvage)
+		r = note_damage(state, segment->number, 0) ?: -EUCLEAN;
 	if (r < 0 && r != -EBADMSG && r != -EUCLEAN)
 		return r;
-	segment->intact = r == 0 && header->kind == FILE_SEGMENT &&
+	segment->corrected = r > 0;
+	segment->intact = r >= 0 && header->kind == FILE_SEGMENT &&
 			  header->number == segment->number &&
 			  file_id_equal(&header->store, &state->replay->context->store);
 
 	reader = reader_of(state, segment, file);
 	for (uint64_t offset = FILE_HEADER_SIZE; (r = record_search(&reader, offset, &record)) > 0;
-	     offset = record_end(&record))
-		if (record.type == RECORD_MARK)
+	     offset = record_end(&record)) {
+		if (record.type == RECORD_MARK) {
 			state->durable = MAX(state->durable, mark_durable(&record));
+			state->durable_seq = MAX(state->durable_seq, record.seq);
+		}
+	}
+	/* Whatever lay there, no crash makes a page unreadable. */
+	if (r == 0 && reader.unreadable_end > 0)
+		r = note_damage(state, segment->number,
+				(reader.unreadable_end - 1) & ~(4 * KIB - 1));
 	return r;
 }
 
@@ -108,7 +133,7 @@ static int check_batch(struct state *state, const struct record *record,
 	int r;
 
 	if (record->type != RECORD_BATCH || record->seq < expected ||
-	    (record->seq > expected && !state->replay->salvage))
+	    (record->seq > expected && !state->after_gap))
 		return 0;
 
 	op_reader_start(&state->ops, record, segment);
@@ -117,7 +142,7 @@ static int check_batch(struct state *state, const struct record *record,
 			break;
 	}
 	if (r < 0)
-		return r == -EUCLEAN ? 0 : r;
+		return r == -EUCLEAN || (r == -EIO && state->replay->salvage) ? 0 : r;
 
 	*last_seq = state->ops.seq - 1;
 	return 1;
@@ -139,7 +164,8 @@ static int meet_gap(struct state *state, uint64_t segment, uint64_t offset)
 
 	context_warn(state->replay->context, "%s: synced records are lost at offset %" PRIu64,
 		     name.text, offset);
-	return 1;
+	state->after_gap = true;
+	return note_damage(state, segment, offset) ?: 1;
 }
 
 /* 1 if the record was taken, 0 if it is not valid after all. */
@@ -160,6 +186,9 @@ static int take_record(struct state *state, const struct record *record, struct 
 	if (r < 0)
 		return r;
 
+	if (state->after_gap)
+		replay->damage->lost_ops += record->seq - replay->position.last_seq - 1;
+	state->after_gap = false;
 	file->has_frames |= record->frames_size > 0;
 	replay->position.last_seq = last_seq;
 	replay->position.unmarked = address_of(segment, record_end(record)) > state->durable;
@@ -175,6 +204,8 @@ static int replay_records(struct state *state, struct record_reader *reader, uin
 
 	reader->size = MIN(reader->size, size);
 	while (offset < size) {
+		/* A record that was refused only for following lost ones gets a second try. */
+		bool retried = state->after_gap;
 		struct record record;
 		int r = record_read(reader, offset, &record);
 
@@ -190,7 +221,7 @@ static int replay_records(struct state *state, struct record_reader *reader, uin
 		if (r <= 0)
 			return r;
 
-		r = record_search(reader, offset + 1, &record);
+		r = record_search(reader, retried ? offset + 1 : offset, &record);
 		if (r < 0)
 			return r;
 		offset = r > 0 ? record.offset : size;
@@ -243,11 +274,19 @@ static int replay_segments(struct state *state)
 	for (size_t i = 0; i < replay->segment_count && r > 0; i++) {
 		const struct segment *segment = &state->segments[i];
 
-		if (segment->number != position->next_segment || !segment->intact)
+		if (segment->number != position->next_segment)
 			r = meet_gap(state, position->next_segment, 0);
+		if (r > 0 && (!segment->intact || segment->corrected))
+			r = meet_gap(state, segment->number, 0);
+		if (r > 0 && !segment->intact)
+			position->next_segment = segment->number + 1;
 		if (r > 0 && segment->intact)
 			r = replay_segment(state, segment,
 					   i + 1 < replay->segment_count ? segment + 1 : NULL);
+	}
+	if (state->after_gap && state->durable_seq > position->last_seq) {
+		replay->damage->lost_ops += state->durable_seq - position->last_seq;
+		position->last_seq = state->durable_seq;
 	}
 	return r < 0 ? r : 0;
 }

@@ -4,6 +4,13 @@
 #include "log/log.h"
 #include "log/op.h"
 
+/* The rot that a salvage passed over. */
+struct log_damage {
+	uint64_t *addresses; /* to free(); at offset 0 the header is bad or the file is missing */
+	size_t count, capacity;
+	uint64_t lost_ops; /* synced operations that could not be read */
+};
+
 struct replay {
 	struct context *context;
 	struct value_store *values; /* gets each segment that is kept */
@@ -14,6 +21,7 @@ struct replay {
 	bool sync;
 	/* Pass over rot, with a warning, and apply every batch that can still be read. */
 	bool salvage;
+	struct log_damage *damage; /* needed with `salvage` */
 
 	/* Gets each batch, whose operations are known to decode. */
 	int (*apply)(void *argument, const struct record *record, uint64_t segment);

@@ -144,7 +144,7 @@ static int set_tree(struct catalog *catalog, const struct item *item)
 }
 
 /* This release knows no features, so it passes over the optional and refuses the required. */
-static int check_feature(const struct item *item, struct lsm_error *error)
+int catalog_check_feature(const struct item *item, struct lsm_error *error)
 {
 	char name[LSM_NAME_MAX + 1] = "";
 
@@ -165,7 +165,7 @@ static int apply_item(struct catalog *catalog, struct item *item, struct lsm_err
 	case ITEM_NOTE:
 		return 0;
 	case ITEM_FEATURE:
-		return check_feature(item, error);
+		return catalog_check_feature(item, error);
 	case ITEM_TREE:
 		return set_tree(catalog, item);
 	case ITEM_COUNTERS:

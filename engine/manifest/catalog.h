@@ -32,6 +32,9 @@ void catalog_release(struct catalog *catalog);
  */
 MUST_CHECK int catalog_apply(struct catalog *catalog, struct slice edit, struct lsm_error *error);
 
+/* What catalog_apply() does with an ITEM_FEATURE. */
+MUST_CHECK int catalog_check_feature(const struct item *item, struct lsm_error *error);
+
 const struct file_identity *catalog_file_identity(const struct catalog_file *file);
 uint64_t catalog_file_size(const struct catalog_file *file);
 

@@ -69,13 +69,8 @@ static int load_copy(struct lsm_storage *storage, uint64_t number, struct manife
 		r = file_size(file, &copy->size);
 	if (r == 0)
 		r = file_header_read(file, &copy->header);
-	if (r == -EPROTONOSUPPORT && copy->header.version == FORMAT_VERSION)
-		return error_set(error, r, "%s is encrypted, which this release cannot read",
-				 name.text);
 	if (r == -EPROTONOSUPPORT)
-		return error_set(error, r,
-				 "%s has format version %" PRIu32 "; this release knows version %d",
-				 name.text, copy->header.version, FORMAT_VERSION);
+		return error_unknown_format(error, name.text, &copy->header);
 	if (r == -EBADMSG || (r == 0 && copy->header.kind != FILE_MANIFEST))
 		return -EUCLEAN;
 	if (r < 0)

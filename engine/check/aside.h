@@ -1,0 +1,25 @@
+/*
+ * Keeps damaged files as NAME.damaged.
+ *
+ * A file can be renamed only after the manifest has let go of it, and a crash in
+ * between would leave it to be removed as a leftover. So a repair first condemns
+ * it, with an empty NAME.damaged, and whoever then finds it unused renames it.
+ * None of these syncs the directory.
+ */
+#pragma once
+
+#include "db/listing.h"
+
+/* Does nothing to a file that is condemned already. */
+MUST_CHECK int aside_condemn(struct lsm_storage *storage, const struct listed_file *file);
+
+/* 1 or 0, as of `listing`. */
+MUST_CHECK int aside_is_condemned(struct lsm_storage *storage, const struct listing *listing,
+				  const struct listed_file *file);
+
+/* For a file that nothing uses: renames it if it is condemned, and removes it if not. */
+MUST_CHECK int aside_or_remove(struct lsm_storage *storage, const struct listing *listing,
+			       const struct listed_file *file);
+
+/* For a copy of the manifest, which must keep its name. Unreadable pages become zeros. */
+MUST_CHECK int aside_copy(struct lsm_storage *storage, const struct listed_file *file);

@@ -1,0 +1,97 @@
+/* One run over a store, as verification and repair share it. */
+#pragma once
+
+#include "check/remains.h"
+#include "db/recover.h"
+#include "lsm_check.h"
+#include "values/gather.h"
+
+/* Set `db` and `how`, and zero the rest. */
+struct check {
+	struct lsm *db;
+	struct lsm_verify_options how;
+	struct recovery *recovery; /* NULL if the store is in use */
+	struct lsm_verify_result result;
+	uint64_t done, total;
+
+	/* The tables that refer to unreadable bytes, through any version, and whether the log does.
+	 */
+	uint64_t *tainted;
+	size_t tainted_count, tainted_capacity;
+	bool log_tainted;
+
+	struct gather gather;
+	struct span *spans; /* waiting to be read together */
+	size_t span_count, span_capacity;
+	/* Ranges that were read and found good, by hash, so that clones are seldom read again. */
+	struct address_range *sound;
+	size_t sound_count;
+};
+
+/*
+ * Opens the store as far as its catalog, past any damage, and writes nothing. Without
+ * `options->read_only` it takes the exclusive lock. `error` must outlive the check.
+ */
+MUST_CHECK int check_open(struct check *check, const char *path, const struct lsm_options *options,
+			  struct lsm_error *error);
+/* Also frees a store that check_open() opened. */
+void check_release(struct check *check);
+
+/* Puts the path before `cause`, or before the meaning of `r` if that is empty. Returns `r`. */
+int check_explain(int r, const char *path, const struct lsm_error *cause, struct lsm_error *error);
+
+/* `problem` gives all but the file and the text. */
+MUST_CHECK int check_report(struct check *check, const struct file_identity *file,
+			    struct lsm_problem problem, const char *format, ...) PRINTF_LIKE(4, 5);
+MUST_CHECK int check_advance(struct check *check, uint64_t bytes);
+
+static inline struct lsm_problem error_of(enum lsm_problem_kind kind, uint64_t offset,
+					  struct lsm_affected affected)
+{
+	return (struct lsm_problem){ LSM_SEVERITY_ERROR, kind, .offset = offset, .repairable = true,
+				     .affected = affected };
+}
+
+static inline struct lsm_affected affected_range(unsigned tree, struct key_range range)
+{
+	return (struct lsm_affected){ LSM_AFFECTS_RANGE, tree,
+				      range.start.data,  range.end.data,
+				      range.start.size,  range.end.size };
+}
+
+#define AFFECTS_NOTHING ((struct lsm_affected){ LSM_AFFECTS_NOTHING })
+#define AFFECTS_UNKNOWN ((struct lsm_affected){ LSM_AFFECTS_UNKNOWN })
+
+/* All of a verification, after check_open(). */
+MUST_CHECK int check_store(struct check *check);
+
+/* ---- check_files.c ---- */
+
+/* Unless the store is in use, a file that is short or foreign is cut to what may be read of it. */
+MUST_CHECK int check_value_file(struct check *check, struct value_file *file);
+MUST_CHECK int check_table(struct check *check, struct table_handle *handle);
+
+/* ---- check_values.c ---- */
+
+/* Reports the damaged and the lost values under `cursor`. 1 if any version has damaged bytes. */
+MUST_CHECK int check_values(struct check *check, struct cursor *cursor, unsigned tree,
+			    const struct file_identity *holder);
+
+/* Part of a value that cannot be read. */
+struct value_fault {
+	struct lsm_affected affected;
+	bool visible;              /* to the present or to a named snapshot */
+	bool recorded;             /* as a lost span */
+	struct file_identity file; /* unless it is recorded: where the bytes should be */
+	uint64_t position;
+	const char *phrase;
+};
+
+typedef int (*value_fault_fn)(void *context, const struct value_fault *fault);
+
+/*
+ * Reads the value of a reference, tells `fn` of each fault, and appends to `out`
+ * the same reference with lost spans for them.
+ */
+MUST_CHECK int check_value(struct check *check, unsigned tree, const struct entry *entry,
+			   value_fault_fn fn, void *context, struct buffer *out);

@@ -1,0 +1,11 @@
+engine_sources += files(
+  'aside.c',
+  'check.c',
+  'check_files.c',
+  'check_values.c',
+  'hints.c',
+  'order.c',
+  'rebuild.c',
+  'remains.c',
+  'verify.c',
+)

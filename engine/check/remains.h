@@ -1,0 +1,32 @@
+/* What can still be read of a table, found without its root and its indexes. */
+#pragma once
+
+#include "db/version.h"
+
+/* True for the errors that say that stored bytes are bad or gone, and not that we failed. */
+static inline bool error_is_damage(int error)
+{
+	return error == -EUCLEAN || error == -EIO || error == -ESTALE || error == -EBADMSG;
+}
+
+/* Zero it, and set `context` and the callbacks, which may be NULL. */
+struct remains {
+	/* Gets the versions of each key, in order. */
+	int (*on_key)(void *context, const struct entry *versions, size_t count);
+	/* Gets each stretch of keys that may have lain in unreadable bytes. */
+	int (*on_gap)(void *context, struct key_range range);
+	void *context;
+
+	/* The results. */
+	uint64_t entries;
+	bool has_fragments; /* their block was read */
+	struct fragments fragments;
+};
+
+void remains_release(struct remains *remains);
+
+/* A block whose contents make no sense counts as unreadable. */
+MUST_CHECK int remains_read(struct remains *remains, const struct table_handle *handle);
+
+/* As root_block_read(), also where the footer that points at the root is damaged. */
+MUST_CHECK int remains_read_root(struct store_file *file, struct buffer *ret);

@@ -1,0 +1,240 @@
+/* Checks a store as a whole: its manifest, its log, and each of its files. */
+#include "check/aside.h"
+#include "check/check.h"
+
+/* What is wrong with a copy of the manifest, or NULL. */
+static const char *judge_copy(const struct recovery *recovery, size_t number)
+{
+	const struct manifest_state *state = &recovery->manifest;
+	const struct manifest_copy *copy = &state->copies[number];
+
+	/* A new store's copies are made one after the other. */
+	if (copy->error == -ENOENT)
+		return state->edits > 1 ? "is missing" : NULL;
+	if (copy->error < 0)
+		return copy->error == -EUCLEAN ? "is damaged" : "cannot be read";
+	if (copy->edits < state->copies[!number].marked)
+		return "lacks edits that were synced";
+	return recovery->rebuilt ? "does not agree with the other copy" : NULL;
+}
+
+static int check_manifest(struct check *check)
+{
+	const struct recovery *recovery = check->recovery;
+	const struct catalog *catalog = &recovery->catalog;
+	struct lsm_affected affected = recovery->rebuilt ? AFFECTS_UNKNOWN : AFFECTS_NOTHING;
+	int r = 0;
+
+	for (size_t i = 0; i < MANIFEST_COPIES && r == 0; i++) {
+		const struct manifest_copy *copy = &recovery->manifest.copies[i];
+		const char *phrase = judge_copy(recovery, i);
+
+		if (copy->error < 0 && copy->error != -ENOENT && !error_is_damage(copy->error))
+			return copy->error;
+		if (phrase)
+			r = check_report(check, &(struct file_identity){ FILE_MANIFEST, i },
+					 error_of(LSM_PROBLEM_MANIFEST, copy->valid_size, affected),
+					 "%s", phrase);
+	}
+	if (r == 0 && recovery->overlapping)
+		r = check_report(check, recovery->overlapping,
+				 error_of(LSM_PROBLEM_OVERLAP, 0, AFFECTS_UNKNOWN),
+				 "overlaps another file that the manifest lists beside it");
+
+	check->result.opens = !recovery->rebuilt && !recovery->overlapping;
+	if (r < 0 || catalog->snapshot_count == 0 ||
+	    catalog->snapshots[catalog->snapshot_count - 1].sequence <= lsm_sequence(check->db))
+		return r;
+
+	check->result.opens = false;
+	return check_report(check,
+			    &(struct file_identity){ FILE_SEGMENT, recovery->log.next_segment },
+			    error_of(LSM_PROBLEM_MISSING, 0, AFFECTS_UNKNOWN),
+			    "the log ends before a snapshot that was taken of it");
+}
+
+static int check_log(struct check *check)
+{
+	const struct recovery *recovery = check->recovery;
+	const struct log_damage *damage = &recovery->log_damage;
+	struct lsm_affected affected = damage->lost_ops > 0 ? AFFECTS_UNKNOWN : AFFECTS_NOTHING;
+	struct lsm *db = check->db;
+	struct file_identity file = { FILE_SEGMENT };
+	int r = 0;
+
+	check->result.opens &= damage->count == 0;
+	for (size_t i = 0; i < damage->count && r == 0; i++) {
+		uint64_t offset = address_offset(damage->addresses[i]);
+
+		file.number = address_segment(damage->addresses[i]);
+		if (listing_has(&recovery->listing, FILE_SEGMENT, file.number))
+			r = check_report(check, &file, error_of(LSM_PROBLEM_LOG, offset, affected),
+					 "%s damaged",
+					 offset > 0 ? "synced records are" : "header is");
+		else
+			r = check_report(check, &file, error_of(LSM_PROBLEM_MISSING, 0, affected),
+					 "is missing");
+	}
+
+	file.number = db->counters.replay_segment;
+	check->result.value_files += recovery->log.next_segment - file.number;
+	check->result.entries += lsm_sequence(db) - db->counters.last_seq - damage->lost_ops;
+	for (unsigned tree = 0; tree < db->tree_count && r >= 0; tree++) {
+		struct memtable_cursor cursor;
+
+		memtable_cursor_init(&cursor, db->active->trees[tree]);
+		r = check_values(check, &cursor.cursor, tree, &file);
+		check->log_tainted |= r > 0;
+	}
+	return MIN(r, 0);
+}
+
+/* A file that is condemned and still in use. */
+static int check_interruptions(struct check *check)
+{
+	const struct recovery *recovery = check->recovery;
+	const struct listing *listing = &recovery->listing;
+	int r = 0;
+
+	for (size_t i = 0; i < listing->damaged_count && r == 0; i++) {
+		const struct listed_file *file = &listing->damaged[i];
+		bool in_log = file->kind == FILE_SEGMENT &&
+			      file->number >= check->db->counters.replay_segment &&
+			      file->number < recovery->log.next_segment;
+
+		if (listing_has(listing, file->kind, file->number) &&
+		    (in_log || catalog_find(&recovery->catalog, file->kind, file->number)))
+			r = aside_is_condemned(check->db->context.storage, listing, file);
+		if (r > 0)
+			r = check_report(check, &(struct file_identity){ file->kind, file->number },
+					 error_of(LSM_PROBLEM_MISMATCH, 0, AFFECTS_NOTHING),
+					 "was found damaged by a repair that did not finish");
+	}
+	return r;
+}
+
+static int check_value_files(struct check *check)
+{
+	CLEANUP(freep) struct value_file **files = NULL;
+	size_t count = 0;
+	int r = value_store_list(check->db->values, &files, &count);
+
+	for (size_t i = 0; i < count && r == 0; i++)
+		r = check_value_file(check, files[i]);
+	return r;
+}
+
+static void count_work(struct check *check, const struct version *version)
+{
+	for (size_t i = 0; i < version->table_count; i++) {
+		const struct table_handle *handle = version->tables[i].handle;
+
+		check->total += table_handle_size(handle);
+		check->total += check->how.quick ? 0 : handle->summary.ref_bytes;
+	}
+}
+
+static int check_tables(struct check *check, const struct version *version)
+{
+	int r = 0;
+
+	for (size_t i = 0; i < version->table_count && r == 0; i++)
+		r = check_table(check, version->tables[i].handle);
+	return r ?: check_advance(check, check->total);
+}
+
+int check_store(struct check *check)
+{
+	struct lsm *db = check->db;
+	int r = recovery_build_state(check->recovery);
+
+	if (r < 0)
+		return r;
+
+	count_work(check, db->view->version);
+	check->total += check->how.quick ? 0 : db->active->log_bytes;
+	r = check_manifest(check);
+	if (r == 0)
+		r = check_interruptions(check);
+	if (r == 0)
+		r = check_value_files(check);
+	if (r == 0)
+		r = check_log(check);
+	return r < 0 ? r : check_tables(check, db->view->version);
+}
+
+static int open_shared(struct check *check, const char *path, const struct lsm_options *options,
+		       struct lsm_error *error)
+{
+	struct lsm_options own = *options;
+
+	own.read_only = true;
+	return check_open(check, path, &own, error);
+}
+
+int lsm_verify(const char *path, const struct lsm_options *options,
+	       const struct lsm_verify_options *how, struct lsm_verify_result *ret,
+	       struct lsm_error *error)
+{
+	struct lsm_error cause = { "" };
+	CLEANUP(check_release) struct check check = { 0 };
+	int r;
+
+	if (how)
+		check.how = *how;
+	r = open_shared(&check, path, options, &cause);
+	if (r == 0)
+		r = check_store(&check);
+	if (r == 0 && ret)
+		*ret = check.result;
+	return check_explain(r, path, &cause, error);
+}
+
+int lsm_scrub(struct lsm *db, const struct lsm_verify_options *how, struct lsm_verify_result *ret)
+{
+	CLEANUP(view_unrefp) struct view *view = view_acquire(db, NULL);
+	CLEANUP(check_release) struct check check = { .db = db, .result.opens = true };
+	int r;
+
+	if (how)
+		check.how = *how;
+	count_work(&check, view->version);
+	r = check_tables(&check, view->version);
+	if (r == 0 && ret)
+		*ret = check.result;
+	return r;
+}
+
+static bool is_clean(const struct recovery *recovery)
+{
+	const struct listing *listing = &recovery->listing;
+	size_t listed = 0;
+
+	for (size_t i = 0; i < MANIFEST_COPIES; i++) {
+		const struct manifest_copy *copy = &recovery->manifest.copies[i];
+
+		if (copy->error < 0 || judge_copy(recovery, i) || copy->valid_size != copy->size)
+			return false;
+	}
+	for (size_t i = 0; i < listing->count; i++) {
+		const struct listed_file *file = &listing->files[i];
+
+		if (file->kind == FILE_SEGMENT &&
+		    file->number >= recovery->catalog.counters.replay_segment)
+			return false;
+		listed += catalog_find(&recovery->catalog, file->kind, file->number) != NULL;
+	}
+	for (size_t i = 0; i < listing->damaged_count; i++)
+		if (listing_has(listing, listing->damaged[i].kind, listing->damaged[i].number))
+			return false;
+	return listed == recovery->catalog.file_count;
+}
+
+int lsm_closed_cleanly(const char *path, const struct lsm_options *options, struct lsm_error *error)
+{
+	struct lsm_error cause = { "" };
+	CLEANUP(check_release) struct check check = { 0 };
+	int r = open_shared(&check, path, options, &cause);
+
+	return r < 0 ? check_explain(r, path, &cause, error) : is_clean(check.recovery);
+}
