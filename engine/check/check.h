@@ -54,13 +54,16 @@ static inline struct lsm_problem error_of(enum lsm_problem_kind kind, uint64_t o
 
 static inline struct lsm_affected affected_range(unsigned tree, struct key_range range)
 {
-	return (struct lsm_affected){ LSM_AFFECTS_RANGE, tree,
-				      range.start.data,  range.end.data,
-				      range.start.size,  range.end.size };
+	return (struct lsm_affected){ LSM_AFFECTS_RANGE,
+				      tree,
+				      range.start.data,
+				      range.end.data,
+				      .start_size = range.start.size,
+				      .end_size = range.end.size };
 }
 
-#define AFFECTS_NOTHING ((struct lsm_affected){ LSM_AFFECTS_NOTHING })
-#define AFFECTS_UNKNOWN ((struct lsm_affected){ LSM_AFFECTS_UNKNOWN })
+#define AFFECTS_NOTHING ((struct lsm_affected){ .kind = LSM_AFFECTS_NOTHING })
+#define AFFECTS_UNKNOWN ((struct lsm_affected){ .kind = LSM_AFFECTS_UNKNOWN })
 
 /* All of a verification, after check_open(). */
 MUST_CHECK int check_store(struct check *check);

@@ -45,7 +45,8 @@ static int request_span(struct check *check, const struct span *span, struct val
 	struct value_location location;
 	int r = value_store_locate(check->db->values, range, &location);
 
-	fault->file = (struct file_identity){ FILE_SEGMENT, address_segment(range.start) };
+	fault->file = (struct file_identity){ .kind = FILE_SEGMENT,
+					      .number = address_segment(range.start) };
 	fault->position = address_offset(range.start);
 	fault->phrase = "cannot be found";
 	if (r < 0)
@@ -206,7 +207,8 @@ static int examine(struct sweep *sweep, const struct entry *entry)
 int check_values(struct check *check, struct cursor *cursor, unsigned tree,
 		 const struct file_identity *holder)
 {
-	CLEANUP(sweep_release) struct sweep sweep = { check, tree, holder };
+	CLEANUP(sweep_release)
+	struct sweep sweep = { .check = check, .tree = tree, .holder = holder };
 	int r = prepare(check);
 
 	if (r == 0)
@@ -359,7 +361,9 @@ static int read_span(struct reading *reading, const struct span *span)
 int check_value(struct check *check, unsigned tree, const struct entry *entry, value_fault_fn fn,
 		void *context, struct buffer *out)
 {
-	struct reading reading = { check, entry, fn, context, out };
+	struct reading reading = {
+		.check = check, .entry = entry, .fn = fn, .context = context, .out = out
+	};
 	struct ref_reader reader;
 	struct span span;
 	int r = prepare(check) ?: ref_reader_init(&reader, entry->value);

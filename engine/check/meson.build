@@ -7,5 +7,7 @@ engine_sources += files(
   'order.c',
   'rebuild.c',
   'remains.c',
+  'repair.c',
+  'rewrite.c',
   'verify.c',
 )

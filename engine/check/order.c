@@ -290,7 +290,6 @@ int rebuild_placements(struct recovery *recovery, struct placed_table *tables, s
 {
 	int r = 0;
 
-	recovery->reordered = true;
 	qsort(tables, count, sizeof(*tables), compare_tables);
 	if (!recovery->rebuilt)
 		note_overlap(recovery, tables, count);

@@ -89,7 +89,9 @@ static int name_store(struct rebuild *rebuild)
 			break;
 	}
 	for (size_t i = 0; i < MANIFEST_COPIES; i++) {
-		int r = read_header(rebuild, &(struct listed_file){ FILE_MANIFEST, i }, &copies[i]);
+		int r = read_header(rebuild,
+				    &(struct listed_file){ .kind = FILE_MANIFEST, .number = i },
+				    &copies[i]);
 
 		if (r < 0)
 			return r;
@@ -349,7 +351,8 @@ static void encode_file(struct rebuild *rebuild, struct found *found, struct buf
 {
 	struct file_identity identity = { found->header.kind, found->header.number,
 					  found->header.id };
-	struct item item = { .tag = ITEM_VALUES, .values = { identity, found->size } };
+	struct item item = { .tag = ITEM_VALUES,
+			     .values = { .identity = identity, .size = found->size } };
 
 	if (identity.kind == FILE_TABLE) {
 		item.tag = ITEM_TABLE;
@@ -441,8 +444,11 @@ int rebuild_catalog(struct recovery *recovery, const struct lsm_options *given)
 		r = name_store(rebuild);
 	if (r == 0)
 		r = hints_read(&rebuild->hints, recovery);
-	for (size_t i = 0; i < listing->count && r == 0; i++)
+	for (size_t i = 0; i < listing->count && r == 0; i++) {
 		r = describe(rebuild, &rebuild->files[i], &rebuild->hints.tables[i]);
+		listing->files[i].unplaced =
+			listing->files[i].kind == FILE_TABLE && !rebuild->files[i].usable;
+	}
 	if (r < 0)
 		return r;
 

@@ -135,8 +135,10 @@ static int read_extent(void *context, const struct table_extent *extent)
 	if (walk->past_data)
 		return 0;
 	walk->in_gap |= !extent->intact;
-	if (extent->intact && extent->header.kind == BLOCK_DATA)
+	if (extent->intact && extent->header.kind == BLOCK_DATA) {
+		walk->remains->digest = checksum_bind(walk->remains->digest, 0, extent->offset);
 		return read_data(walk, extent->contents);
+	}
 	if (!extent->intact || extent->header.kind < BLOCK_FRAGMENTS)
 		return 0;
 

@@ -19,6 +19,7 @@ struct remains {
 
 	/* The results. */
 	uint64_t entries;
+	uint64_t digest;    /* of where the data blocks lay that were read */
 	bool has_fragments; /* their block was read */
 	struct fragments fragments;
 };

@@ -32,9 +32,11 @@ static int check_manifest(struct check *check)
 		if (copy->error < 0 && copy->error != -ENOENT && !error_is_damage(copy->error))
 			return copy->error;
 		if (phrase)
-			r = check_report(check, &(struct file_identity){ FILE_MANIFEST, i },
-					 error_of(LSM_PROBLEM_MANIFEST, copy->valid_size, affected),
-					 "%s", phrase);
+			r = check_report(
+				check,
+				&(struct file_identity){ .kind = FILE_MANIFEST, .number = i },
+				error_of(LSM_PROBLEM_MANIFEST, copy->valid_size, affected), "%s",
+				phrase);
 	}
 	if (r == 0 && recovery->overlapping)
 		r = check_report(check, recovery->overlapping,
@@ -48,7 +50,8 @@ static int check_manifest(struct check *check)
 
 	check->result.opens = false;
 	return check_report(check,
-			    &(struct file_identity){ FILE_SEGMENT, recovery->log.next_segment },
+			    &(struct file_identity){ .kind = FILE_SEGMENT,
+						     .number = recovery->log.next_segment },
 			    error_of(LSM_PROBLEM_MISSING, 0, AFFECTS_UNKNOWN),
 			    "the log ends before a snapshot that was taken of it");
 }
@@ -59,7 +62,7 @@ static int check_log(struct check *check)
 	const struct log_damage *damage = &recovery->log_damage;
 	struct lsm_affected affected = damage->lost_ops > 0 ? AFFECTS_UNKNOWN : AFFECTS_NOTHING;
 	struct lsm *db = check->db;
-	struct file_identity file = { FILE_SEGMENT };
+	struct file_identity file = { .kind = FILE_SEGMENT };
 	int r = 0;
 
 	check->result.opens &= damage->count == 0;
@@ -106,7 +109,9 @@ static int check_interruptions(struct check *check)
 		    (in_log || catalog_find(&recovery->catalog, file->kind, file->number)))
 			r = aside_is_condemned(check->db->context.storage, listing, file);
 		if (r > 0)
-			r = check_report(check, &(struct file_identity){ file->kind, file->number },
+			r = check_report(check,
+					 &(struct file_identity){ .kind = file->kind,
+								  .number = file->number },
 					 error_of(LSM_PROBLEM_MISMATCH, 0, AFFECTS_NOTHING),
 					 "was found damaged by a repair that did not finish");
 	}

@@ -22,7 +22,7 @@ static bool parse_name(const char *name, struct listed_file *ret)
 static int note_damaged(struct listing *listing, const char *name)
 {
 	const char *suffix = strrchr(name, '.');
-	struct listed_file file;
+	struct listed_file file = { 0 };
 	struct file_name stem;
 
 	if (!suffix || strcmp(suffix, DAMAGED_SUFFIX) != 0)
@@ -42,7 +42,7 @@ static int note_damaged(struct listing *listing, const char *name)
 static int note_name(void *context, const char *name)
 {
 	struct listing *listing = context;
-	struct listed_file file;
+	struct listed_file file = { 0 };
 
 	if (strcmp(name, MANIFEST_TEMPORARY_NAME) == 0) {
 		listing->has_temporary = true;
@@ -78,7 +78,7 @@ void listing_release(struct listing *listing)
 const struct listed_file *listing_find(const struct listing *listing, enum file_kind kind,
 				       uint64_t number)
 {
-	struct listed_file wanted = { kind, number };
+	struct listed_file wanted = { .kind = kind, .number = number };
 
 	if (listing->count == 0)
 		return NULL;

@@ -9,6 +9,7 @@
 struct listed_file {
 	enum file_kind kind;
 	uint64_t number;
+	bool unplaced; /* set by a rebuild, on a table of which too little is left to list it */
 };
 
 struct listing {

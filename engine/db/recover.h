@@ -15,9 +15,8 @@ struct recovery {
 	bool trees_changed, files_missing;
 
 	/* What `salvage` got past. */
-	bool rebuilt;   /* the catalog is from the files, not from a manifest */
-	bool reordered; /* the tables' placements are from their contents */
-	bool unsure;    /* no order of the tables agrees with all of their contents */
+	bool rebuilt; /* the catalog is from the files, not from a manifest */
+	bool unsure;  /* no order of the tables agrees with all of their contents */
 	struct log_damage log_damage;
 	/* The last file that the manifest lists over the keys or segments of another. */
 	const struct file_identity *overlapping;

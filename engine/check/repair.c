@@ -1,0 +1,432 @@
+/*
+ * A repair is a verification and then a series of ordinary commits: the manifest,
+ * a flush of the log, each damaged table, each damaged file of values. Every one
+ * leaves a store that the next run can take up.
+ */
+#include "check/repair.h"
+
+#include "check/aside.h"
+#include "compaction/compaction.h"
+#include "db/commit.h"
+#include "reclaim/live.h"
+#include "values/pack.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+static void repair_release(struct repair *repair)
+{
+	check_release(&repair->check);
+	free(repair->damaged);
+}
+
+int repair_tell(struct repair *repair, enum lsm_action_kind kind, const struct file_identity *file,
+		struct lsm_affected affected, const char *format, ...)
+{
+	struct lsm_repair_result *result = &repair->result;
+	uint64_t *counts[] = { [LSM_ACTION_MENDED] = &result->mended,
+			       [LSM_ACTION_SET_ASIDE] = &result->set_aside,
+			       [LSM_ACTION_LOST] = &result->lost,
+			       [LSM_ACTION_REVERTED] = &result->reverted };
+	struct file_name name = file_name_of(file->kind, file->number);
+	char text[512];
+	va_list arguments;
+	int r;
+
+	++*counts[kind];
+	if (!repair->how.on_action)
+		return 0;
+
+	va_start(arguments, format);
+	vsnprintf(text, sizeof(text), format, arguments);
+	va_end(arguments);
+	r = repair->how.on_action(repair->how.context,
+				  &(struct lsm_action){ kind, name.text, text, affected });
+	return MIN(r, 0);
+}
+
+/* ---- The damaged files ---- */
+
+bool repair_is_damaged(const struct repair *repair, const struct file_identity *file)
+{
+	for (size_t i = repair->damaged_count; i-- > 0;)
+		if (repair->damaged[i].kind == file->kind &&
+		    repair->damaged[i].number == file->number)
+			return true;
+	return false;
+}
+
+/* 1 if it was not known. */
+static int add_damaged(struct repair *repair, const struct file_identity *file)
+{
+	if (repair_is_damaged(repair, file))
+		return 0;
+	if (ARRAY_RESERVE(repair->damaged, repair->damaged_capacity, repair->damaged_count + 1) < 0)
+		return -ENOMEM;
+
+	repair->damaged[repair->damaged_count++] =
+		(struct listed_file){ .kind = file->kind, .number = file->number };
+	return 1;
+}
+
+static int on_problem(void *context, const struct lsm_problem *problem)
+{
+	struct file_identity file;
+
+	if (problem->severity == LSM_SEVERITY_NOTE || problem->kind == LSM_PROBLEM_OVERLAP ||
+	    !file_name_parse(problem->file, &file.kind, &file.number))
+		return 0;
+	return add_damaged(context, &file);
+}
+
+static int on_progress(void *context, uint64_t done, uint64_t total)
+{
+	const struct repair *repair = context;
+
+	return repair->how.on_progress(repair->how.context, done, total);
+}
+
+static int set_aside(struct repair *repair, const struct listed_file *file)
+{
+	const struct recovery *recovery = repair->check.recovery;
+	struct lsm *db = repair->check.db;
+	struct value_file *segment;
+	int r;
+
+	if (file->kind == FILE_MANIFEST
+		    ? recovery->manifest.copies[file->number].size == 0
+		    : !listing_has(&recovery->listing, file->kind, file->number))
+		return 0;
+
+	segment = file->kind == FILE_SEGMENT ? value_store_segment(db->values, file->number) : NULL;
+	if (segment)
+		store_file_mark_damaged(segment->file);
+
+	r = file->kind == FILE_MANIFEST ? aside_copy(db->context.storage, file)
+					: aside_condemn(db->context.storage, file);
+	return r
+		       ?: repair_tell(repair, LSM_ACTION_SET_ASIDE,
+				      &(struct file_identity){ .kind = file->kind,
+							       .number = file->number },
+				      AFFECTS_NOTHING, "is kept as %s" DAMAGED_SUFFIX,
+				      file_name_of(file->kind, file->number).text);
+}
+
+int repair_condemn(struct repair *repair, const struct file_identity *file)
+{
+	int r = add_damaged(repair, file);
+
+	if (r <= 0)
+		return r;
+	return set_aside(repair,
+			 &(struct listed_file){ .kind = file->kind, .number = file->number })
+		       ?: context_sync_directory(&repair->check.db->context);
+}
+
+/* Where the catalog is in doubt, what looks like a leftover may be the last copy of something. */
+static int add_unlisted(struct repair *repair)
+{
+	struct recovery *recovery = repair->check.recovery;
+	const struct listing *listing = &recovery->listing;
+	int r = 0;
+
+	for (size_t i = 0; i < listing->count && r >= 0; i++) {
+		struct file_identity file = { .kind = listing->files[i].kind,
+					      .number = listing->files[i].number };
+		bool in_log = file.kind == FILE_SEGMENT &&
+			      file.number >= recovery->catalog.counters.replay_segment;
+
+		if (in_log ? file.number < recovery->log.next_segment
+			   : catalog_find(&recovery->catalog, file.kind, file.number) != NULL)
+			continue;
+
+		r = add_damaged(repair, &file);
+		if (r >= 0 && listing->files[i].unplaced)
+			r = repair_tell(
+				repair, LSM_ACTION_REVERTED, &file, AFFECTS_UNKNOWN,
+				"does not say where its keys belong; unless a crash left it "
+				"unfinished, they are gone");
+	}
+	/* This keeps them in place, as evidence, until the manifest is written. */
+	recovery->files_missing = true;
+	return MIN(r, 0);
+}
+
+static int condemn_all(struct repair *repair)
+{
+	const struct recovery *recovery = repair->check.recovery;
+	int r = 0;
+
+	if (recovery->rebuilt || recovery->files_missing)
+		r = add_unlisted(repair);
+	if (r == 0 && recovery->overlapping && recovery->overlapping->kind != FILE_TABLE &&
+	    add_damaged(repair, recovery->overlapping) < 0)
+		r = -ENOMEM;
+	for (size_t i = 0; i < repair->damaged_count && r == 0; i++)
+		r = set_aside(repair, &repair->damaged[i]);
+	return r ?: context_sync_directory(&repair->check.db->context);
+}
+
+/* Renames the condemned files that were never in use, and so were not retired. */
+static int clear_away(struct repair *repair)
+{
+	CLEANUP(listing_release) struct listing listing = { 0 };
+	struct lsm *db = repair->check.db;
+	int r = listing_read(db->context.storage, &listing);
+
+	for (size_t i = 0; i < listing.count && r == 0; i++)
+		if ((r = aside_is_condemned(db->context.storage, &listing, &listing.files[i])) > 0)
+			r = aside_or_remove(db->context.storage, &listing, &listing.files[i]);
+	if (r == 0)
+		r = context_sync_directory(&db->context);
+	if (r == 0)
+		r = manifest_quiesce(db->manifest);
+	return MIN(r, 0);
+}
+
+/* ---- The manifest and the log ---- */
+
+static int tell_of_manifest(struct repair *repair)
+{
+	const struct recovery *recovery = repair->check.recovery;
+	const struct catalog *catalog = &recovery->catalog;
+	struct file_identity file = { .kind = FILE_MANIFEST };
+	int r = 0;
+
+	for (; file.number < MANIFEST_COPIES && r == 0; file.number++)
+		if (recovery->overlapping || repair_is_damaged(repair, &file))
+			r = repair_tell(repair, LSM_ACTION_MENDED, &file, AFFECTS_NOTHING,
+					"is written anew from %s",
+					recovery->rebuilt || recovery->overlapping
+						? "the other files"
+						: "the other copy");
+	file.number = 0;
+	if (r == 0 && recovery->unsure)
+		r = repair_tell(repair, LSM_ACTION_REVERTED, &file, AFFECTS_UNKNOWN,
+				"the tables disagree on which is the newer");
+	if (r < 0 || !recovery->rebuilt)
+		return r;
+
+	r = repair_tell(repair, LSM_ACTION_LOST, &file, AFFECTS_NOTHING,
+			"named snapshots are lost, if there were any%s",
+			catalog->snapshot_count > 0 ? " but those that follow" : "");
+	for (size_t i = 0; i < catalog->snapshot_count && r == 0; i++)
+		r = repair_tell(repair, LSM_ACTION_MENDED, &file, AFFECTS_NOTHING,
+				"snapshot \"%s\" is kept; if it had been deleted, it is incomplete",
+				catalog->snapshots[i].name);
+	return r;
+}
+
+static int mend_manifest(struct repair *repair)
+{
+	struct recovery *recovery = repair->check.recovery;
+	struct lsm *db = repair->check.db;
+	bool wanted = recovery->rebuilt || recovery->overlapping;
+	int r = tell_of_manifest(repair);
+
+	/* A copy that is behind must be neither appended to nor believed. */
+	recovery->manifest.edits += wanted;
+	if (r == 0)
+		r = recovery_start_writing(recovery);
+	if (r < 0)
+		return r;
+
+	WITH_MUTEX(&db->commit_mutex);
+	return manifest_needs_rewrite(db->manifest) ? db_rewrite_manifest(db) : 0;
+}
+
+/* Moves the replay point past all of the log, and the sequence number past all that were used. */
+static int flush_log(struct repair *repair)
+{
+	const struct recovery *recovery = repair->check.recovery;
+	const struct log_damage *damage = &recovery->log_damage;
+	const struct catalog *catalog = &recovery->catalog;
+	struct lsm *db = repair->check.db;
+	struct file_identity file = { .kind = FILE_SEGMENT, .number = recovery->log.next_segment };
+	uint64_t seq = lsm_sequence(db), lost;
+	int r = 0;
+
+	if (catalog->snapshot_count > 0)
+		seq = MAX(seq, catalog->snapshots[catalog->snapshot_count - 1].sequence);
+	if (seq == db->counters.last_seq && damage->count == 0)
+		return 0;
+
+	lost = damage->lost_ops + (seq - lsm_sequence(db));
+	if (damage->count > 0) {
+		file.number = address_segment(damage->addresses[0]);
+		r = repair_tell(repair, LSM_ACTION_MENDED, &file, AFFECTS_NOTHING,
+				"what could be read of the log is moved to tables");
+	}
+	if (r == 0 && lost > 0)
+		r = repair_tell(repair, LSM_ACTION_REVERTED, &file, AFFECTS_UNKNOWN,
+				"%" PRIu64 " synced operation%s gone", lost,
+				lost == 1 ? " is" : "s are");
+	if (r < 0)
+		return r;
+
+	db->active->last_seq = MAX(seq, 1);
+	atomic_store(&db->visible_seq, db->active->last_seq);
+	pthread_mutex_lock(&db->write_mutex);
+	r = db_rotate(db);
+	pthread_mutex_unlock(&db->write_mutex);
+	return r ?: flush_run(db, &(struct job_result){ 0 });
+}
+
+/* ---- Tables and values ---- */
+
+static bool needs_rewrite(const struct repair *repair, const struct table_handle *handle,
+			  uint64_t first_flushed)
+{
+	const struct check *check = &repair->check;
+
+	if (table_handle_number(handle) >= first_flushed)
+		return check->log_tainted && handle->summary.ref_bytes > 0;
+	for (size_t i = 0; i < check->tainted_count; i++)
+		if (check->tainted[i] == table_handle_number(handle))
+			return true;
+	return repair_is_damaged(repair, store_file_identity(handle->file));
+}
+
+static int mend_tables(struct repair *repair, uint64_t first_flushed)
+{
+	struct lsm *db = repair->check.db;
+	CLEANUP(freep)
+	uint64_t *numbers = calloc(db->view->version->table_count + 1, sizeof(*numbers));
+	size_t count = 0;
+	int r = numbers ? 0 : -ENOMEM;
+
+	for (size_t i = 0; i < db->view->version->table_count && r == 0; i++)
+		if (needs_rewrite(repair, db->view->version->tables[i].handle, first_flushed))
+			numbers[count++] = table_handle_number(db->view->version->tables[i].handle);
+
+	/* Each in the version of its moment, so that the room of the one before is free again. */
+	for (size_t i = 0; i < count && r == 0; i++) {
+		CLEANUP(version_unrefp) struct version *version = version_ref(db->view->version);
+		const struct placed_table *table = version->tables;
+
+		while (table_handle_number(table->handle) != numbers[i])
+			table++;
+		r = repair_rewrite_table(repair, version, table)
+			    ?: check_advance(&repair->check, 0);
+	}
+	return r;
+}
+
+/* By now every reference is to sound bytes, so these are all that the pack gets. */
+static int pack_live_bytes(struct lsm *db, const struct value_file *file, struct value_file **ret)
+{
+	CLEANUP(live_ranges_freep) struct live_ranges *live = NULL;
+	CLEANUP(freep) struct address_range *ranges = NULL;
+	struct pack_job job = { .context = &db->context, .values = db->values };
+	size_t capacity = 0;
+	int r = live_ranges_new(db, &live);
+
+	for (size_t i = 0; i < file->info.member_count && r == 0; i++) {
+		struct address_range range;
+
+		while ((r = live_ranges_next(live, file->info.members[i].segment, &range)) > 0) {
+			if (ARRAY_RESERVE(ranges, capacity, job.range_count + 1) < 0)
+				return -ENOMEM;
+			ranges[job.range_count++] = range;
+		}
+	}
+	if (r < 0 || job.range_count == 0)
+		return r;
+
+	job.number = atomic_fetch_add(&db->next_file, 1);
+	job.ranges = ranges;
+	return pack_write(&job, ret);
+}
+
+static int replace_value_file(struct repair *repair, struct value_file *file)
+{
+	CLEANUP(value_file_freep) struct value_file *pack = NULL;
+	struct edit edit = { "repair", .reclaimed = &file, .reclaimed_count = 1 };
+	struct lsm *db = repair->check.db;
+	int r = pack_live_bytes(db, file, &pack);
+
+	if (r == 0)
+		r = repair_tell(
+			repair, LSM_ACTION_MENDED, &file->info.identity, AFFECTS_NOTHING, "%s",
+			pack ? "is replaced by a pack of its sound values" : "is no longer needed");
+
+	WITH_MUTEX(&db->commit_mutex);
+	store_file_mark_damaged(file->file);
+	edit.pack = pack;
+	if (r == 0)
+		r = db_commit(db, &edit);
+	if (r == 0)
+		pack = NULL;
+	else if (pack)
+		store_file_retire(pack->file);
+	return r;
+}
+
+static int mend_value_files(struct repair *repair)
+{
+	CLEANUP(freep) struct value_file **files = NULL;
+	size_t count = 0;
+	int r = value_store_list(repair->check.db->values, &files, &count);
+
+	for (size_t i = 0; i < count && r == 0; i++)
+		if (repair_is_damaged(repair, &files[i]->info.identity))
+			r = replace_value_file(repair, files[i]);
+	return r;
+}
+
+static int mend(struct repair *repair)
+{
+	uint64_t first_flushed;
+	int r = condemn_all(repair) ?: mend_manifest(repair);
+
+	first_flushed = atomic_load(&repair->check.db->next_file);
+	if (r == 0)
+		r = flush_log(repair);
+	if (r == 0)
+		r = mend_tables(repair, first_flushed);
+	if (r == 0)
+		r = mend_value_files(repair);
+	return r ?: clear_away(repair);
+}
+
+/* An earlier run may have been interrupted between its last commit and the renames. */
+static int finish_earlier(struct repair *repair)
+{
+	struct recovery *recovery = repair->check.recovery;
+	const struct listing *listing = &recovery->listing;
+	int r = 0;
+
+	for (size_t i = 0; i < listing->count && r == 0; i++)
+		r = aside_is_condemned(repair->check.db->context.storage, listing,
+				       &listing->files[i]);
+	return r > 0 ? recovery_start_writing(recovery) : r;
+}
+
+int lsm_repair(const char *path, const struct lsm_options *options,
+	       const struct lsm_repair_options *how, struct lsm_repair_result *ret,
+	       struct lsm_error *error)
+{
+	struct lsm_error cause = { "" };
+	CLEANUP(repair_release) struct repair repair = { 0 };
+	struct lsm_options own = *options;
+	int r;
+
+	if (how)
+		repair.how = *how;
+	repair.check.how = (struct lsm_verify_options){
+		.quick = repair.how.quick,
+		.on_progress = repair.how.on_progress ? on_progress : NULL,
+		.on_problem = on_problem,
+		.context = &repair,
+	};
+	own.read_only = false;
+	r = check_open(&repair.check, path, &own, &cause);
+	if (r == 0)
+		r = check_store(&repair.check);
+	if (r == 0)
+		r = repair.check.result.errors > 0 ? mend(&repair) : finish_earlier(&repair);
+	if (r == 0 && ret)
+		*ret = repair.result;
+	return check_explain(r, path, &cause, error);
+}

@@ -1,0 +1,28 @@
+/* The inside of a repair, for repair.c and rewrite.c. */
+#pragma once
+
+#include "check/check.h"
+
+struct repair {
+	struct check check;
+	struct lsm_repair_options how;
+	struct lsm_repair_result result;
+
+	/* The files that must leave the store, missing ones too. */
+	struct listed_file *damaged;
+	size_t damaged_count, damaged_capacity;
+};
+
+/* Call it before the change is committed, so that an interruption cannot hide a loss. */
+MUST_CHECK int repair_tell(struct repair *repair, enum lsm_action_kind kind,
+			   const struct file_identity *file, struct lsm_affected affected,
+			   const char *format, ...) PRINTF_LIKE(5, 6);
+
+bool repair_is_damaged(const struct repair *repair, const struct file_identity *file);
+
+/* Adds a file that the verification had found sound to the damaged ones, durably. */
+MUST_CHECK int repair_condemn(struct repair *repair, const struct file_identity *file);
+
+/* Replaces the table with what can be read of it, and with records of what cannot. */
+MUST_CHECK int repair_rewrite_table(struct repair *repair, const struct version *version,
+				    const struct placed_table *table);
