@@ -22,6 +22,7 @@ foreach name : [
     suite: 'engine', timeout: 300)
 endforeach
 
+subdir('check')
 subdir('model')
 
 test('model', executable('model_test', 'model_test.c', model_run_sources,
