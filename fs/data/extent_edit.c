@@ -32,7 +32,7 @@ static void account_removed(struct txn_inode *file, uint64_t bytes, uint64_t ext
 
 	inode->data_bytes -= MIN(bytes, inode->data_bytes);
 	inode->extent_bound -= MIN(extents, inode->extent_bound);
-	if (inode->data_bytes == 0)
+	if (inode->data_bytes == 0 && !(inode->flags & INODE_HAS_LOST_DATA))
 		inode->data_end = inode->extent_bound = 0;
 	file->run = (struct append_run){ 0 };
 	file->dirty = true;
@@ -83,6 +83,7 @@ void extents_delete_all(struct txn *txn, struct txn_inode *file)
 					     : delete_forwards(txn, file);
 	if (!done)
 		delete_between(txn, file->ino, 0, inode->data_end);
+	file->inode.flags &= ~(uint32_t)INODE_HAS_LOST_DATA;
 	account_removed(file, inode->data_bytes, inode->extent_bound);
 }
 
@@ -93,6 +94,34 @@ struct clearing {
 	uint64_t key_count; /* of extents met that end within the range */
 	uint64_t keys[POINT_DELETES_MAX];
 };
+
+static void count_key(struct clearing *clearing, uint64_t end)
+{
+	if (clearing->key_count < POINT_DELETES_MAX)
+		clearing->keys[clearing->key_count] = end;
+	clearing->key_count++;
+}
+
+/* What is lost before the range stays lost, so it needs a mark of its own. */
+static int cut_loss_mark(struct txn *txn, struct txn_inode *file, struct clearing *clearing,
+			 const struct extent *mark)
+{
+	CLEANUP(lsm_value_release) struct lsm_value before = { 0 };
+	struct fs_key key = key_of_extent(file->ino, clearing->start);
+	int r;
+
+	if (mark->end <= clearing->end)
+		count_key(clearing, mark->end);
+	if (mark->start != clearing->start || clearing->start == 0)
+		return 0;
+
+	r = fs_view_find(txn->view, key, &before);
+	if (r == 0) {
+		txn_put_empty(txn, key);
+		file->inode.extent_bound++;
+	}
+	return r;
+}
 
 /* Keeps what lies outside the range. Neither part's key is one that the clearing deletes. */
 static void cut(struct txn *txn, struct txn_inode *file, struct clearing *clearing,
@@ -111,9 +140,7 @@ static void cut(struct txn *txn, struct txn_inode *file, struct clearing *cleari
 		return;
 	}
 
-	if (clearing->key_count < POINT_DELETES_MAX)
-		clearing->keys[clearing->key_count] = extent->end;
-	clearing->key_count++;
+	count_key(clearing, extent->end);
 }
 
 static int cut_all(struct txn *txn, struct txn_inode *file, struct clearing *clearing)
@@ -126,8 +153,14 @@ static int cut_all(struct txn *txn, struct txn_inode *file, struct clearing *cle
 
 	extent_scan_begin(&scan, txn->view, file->ino, &file->inode, clearing->start,
 			  clearing->end);
+	scan.takes_loss_marks = true;
 	while ((r = extent_scan_next(&scan, &extent)) > 0) {
-		cut(txn, file, clearing, &extent);
+		if (extent.value->size > 0)
+			cut(txn, file, clearing, &extent);
+		else
+			r = cut_loss_mark(txn, file, clearing, &extent);
+		if (r < 0)
+			return r;
 
 		/* With no holes the count of bytes is known, and only the far edge matters. */
 		if (dense && clearing->key_count > POINT_DELETES_MAX)

@@ -13,6 +13,7 @@ void extent_scan_begin(struct extent_scan *scan, const struct fs_view *view, uin
 		.data_end = inode->data_end,
 		.dense = inode_is_dense(inode),
 		.single = inode_is_dense(inode) && inode->extent_bound == 1,
+		.has_loss_marks = inode->flags & INODE_HAS_LOST_DATA,
 	};
 }
 
@@ -80,7 +81,8 @@ static int step(struct extent_scan *scan)
 
 	if (!scan->iter) {
 		/* No extent that matters ends later, so tombstones out there are never walked. */
-		uint64_t last = MIN(scan->end - 1 + EXTENT_SIZE_MAX, scan->data_end);
+		uint64_t reach = scan->has_loss_marks ? FS_SIZE_MAX : EXTENT_SIZE_MAX;
+		uint64_t last = MIN(scan->end - 1 + reach, scan->data_end);
 		struct fs_key upper = key_of_extent(scan->ino, last + 1);
 
 		r = fs_view_scan(scan->view, scan->ino, KEY_EXTENT, &lower, &upper, &scan->iter);
@@ -102,9 +104,13 @@ static int parse_extent(const struct extent_scan *scan, struct extent *ret)
 	struct slice key;
 
 	key.data = lsm_iter_key(scan->iter, &key.size);
-	if (key_parse(TREE_DATA, key, &fields) < 0 || value->size == 0 ||
+	if (key_parse(TREE_DATA, key, &fields) < 0 ||
 	    value->size > MIN(fields.end, EXTENT_SIZE_MAX))
 		return -EIO;
+	if (value->size == 0) {
+		*ret = (struct extent){ scan->position, fields.end, value };
+		return scan->takes_loss_marks ? 1 : -EIO;
+	}
 
 	*ret = (struct extent){ fields.end - value->size, fields.end, value };
 	return scan->continues && ret->start < scan->position ? -EIO : 1;

@@ -14,7 +14,9 @@ struct extent_scan {
 	uint64_t ino;
 	uint64_t position, end; /* the bytes that are not yet accounted for */
 	uint64_t data_end;
-	bool dense, single;
+	bool dense, single, has_loss_marks;
+	/* Set it to be given a loss mark, as an extent with an empty value, in place of -EIO. */
+	bool takes_loss_marks;
 	bool continues; /* the iterator stands on the extent that ends at `position` */
 	/* Extents that end in [lost_first, lost_last] may be missing. */
 	uint64_t lost_first, lost_last;

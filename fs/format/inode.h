@@ -25,7 +25,8 @@ enum {
 	INODE_HAS_CAPABILITY = 0x01,
 	INODE_HAS_ACCESS_ACL = 0x02,
 	INODE_HAS_DEFAULT_ACL = 0x04,
-	INODE_LINKABLE = 0x08, /* a temporary file that has never had a name */
+	INODE_LINKABLE = 0x08,       /* a temporary file that has never had a name */
+	INODE_HAS_LOST_DATA = 0x100, /* it may have loss marks (keys.h) */
 };
 
 /* Fields that the type does not store are 0. */

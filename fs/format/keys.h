@@ -15,6 +15,9 @@
  *
  * Every entry, a directory's too, has one back pointer. Extents hold from 1 to
  * EXTENT_SIZE_MAX bytes and do not overlap; what none covers is a hole.
+ *
+ * An extent with an empty value is a loss mark, which only a repair adds: the
+ * gap from the extent before it up to `end` held data, and reads as an error.
  */
 #pragma once
 
