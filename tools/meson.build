@@ -15,3 +15,14 @@ tools_common = declare_dependency(
   link_with: tools_common_library,
   dependencies: [base, jansson],
 )
+
+lsmfsck = executable('lsmfsck',
+  files('lsmfsck/main.c', 'lsmfsck/output.c'),
+  dependencies: [fs, fs_store, tools_common],
+  c_args: strict_warnings,
+  install: true,
+)
+install_symlink('fsck.fuse.lsmfs',
+  install_dir: get_option('sbindir'),
+  pointing_to: get_option('prefix') / get_option('bindir') / 'lsmfsck',
+)

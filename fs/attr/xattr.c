@@ -10,7 +10,7 @@
 #define ACL_FLAGS (INODE_HAS_ACCESS_ACL | INODE_HAS_DEFAULT_ACL)
 #define TRUSTED_PREFIX "trusted."
 
-static int check_name(struct slice name)
+int xattr_check_name(struct slice name)
 {
 	static const char *const prefixes[] = { "user.", TRUSTED_PREFIX, "security." };
 
@@ -182,7 +182,7 @@ ssize_t fs_getxattr(struct fs *fs, uint64_t ino, const char *name, void *buffer,
 	CLEANUP(reading_end) struct reading reading = { 0 };
 	CLEANUP(lsm_value_release) struct lsm_value value = { 0 };
 	struct slice bytes = slice_of_string(name);
-	int r = check_name(bytes);
+	int r = xattr_check_name(bytes);
 
 	if (r >= 0)
 		r = begin_attributes(&reading, fs, ino);
@@ -287,7 +287,7 @@ static int change_xattr(struct txn *txn, void *argument)
 	bool existed;
 	int r;
 
-	r = check_name(name);
+	r = xattr_check_name(name);
 	if (r >= 0)
 		r = txn_lock(txn, request->ino, &owner);
 	if (r < 0)

@@ -3,6 +3,9 @@
 
 #include "core/txn.h"
 
+/* 0 if an attribute may have this name, else the error for a request that gives it. */
+MUST_CHECK int xattr_check_name(struct slice name);
+
 /* The attribute must exist. */
 void xattr_delete(struct txn *txn, struct txn_inode *owner, const char *name);
 

@@ -1,12 +1,21 @@
 #include "core/context.h"
 
+#include <sys/random.h>
 #include <time.h>
 
 #define SECTOR_SIZE 512
 
-struct timespec fs_now(const struct fs *fs)
+int environment_secret(const struct lsm_environment *environment, uint8_t ret[NAME_SECRET_SIZE])
 {
-	const struct lsm_environment *environment = &fs->options.lsm.environment;
+	if (environment->random)
+		environment->random(environment->context, ret, NAME_SECRET_SIZE);
+	else if (getentropy(ret, NAME_SECRET_SIZE) < 0)
+		return -EIO;
+	return 0;
+}
+
+struct timespec environment_now(const struct lsm_environment *environment)
+{
 	struct timespec now;
 
 	if (environment->realtime_ns) {

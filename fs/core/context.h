@@ -46,7 +46,15 @@ MUST_CHECK static inline int inode_hold(struct fs *fs, uint64_t ino, struct inod
 	return nodes_read(fs->nodes, &fs->live, ino, true, ret);
 }
 
+MUST_CHECK int environment_secret(const struct lsm_environment *environment,
+				  uint8_t ret[NAME_SECRET_SIZE]);
+
 /* The time to stamp on an inode. */
-struct timespec fs_now(const struct fs *fs);
+struct timespec environment_now(const struct lsm_environment *environment);
+
+static inline struct timespec fs_now(const struct fs *fs)
+{
+	return environment_now(&fs->options.lsm.environment);
+}
 
 void inode_to_attr(uint64_t ino, const struct inode *inode, struct fs_attr *ret);

@@ -3,7 +3,6 @@
 
 #include <inttypes.h>
 #include <stdio.h>
-#include <sys/random.h>
 #include <unistd.h>
 
 /* Small files stay in the tables, where they compress together. */
@@ -147,18 +146,6 @@ static struct inode new_root(const struct fs *fs)
 	return root;
 }
 
-static int choose_secret(struct fs *fs)
-{
-	const struct lsm_environment *environment = &fs->options.lsm.environment;
-	uint8_t *secret = fs->superblock.name_secret;
-
-	if (environment->random)
-		environment->random(environment->context, secret, NAME_SECRET_SIZE);
-	else if (getentropy(secret, NAME_SECRET_SIZE) < 0)
-		return -EIO;
-	return 0;
-}
-
 /* One batch, so that a crash leaves either a file system or a store with no keys. */
 static int format(struct fs *fs)
 {
@@ -168,7 +155,7 @@ static int format(struct fs *fs)
 	int r;
 
 	fs->superblock.version = FS_FORMAT_VERSION;
-	r = choose_secret(fs);
+	r = environment_secret(&fs->options.lsm.environment, fs->superblock.name_secret);
 	if (r >= 0)
 		r = workspace_take(&fs->workspaces, fs->live.db, &txn.work);
 	if (r < 0)

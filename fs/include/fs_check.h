@@ -33,7 +33,7 @@ struct fs_finding {
 	 */
 	const char *path;
 	const char *file; /* a file of the store, or NULL */
-	/* Bytes of `file` if that is set, else of the inode; no range if size is 0. */
+	/* Bytes of the inode, unless size is 0; or where in `file` a problem or a note starts. */
 	uint64_t offset, size;
 };
 
@@ -52,8 +52,9 @@ struct fs_check_options {
 };
 
 struct fs_check_result {
-	uint64_t problems;  /* found at first; a store that merely crashed has none */
-	uint64_t remaining; /* of problems, after any repair */
+	uint64_t problems;     /* found at first; a store that merely crashed has none */
+	uint64_t remaining;    /* of problems, after any repair */
+	uint64_t in_snapshots; /* of those remaining: snapshots are never repaired */
 	uint64_t repairs, notes;
 	bool skipped; /* by `skip_clean` */
 

@@ -11,6 +11,7 @@ endforeach
 foreach name : [
   'command_line',
   'known_faults',
+  'fsck',
   'mount_options',
   'operations',
   'programs',

@@ -1,0 +1,116 @@
+/* Changing entries without trusting any count. */
+#include "check/passes.h"
+
+#include <stdio.h>
+
+#define NAME_SIZE 64
+
+static void put_bucket(struct checker *check, struct fs_key key, const struct bucket *bucket)
+{
+	struct buffer *record = checker_record(check);
+
+	bucket_encode(bucket, record);
+	if (record->size > 0 || record->failed)
+		checker_put_record(check, key);
+	else
+		checker_delete(check, key);
+}
+
+bool entry_add(struct checker *check, uint64_t directory, struct bucket_entry entry)
+{
+	CLEANUP(lsm_value_release) struct lsm_value value = { 0 };
+	uint32_t hash = bucket_hash(check->superblock.name_secret, entry.name);
+	struct bucket bucket;
+	int slot;
+
+	checker_get_bucket(check, directory, hash, &value, &bucket);
+	slot = bucket_free_slot(&bucket);
+	if (slot < 0 || bucket_find(&bucket, entry.name) >= 0)
+		return false;
+
+	bucket.slots[slot] = entry;
+	put_bucket(check, key_of_bucket(directory, hash), &bucket);
+	checker_put_empty(check,
+			  key_of_link(entry.ino, directory, cookie_of(hash, (unsigned)slot)));
+	return true;
+}
+
+/* `stem`, then `stem`.1 and so on. */
+static struct slice nth_name(char name[NAME_SIZE], const char *stem, unsigned n)
+{
+	if (n == 0)
+		return slice_of_string(stem);
+
+	snprintf(name, NAME_SIZE, "%s.%u", stem, n);
+	return slice_of_string(name);
+}
+
+void entry_add_numbered(struct checker *check, uint64_t directory, uint64_t ino, uint32_t type)
+{
+	struct bucket_entry entry = { .ino = ino, .type = type };
+	char stem[24], name[NAME_SIZE];
+	unsigned n = 0;
+
+	snprintf(stem, sizeof(stem), "#%" PRIu64, ino);
+	do
+		entry.name = nth_name(name, stem, n++);
+	while (!entry_add(check, directory, entry));
+}
+
+void entry_replace(struct checker *check, const struct key_fields *link, struct bucket_entry entry)
+{
+	CLEANUP(lsm_value_release) struct lsm_value value = { 0 };
+	uint32_t hash = link->cookie / BUCKET_SLOTS;
+	struct bucket bucket;
+
+	checker_get_bucket(check, link->parent, hash, &value, &bucket);
+	bucket.slots[link->cookie % BUCKET_SLOTS] = entry;
+	put_bucket(check, key_of_bucket(link->parent, hash), &bucket);
+	if (entry.ino == 0)
+		checker_delete(check, key_of_link(link->ino, link->parent, link->cookie));
+}
+
+static uint64_t find_directory(struct checker *check, struct slice name)
+{
+	CLEANUP(lsm_value_release) struct lsm_value value = { 0 };
+	struct bucket bucket;
+	int slot;
+
+	checker_get_bucket(check, FS_ROOT_INO, bucket_hash(check->superblock.name_secret, name),
+			   &value, &bucket);
+	slot = bucket_find(&bucket, name);
+	return slot >= 0 && S_ISDIR(bucket.slots[slot].type) ? bucket.slots[slot].ino : 0;
+}
+
+static uint64_t make_directory(struct checker *check, struct slice name)
+{
+	struct bucket_entry entry = { check->highest_ino + 1, S_IFDIR, name };
+	struct inode inode = checker_new_inode(check, S_IFDIR);
+
+	if (!entry_add(check, FS_ROOT_INO, entry))
+		return 0;
+
+	check->highest_ino++;
+	checker_put_inode(check, entry.ino, &inode);
+	lease_encode(entry.ino + 1, checker_record(check));
+	checker_put_record(check, key_of_kind(0, KEY_LEASE));
+	checker_commit(check);
+	return entry.ino;
+}
+
+uint64_t lost_and_found(struct checker *check)
+{
+	uint64_t ino = 0;
+
+	for (unsigned n = 0; ino == 0; n++) {
+		char room[NAME_SIZE];
+		struct slice name = nth_name(room, "lost+found", n);
+
+		ino = find_directory(check, name);
+		if (ino == 0 && !ino_is_valid(check->highest_ino + 1))
+			return FS_ROOT_INO;
+		if (ino == 0)
+			ino = make_directory(check, name);
+	}
+	return ino;
+}

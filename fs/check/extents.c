@@ -1,0 +1,175 @@
+/* A file's extents against each other and against its inode. */
+#include "check/passes.h"
+
+/* The extents as they are once trimmed. */
+struct layout {
+	uint64_t end, bytes, count;
+	uint64_t untrimmed_bytes;
+	bool has_loss_marks;
+};
+
+static bool size_is_valid(const struct cursor *data)
+{
+	return lsm_iter_value(data->iter)->size <= MIN(data->fields.end, EXTENT_SIZE_MAX);
+}
+
+/* Keeps [start, end) of the cursor's extent, which may be nothing. */
+static void trim(struct cursor *data, uint64_t start, uint64_t end)
+{
+	const struct lsm_value *value = lsm_iter_value(data->iter);
+	struct fs_key key = key_of_extent(data->fields.ino, end);
+	struct checker *check = data->check;
+
+	checker_delete(check, key_of_extent(data->fields.ino, data->fields.end));
+	if (start < end && value->size == 0)
+		checker_put_empty(check, key);
+	else if (start < end)
+		lsm_batch_put_part(check->batch, key.tree, key.bytes, key.size, value,
+				   start - (data->fields.end - value->size), end - start);
+	checker_commit(check);
+}
+
+static void take_extent(struct checker *check, struct member *member, struct cursor *data,
+			struct layout *layout)
+{
+	uint64_t ino = member->ino, size = lsm_iter_value(data->iter)->size;
+	uint64_t end = data->fields.end, start = size > 0 ? end - size : layout->end;
+	uint64_t limit = member->is_new ? FS_SIZE_MAX : member->inode.size;
+	bool trims = false;
+
+	if (!size_is_valid(data)) {
+		if (flaw(check, FLAW_BAD_EXTENT, about_inode(ino),
+			 "the extent that ends at %" PRIu64 " cannot hold %" PRIu64 " bytes", end,
+			 size))
+			cursor_delete(data);
+		return;
+	}
+
+	if (start < layout->end) {
+		trims |= flaw(check, FLAW_EXTENT_OVERLAP, about_bytes(ino, start, layout->end),
+			      "two extents overlap");
+		start = layout->end;
+	}
+	if (end > limit) {
+		trims |=
+			flaw(check, FLAW_EXTENT_PAST_SIZE, about_bytes(ino, MAX(start, limit), end),
+			     "an extent passes the size, %" PRIu64, limit);
+		end = limit;
+	}
+	if (trims)
+		trim(data, start, end);
+
+	layout->untrimmed_bytes += size;
+	if (start >= end)
+		return;
+
+	if (size == 0)
+		note(check, "data-lost", about_bytes(ino, start, end),
+		     "lost: reads as an error until it is overwritten or cut off");
+	layout->has_loss_marks |= size == 0;
+	layout->bytes += size > 0 ? end - start : 0;
+	layout->end = end;
+	layout->count++;
+}
+
+/* With `only_lost`, a gap that no unreadable key can have filled is a hole. */
+static void take_gap(struct checker *check, struct subject gap, bool only_lost,
+		     struct layout *layout)
+{
+	uint64_t end = gap.offset + gap.size;
+
+	if (only_lost &&
+	    !lost_ranges_touch(&check->survey.lost[TREE_DATA], gap.ino, gap.offset, end))
+		return;
+
+	if (flaw(check, FLAW_DATA_MISSING, gap, "data is missing")) {
+		checker_put_empty(check, key_of_extent(gap.ino, end));
+		checker_commit(check);
+	}
+	layout->has_loss_marks = true;
+	layout->end = MAX(layout->end, end);
+	layout->count++;
+}
+
+/* A gap that may have held data must never come to read as zeros. */
+static void check_gaps(struct checker *check, const struct member *member, struct layout *layout)
+{
+	CLEANUP(cursor_close) struct cursor data = { 0 };
+	const struct inode *inode = &member->inode;
+	uint64_t ino = member->ino, position = 0;
+	uint64_t limit = member->is_new ? layout->end : MIN(inode->data_end, inode->size);
+	bool dense = !member->is_new && inode->data_bytes == inode->data_end;
+	bool only_lost;
+
+	if (!member->is_new && inode->data_bytes <= layout->untrimmed_bytes &&
+	    (!dense || (layout->bytes == limit && layout->end == limit)))
+		return;
+
+	only_lost = member->is_new ||
+		    (!dense && lost_ranges_touch(&check->survey.lost[TREE_DATA], ino, 0, limit));
+	cursor_open_kind(&data, check, ino, KEY_EXTENT);
+	while (position < limit && cursor_next(&data)) {
+		uint64_t size = lsm_iter_value(data.iter)->size, start;
+
+		if (!data.parsed || !size_is_valid(&data))
+			continue;
+
+		start = MIN(data.fields.end - size, limit);
+		if (size > 0 && start > position)
+			take_gap(check, about_bytes(ino, position, start), only_lost, layout);
+		position = data.fields.end;
+	}
+	if (position < limit)
+		take_gap(check, about_bytes(ino, position, limit), only_lost, layout);
+}
+
+static void check_summary(struct checker *check, struct member *member, const struct layout *layout)
+{
+	struct inode *inode = &member->inode;
+	uint32_t flag = layout->has_loss_marks ? INODE_HAS_LOST_DATA : 0;
+
+	if (member->is_new) {
+		inode->size = layout->end;
+	} else if (inode->data_bytes != layout->bytes) {
+		if (!flaw(check, FLAW_BLOCK_COUNT, about_inode(member->ino),
+			  "it counts %" PRIu64 " bytes of data but has %" PRIu64, inode->data_bytes,
+			  layout->bytes))
+			return;
+	} else if ((inode->data_end >= layout->end && inode->data_end <= inode->size &&
+		    inode->extent_bound >= layout->count && (inode->flags & flag) == flag) ||
+		   !flaw(check, FLAW_BLOCK_COUNT, about_inode(member->ino),
+			 "the inode's summary does not fit its %" PRIu64
+			 " extents, which end at %" PRIu64,
+			 layout->count, layout->end)) {
+		return;
+	}
+
+	inode->data_bytes = layout->bytes;
+	inode->data_end = layout->end;
+	inode->extent_bound = layout->count;
+	inode->flags = (inode->flags & ~(uint32_t)INODE_HAS_LOST_DATA) | flag;
+	member->dirty |= !member->is_new;
+}
+
+bool check_extents(struct checker *check, struct member *member, struct cursor *data, bool has_key)
+{
+	bool has_extents = has_key && data->fields.ino == member->ino;
+	struct layout layout = { 0 };
+	bool is_file;
+
+	if (has_extents && !member->present && member->ino != FS_ROOT_INO)
+		member_recreate(check, member, S_IFREG);
+	is_file = member->present && S_ISREG(member->inode.mode);
+
+	for (; has_key && data->fields.ino == member->ino; has_key = walk_next(data))
+		if (is_file)
+			take_extent(check, member, data, &layout);
+
+	if (is_file) {
+		check_gaps(check, member, &layout);
+		check_summary(check, member, &layout);
+	} else if (has_extents) {
+		member_disown(check, member, KEY_EXTENT);
+	}
+	return has_key;
+}

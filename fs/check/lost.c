@@ -1,0 +1,137 @@
+#include "check/lost.h"
+
+#include "base/codec.h"
+#include "check/flaw.h"
+
+/* Bounds a batch: a key of the meta tree may have 64 KiB of value. */
+#define KEYS_PER_BATCH 256
+
+int lost_ranges_add(struct lost_ranges *lost, struct lsm_damage damage)
+{
+	struct slice start = slice_of(damage.start, damage.start_size);
+	struct slice end = slice_of(damage.end, damage.end_size);
+	struct lost_range *last = lost->count > 0 ? &lost->items[lost->count - 1] : NULL;
+	int r;
+
+	if (!last || slice_compare(start, buffer_slice(&last->end)) > 0) {
+		r = ARRAY_RESERVE(lost->items, lost->capacity, lost->count + 1);
+		if (r < 0)
+			return r;
+
+		last = &lost->items[lost->count++];
+		*last = (struct lost_range){ 0 };
+		buffer_append(&last->start, start);
+	} else if (slice_compare(start, buffer_slice(&last->start)) < 0) {
+		buffer_clear(&last->start);
+		buffer_append(&last->start, start);
+	}
+
+	r = buffer_status(&last->start);
+	if (r >= 0 && slice_compare(end, buffer_slice(&last->end)) > 0)
+		r = buffer_assign(&last->end, end);
+	return r;
+}
+
+void lost_ranges_release(struct lost_ranges *lost)
+{
+	for (size_t i = 0; i < lost->count; i++) {
+		buffer_release(&lost->items[i].start);
+		buffer_release(&lost->items[i].end);
+	}
+	free(lost->items);
+	*lost = (struct lost_ranges){ 0 };
+}
+
+bool lost_ranges_touch(const struct lost_ranges *lost, uint64_t ino, uint64_t start, uint64_t end)
+{
+	struct fs_key first = key_of_extent(ino, start + 1), last = key_of_extent(ino, end);
+
+	/* From the back, because a walk asks about where it stands. */
+	for (size_t i = lost->count; i > 0; i--) {
+		const struct lost_range *range = &lost->items[i - 1];
+
+		if (slice_compare(buffer_slice(&range->end), slice_of(first.bytes, first.size)) <=
+		    0)
+			return false;
+		if (slice_compare(buffer_slice(&range->start), slice_of(last.bytes, last.size)) <=
+		    0)
+			return true;
+	}
+	return false;
+}
+
+static void open_between(struct cursor *cursor, struct checker *check, unsigned tree,
+			 struct slice start, struct slice end)
+{
+	cursor_open(cursor, check, tree,
+		    (struct lsm_iter_options){ .lower = start.data,
+					       .lower_size = start.size,
+					       .upper = end.data,
+					       .upper_size = end.size });
+}
+
+/* Where a batch that begins at `start` has to stop. */
+static void find_stop(struct checker *check, unsigned tree, struct slice start, struct slice end,
+		      struct buffer *ret)
+{
+	CLEANUP(cursor_close) struct cursor cursor = { 0 };
+	unsigned count = 0;
+
+	open_between(&cursor, check, tree, start, end);
+	while (count <= KEYS_PER_BATCH && cursor_next(&cursor))
+		count++;
+	checker_found(check, buffer_assign(ret, count > KEYS_PER_BATCH ? cursor.key : end));
+}
+
+static void replace_by_readable(struct checker *check, unsigned tree, struct slice start,
+				struct slice end)
+{
+	CLEANUP(cursor_close) struct cursor cursor = { 0 };
+
+	lsm_batch_delete_range(check->batch, tree, start.data, start.size, end.data, end.size);
+	open_between(&cursor, check, tree, start, end);
+	while (cursor_next(&cursor)) {
+		const struct lsm_value *value = lsm_iter_value(cursor.iter);
+
+		lsm_batch_put_part(check->batch, tree, cursor.key.data, cursor.key.size, value, 0,
+				   value->size);
+	}
+	checker_commit(check);
+}
+
+static void clear(struct checker *check, unsigned tree, const struct lost_range *range)
+{
+	CLEANUP(buffer_release) struct buffer start = { 0 };
+	CLEANUP(buffer_release) struct buffer stop = { 0 };
+	struct slice end = buffer_slice(&range->end);
+
+	checker_found(check, buffer_assign(&start, buffer_slice(&range->start)));
+	while (check->error == 0 && slice_compare(buffer_slice(&start), end) < 0) {
+		find_stop(check, tree, buffer_slice(&start), end, &stop);
+		replace_by_readable(check, tree, buffer_slice(&start), buffer_slice(&stop));
+		checker_found(check, buffer_assign(&start, buffer_slice(&stop)));
+	}
+}
+
+static uint64_t ino_of_bound(const struct buffer *bound)
+{
+	uint8_t padded[KEY_PREFIX_SIZE] = { 0 };
+
+	slice_copy_to(slice_of(bound->data, MIN(bound->size, sizeof(padded))), padded);
+	return MIN(load_be64(padded), FS_INO_LIMIT - 1);
+}
+
+void check_lost_ranges(struct checker *check, unsigned tree)
+{
+	const struct lost_ranges *lost = &check->survey.lost[tree];
+
+	for (size_t i = 0; i < lost->count; i++) {
+		const struct lost_range *range = &lost->items[i];
+
+		if (flaw(check, FLAW_LOST_KEYS, about_nothing(),
+			 "%s of inodes %" PRIu64 " to %" PRIu64 " cannot be read",
+			 tree == TREE_META ? "attributes and entries" : "extents",
+			 ino_of_bound(&range->start), ino_of_bound(&range->end)))
+			clear(check, tree, range);
+	}
+}

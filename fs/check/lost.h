@@ -1,0 +1,27 @@
+/* The stretches of one tree that could not be read. */
+#pragma once
+
+#include "base/buffer.h"
+#include "format/keys.h"
+
+struct checker;
+
+struct lost_range {
+	struct buffer start, end;
+};
+
+/* In order, and apart from each other. Zero-initialise it. */
+struct lost_ranges {
+	struct lost_range *items;
+	size_t count, capacity;
+};
+
+/* Takes damage in the order in which a forward walk meets it. */
+MUST_CHECK int lost_ranges_add(struct lost_ranges *lost, struct lsm_damage damage);
+void lost_ranges_release(struct lost_ranges *lost);
+
+/* Whether an extent of the file that ends in (start, end] may be among them. */
+bool lost_ranges_touch(const struct lost_ranges *lost, uint64_t ino, uint64_t start, uint64_t end);
+
+/* Reports what the last walk could not read in `tree`, or deletes it, keeping readable keys. */
+void check_lost_ranges(struct checker *check, unsigned tree);

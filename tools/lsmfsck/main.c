@@ -1,0 +1,194 @@
+/* lsmfsck: checks and repairs a store. */
+#include "base/escape.h"
+#include "fs.h"
+#include "fs_store.h"
+#include "lsmfsck/output.h"
+
+#include <getopt.h>
+#include <stdio.h>
+
+/* As in fsck(8). */
+enum status {
+	STATUS_CLEAN = 0,
+	STATUS_CORRECTED = 1,
+	STATUS_UNCORRECTED = 4,
+	STATUS_OPERATIONAL = 8,
+	STATUS_USAGE = 16,
+};
+
+#define GO_ON (-1)
+/* A check reads nearly every block once, so a larger cache would only take memory. */
+#define CACHE_SIZE (32 * MIB)
+
+struct command {
+	const char *store;
+	int mode; /* 'n', 'p', 'y', or 0 */
+	bool force, quick;
+	struct output output;
+};
+
+static void print_help(void)
+{
+	puts("Usage: lsmfsck [-n|-p|-a|-y] [-f] [-v] [--quick] [--json] STORE\n"
+	     "\n"
+	     "Checks an lsmfs store that is not mounted. STORE may also be its mount point.\n"
+	     "\n"
+	     "  -n             change nothing (the default)\n"
+	     "  -p, -a         repair only if nothing is lost by it; skip a cleanly closed store\n"
+	     "  -y             repair everything, and say what was lost\n"
+	     "  -f             with -p or -a, check a cleanly closed store too\n"
+	     "  -v             show each phase, and each finding's code and inode\n"
+	     "      --quick    do not read file data\n"
+	     "      --json     print one JSON object\n"
+	     "  -h, --help     show this help\n"
+	     "  -V, --version  show the version\n"
+	     "\n"
+	     "Exit status: 0 clean, 1 repaired, 4 problems left, 8 could not check, 16 usage.\n"
+	     "See lsmfsck(1).");
+}
+
+static int usage_error(const char *cause, const char *word)
+{
+	fprintf(stderr, "lsmfsck: %s%s; see lsmfsck --help\n", cause, escape(word).text);
+	return STATUS_USAGE;
+}
+
+static int set_mode(struct command *command, int mode)
+{
+	if (command->mode != 0 && command->mode != mode)
+		return usage_error("give only one of -n, -p and -y", "");
+
+	command->mode = mode;
+	return GO_ON;
+}
+
+enum {
+	OPTION_HELP = 256,
+	OPTION_VERSION,
+	OPTION_QUICK,
+	OPTION_JSON,
+};
+
+static int take_flag(struct command *command, int flag, const char *word)
+{
+	switch (flag) {
+	case 'n':
+	case 'p':
+	case 'y':
+		return set_mode(command, flag);
+	case 'a':
+		return set_mode(command, 'p');
+	case 'f':
+		command->force = true;
+		return GO_ON;
+	case 'v':
+		command->output.verbose = true;
+		return GO_ON;
+	case OPTION_QUICK:
+		command->quick = true;
+		return GO_ON;
+	case OPTION_JSON:
+		command->output.json = true;
+		return GO_ON;
+	case 'C':
+	case 'r':
+		/* fsck(8) may pass these, for a progress bar and for questions. */
+		return GO_ON;
+	case 'h':
+	case OPTION_HELP:
+		print_help();
+		return STATUS_CLEAN;
+	case 'V':
+	case OPTION_VERSION:
+		puts("lsmfsck " LSMFS_VERSION);
+		return STATUS_CLEAN;
+	default:
+		return usage_error("unknown option ", optopt != 0 && optopt < OPTION_HELP
+							      ? (char[]){ '-', (char)optopt, 0 }
+							      : word);
+	}
+}
+
+/* Returns GO_ON or the exit status. */
+static int parse(int argc, char **argv, struct command *command)
+{
+	static const struct option long_options[] = {
+		{ "help", no_argument, NULL, OPTION_HELP },
+		{ "json", no_argument, NULL, OPTION_JSON },
+		{ "quick", no_argument, NULL, OPTION_QUICK },
+		{ "version", no_argument, NULL, OPTION_VERSION },
+		{ 0 },
+	};
+	int flag;
+
+	while ((flag = getopt_long(argc, argv, ":npayfvrhVC::", long_options, NULL)) != -1) {
+		int status = take_flag(command, flag, argv[optind - 1]);
+
+		if (status != GO_ON)
+			return status;
+	}
+	if (optind == argc)
+		return usage_error("no STORE given", "");
+	if (optind + 1 < argc)
+		return usage_error("one argument too many: ", argv[optind + 1]);
+
+	command->store = argv[optind];
+	return GO_ON;
+}
+
+static enum fs_repair repair_of(int mode)
+{
+	if (mode == 'y')
+		return FS_REPAIR_ALL;
+	return mode == 'p' ? FS_REPAIR_SAFE : FS_REPAIR_NONE;
+}
+
+static int run(struct command *command)
+{
+	struct fs_check_options options = {
+		.repair = repair_of(command->mode),
+		.quick = command->quick,
+		.skip_clean = command->mode == 'p' && !command->force,
+		.on_finding = output_finding,
+		.on_progress = output_progress,
+		.context = &command->output,
+	};
+	CLEANUP(freep) char *store = NULL;
+	struct fs_check_result result;
+	struct fs_options defaults;
+	struct lsm_error error;
+	int status;
+
+	fs_options_init(&defaults);
+	options.store = defaults.lsm;
+	options.store.cache_size = CACHE_SIZE;
+
+	output_begin(&command->output);
+	if (fs_store_resolve(command->store, &store, &error) < 0 ||
+	    fs_store_wait(store, false, &error) < 0 ||
+	    fs_check(store, &options, &result, &error) < 0) {
+		output_failure(&command->output, &error, STATUS_OPERATIONAL);
+		return STATUS_OPERATIONAL;
+	}
+
+	if (result.remaining > 0)
+		status = STATUS_UNCORRECTED;
+	else
+		status = result.problems > 0 ? STATUS_CORRECTED : STATUS_CLEAN;
+	output_verdict(&command->output, store, options.repair, &result, status);
+	return status;
+}
+
+int main(int argc, char **argv)
+{
+	struct command command = { 0 };
+	int status = parse(argc, argv, &command);
+
+	if (status == GO_ON)
+		status = run(&command);
+	if (fflush(stdout) != 0 || ferror(stdout) || command.output.failed) {
+		fputs("lsmfsck: the report could not be written in full\n", stderr);
+		status |= STATUS_OPERATIONAL;
+	}
+	return status;
+}
