@@ -44,11 +44,11 @@ struct lsm_iter {
 	uint64_t newest_seq; /* what is visible of the first source */
 	struct key_range bounds;
 	bool has_upper;
+	enum iter_state state;
 
 	struct iter_source *sources; /* newest first */
 	struct merger merger;
 	struct resolver resolver;
-	enum iter_state state;
 	struct lsm_value value;
 
 	/* The range deletes of all sources around the present key. */

@@ -156,7 +156,8 @@ static void search(struct group *group, const struct lsm_key *keys, size_t count
 		struct slice key = slice_of(keys[i].data, keys[i].size);
 
 		*probe = (struct probe){
-			.lookup = { key, group->seq, { group->view, keys[i].tree } },
+			.lookup = { key, group->seq,
+				    .resolver = { group->view, .tree = keys[i].tree } },
 			.result = db_check_key(group->view->db, keys[i].tree, key.size),
 		};
 		if (probe->result == 0)

@@ -58,7 +58,8 @@ static int find_under_own(struct lsm_txn *txn, unsigned tree, struct slice key,
 			  struct lsm_value *ret)
 {
 	CLEANUP(view_unrefp) struct view *view = view_acquire(txn->batch.db, NULL);
-	CLEANUP(lookup_release) struct lookup lookup = { key, SEQ_MAX, .resolver = { view, tree } };
+	CLEANUP(lookup_release)
+	struct lookup lookup = { key, SEQ_MAX, .resolver = { view, .tree = tree } };
 	int r = update_own(txn);
 
 	if (r == 0)

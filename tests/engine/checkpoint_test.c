@@ -1,4 +1,5 @@
 /* Checkpoints and rollback: what the model and crash tests do not reach. */
+#include "lsm_check.h"
 #include "support/alloc_faults.h"
 #include "support/memory_fixture.h"
 #include "support/random.h"
@@ -143,6 +144,40 @@ static void a_refusal_leaves_nothing_behind(void **state)
 	assert_int_equal(lsm_checkpoint(db, NULL, NULL, NULL), -EINVAL);
 	assert_ok(lsm_close(db));
 	expect_round(source.path, NULL, 3);
+}
+
+static int keep_image(void *context, uint64_t done_bytes, uint64_t total_bytes)
+{
+	struct lsm_storage **storages = context;
+
+	if (done_bytes == total_bytes && !storages[1])
+		storages[1] = memory_image(storages[0], CRASH_PROCESS, 0);
+	return 0;
+}
+
+static void a_half_made_checkpoint_is_not_repaired_into_a_store(void **state)
+{
+	CLEANUP(storage_freep) struct lsm_storage *storage = memory_new();
+	struct lsm_storage *forks[2] = { memory_new(), NULL };
+	struct lsm_checkpoint_options how = { .progress = keep_image,
+					      .progress_context = forks,
+					      .storage = forks[0] };
+	struct lsm *db = make_source(NULL, storage);
+	struct lsm_options options;
+
+	assert_ok(lsm_checkpoint(db, NULL, &how, NULL));
+	assert_ok(lsm_close(db));
+
+	assert_non_null(forks[1]);
+	options = options_for(forks[1]);
+	assert_int_equal(lsm_verify(NULL, &options, &(struct lsm_verify_options){ 0 }, NULL, NULL),
+			 -ENOTEMPTY);
+	assert_int_equal(lsm_repair(NULL, &options, &(struct lsm_repair_options){ 0 }, NULL, NULL),
+			 -ENOTEMPTY);
+	options.create = true;
+	assert_int_equal(lsm_open(NULL, &options, &db, NULL), -ENOTEMPTY);
+	storage_free(forks[0]);
+	storage_free(forks[1]);
 }
 
 static void a_crashed_store_is_forked_without_a_write_to_it(void **state)
@@ -324,6 +359,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(shares_files_and_outlives_its_source),
 		cmocka_unit_test(a_refusal_leaves_nothing_behind),
+		cmocka_unit_test(a_half_made_checkpoint_is_not_repaired_into_a_store),
 		cmocka_unit_test(a_crashed_store_is_forked_without_a_write_to_it),
 		cmocka_unit_test(a_store_whose_sync_failed_can_be_forked),
 		cmocka_unit_test(a_checkpoint_that_fails_anywhere_is_removed),

@@ -7,6 +7,7 @@
  *   LSM_CRASH_ONE_IN                1 for a cut before every call that changes or syncs
  */
 #include "engine/model/model.h"
+#include "lsm_check.h"
 #include "support/memory_fixture.h"
 
 #include <stdio.h>
@@ -96,17 +97,29 @@ static void promise_durable(struct crash_run *run)
 	run->written = 0;
 }
 
+static int fail_on_problem(void *context, const struct lsm_problem *problem)
+{
+	const struct crash_run *run = context;
+
+	fail_msg("LSM_SEED=%llu, step %llu: %s at %llu: %s", (unsigned long long)run->seed,
+		 (unsigned long long)run->step, problem->file, (unsigned long long)problem->offset,
+		 problem->text);
+	return 0;
+}
+
 /* Returns the index, among `count` states, of the newest that the image holds. */
 static size_t expect_one_of(struct crash_run *run, struct lsm_storage *image,
 			    const struct state *states, size_t count)
 {
 	struct lsm_error error = { "its sequence number or a snapshot is wrong" };
+	struct lsm_verify_options how = { .on_problem = fail_on_problem, .context = run };
 	struct lsm_options options = run->options;
 	struct lsm *db = NULL;
 	int r;
 
 	options.storage = image;
 	options.environment.random = NULL;
+	assert_ok(lsm_verify(NULL, &options, &how, NULL, NULL));
 
 	options.read_only = random_one_in(&run->crashes, 2);
 	r = lsm_open(NULL, &options, &db, &error);
