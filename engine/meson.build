@@ -22,6 +22,7 @@ foreach folder : [
   'txn',
   'stats',
   'check',
+  'inspect',
 ]
   subdir(folder)
 endforeach

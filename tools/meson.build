@@ -26,3 +26,20 @@ install_symlink('fsck.fuse.lsmfs',
   install_dir: get_option('sbindir'),
   pointing_to: get_option('prefix') / get_option('bindir') / 'lsmfsck',
 )
+
+lsmdump = executable('lsmdump',
+  files(
+    'lsmdump/extract.c',
+    'lsmdump/html.c',
+    'lsmdump/html_collect.c',
+    'lsmdump/json.c',
+    'lsmdump/keys.c',
+    'lsmdump/main.c',
+    'lsmdump/print.c',
+    'lsmdump/request.c',
+    'lsmdump/store.c',
+  ),
+  dependencies: [fs, fs_store, tools_common],
+  c_args: strict_warnings,
+  install: true,
+)

@@ -13,6 +13,7 @@ foreach name : [
   'known_faults',
   'fsck',
   'mount_options',
+  'lsmdump',
   'operations',
   'programs',
   'snapshots',

@@ -1,0 +1,152 @@
+/* Finds out what a file is, with the help of its store's manifest if that is at hand. */
+#include "inspect/walk.h"
+#include "manifest/load.h"
+
+struct subject {
+	struct walk walk;
+	struct file_header header;
+	int header_error;
+	uint64_t size;
+	struct catalog catalog; /* empty unless it is that of the file's store */
+	const struct catalog_file *listed;
+	struct file_set *set;
+	struct store_file *file;
+};
+
+static void subject_free(struct subject *s)
+{
+	walk_release(&s->walk);
+	catalog_release(&s->catalog);
+	store_file_unrefp(&s->file);
+	if (s->set)
+		file_set_free(s->set);
+	free(s);
+}
+DEFINE_CLEANUP(struct subject, subject_free)
+
+static int read_header(struct subject *s, struct lsm_storage *storage, const char *name)
+{
+	CLEANUP(file_closep) struct file *file = NULL;
+	int r = storage_open(storage, name, OPEN_READ, &file);
+
+	if (r == 0)
+		r = file_size(file, &s->size);
+	if (r == 0)
+		s->header_error = file_header_read(file, &s->header);
+	return r;
+}
+
+static int consult_manifest(struct subject *s, struct lsm_storage *storage, const char *name)
+{
+	struct file_header *header = &s->header;
+	struct manifest_state state;
+	enum file_kind kind;
+	uint64_t number;
+	int r = manifest_load(storage, &state, &s->catalog, NULL);
+
+	if (r < 0)
+		return r == -ENOMEM ? r : 0;
+
+	if (s->header_error == 0) {
+		s->listed = catalog_find(&s->catalog, header->kind, header->number);
+		if (s->listed && !file_id_equal(&catalog_file_identity(s->listed)->id, &header->id))
+			s->listed = NULL;
+	} else if (file_name_parse(name, &kind, &number) &&
+		   (s->listed = catalog_find(&s->catalog, kind, number))) {
+		header->kind = kind;
+		header->number = number;
+		header->id = catalog_file_identity(s->listed)->id;
+		header->store = state.store;
+	}
+	if (!s->listed && !file_id_equal(&header->store, &state.store))
+		s->catalog.tree_count = 0;
+	return 0;
+}
+
+static void tell_header(struct subject *s)
+{
+	static const char *const types[] = {
+		[FILE_SEGMENT] = "segment",
+		[FILE_TABLE] = "table",
+		[FILE_PACK] = "pack",
+		[FILE_MANIFEST] = "manifest",
+	};
+	const struct file_header *header = &s->header;
+
+	TELL(&s->walk, 0, "header", lsm_text("type", types[header->kind]),
+	     lsm_number("version", header->version), lsm_number("number", header->number),
+	     lsm_number("size", s->size), id_field("id", &header->id),
+	     id_field("store", &header->store),
+	     lsm_if(header->kind == FILE_SEGMENT,
+		    lsm_number("previous_size", header->previous_size)));
+	if (s->header_error < 0 && s->header_error != -EPROTONOSUPPORT)
+		walk_damage(&s->walk, "header", 0, FILE_HEADER_SIZE,
+			    s->header_error == -EBADMSG ? -EUCLEAN : s->header_error);
+	if (s->listed && s->size < catalog_file_size(s->listed))
+		walk_damage(&s->walk, "missing end", s->size,
+			    catalog_file_size(s->listed) - s->size, -EUCLEAN);
+
+	for (unsigned i = 0; header->kind != FILE_MANIFEST && i < s->catalog.tree_count; i++)
+		TELL(&s->walk, 1, "tree", lsm_number("tree", i),
+		     lsm_text("name", s->catalog.trees[i].name));
+}
+
+static int open_subject(struct subject *s, struct lsm_storage *storage, const char *name)
+{
+	struct file_identity identity;
+	int r = read_header(s, storage, name);
+
+	if (r == 0 && s->header_error != -EPROTONOSUPPORT)
+		r = consult_manifest(s, storage, name);
+	if (r < 0)
+		return r;
+	if (!s->listed && s->header_error < 0 && s->header_error != -EUCLEAN &&
+	    s->header_error != -EPROTONOSUPPORT)
+		return s->header_error;
+
+	identity = (struct file_identity){ s->header.kind, s->header.number, s->header.id };
+	r = file_set_new(storage, NULL, 1, &s->set);
+	return r < 0 ? r : store_file_new_named(s->set, name, &identity, s->size, &s->file);
+}
+
+int inspect_file(struct lsm_storage *storage, const char *name,
+		 const struct lsm_inspector *inspector)
+{
+	CLEANUP(subject_freep) struct subject *s = calloc(1, sizeof(*s));
+	int r = s ? open_subject(s, storage, name) : -ENOMEM;
+
+	if (r < 0)
+		return r;
+
+	s->walk = (struct walk){ .inspector = inspector, .gather.storage = storage };
+	tell_header(s);
+	if (s->header_error == -EPROTONOSUPPORT)
+		return s->header_error;
+
+	if (s->header.kind == FILE_TABLE)
+		walk_table(&s->walk, s->file,
+			   s->listed ? s->listed->item.table.tree : LSM_TREES_MAX);
+	else if (s->header.kind == FILE_PACK)
+		walk_pack(&s->walk, s->file);
+	else
+		walk_records(&s->walk, s->file, &s->header,
+			     s->catalog.tree_count > 0 &&
+				     s->header.number >= s->catalog.counters.replay_segment);
+	return s->walk.result;
+}
+
+int lsm_inspect_file(const char *path, const struct lsm_inspector *inspector)
+{
+	CLEANUP(storage_freep) struct lsm_storage *storage = NULL;
+	CLEANUP(freep) char *real = realpath(path, NULL);
+	char *slash;
+	int r;
+
+	if (!real)
+		return -errno;
+
+	slash = strrchr(real, '/');
+	*slash = '\0';
+	r = posix_storage_new(slash == real ? "/" : real, false, false, &storage);
+	return r < 0 ? r : inspect_file(storage, slash + 1, inspector);
+}

@@ -1,0 +1,88 @@
+/* The facts for the items of a manifest. */
+#include "inspect/walk.h"
+
+void walk_table_info(struct walk *walk, unsigned depth, const struct table_info *table)
+{
+	const struct table_summary *summary = &table->summary;
+	struct file_name name = name_of(&table->identity);
+
+	TELL(walk, depth, "table", lsm_text("file", name.text), lsm_number("size", table->size),
+	     lsm_number("tree", table->tree), lsm_number("level", table->placement.level),
+	     lsm_if(table->placement.level == 0, lsm_number("run", table->placement.run)),
+	     lsm_number("entries", summary->entries), lsm_number("deletes", summary->deletes),
+	     lsm_number("fragments", summary->fragments),
+	     lsm_number("ref_bytes", summary->ref_bytes), lsm_number("seq_min", summary->seq_min),
+	     lsm_number("seq_max", summary->seq_max),
+	     lsm_if(table->flags & TABLE_HAS_HISTORY, lsm_flag("has_history", true)),
+	     lsm_if(table->flags & TABLE_HAS_LOST, lsm_flag("has_lost", true)),
+	     key_field("start", table->tree, summary->start),
+	     key_field("end", table->tree, summary->end));
+}
+
+void walk_snapshot(struct walk *walk, unsigned depth, const struct lsm_snapshot_info *snapshot)
+{
+	TELL(walk, depth, "snapshot", lsm_number("id", snapshot->id),
+	     lsm_text("name", snapshot->name), lsm_number("seq", snapshot->sequence),
+	     time_field("time", snapshot->created_ns));
+}
+
+static void tell_item(struct walk *walk, const struct item *item)
+{
+	struct file_name name;
+
+	switch (item->tag) {
+	case ITEM_NOTE:
+		TELL(walk, 1, "note", time_field("time", item->note.time_ns),
+		     text_field("text", item->note.text));
+		break;
+	case ITEM_FEATURE:
+		TELL(walk, 1, "feature", text_field("name", item->feature.name),
+		     lsm_flag("required", item->feature.required));
+		break;
+	case ITEM_TREE:
+		TELL(walk, 1, "tree", lsm_number("tree", item->tree.number),
+		     text_field("name", item->tree.name),
+		     lsm_if(item->tree.merge.size > 0, text_field("merge", item->tree.merge)));
+		break;
+	case ITEM_COUNTERS:
+		TELL(walk, 1, "counters",
+		     lsm_number("replay_segment", item->counters.replay_segment),
+		     lsm_number("last_seq", item->counters.last_seq),
+		     lsm_number("next_file", item->counters.next_file),
+		     lsm_number("next_snapshot", item->counters.next_snapshot),
+		     lsm_flag("settled", item->counters.settled));
+		break;
+	case ITEM_TABLE:
+		walk_table_info(walk, 1, &item->table);
+		break;
+	case ITEM_VALUES:
+		name = name_of(&item->values.identity);
+		TELL(walk, 1, "values", lsm_text("file", name.text),
+		     lsm_number("size", item->values.size),
+		     lsm_number("segments", MAX(item->values.member_count, 1)));
+		break;
+	case ITEM_REMOVE:
+		name = name_of(&item->removed);
+		TELL(walk, 1, "remove", lsm_text("file", name.text));
+		break;
+	case ITEM_SNAPSHOT:
+		walk_snapshot(walk, 1, &item->snapshot);
+		break;
+	case ITEM_DROP_SNAPSHOT:
+		TELL(walk, 1, "drop_snapshot", lsm_number("id", item->snapshot.id));
+		break;
+	}
+}
+
+int walk_items(struct walk *walk, struct slice edit)
+{
+	struct decoder d = { .rest = edit };
+	struct item item;
+	int r = 0;
+
+	while (walk_goes_on(walk) && (r = item_decode(&d, &item)) > 0) {
+		tell_item(walk, &item);
+		item_release(&item);
+	}
+	return MIN(r, 0);
+}

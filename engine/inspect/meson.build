@@ -1,0 +1,10 @@
+engine_sources += files(
+  'file.c',
+  'items.c',
+  'key.c',
+  'pack.c',
+  'records.c',
+  'store.c',
+  'table.c',
+  'walk.c',
+)

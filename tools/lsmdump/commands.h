@@ -1,0 +1,30 @@
+/* The commands that read a whole store. Each returns an exit status, after saying what failed. */
+#pragma once
+
+#include "lsmdump/print.h"
+#include "lsmdump/request.h"
+
+/* Zero-initialise it. */
+struct store {
+	char *path;
+	struct lsm *db;
+	struct lsm_snapshot *snapshot; /* NULL for the present */
+	bool is_file_system, mounted;
+	bool salvaged; /* it opened only by passing over damage */
+};
+
+int store_open(struct store *store, const struct request *request);
+void store_close(struct store *store);
+
+/* Finds the request's path. */
+int store_resolve(const struct store *store, const struct request *request,
+		  struct fs_resolved *ret);
+
+/* The exit status for the result of a walk of `name`. */
+int status_of(const char *name, int result);
+
+int command_keys(const struct store *store, const struct request *request, struct printer *printer);
+int command_path(const struct store *store, const struct request *request, struct printer *printer);
+int command_extract(const struct store *store, const struct request *request,
+		    struct printer *printer);
+int command_html(const struct store *store);

@@ -1,0 +1,248 @@
+#include "lsmdump/request.h"
+
+#include "base/codec.h"
+#include "base/escape.h"
+#include "fs_inspect.h"
+
+#include <ctype.h>
+#include <getopt.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+static const char help[] =
+	"usage: lsmdump [OPTIONS] FILE             a table, log segment, pack or manifest\n"
+	"       lsmdump levels STORE               trees, levels, tables and value files\n"
+	"       lsmdump keys STORE                 keys and their present values\n"
+	"       lsmdump path STORE PATH            a file's keys, and where each one lives\n"
+	"       lsmdump extract STORE PATH DEST    copy a file or a tree out, with no mount\n"
+	"       lsmdump html STORE > PAGE.html     the store as one web page\n"
+	"\n"
+	"STORE is a store's directory or its mount point. It is only read, and may be\n"
+	"mounted or damaged. PATH starts at the file system's root.\n"
+	"\n"
+	"  --json           write a JSON array, with one object on each line\n"
+	"  --hex            add the bytes of keys and values in hexadecimal\n"
+	"  --snapshot NAME  keys, path, extract: read that snapshot\n"
+	"  -h, --help\n"
+	"  -V, --version\n"
+	"\n"
+	"For keys, where KEY is text with \\xNN escapes, or with --hex, hexadecimal:\n"
+	"  --tree NAME      only this tree: meta or data in a file system\n"
+	"  --inode N[-M]    only the keys of these inodes\n"
+	"  --from KEY       only keys at or after this one\n"
+	"  --to KEY         only keys before this one\n"
+	"  --prefix KEY     only keys that begin with this\n"
+	"  --versions       add each stored version, and where it lives\n"
+	"\n"
+	"Exits with 0, with 1 if it met damage, or with 2 for any other trouble.\n";
+
+enum option_code {
+	OPTION_JSON,
+	OPTION_HEX,
+	OPTION_SNAPSHOT,
+	OPTION_TREE,
+	OPTION_INODE,
+	OPTION_FROM,
+	OPTION_TO,
+	OPTION_PREFIX,
+	OPTION_VERSIONS,
+	OPTION_COUNT,
+};
+
+static const struct option options[] = {
+	{ "json", no_argument, NULL, OPTION_JSON },
+	{ "hex", no_argument, NULL, OPTION_HEX },
+	{ "snapshot", required_argument, NULL, OPTION_SNAPSHOT },
+	{ "tree", required_argument, NULL, OPTION_TREE },
+	{ "inode", required_argument, NULL, OPTION_INODE },
+	{ "from", required_argument, NULL, OPTION_FROM },
+	{ "to", required_argument, NULL, OPTION_TO },
+	{ "prefix", required_argument, NULL, OPTION_PREFIX },
+	{ "versions", no_argument, NULL, OPTION_VERSIONS },
+	{ "help", no_argument, NULL, 'h' },
+	{ "version", no_argument, NULL, 'V' },
+	{ 0 },
+};
+
+static const struct {
+	const char *name, *operands;
+	int operand_count;
+	enum option_code options_end; /* it takes the options before this one */
+} commands[] = {
+	[COMMAND_FILE] = { "FILE", "", 1, OPTION_SNAPSHOT },
+	[COMMAND_LEVELS] = { "levels", " STORE", 1, OPTION_SNAPSHOT },
+	[COMMAND_KEYS] = { "keys", " STORE", 1, OPTION_COUNT },
+	[COMMAND_PATH] = { "path", " STORE PATH", 2, OPTION_TREE },
+	[COMMAND_EXTRACT] = { "extract", " STORE PATH DEST", 3, OPTION_TREE },
+	[COMMAND_HTML] = { "html", " STORE", 1, OPTION_JSON },
+};
+
+int complain(const char *format, ...)
+{
+	va_list arguments;
+
+	fflush(stdout);
+	fputs("lsmdump: ", stderr);
+	va_start(arguments, format);
+	vfprintf(stderr, format, arguments);
+	va_end(arguments);
+	fputc('\n', stderr);
+	return EXIT_TROUBLE;
+}
+
+void request_release(struct request *request)
+{
+	buffer_release(&request->bounds.from);
+	buffer_release(&request->bounds.to);
+	buffer_release(&request->bounds.prefix);
+}
+
+static bool parse_hex_byte(const char **text, struct buffer *out)
+{
+	const char *at = *text;
+
+	if (!isxdigit((unsigned char)at[0]) || !isxdigit((unsigned char)at[1]))
+		return false;
+	encode_u8(out, (uint8_t)strtoul((char[]){ at[0], at[1], '\0' }, NULL, 16));
+	*text += 2;
+	return true;
+}
+
+/* Reads one byte as the output writes it. */
+static bool parse_escaped_byte(const char **text, struct buffer *out)
+{
+	char c = *(*text)++;
+
+	if (c == '\\') {
+		c = *(*text)++;
+		if (c == 'x')
+			return parse_hex_byte(text, out);
+		if (c == 'n' || c == 't')
+			c = c == 'n' ? '\n' : '\t';
+		else if (c != '\\' && c != '"')
+			return false;
+	}
+	encode_u8(out, (uint8_t)c);
+	return true;
+}
+
+static int parse_key(const char *const *given, enum option_code option, struct buffer *out)
+{
+	const char *name = options[option].name;
+	bool hex = given[OPTION_HEX];
+
+	for (const char *text = given[option]; text && *text;)
+		if (!(hex ? parse_hex_byte(&text, out) : parse_escaped_byte(&text, out)))
+			return complain("--%s '%s': %s", name, escape(given[option]).text,
+					hex ? "with --hex, a key is pairs of hexadecimal digits"
+					    : "a backslash begins \\xNN, \\n, \\t, \\\" or \\\\");
+	if (out->size > LSM_KEY_MAX)
+		return complain("--%s: a key has at most %d bytes", name, LSM_KEY_MAX);
+	return out->failed ? complain("%s", strerror(ENOMEM)) : 0;
+}
+
+static int parse_inodes(const char *text, struct key_bounds *bounds)
+{
+	char *end;
+	uint64_t first = strtoull(text, &end, 10), last = first;
+	struct fs_inode_prefix from, to;
+
+	if (end[0] == '-' && isdigit((unsigned char)end[1]))
+		last = strtoull(end + 1, &end, 10);
+	if (!isdigit((unsigned char)text[0]) || *end || first > last || last >= FS_INO_LIMIT)
+		return complain("--inode '%s': expected a number, or a range such as 5-9",
+				escape(text).text);
+
+	from = fs_inode_prefix(first);
+	to = fs_inode_prefix(last + 1);
+	bounds->has_to = true;
+	if (buffer_assign(&bounds->from, slice_of(from.bytes, sizeof(from.bytes))) < 0 ||
+	    buffer_assign(&bounds->to, slice_of(to.bytes, sizeof(to.bytes))) < 0)
+		return complain("%s", strerror(ENOMEM));
+	return 0;
+}
+
+static int take_options(struct request *request, const char *const *given)
+{
+	struct key_bounds *bounds = &request->bounds;
+
+	for (unsigned option = commands[request->command].options_end; option < OPTION_COUNT;
+	     option++)
+		if (given[option])
+			return complain("--%s does not go with 'lsmdump %s'; try --help",
+					options[option].name, commands[request->command].name);
+	if (given[OPTION_INODE] && (given[OPTION_FROM] || given[OPTION_TO]))
+		return complain("give either --inode, or --from and --to");
+
+	request->json = given[OPTION_JSON];
+	request->hex = given[OPTION_HEX];
+	request->versions = given[OPTION_VERSIONS];
+	request->by_inode = given[OPTION_INODE];
+	request->snapshot = given[OPTION_SNAPSHOT];
+	request->tree = given[OPTION_TREE];
+	bounds->has_to = given[OPTION_TO];
+	if (parse_key(given, OPTION_FROM, &bounds->from) ||
+	    parse_key(given, OPTION_TO, &bounds->to) ||
+	    parse_key(given, OPTION_PREFIX, &bounds->prefix))
+		return EXIT_TROUBLE;
+	return request->by_inode ? parse_inodes(given[OPTION_INODE], bounds) : 0;
+}
+
+static int take_operands(struct request *request, int count, char **operands)
+{
+	if (count == 0)
+		return complain("a file or a command is missing; try --help");
+
+	for (enum command command = COMMAND_LEVELS; command < ARRAY_SIZE(commands); command++)
+		if (strcmp(operands[0], commands[command].name) == 0)
+			request->command = command;
+
+	if (request->command != COMMAND_FILE) {
+		operands++;
+		count--;
+	} else if (count > 1) {
+		return complain("'%s' is no command, and only one file is dumped at a time; "
+				"try --help",
+				escape(operands[0]).text);
+	}
+	if (count != commands[request->command].operand_count)
+		return complain("usage: lsmdump %s%s", commands[request->command].name,
+				commands[request->command].operands);
+
+	request->target = operands[0];
+	request->path = count > 1 ? operands[1] : NULL;
+	request->destination = count > 2 ? operands[2] : NULL;
+	return 0;
+}
+
+bool request_parse(struct request *request, int argc, char **argv, int *status)
+{
+	const char *given[OPTION_COUNT] = { 0 };
+	int code;
+
+	*status = 0;
+	opterr = 0;
+	while ((code = getopt_long(argc, argv, ":hV", options, NULL)) >= 0) {
+		if (code < OPTION_COUNT) {
+			given[code] = optarg ?: "";
+			continue;
+		}
+
+		if (code == 'h' || code == 'V')
+			fputs(code == 'h' ? help : "lsmdump " LSMFS_VERSION "\n", stdout);
+		else if (code == ':')
+			*status = complain("%s needs a value", escape(argv[optind - 1]).text);
+		else
+			*status = complain("unknown option '%s'; try --help",
+					   escape(optopt > OPTION_COUNT
+							  ? (char[]){ '-', (char)optopt, '\0' }
+							  : argv[optind - 1])
+						   .text);
+		return false;
+	}
+
+	*status = take_operands(request, argc - optind, argv + optind);
+	if (*status == 0)
+		*status = take_options(request, given);
+	return *status == 0;
+}

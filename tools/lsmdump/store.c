@@ -1,0 +1,119 @@
+/* Opens a store for reading, whatever state it is in. */
+#include "base/escape.h"
+#include "fs_store.h"
+#include "lsmdump/commands.h"
+
+#include <stdio.h>
+
+int status_of(const char *name, int result)
+{
+	/* The cause of a failed write is told when the output is ended. */
+	if (result < 0 && ferror(stdout))
+		return EXIT_TROUBLE;
+	if (result < 0)
+		return complain("%s: %s", escape(name).text, lsm_strerror(result));
+	return result > 0 ? EXIT_DAMAGE : 0;
+}
+
+static void show_warning(void *context, const struct lsm_event *event)
+{
+	if (event->kind == LSM_EVENT_WARNING)
+		complain("warning: %s", escape(event->text).text);
+}
+
+static bool is_mounted(const char *path)
+{
+	CLEANUP(fs_mounts_release) struct fs_mounts mounts = { 0 };
+
+	if (fs_mounts_read(&mounts) < 0)
+		return false;
+	for (size_t i = 0; i < mounts.count; i++)
+		if (strcmp(mounts.items[i].store, path) == 0)
+			return true;
+	return false;
+}
+
+static int open_as_either(struct store *store, struct lsm_error *error)
+{
+	struct lsm_options options, with_trees;
+	int r;
+
+	lsm_options_init(&options);
+	options.read_only = options.unlocked = options.manual = true;
+	options.salvage = store->salvaged;
+	options.on_event = show_warning;
+
+	with_trees = options;
+	fs_set_trees(&with_trees);
+	r = lsm_open(store->path, &with_trees, &store->db, error);
+	store->is_file_system = r == 0;
+	return r == -EINVAL ? lsm_open(store->path, &options, &store->db, error) : r;
+}
+
+int store_open(struct store *store, const struct request *request)
+{
+	struct lsm_error error;
+	int r;
+
+	if (fs_store_resolve(request->target, &store->path, &error) < 0)
+		return complain("%s", error.message);
+
+	/* A store that is closing is about to remove files that we would read. */
+	store->mounted = is_mounted(store->path);
+	if (!store->mounted)
+		store->mounted = fs_store_wait(store->path, true, &error) == -EBUSY;
+
+	r = open_as_either(store, &error);
+	if (r == -EUCLEAN || r == -ESTALE) {
+		complain("%s; reading what is left", escape(error.message).text);
+		store->salvaged = true;
+		r = open_as_either(store, &error);
+	}
+	if (r < 0)
+		return complain("%s", escape(error.message).text);
+
+	if (!store->is_file_system && (request->path || request->by_inode))
+		return complain(
+			"%s is a key-value store, but not a file system; try 'lsmdump keys'",
+			escape(store->path).text);
+
+	r = request->snapshot
+		    ? lsm_snapshot_open(store->db, request->snapshot, &store->snapshot, NULL)
+		    : 1;
+	if (r == 0)
+		return complain("there is no snapshot '%s'; 'lsmdump levels' lists them",
+				escape(request->snapshot).text);
+	return status_of(store->path, MIN(r, 0));
+}
+
+void store_close(struct store *store)
+{
+	if (store->snapshot)
+		lsm_snapshot_release(store->snapshot);
+	lsm_close(store->db);
+	free(store->path);
+}
+
+int store_resolve(const struct store *store, const struct request *request, struct fs_resolved *ret)
+{
+	int r = fs_resolve((struct fs_source){ store->db, store->snapshot }, request->path, ret);
+	const char *hint = "";
+
+	if (r == 0)
+		return 0;
+	if (r == -EPROTONOSUPPORT)
+		return complain("%s: the file system's version or features are unknown; "
+				"use a newer lsmdump",
+				escape(store->path).text);
+	if (r == -EIO) {
+		complain("%s: a directory on the way is damaged; lsmfsck can reconnect its files",
+			 escape(request->path).text);
+		return EXIT_DAMAGE;
+	}
+
+	if (r == -ENOENT)
+		hint = " (the path starts at the file system's root, not at the host's)";
+	else if (r == -ENOTDIR)
+		hint = " (symbolic links are not followed)";
+	return complain("%s: %s%s", escape(request->path).text, strerror(-r), hint);
+}
