@@ -28,7 +28,7 @@ foreach name : [
       args: ['-B', '-m', 'pytest', '-q', '-rfEs', '-p', 'no:cacheprovider',
              files('test_@0@.py'.format(name))],
       env: {'LSMFS_BUILD': meson.project_build_root()},
-      depends: programs,
+      depends: [programs, example_shared],
       suite: 'mount',
       timeout: 600,
     )

@@ -11,7 +11,7 @@ import subprocess
 
 import pytest
 
-from harness import NOBODY, TINY, Sandbox, as_nobody, run, tool
+from harness import BUILD, NOBODY, TINY, Sandbox, as_nobody, run, tool
 
 LSMDUMP = tool("lsmdump")
 HOSTILE = [b"new\nline", b"\x1b[31mred", b"<script>alert(1)<", b"\xff\xfe", b'q"uo\\te', b"-rf",
@@ -180,6 +180,45 @@ def test_a_mounted_store_is_read_through_its_mount_point(volume, sandbox):
     assert {fact["in"] for fact in of_kind(found, "put")} == {"memtable"}
     dump("extract", volume.point, "/fresh", sandbox.path / "copy")
     assert (sandbox.path / "copy").read_bytes() == BIG
+
+
+def test_a_store_that_is_no_file_system_dumps_as_bytes(sandbox):
+    store = sandbox.path / "bank"
+    run(BUILD / "engine/examples/bank", store)
+    for arguments in ["keys", store], [next(store.glob("*.sst"))]:
+        keys = [fact["key"] for fact in of_kind(facts(*arguments), "key", "put")]
+        assert keys and all(key["kind"] == "bytes" for key in keys)
+        assert f'key="{keys[0]["text"]}"' in dump(*arguments).stdout
+    assert "not a file system" in dump("path", store, "/", status=2).stderr
+
+
+def test_a_snapshot_is_read_in_place_of_the_present(volume, sandbox):
+    volume.mount()
+    (volume / "file").write_text("old")
+    (volume / ".snapshots/then").mkdir()
+    (volume / "file").write_text("new")
+    dump("extract", volume.point, "file", sandbox.path / "copy", "--snapshot", "then")
+    assert (sandbox.path / "copy").read_text() == "old"
+    assert of_kind(facts("levels", volume.point), "snapshot")[0]["name"] == "then"
+
+
+def test_a_pack_lists_the_ranges_that_it_holds(sandbox):
+    # More is written than fits, so the few live bytes must be packed on the way.
+    volume = sandbox.volume(options="size=8M").mount()
+    for number in range(150):
+        (volume / str(number)).write_bytes(BIG[:100_000])
+        os.truncate(volume / str(number), 8192)
+    volume.unmount()
+
+    spans = [span for span in of_kind(facts("keys", "--versions", volume.store), "span")
+             if span["file"].endswith(".pack")]
+    pack = volume.store / spans[0]["file"]
+    assert any(fact["segment"] == spans[0]["segment"] and
+               fact["offset"] - fact["position"] == spans[0]["offset"] - spans[0]["position"]
+               for fact in of_kind(facts(pack), "range"))
+    volume.check_at_end = False
+    flip(pack, pack.stat().st_size - 20)
+    assert of_kind(facts(pack, status=1), "damage")[0]["part"] == "root block"
 
 
 def test_levels_and_the_page_show_tables_and_live_bytes(sandbox):

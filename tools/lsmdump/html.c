@@ -17,8 +17,8 @@ static const char head[] =
 	"body{font:14px/1.4 system-ui,sans-serif;max-width:72em;margin:1.5em auto;padding:0 1em}\n"
 	"h1{font-size:1.4em;overflow-wrap:anywhere}h2{font-size:1.1em;margin:1.5em 0 .3em}\n"
 	"p{margin:.3em 0}p,th,summary,small{color:var(--dim)}.damage{color:#d33}\n"
-	".totals,.halves{display:flex;flex-wrap:wrap;gap:0 2.5em}.halves>*{flex:1 1 "
-	"30em;min-width:0}\n"
+	".totals,.halves{display:flex;flex-wrap:wrap;gap:0 2.5em}\n"
+	".halves>*{flex:1 1 24em;min-width:0}.halves>*+*{flex-basis:40em}\n"
 	".totals b{display:block;font-size:1.5em}\n"
 	".run{display:flex;align-items:center;margin:3px 0}.run>span{width:15em;flex:none}\n"
 	".bar{position:relative;flex:1;height:1.4em;background:var(--soft)}\n"
@@ -144,7 +144,7 @@ static void put_tree(const char *name, const struct page_table *tables, size_t c
 static void put_values(const struct page *page)
 {
 	puts("<section><h2>Segments and packs</h2>"
-	     "<p>They hold the large values. Live bytes are those that a table refers to.</p>"
+	     "<p>Live bytes are those that a table refers to.</p>"
 	     "<div class=scroll><table>\n<tr><th>File<th class=n>Size<th class=n>Live<th "
 	     "width=50%>");
 	for (size_t i = 0; i < page->values_count; i++) {

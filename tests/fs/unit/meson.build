@@ -3,3 +3,6 @@ foreach name : ['attr', 'codec', 'data', 'names', 'snapshot', 'stress']
     executable('fs_' + name + '_test', name + '_test.c', dependencies: [fs_internals, test_support]),
     suite: 'fs', timeout: 300)
 endforeach
+
+test('fs_extract', executable('fs_extract_test', 'extract_test.c',
+  dependencies: [fs_internals, test_support, alloc_faults]), suite: 'fs', timeout: 300)
