@@ -1,0 +1,103 @@
+/* Recomputes checksums, so that changed bytes reach the decoders behind them. */
+#include "fuzz/fuzz.h"
+#include "log/op.h"
+#include "table/block_io.h"
+
+static void seal(uint8_t *file, uint64_t offset, size_t size, uint64_t salt)
+{
+	store_le64(file + offset + size, checksum_of(slice_of(file + offset, size), salt, offset));
+}
+
+static void reseal_blocks(struct buffer *file, uint64_t salt)
+{
+	size_t end = file->size - FOOTER_SIZE;
+
+	/* In a pack, and after a header that was changed, the next block must be searched for. */
+	for (size_t offset = FILE_HEADER_SIZE; offset + BLOCK_OVERHEAD <= end;) {
+		struct block_header header;
+
+		if (block_header_decode(file->data + offset, &header) &&
+		    header.size <= end - offset) {
+			seal(file->data, offset, header.size - CHECKSUM_SIZE, salt);
+			offset += header.size;
+		} else {
+			offset++;
+		}
+	}
+	seal(file->data, end, FOOTER_SIZE - CHECKSUM_SIZE, salt);
+}
+
+static void reseal_span(uint8_t *file, const struct span *span, uint64_t salt)
+{
+	uint64_t offset = address_offset(span->address);
+
+	if (span->codec != LSM_CODEC_NONE) {
+		seal(file, offset, span->stored_size, salt);
+		return;
+	}
+	for (uint32_t done = 0; done < span->raw_size; done += CHUNK_SIZE, offset += CHUNK_STRIDE)
+		seal(file, offset, MIN(span->raw_size - done, CHUNK_SIZE), salt);
+}
+
+static void reseal_frames(uint8_t *file, const struct record *record, uint64_t salt)
+{
+	CLEANUP(op_reader_release) struct op_reader ops = { 0 };
+	struct ref_reader reader;
+	struct span span;
+	struct op op;
+
+	op_reader_start(&ops, record, 1);
+	while (op_reader_next(&ops, &op) > 0)
+		if (op.kind == OP_FRAMES && ref_reader_init(&reader, op.value) == 0)
+			while (ref_reader_next(&reader, &span) > 0)
+				reseal_span(file, &span, salt);
+}
+
+static void reseal_records(struct buffer *file, const struct file_header *header)
+{
+	uint64_t salt = file_id_salt(&header->id);
+	uint64_t marks =
+		mark_salt(&header->store, header->kind == FILE_SEGMENT ? header->number : salt);
+
+	for (size_t offset = FILE_HEADER_SIZE; offset + RECORD_HEAD_SIZE <= file->size;) {
+		uint8_t *head = file->data + offset;
+		struct record record = {
+			.type = head[19],
+			.offset = offset,
+			.seq = load_le64(head + 12) & SEQ_MAX,
+			.body = slice_of(head + RECORD_HEAD_SIZE, load_le32(head + 20)),
+			.frames_size = load_le32(head + 24),
+		};
+
+		if (record_end(&record) > file->size ||
+		    (record.type != RECORD_BATCH && record.type != RECORD_EDIT &&
+		     record.type != RECORD_MARK)) {
+			offset++;
+			continue;
+		}
+		if (record.type == RECORD_BATCH)
+			reseal_frames(file->data, &record, salt);
+		record_head_encode(&record, hash_bytes(record.body),
+				   record.type == RECORD_MARK ? marks : salt, head);
+		offset = record_end(&record);
+	}
+}
+
+void put_resealed(struct lsm_storage *storage, const char *name, struct slice file)
+{
+	const size_t checked = FILE_HEADER_SIZE - CHECKSUM_SIZE;
+	CLEANUP(buffer_release) struct buffer copy = { 0 };
+	struct file_header header;
+
+	REQUIRE(buffer_assign(&copy, file) == 0);
+	if (copy.size >= FILE_HEADER_SIZE)
+		store_le64(copy.data + checked, hash_bytes(slice_of(copy.data, checked)));
+
+	if (file_header_decode(buffer_slice(&copy), &header) == 0) {
+		if (header.kind == FILE_SEGMENT || header.kind == FILE_MANIFEST)
+			reseal_records(&copy, &header);
+		else if (copy.size >= FILE_HEADER_SIZE + FOOTER_SIZE)
+			reseal_blocks(&copy, file_id_salt(&header.id));
+	}
+	REQUIRE(memory_storage_put(storage, name, buffer_slice(&copy)) == 0);
+}
