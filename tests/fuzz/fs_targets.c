@@ -73,8 +73,8 @@ static void populate(struct fs *fs)
 static void make_pairs(struct buffer *out)
 {
 	CLEANUP(storage_freep) struct lsm_storage *storage = storage_new();
-	CLEANUP(fs_closep) struct fs *fs = NULL;
 	uint64_t seed = 1;
+	CLEANUP(fs_closep) struct fs *fs = NULL;
 	struct fs_options options = options_of(storage, &seed);
 
 	REQUIRE(fs_open(NULL, &options, &fs, NULL) == 0);
@@ -307,8 +307,8 @@ static bool store_pairs(const struct lsm_options *options, struct slice input)
 static bool run_tree(struct slice input)
 {
 	CLEANUP(storage_freep) struct lsm_storage *storage = storage_new();
-	CLEANUP(fs_closep) struct fs *fs = NULL;
 	uint64_t seed = 1;
+	CLEANUP(fs_closep) struct fs *fs = NULL;
 	struct fs_options options = options_of(storage, &seed);
 	unsigned damaged = !store_pairs(&options.lsm, input);
 

@@ -42,7 +42,7 @@ void put_resealed(struct lsm_storage *storage, const char *name, struct slice fi
 
 struct lsm_storage *storage_new(void);
 
-/* Small sizes, no threads, a clock that stands still, and ids that follow from `seed`. */
+/* Small sizes, no threads, a clock that stands still, and ids drawn from `seed` until the close. */
 void options_for_fuzzing(struct lsm_options *options, struct lsm_storage *storage, uint64_t *seed);
 
 /* Touches the bytes that a fact points to, and counts the facts of damage or a torn tail. */

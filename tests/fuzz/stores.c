@@ -77,8 +77,8 @@ static void age_store(struct lsm *db)
 struct lsm_storage *store_make(enum store_age age, enum lsm_codec codec)
 {
 	CLEANUP(storage_freep) struct lsm_storage *storage = storage_new();
-	CLEANUP(lsm_closep) struct lsm *db = NULL;
 	uint64_t seed = 1;
+	CLEANUP(lsm_closep) struct lsm *db = NULL;
 	struct lsm_options options = options_of(storage, &seed);
 	struct lsm_storage *image;
 
