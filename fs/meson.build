@@ -47,9 +47,18 @@ fs_sources = files(
   'names/directory.c',
   'names/link.c',
   'names/lookup.c',
+  'names/path.c',
   'names/rename.c',
+  'names/subtree.c',
+  'snapshot/clone.c',
+  'snapshot/diff.c',
   'snapshot/directory.c',
+  'snapshot/fork.c',
+  'snapshot/moment.c',
+  'snapshot/space.c',
   'snapshot/table.c',
+  'survey/layout.c',
+  'survey/scrub.c',
 )
 
 fs_library = static_library('fs',

@@ -2,6 +2,7 @@
 
 #include "attr/xattr.h"
 #include "data/extent_edit.h"
+#include "names/subtree.h"
 
 /* Works however damaged the inode's other keys are. */
 static void inode_delete(struct txn *txn, struct txn_inode *victim)
@@ -31,6 +32,8 @@ static int reap(struct txn *txn, void *request)
 		return r;
 	if (orphan->inode.links > 0 || nodes_is_held(txn->fs->nodes, *ino))
 		return 0;
+	if (inode_is_scaffold(&orphan->inode) && orphan->inode.entries > 0)
+		return -ENOTEMPTY;
 
 	/* If the batch is lost the next open does it again, so it is not worth a system call. */
 	txn->write_options.durability = LSM_DURABILITY_BUFFER;
@@ -42,7 +45,8 @@ static int reap(struct txn *txn, void *request)
 
 void orphan_reap(struct fs *fs, uint64_t ino)
 {
-	txn_run_once(fs, reap, &ino, NULL);
+	if (txn_run_once(fs, reap, &ino, NULL) == -ENOTEMPTY && subtree_empty(fs, ino) == 0)
+		txn_run_once(fs, reap, &ino, NULL);
 }
 
 uint64_t orphans_reap_all(struct fs *fs)

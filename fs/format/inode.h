@@ -25,7 +25,7 @@ enum {
 	INODE_HAS_CAPABILITY = 0x01,
 	INODE_HAS_ACCESS_ACL = 0x02,
 	INODE_HAS_DEFAULT_ACL = 0x04,
-	INODE_LINKABLE = 0x08,       /* a temporary file that has never had a name */
+	INODE_LINKABLE = 0x08,       /* a temporary file that has never had a name, or a scaffold */
 	INODE_HAS_LOST_DATA = 0x100, /* it may have loss marks (keys.h) */
 };
 
@@ -53,6 +53,12 @@ struct inode {
 	uint64_t device;
 	struct slice target; /* borrowed */
 };
+
+/* An orphan directory in which a clone is built. No other orphan has entries. */
+static inline bool inode_is_scaffold(const struct inode *inode)
+{
+	return S_ISDIR(inode->mode) && inode->links == 0 && (inode->flags & INODE_LINKABLE);
+}
 
 void inode_encode(const struct inode *inode, struct buffer *out);
 

@@ -133,6 +133,15 @@ uint64_t snapshot_id_of(struct fs *fs, const char *name)
 	return 0;
 }
 
+uint64_t snapshot_id_before(struct fs *fs, uint64_t id)
+{
+	struct snapshot_table *table = &fs->snapshots;
+	WITH_MUTEX(&table->mutex);
+	size_t at = position_of(table, id);
+
+	return at > 0 ? table->items[at - 1]->info.id : 0;
+}
+
 bool fs_snapshot_next(struct fs *fs, uint64_t after, struct lsm_snapshot_info *ret)
 {
 	struct snapshot_table *table = &fs->snapshots;

@@ -46,5 +46,8 @@ DEFINE_CLEANUP(struct snapshot, snapshot_unpin)
 /* 0 if there is none of that name. */
 uint64_t snapshot_id_of(struct fs *fs, const char *name);
 
+/* The id of the newest snapshot that is older, or 0. */
+uint64_t snapshot_id_before(struct fs *fs, uint64_t id);
+
 /* The inode that the directory of snapshots would have if it were stored. */
 struct inode snapshots_directory(struct fs *fs);

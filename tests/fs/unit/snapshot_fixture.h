@@ -4,6 +4,11 @@
 #include "fixture.h"
 #include "fs_snapshot.h"
 
+static inline struct fs *fs_of(void **state)
+{
+	return ((struct fixture *)*state)->fs;
+}
+
 /* Returns the snapshot's root. */
 static inline uint64_t snap(struct fs *fs, const char *name)
 {

@@ -2,11 +2,6 @@
 
 #include <unistd.h>
 
-static struct fs *fs_of(void **state)
-{
-	return ((struct fixture *)*state)->fs;
-}
-
 static void keeps_what_was_there_under_numbers_of_its_own(void **state)
 {
 	struct fs *fs = fs_of(state);
@@ -165,7 +160,7 @@ static void deleting_one_frees_what_only_it_held(void **state)
 {
 	const size_t size = 4 * MIB;
 	struct fs *fs = fs_of(state);
-	uint64_t second, used;
+	uint64_t second, used, held;
 
 	make_noise(fs, FS_ROOT_INO, "only", 1, size);
 	make_noise(fs, FS_ROOT_INO, "both", 2, size);
@@ -175,9 +170,36 @@ static void deleting_one_frees_what_only_it_held(void **state)
 	assert_ok(fs_unlink(fs, FS_ROOT_INO, "both"));
 
 	used = used_bytes(fs);
+	assert_ok(fs_snapshot_space(fs, second / FS_INO_LIMIT, &held));
+	assert_int_equal(held, 0);
+	assert_ok(fs_snapshot_space(fs, second / FS_INO_LIMIT - 1, &held));
+	assert_in_range(held, size, size + size / 8);
 	assert_ok(fs_snapshot_delete(fs, "first"));
 	assert_in_range(used - used_bytes(fs), size - size / 8, size + size / 8);
 	assert_noise(fs, find(fs, second, "both"), 2, size);
+}
+
+static void rollback_restores_the_tree_but_not_the_inode_counter(void **state)
+{
+	struct fixture *f = *state;
+	struct lsm_rollback_options options = { .snapshot = "s" };
+	uint64_t file = make_text(f->fs, FS_ROOT_INO, "f", "old"), last;
+
+	fixture_close(f);
+	fixture_open(f);
+	snap(f->fs, "s");
+	put_text(f->fs, file, 0, "newer");
+	last = make(f->fs, FS_ROOT_INO, "g", S_IFREG);
+	snap(f->fs, "later");
+	fixture_close(f);
+
+	assert_int_equal(fs_rollback("store", &f->options, options, NULL), -EEXIST);
+	options.discard_later = true;
+	assert_ok(fs_rollback("store", &f->options, options, NULL));
+	fixture_open(f);
+	assert_text(f->fs, file, "old");
+	assert_int_equal(find(f->fs, FS_SNAPSHOTS_INO, "later"), 0);
+	assert_true(make(f->fs, FS_ROOT_INO, "g", S_IFREG) > last);
 }
 
 int main(void)
@@ -190,6 +212,7 @@ int main(void)
 		FS_TEST(a_deleted_snapshot_stays_stale_when_its_name_returns),
 		FS_TEST(a_copy_out_of_it_shares_data_and_outlives_it),
 		FS_TEST(deleting_one_frees_what_only_it_held),
+		FS_TEST(rollback_restores_the_tree_but_not_the_inode_counter),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,0 +1,101 @@
+#include "names/path.h"
+
+#include "format/bucket.h"
+
+static int first_link(const struct fs_view *view, uint64_t ino, struct link *ret)
+{
+	CLEANUP(lsm_iter_freep) struct lsm_iter *iter = NULL;
+	struct key_fields key;
+	int r = fs_view_scan(view, ino, KEY_LINK, NULL, NULL, &iter);
+
+	if (r >= 0)
+		r = scan_parse(lsm_iter_first(iter), iter, &key);
+	if (r > 0)
+		*ret = (struct link){ key.parent, key.cookie };
+	return r;
+}
+
+static void reverse(uint8_t *bytes, size_t size)
+{
+	for (size_t i = 0; i < size / 2; i++) {
+		uint8_t byte = bytes[i];
+
+		bytes[i] = bytes[size - 1 - i];
+		bytes[size - 1 - i] = byte;
+	}
+}
+
+/* Names are met last first, so the path is built backwards and turned round at the end. */
+static int append_backwards(const struct fs_view *view, struct link link, struct buffer *out)
+{
+	CLEANUP(lsm_value_release) struct lsm_value value = { 0 };
+	const struct bucket_entry *entry;
+	struct bucket bucket;
+	size_t start = out->size;
+	int r = fs_view_get(view, key_of_bucket(link.parent, link.cookie / BUCKET_SLOTS), &value);
+
+	if (r < 0)
+		return r;
+	if (r == 0 || bucket_decode(slice_of_value(&value), &bucket) < 0)
+		return -EIO;
+
+	entry = &bucket.slots[link.cookie % BUCKET_SLOTS];
+	if (entry->ino == 0)
+		return -EIO;
+
+	buffer_append(out, slice_of_string("/"));
+	buffer_append(out, entry->name);
+	if (out->failed)
+		return -ENOMEM;
+	reverse(out->data + start, out->size - start);
+	return 0;
+}
+
+static int terminate(struct buffer *out)
+{
+	buffer_append(out, slice_of("", 1));
+	if (out->failed)
+		return -ENOMEM;
+
+	out->size--;
+	return 1;
+}
+
+int path_of_link(const struct fs_view *view, struct link link, struct buffer *out)
+{
+	uint64_t landmark = 0;
+
+	buffer_clear(out);
+	for (uint64_t steps = 1;; steps++) {
+		int r = append_backwards(view, link, out);
+
+		if (r < 0)
+			return r;
+		if (link.parent == FS_ROOT_INO)
+			break;
+
+		/* A damaged store may hold a cycle, which would bring us back to the landmark. */
+		if (link.parent == landmark)
+			return -EIO;
+		if ((steps & (steps - 1)) == 0)
+			landmark = link.parent;
+
+		r = first_link(view, link.parent, &link);
+		if (r <= 0)
+			return r;
+	}
+	reverse(out->data, out->size);
+	return terminate(out);
+}
+
+int path_of_inode(const struct fs_view *view, uint64_t ino, struct buffer *out)
+{
+	struct link link;
+	int r;
+
+	if (ino == FS_ROOT_INO)
+		return buffer_assign(out, slice_of_string("/")) < 0 ? -ENOMEM : terminate(out);
+
+	r = first_link(view, ino, &link);
+	return r <= 0 ? r : path_of_link(view, link, out);
+}

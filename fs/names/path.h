@@ -1,0 +1,18 @@
+/* Finding an inode's paths by its back pointers. */
+#pragma once
+
+#include "core/view.h"
+
+/* One name of an inode. */
+struct link {
+	uint64_t parent;
+	uint32_t cookie;
+};
+
+/*
+ * Both replace the contents of `out` with a path that starts with "/" and has a
+ * NUL after it. They return 1, 0 if no path leads there from the root, or -errno.
+ */
+MUST_CHECK int path_of_link(const struct fs_view *view, struct link link, struct buffer *out);
+/* By the first of its names. */
+MUST_CHECK int path_of_inode(const struct fs_view *view, uint64_t ino, struct buffer *out);

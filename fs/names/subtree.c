@@ -1,0 +1,156 @@
+#include "names/subtree.h"
+
+#include "core/orphan.h"
+#include "names/directory.h"
+
+struct level {
+	struct visit visit; /* of the directory */
+	uint32_t cookie;    /* of its entry that was visited last */
+};
+
+struct walk {
+	const struct fs_view *view;
+	const struct visitor *visitor;
+	struct level *levels;
+	size_t depth, capacity;
+};
+
+static bool next_in_bucket(struct level *level, const struct bucket *bucket, uint32_t hash,
+			   struct visit *ret)
+{
+	for (unsigned slot = 0; slot < BUCKET_SLOTS; slot++) {
+		const struct bucket_entry *entry = &bucket->slots[slot];
+
+		if (entry->ino == 0 || cookie_of(hash, slot) <= level->cookie)
+			continue;
+
+		level->cookie = cookie_of(hash, slot);
+		*ret = (struct visit){
+			.directory = level->visit.ino,
+			.ino = entry->ino,
+			.directory_mark = level->visit.mark,
+		};
+		slice_copy_to(entry->name, ret->name);
+		return true;
+	}
+	return false;
+}
+
+/* Returns 1, 0 or -errno. No iterator is kept, as it would hold back reclamation. */
+static int next_entry(const struct fs_view *view, struct level *level, struct visit *ret)
+{
+	CLEANUP(lsm_iter_freep) struct lsm_iter *iter = NULL;
+	struct fs_key lower = key_of_bucket(level->visit.ino, level->cookie / BUCKET_SLOTS);
+	struct key_fields key;
+	int r = fs_view_scan(view, level->visit.ino, KEY_BUCKET, &lower, NULL, &iter);
+
+	if (r < 0)
+		return r;
+
+	for (r = lsm_iter_first(iter); (r = scan_parse(r, iter, &key)) > 0;
+	     r = lsm_iter_next(iter)) {
+		struct bucket bucket;
+
+		r = lsm_iter_load(iter);
+		if (r >= 0)
+			r = bucket_decode(slice_of_value(lsm_iter_value(iter)), &bucket);
+		if (r < 0)
+			return engine_result(r);
+		if (next_in_bucket(level, &bucket, key.hash, ret))
+			return 1;
+	}
+	return r;
+}
+
+static int descend(struct walk *walk, const struct visit *visit)
+{
+	int r = ARRAY_RESERVE(walk->levels, walk->capacity, walk->depth + 1);
+
+	if (r >= 0)
+		walk->levels[walk->depth++] = (struct level){ .visit = *visit };
+	return r;
+}
+
+static int leave(const struct walk *walk, const struct visit *visit)
+{
+	return walk->visitor->leave ? walk->visitor->leave(walk->visitor->context, visit) : 0;
+}
+
+static int enter(struct walk *walk, struct visit *visit)
+{
+	CLEANUP(lsm_value_release) struct lsm_value value = { 0 };
+	struct inode inode;
+	int r = fs_view_get_inode(walk->view, visit->ino, &value, &inode);
+
+	if (r <= 0)
+		return r < 0 ? r : -EIO;
+
+	/* A directory is entered only from its one parent, so damage cannot lead round a cycle. */
+	if (S_ISDIR(inode.mode) &&
+	    (inode.parent != visit->directory || visit->ino == walk->levels[0].visit.ino))
+		return -EIO;
+
+	if (walk->visitor->enter)
+		r = walk->visitor->enter(walk->visitor->context, visit, &inode);
+	if (r < 0)
+		return r;
+	return inode.entries > 0 ? descend(walk, visit) : leave(walk, visit);
+}
+
+int subtree_walk(const struct fs_view *view, uint64_t top, uint64_t top_mark,
+		 const struct visitor *visitor)
+{
+	struct walk walk = { .view = view, .visitor = visitor };
+	struct visit visit = { .ino = top, .mark = top_mark };
+	int r = descend(&walk, &visit);
+
+	while (r >= 0 && walk.depth > 0) {
+		struct level *level = &walk.levels[walk.depth - 1];
+
+		r = next_entry(view, level, &visit);
+		if (r > 0)
+			r = enter(&walk, &visit);
+		else if (r == 0 && --walk.depth > 0)
+			r = leave(&walk, &level->visit);
+	}
+	free(walk.levels);
+	return MIN(r, 0);
+}
+
+static int remove_entry(struct txn *txn, void *argument)
+{
+	const struct visit *visit = argument;
+	CLEANUP(place_release) struct place place = { 0 };
+	struct txn_inode *directory, *victim;
+	int r;
+
+	r = txn_lock(txn, visit->directory, &directory);
+	if (r >= 0)
+		r = place_find(&place, txn->fs, txn->view, visit->directory, visit->name);
+	if (r < 0 || place.slot < 0)
+		return r;
+
+	r = txn_lock(txn, place_ino(&place), &victim);
+	if (r < 0)
+		return r;
+	if (victim->inode.entries > 0)
+		return -EIO;
+
+	txn->write_options = (struct lsm_write_options){ LSM_DURABILITY_BUFFER, true };
+	txn->incidental = true;
+	inode_drop_link(txn, victim);
+	return directory_set(txn, directory, &place, NULL);
+}
+
+static int remove_visited(void *context, const struct visit *visit)
+{
+	struct visit request = *visit;
+
+	return txn_run_once(context, remove_entry, &request, NULL);
+}
+
+int subtree_empty(struct fs *fs, uint64_t top)
+{
+	return subtree_walk(&fs->live, top, 0,
+			    &(struct visitor){ .leave = remove_visited, .context = fs });
+}

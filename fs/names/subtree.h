@@ -1,0 +1,25 @@
+/* Visiting all that lies below a directory, in memory that grows only with the depth. */
+#pragma once
+
+#include "core/context.h"
+
+struct visit {
+	uint64_t directory, ino;
+	char name[FS_NAME_MAX + 1];
+	/* The visitor's own: what it set `mark` to on entering the directory. */
+	uint64_t directory_mark, mark;
+};
+
+/* Either function may be NULL. A negative result ends the walk. */
+struct visitor {
+	int (*enter)(void *context, struct visit *visit, const struct inode *inode);
+	int (*leave)(void *context, const struct visit *visit); /* after all below it */
+	void *context;
+};
+
+/* Takes no locks. The entries that have been left may be removed meanwhile. */
+MUST_CHECK int subtree_walk(const struct fs_view *view, uint64_t top, uint64_t top_mark,
+			    const struct visitor *visitor);
+
+/* Removes all below a directory that no path leads to, an entry at a time. */
+MUST_CHECK int subtree_empty(struct fs *fs, uint64_t top);

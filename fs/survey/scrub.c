@@ -1,0 +1,140 @@
+/* The engine finds the damage; this names the files that it touches. */
+#include "base/codec.h"
+#include "fs_survey.h"
+#include "names/path.h"
+#include "snapshot/moment.h"
+
+/* Inode numbers may be sparse, so the search through a lost range of keys has an end. */
+#define RANGE_INODES_MAX 65536
+
+struct scrubbing {
+	struct fs *fs;
+	const struct fs_scrub *how;
+	struct buffer path, shown;
+};
+
+/* `outside` for a bound that is open. */
+static uint64_t ino_in_bound(const void *key, size_t size, uint64_t outside)
+{
+	uint8_t padded[KEY_PREFIX_SIZE] = { 0 };
+
+	if (size == 0)
+		return outside;
+
+	slice_copy_to(slice_of(key, MIN(size, sizeof(padded))), padded);
+	return load_be64(padded);
+}
+
+/* Whether the moment has a value of that size under the key, and reading that part fails. */
+static bool has_damaged_value(const struct moment *moment, const struct lsm_affected *affected)
+{
+	CLEANUP(lsm_value_release) struct lsm_value value = { 0 };
+	uint8_t byte;
+
+	return lsm_find(moment->view.db, moment->view.snapshot, affected->tree, affected->start,
+			affected->start_size, &value) > 0 &&
+	       value.size == affected->value_size && affected->offset < value.size &&
+	       lsm_value_read(&value, affected->offset, 1, &byte) < 0;
+}
+
+/* These return how many paths they told of, or -errno. A name that is lost too is passed over. */
+static int tell_inode(struct scrubbing *scrubbing, const struct lsm_problem *problem,
+		      const struct moment *moment, uint64_t ino)
+{
+	struct buffer *shown = &scrubbing->shown;
+	int r = path_of_inode(&moment->view, ino, &scrubbing->path);
+
+	if (r <= 0)
+		return r == -ENOMEM ? r : 0;
+
+	buffer_clear(shown);
+	if (moment->named)
+		buffer_printf(shown, "/%s/%s", FS_SNAPSHOTS_NAME, moment->named->info.name);
+	buffer_printf(shown, "%s", (const char *)scrubbing->path.data);
+	if (shown->failed)
+		return -ENOMEM;
+
+	r = scrubbing->how->on_problem(scrubbing->how->context, problem, (const char *)shown->data);
+	return r < 0 ? r : 1;
+}
+
+/* Of the oldest snapshot that sees the value. */
+static int tell_in_snapshots(struct scrubbing *scrubbing, const struct lsm_problem *problem,
+			     uint64_t ino)
+{
+	struct lsm_snapshot_info info = { 0 };
+	int r = 0;
+
+	while (r == 0 && fs_snapshot_next(scrubbing->fs, info.id, &info)) {
+		CLEANUP(moment_close) struct moment moment = { 0 };
+
+		r = moment_open(&moment, scrubbing->fs, info.id);
+		if (r == -ESTALE)
+			r = 0;
+		else if (r >= 0 && has_damaged_value(&moment, &problem->affected))
+			r = tell_inode(scrubbing, problem, &moment, ino);
+	}
+	return r;
+}
+
+static int tell_affected(struct scrubbing *scrubbing, const struct lsm_problem *problem)
+{
+	CLEANUP(moment_close) struct moment present = { 0 };
+	const struct lsm_affected *affected = &problem->affected;
+	uint64_t first, last;
+	int r, told = 0;
+
+	if (affected->kind != LSM_AFFECTS_VALUE && affected->kind != LSM_AFFECTS_RANGE)
+		return 0;
+
+	first = last = ino_in_bound(affected->start, affected->start_size, 0);
+	if (first >= FS_INO_LIMIT)
+		return 0;
+	if (affected->kind == LSM_AFFECTS_RANGE)
+		last = ino_in_bound(affected->end, affected->end_size, FS_INO_LIMIT);
+	else if (affected->snapshot_only)
+		return tell_in_snapshots(scrubbing, problem, first);
+
+	last = MIN(last, first + RANGE_INODES_MAX);
+	r = moment_open(&present, scrubbing->fs, 0);
+	for (uint64_t ino = first; r >= 0 && ino <= last; ino++) {
+		r = tell_inode(scrubbing, problem, &present, ino);
+		told += r > 0;
+	}
+	return r < 0 ? r : told;
+}
+
+static int on_problem(void *context, const struct lsm_problem *problem)
+{
+	struct scrubbing *scrubbing = context;
+	int r = tell_affected(scrubbing, problem);
+
+	return r != 0 ? MIN(r, 0)
+		      : scrubbing->how->on_problem(scrubbing->how->context, problem, NULL);
+}
+
+static int on_progress(void *context, uint64_t done, uint64_t total)
+{
+	const struct fs_scrub *how = ((const struct scrubbing *)context)->how;
+
+	return how->on_progress ? how->on_progress(how->context, done, total) : 0;
+}
+
+int fs_scrub(struct fs *fs, const struct fs_scrub *how, struct lsm_verify_result *ret)
+{
+	struct scrubbing scrubbing = { .fs = fs, .how = how };
+	struct lsm_verify_options options = {
+		.on_progress = on_progress,
+		.on_problem = on_problem,
+		.context = &scrubbing,
+	};
+	/* The engine checks what tables refer to, so the latest writes go into one. */
+	int r = fs->options.lsm.read_only || lsm_failure(fs->live.db) < 0 ? 0
+									  : lsm_flush(fs->live.db);
+
+	if (r >= 0)
+		r = lsm_scrub(fs->live.db, &options, ret);
+	buffer_release(&scrubbing.path);
+	buffer_release(&scrubbing.shown);
+	return r;
+}

@@ -1,0 +1,147 @@
+#include "snapshot_fixture.h"
+
+#include "format/keys.h"
+#include "fs_check.h"
+
+static int clone_to(struct fs *fs, uint64_t source, uint64_t parent, const char *name)
+{
+	return fs_clone(fs, &(struct fs_clone){ .source = source, .parent = parent, .name = name });
+}
+
+/* Makes /top with a subdirectory, a hard link, a symbolic link and an attribute. */
+static uint64_t make_tree(struct fs *fs)
+{
+	uint64_t top = make(fs, FS_ROOT_INO, "top", S_IFDIR | 0750);
+	uint64_t sub = make(fs, top, "sub", S_IFDIR | 0700);
+	uint64_t file = make_text(fs, sub, "f", "text");
+	struct fs_changes changes = { FS_SET_MTIME | FS_SET_UID, .uid = 7, .mtime = { 5 } };
+
+	assert_ok(fs_link(fs, file, top, "again", NULL));
+	fs_forget(fs, file, 1);
+	assert_ok(fs_link(fs, file, FS_ROOT_INO, "outside", NULL));
+	fs_forget(fs, file, 1);
+	assert_ok(fs_setxattr(fs, &root, file, "user.a", "1", 1, 0));
+	assert_ok(fs_symlink(fs, &root, top, "l", "sub/f", NULL));
+	assert_ok(fs_setattr(fs, &root, sub, &changes, NULL));
+	return top;
+}
+
+static void assert_tree(struct fs *fs, uint64_t top)
+{
+	uint64_t sub = find(fs, top, "sub"), file = find(fs, sub, "f");
+	char text[FS_SYMLINK_MAX + 1];
+
+	assert_int_equal(stat_of(fs, top).st_size, 3);
+	assert_int_equal(stat_of(fs, top).st_nlink, 3);
+	assert_int_equal(stat_of(fs, sub).st_mode, S_IFDIR | 0700);
+	assert_int_equal(stat_of(fs, sub).st_uid, 7);
+	assert_int_equal(stat_of(fs, sub).st_mtime, 5);
+	assert_int_equal(find(fs, sub, ".."), top);
+	assert_int_equal(find(fs, top, "again"), file);
+	assert_int_equal(stat_of(fs, file).st_nlink, 2);
+	assert_text(fs, file, "text");
+	assert_int_equal(fs_getxattr(fs, file, "user.a", text, 1), 1);
+	assert_int_equal(fs_readlink(fs, find(fs, top, "l"), text), 5);
+}
+
+static void copies_a_tree_even_into_itself(void **state)
+{
+	struct fs *fs = fs_of(state);
+	uint64_t top = make_tree(fs);
+
+	assert_ok(clone_to(fs, top, top, "copy"));
+	put_text(fs, find(fs, top, "again"), 0, "other");
+	assert_tree(fs, find(fs, top, "copy"));
+	assert_int_equal(find(fs, find(fs, top, "copy"), ".."), top);
+}
+
+static void restores_from_a_snapshot(void **state)
+{
+	struct fs *fs = fs_of(state);
+	uint64_t top = make_tree(fs), frozen = snap(fs, "s");
+
+	put_text(fs, find(fs, top, "again"), 0, "other");
+	assert_ok(clone_to(fs, find(fs, frozen, "top"), FS_ROOT_INO, "restored"));
+	assert_ok(clone_to(fs, frozen, FS_ROOT_INO, "whole"));
+	assert_int_equal(clone_to(fs, top, frozen, "x"), -EROFS);
+	assert_int_equal(clone_to(fs, top, FS_ROOT_INO, "top"), -EEXIST);
+	assert_int_equal(clone_to(fs, FS_SNAPSHOTS_INO, FS_ROOT_INO, "x"), -EINVAL);
+	assert_ok(fs_snapshot_delete(fs, "s"));
+	assert_tree(fs, find(fs, FS_ROOT_INO, "restored"));
+	assert_text(fs, find(fs, find(fs, FS_ROOT_INO, "whole"), "outside"), "text");
+}
+
+static void shares_more_extents_than_one_batch_takes(void **state)
+{
+	const uint64_t extents = 5000, size = 4 * MIB;
+	struct fs *fs = fs_of(state);
+	uint64_t file = make_noise(fs, FS_ROOT_INO, "f", 1, size), copy, used;
+
+	for (uint64_t i = 1; i <= extents; i++)
+		put_text(fs, file, size + 2 * i, "x");
+	used = used_bytes(fs);
+	assert_ok(clone_to(fs, file, FS_ROOT_INO, "copy"));
+	assert_true(used_bytes(fs) < used + size / 8);
+
+	copy = find(fs, FS_ROOT_INO, "copy");
+	assert_int_equal(stat_of(fs, copy).st_blocks, stat_of(fs, file).st_blocks);
+	put_text(fs, file, size + 2 * extents, "y");
+	assert_int_equal(resize(fs, file, 0), 0);
+	assert_int_equal(count_keys(fs, TREE_DATA), extents + size / EXTENT_SIZE_MAX);
+	assert_ok(resize(fs, copy, size));
+	assert_noise(fs, copy, 1, size);
+}
+
+struct interruption {
+	struct fixture *f;
+	uint64_t at;
+	struct lsm_storage *image; /* what a crash there would leave */
+};
+
+static int interrupt(void *context, uint64_t done, uint64_t total)
+{
+	struct interruption *interruption = context;
+
+	if (done < interruption->at)
+		return 0;
+
+	assert_int_equal(find(interruption->f->fs, FS_ROOT_INO, "copy"), 0);
+	assert_ok(fs_sync(interruption->f->fs));
+	interruption->image = memory_image(interruption->f->options.lsm.storage, CRASH_DROP_ALL, 1);
+	return -EINTR;
+}
+
+static void leaves_nothing_after_a_failure_or_a_crash_at_any_entry(void **state)
+{
+	struct fixture *f = *state;
+	struct interruption interruption = { .f = f };
+	struct fs_clone request = { make_tree(f->fs), FS_ROOT_INO, "copy", interrupt,
+				    &interruption };
+	uint64_t keys = count_keys(f->fs, TREE_META);
+
+	for (interruption.at = 1; interruption.at <= 5; interruption.at++) {
+		assert_int_equal(fs_clone(f->fs, &request), -EINTR);
+		assert_int_equal(count_keys(f->fs, TREE_META), keys);
+
+		fixture_close(f);
+		storage_free(f->options.lsm.storage);
+		f->options.lsm.storage = interruption.image;
+		fixture_open(f);
+		assert_int_equal(count_keys(f->fs, TREE_META), keys);
+		assert_int_equal(count_keys(f->fs, TREE_DATA), 1);
+	}
+	assert_ok(fs_clone(f->fs, &request));
+	assert_tree(f->fs, find(f->fs, FS_ROOT_INO, "copy"));
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		FS_TEST(copies_a_tree_even_into_itself),
+		FS_TEST(restores_from_a_snapshot),
+		FS_TEST(shares_more_extents_than_one_batch_takes),
+		FS_TEST(leaves_nothing_after_a_failure_or_a_crash_at_any_entry),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
