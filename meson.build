@@ -48,7 +48,7 @@ subdir('bench/engine')
 subdir('bench/fs')
 
 # What `./dev mount` builds and the mount tests run.
-programs = [lsmfs, lsmfsck, lsmdump]
+programs = [lsmfs, lsmctl, lsmfsck, lsmdump]
 alias_target('programs', programs)
 
 subdir('tests')

@@ -1,6 +1,7 @@
 #include "daemon.h"
 
 #include "base/escape.h"
+#include "control/control.h"
 #include "fs_store.h"
 #include "log.h"
 #include "ops/ops.h"
@@ -23,6 +24,7 @@ static void log_event(void *context, const struct lsm_event *event)
 {
 	const struct daemon *daemon = context;
 
+	control_note_event(daemon->volume.control, event);
 	if (event->kind == LSM_EVENT_WARNING)
 		log_line(LOG_WARNING, "%s: %s", escape(daemon->places.store).text,
 			 escape(event->text).text);
@@ -162,6 +164,10 @@ static int start(struct daemon *daemon)
 	if (chdir("/") < 0)
 		return log_error(-EIO, "cannot enter /: %s", strerror(errno));
 
+	daemon->volume.control = control_new(daemon->places.point);
+	if (!daemon->volume.control)
+		return log_error(-ENOMEM, "out of memory");
+
 	r = mount_point(daemon);
 	if (r < 0)
 		return r;
@@ -246,6 +252,7 @@ int daemon_run(const struct daemon_config *config)
 	struct daemon daemon = { .config = config, .directory = -1 };
 	int r = run(&daemon);
 
+	control_free(daemon.volume.control);
 	places_release(&daemon.places);
 	return r;
 }

@@ -8,6 +8,7 @@ session_library = static_library('session',
     'session/compat.c',
     'session/pool.c',
     'session/session.c',
+    'session/timings.c',
   ),
   dependencies: [base, fuse, threads],
   c_args: strict_warnings,
@@ -21,6 +22,10 @@ session = declare_dependency(
 
 lsmfs = executable('lsmfs',
   files(
+    'control/commands.c',
+    'control/events.c',
+    'control/job.c',
+    'control/stats.c',
     'daemon.c',
     'log.c',
     'main.c',

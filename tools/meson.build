@@ -43,3 +43,20 @@ lsmdump = executable('lsmdump',
   c_args: strict_warnings,
   install: true,
 )
+
+lsmctl = executable('lsmctl',
+  files(
+    'lsmctl/call.c',
+    'lsmctl/main.c',
+    'lsmctl/output.c',
+    'lsmctl/snapshot.c',
+    'lsmctl/stats.c',
+    'lsmctl/store.c',
+    'lsmctl/target.c',
+    'lsmctl/tree.c',
+    'lsmctl/upkeep.c',
+  ),
+  dependencies: [fs, fs_store, threads, tools_common],
+  c_args: strict_warnings,
+  install: true,
+)

@@ -1,7 +1,7 @@
 fs_store_include = [include_directories('../include'), engine_public_include]
 
 fs_store_library = static_library('fs-store',
-  files('mounts.c', 'path.c', 'wait.c'),
+  files('control.c', 'mounts.c', 'path.c', 'wait.c'),
   include_directories: fs_store_include,
   dependencies: [base, xxhash],
   c_args: strict_warnings,

@@ -1,4 +1,5 @@
 /* stat, chmod and their kin, and the flags of chattr. */
+#include "control/control.h"
 #include "ops/request.h"
 
 #include <linux/fs.h>
@@ -195,6 +196,8 @@ static void op_ioctl(fuse_req_t req, fuse_ino_t ino, unsigned command, void *arg
 {
 	int r = -ENOTTY;
 
+	if (control_ioctl(req, command, in, in_size))
+		return;
 	if (command == OPS_GET_OPTIONS) {
 		get_options(req);
 		return;

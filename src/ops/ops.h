@@ -13,6 +13,7 @@
 /* The session's context. It must not change once the session has started. */
 struct volume {
 	struct fs *fs;
+	struct control *control;
 	const char *options; /* as they were typed */
 	uid_t owner;         /* of the store */
 	bool read_only;

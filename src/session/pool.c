@@ -6,10 +6,12 @@
 #include "session/internal.h"
 
 #include "base/lock.h"
+#include "session/timings.h"
 
 #include <errno.h>
 #include <semaphore.h>
 #include <signal.h>
+#include <string.h>
 #include <sys/eventfd.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -32,6 +34,7 @@ struct worker {
 	sem_t unparked;
 	atomic_bool reading;
 	uint8_t *memory;
+	struct timings timings;
 };
 
 static _Thread_local struct worker *this_worker;
@@ -178,6 +181,8 @@ static void *worker_main(void *argument)
 	this_worker = worker;
 	pthread_setname_np(pthread_self(), "fuse");
 	while ((r = receive(worker, &request)) > 0) {
+		struct stopwatch stopwatch = timings_start(request.mem);
+
 		if (atomic_fetch_sub(&session->pool.readers, 1) == 1) {
 			WITH_MUTEX(&session->pool.lock);
 
@@ -185,6 +190,7 @@ static void *worker_main(void *argument)
 			recruit(session);
 		}
 		handle(session, &request);
+		timings_stop(&worker->timings, stopwatch);
 		rejoin(worker);
 	}
 	if (r < 0)
@@ -243,6 +249,44 @@ int session_drop_pages(fuse_req_t req, fuse_ino_t ino, off_t offset, off_t size)
 	}
 	session_wait_end(req);
 	return r == -ENOENT ? 0 : r;
+}
+
+int session_drop_entry(fuse_req_t req, fuse_ino_t parent, const char *name)
+{
+	struct session *session = fuse_req_userdata(req);
+	int r = -EAGAIN;
+
+	session_wait_begin(req);
+	if (drop_begin(session)) {
+		r = fuse_lowlevel_notify_inval_entry(session->fuse, parent, name, strlen(name));
+		drop_end(&session->pool);
+	}
+	session_wait_end(req);
+
+	/* Where the kernel did not know the name, it has kept the listing and the attributes. */
+	return r < 0 && r != -ENOENT ? r : session_drop_pages(req, parent, 0, 0);
+}
+
+bool session_cancelled(fuse_req_t req)
+{
+	const struct session *session = fuse_req_userdata(req);
+
+	return atomic_load(&session->pool.stopping) || fuse_req_interrupted(req);
+}
+
+size_t session_tallies(fuse_req_t req, struct session_tally ret[SESSION_OPCODES])
+{
+	struct session *session = fuse_req_userdata(req);
+	WITH_MUTEX(&session->pool.lock);
+	struct timings sum = { 0 };
+
+	/* While the pool stops, its workers are freed without the lock. */
+	if (atomic_load(&session->pool.stopping))
+		return 0;
+
+	list_for_each(node, &session->pool.workers)
+		timings_add(&sum, &container_of(node, struct worker, in_workers)->timings);
+	return timings_summarize(&sum, ret);
 }
 
 void pool_init(struct pool *pool)

@@ -84,6 +84,27 @@ void session_wait_end(fuse_req_t req);
  */
 MUST_CHECK int session_drop_pages(fuse_req_t req, fuse_ino_t ino, off_t offset, off_t size);
 
+/*
+ * Tells the kernel that a name in a directory has changed. It waits for that
+ * directory's lock, so it is only for requests that hold none, such as an ioctl.
+ */
+MUST_CHECK int session_drop_entry(fuse_req_t req, fuse_ino_t parent, const char *name);
+
+/* Whether long work should be given up: its caller was signalled, or the session is ending. */
+bool session_cancelled(fuse_req_t req);
+
+#define SESSION_OPCODES 53
+
+/* The requests of one kind that have been handled. */
+struct session_tally {
+	const char *name;
+	uint64_t count, total_ns;
+	uint64_t p99_ns; /* at most twice too high */
+};
+
+/* Fills in the kinds that have been seen, and returns their number. */
+size_t session_tallies(fuse_req_t req, struct session_tally ret[SESSION_OPCODES]);
+
 /* Makes the kernel ask again for an inode's attributes. Any handler may call it. */
 void session_drop_attributes(fuse_req_t req, fuse_ino_t ino);
 

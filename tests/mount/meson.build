@@ -14,6 +14,7 @@ foreach name : [
   'fsck',
   'mount_options',
   'lsmdump',
+  'lsmctl',
   'operations',
   'programs',
   'snapshots',

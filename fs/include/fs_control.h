@@ -1,0 +1,86 @@
+/*
+ * How lsmctl talks to a daemon: by two ioctls on a directory of its mount. The
+ * kernel names the caller, and there is no socket to secure or to clean up.
+ *
+ * FS_CONTROL_RUN lasts as long as its command, which a signal cancels. The
+ * command's output is a stream of records. Another thread takes them as they come
+ * with FS_CONTROL_READ and the same ticket, and the reply to RUN holds the rest.
+ *
+ * stream := (size:le32 record)*
+ * record := kind:u8 number:varint{6} word:bytes{4}    each word ends in a NUL
+ *
+ * An ioctl fails with EPERM unless the caller is the store's owner or root, and
+ * with EPROTONOSUPPORT for another version.
+ */
+#pragma once
+
+#include "base/buffer.h"
+
+#include <limits.h>
+#include <sys/ioctl.h>
+
+#define FS_CONTROL_VERSION 1
+#define FS_CONTROL_PAGE_SIZE 16000 /* an ioctl's argument must stay below 16 KiB */
+
+enum fs_command {
+	FS_COMMAND_SNAPSHOTS, /* numbers: whether to estimate their space */
+	FS_COMMAND_DIFF,      /* name: from; path: to, or empty for the present */
+	FS_COMMAND_CLONE,     /* numbers: source, parent; name */
+	FS_COMMAND_FORK,      /* name: a snapshot, or empty; path: the new store */
+	FS_COMMAND_LAYOUT,    /* numbers: inode */
+	FS_COMMAND_STATS,
+	FS_COMMAND_EVENTS,
+	FS_COMMAND_SYNC,
+	FS_COMMAND_COMPACT,
+	FS_COMMAND_SCRUB, /* numbers: bytes a second, or 0 for any */
+};
+
+struct fs_control_request {
+	uint32_t version;
+	uint32_t command;
+	uint64_t ticket; /* random */
+	uint64_t numbers[2];
+	char name[NAME_MAX + 1];
+	char path[PATH_MAX];
+};
+
+struct fs_control_reply {
+	int32_t result; /* the command's; of a READ, -ESRCH while no command has the ticket */
+	uint32_t size;
+	uint8_t bytes[FS_CONTROL_PAGE_SIZE];
+};
+
+union fs_control_page {
+	struct fs_control_request request;
+	struct fs_control_reply reply;
+};
+
+#define FS_CONTROL_RUN _IOWR(0xe7, 1, union fs_control_page)
+#define FS_CONTROL_READ _IOWR(0xe7, 2, union fs_control_page)
+
+/* With their numbers, then their words. */
+enum fs_record_kind {
+	FS_RECORD_ERROR,    /* none; why the command is about to fail */
+	FS_RECORD_PROGRESS, /* done, total or 0 */
+	FS_RECORD_SNAPSHOT, /* id, created_ns, bytes held; name */
+	FS_RECORD_CHANGE,   /* enum fs_change_kind, type; path, old path */
+	FS_RECORD_LAYOUT,   /* size, data bytes, extents, inline extents, stored bytes */
+	FS_RECORD_METRIC,   /* a double's bits, is a counter; name, help, label, label's value */
+	FS_RECORD_EVENT,    /* time_ns, duration_ns, bytes in, bytes out; kind, cause */
+	FS_RECORD_PROBLEM,  /* is an error, offset; path or empty, file of the store, text */
+	FS_RECORD_SCRUBBED, /* errors, notes, tables, value files, value bytes */
+};
+
+struct fs_record {
+	enum fs_record_kind kind;
+	uint64_t numbers[6];
+	const char *words[4]; /* not escaped; NULL is sent as an empty one */
+};
+
+void fs_record_encode(const struct fs_record *record, struct buffer *out);
+
+/*
+ * Takes a record off the front of `stream`, and borrows its words from there.
+ * Returns 1, 0 if the stream does not hold a whole one yet, or -EBADMSG.
+ */
+MUST_CHECK int fs_record_decode(struct slice *stream, struct fs_record *ret);

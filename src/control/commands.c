@@ -1,0 +1,205 @@
+/* The commands that work on the file system. */
+#include "control/job.h"
+
+#include "fs_store.h"
+#include "fs_survey.h"
+
+#include <time.h>
+#include <unistd.h>
+
+#define NAP_MAX_NS (50 * NS_PER_MS)
+
+static const char *unless_empty(const char *word)
+{
+	return *word ? word : NULL;
+}
+
+static int explain(struct job *job, int r, const char *why)
+{
+	int sent = job_emit(job, &(struct fs_record){ FS_RECORD_ERROR, .words = { why } });
+
+	return sent < 0 ? sent : r;
+}
+
+static int list_snapshots(struct job *job)
+{
+	struct lsm_snapshot_info info = { 0 };
+
+	while (fs_snapshot_next(job->fs, info.id, &info)) {
+		struct fs_record record = { FS_RECORD_SNAPSHOT,
+					    { info.id, info.created_ns },
+					    { info.name } };
+		int r = 0;
+
+		if (job->request->numbers[0])
+			r = fs_snapshot_space(job->fs, info.id, &record.numbers[2]);
+		if (r == -ESTALE)
+			continue;
+
+		/* Damage must not hide the names, which it takes to delete them. */
+		if (r < 0)
+			record.numbers[2] = UINT64_MAX;
+		r = job_emit(job, &record);
+		if (r < 0)
+			return r;
+	}
+	return 0;
+}
+
+static int emit_change(void *context, const struct fs_change *change)
+{
+	struct fs_record record = {
+		FS_RECORD_CHANGE,
+		{ change->kind, change->type },
+		{ change->path, change->old_path },
+	};
+
+	return job_emit(context, &record);
+}
+
+static int clone_tree(struct job *job)
+{
+	const struct fs_control_request *request = job->request;
+	struct fs_clone clone = {
+		.source = request->numbers[0],
+		.parent = request->numbers[1],
+		.name = request->name,
+		.progress = job_progress,
+		.context = job,
+	};
+	int r = fs_clone(job->fs, &clone);
+
+	if (r < 0)
+		return r;
+
+	/* The kernel remembers that the name was absent. An ioctl holds none of its locks. */
+	r = session_drop_entry(job->req, clone.parent, clone.name);
+	return r < 0 ? explain(job, r, "the clone was made, but may stay hidden until a remount")
+		     : 0;
+}
+
+static int fork_store(struct job *job)
+{
+	CLEANUP(freep) char *path = NULL;
+	struct lsm_checkpoint_options options = {
+		.snapshot = unless_empty(job->request->name),
+		.progress = job_progress,
+		.progress_context = job,
+	};
+	uid_t caller = fuse_req_ctx(job->req)->uid;
+	struct lsm_error error = { "" };
+	int r;
+
+	/* The new store is made with the daemon's rights, which must be no more than the caller's.
+	 */
+	if (caller != 0 && caller != geteuid())
+		return explain(job, -EPERM, "only root or the user who mounted it may fork it");
+	if (job->request->path[0] != '/')
+		return -EINVAL;
+
+	r = fs_path_canonical(job->request->path, &path);
+	if (r < 0)
+		return r;
+	if (fs_path_within(path, job->control->point))
+		return explain(job, -EINVAL, "the new store cannot lie within the mount");
+
+	r = fs_fork(job->fs, path, options, &error);
+	return r < 0 ? explain(job, r, error.message) : 0;
+}
+
+static int show_layout(struct job *job)
+{
+	struct fs_layout layout;
+	int r = fs_layout(job->fs, job->request->numbers[0], &layout);
+
+	if (r < 0)
+		return r;
+
+	return job_emit(job, &(struct fs_record){
+				     FS_RECORD_LAYOUT,
+				     .numbers = { layout.size, layout.data_bytes, layout.extents,
+						  layout.inline_extents, layout.stored_bytes },
+			     });
+}
+
+struct scrub {
+	struct job *job;
+	uint64_t start_ns;
+};
+
+/* Sleeps until the bytes that are done are due. */
+static int pace(void *context, uint64_t done, uint64_t total)
+{
+	const struct scrub *scrub = context;
+	uint64_t rate = scrub->job->request->numbers[0];
+	double due_ns = rate > 0 ? (double)done / (double)rate * (double)NS_PER_S : 0;
+
+	for (;;) {
+		double ahead_ns =
+			due_ns - (double)(job_clock_ns(CLOCK_MONOTONIC) - scrub->start_ns);
+		int r = job_progress(scrub->job, done, total);
+
+		if (r < 0 || ahead_ns <= 0)
+			return r;
+		nanosleep(&(struct timespec){ .tv_nsec = (long)MIN(ahead_ns, (double)NAP_MAX_NS) },
+			  NULL);
+	}
+}
+
+static int emit_problem(void *context, const struct lsm_problem *problem, const char *path)
+{
+	struct fs_record record = {
+		FS_RECORD_PROBLEM,
+		{ problem->severity == LSM_SEVERITY_ERROR, problem->offset },
+		{ path, problem->file, problem->text },
+	};
+
+	return job_emit(((const struct scrub *)context)->job, &record);
+}
+
+static int scrub_store(struct job *job)
+{
+	struct scrub scrub = { job, job_clock_ns(CLOCK_MONOTONIC) };
+	struct lsm_verify_result result;
+	int r = fs_scrub(job->fs, &(struct fs_scrub){ pace, emit_problem, &scrub }, &result);
+
+	if (r < 0)
+		return r;
+
+	return job_emit(job, &(struct fs_record){
+				     FS_RECORD_SCRUBBED,
+				     .numbers = { result.errors, result.notes, result.tables,
+						  result.value_files, result.value_bytes },
+			     });
+}
+
+int command_run(struct job *job)
+{
+	const struct fs_control_request *request = job->request;
+
+	switch (request->command) {
+	case FS_COMMAND_SNAPSHOTS:
+		return list_snapshots(job);
+	case FS_COMMAND_DIFF:
+		return fs_diff(job->fs, request->name, unless_empty(request->path), emit_change,
+			       job);
+	case FS_COMMAND_CLONE:
+		return clone_tree(job);
+	case FS_COMMAND_FORK:
+		return fork_store(job);
+	case FS_COMMAND_LAYOUT:
+		return show_layout(job);
+	case FS_COMMAND_STATS:
+		return command_stats(job);
+	case FS_COMMAND_EVENTS:
+		return command_events(job);
+	case FS_COMMAND_SYNC:
+		return fs_sync(job->fs);
+	case FS_COMMAND_COMPACT:
+		return lsm_compact(fs_store(job->fs));
+	case FS_COMMAND_SCRUB:
+		return scrub_store(job);
+	default:
+		return -EOPNOTSUPP;
+	}
+}

@@ -1,0 +1,39 @@
+/* The daemon's side of fs_control.h. */
+#pragma once
+
+#include "base/list.h"
+#include "lsm.h"
+#include "session/session.h"
+
+#include <pthread.h>
+
+#define EVENTS_MAX 1024
+
+struct event {
+	enum lsm_event_kind kind;
+	uint64_t time_ns; /* of its end, since the epoch */
+	uint64_t duration_ns, bytes_in, bytes_out;
+	char cause[216];
+};
+
+struct control {
+	const char *point; /* canonical */
+
+	pthread_mutex_t jobs_mutex; /* also guards each job's output */
+	pthread_cond_t jobs_changed;
+	struct list jobs;
+
+	pthread_mutex_t events_mutex;
+	uint64_t event_count; /* ever; the last EVENTS_MAX are kept */
+	struct event events[EVENTS_MAX];
+};
+
+/* `point` must outlive it. NULL if there is no memory. */
+struct control *control_new(const char *point);
+void control_free(struct control *control);
+
+/* From any thread. */
+void control_note_event(struct control *control, const struct lsm_event *event);
+
+/* Answers the ioctl and returns true if it is one of ours. */
+bool control_ioctl(fuse_req_t req, unsigned command, const void *in, size_t in_size);

@@ -1,0 +1,193 @@
+/* Receiving commands, and handing their output over a page at a time. */
+#include "control/job.h"
+
+#include "base/lock.h"
+
+#include <time.h>
+
+#define OUTPUT_MAX ((size_t)4 * FS_CONTROL_PAGE_SIZE)
+/* How soon output that fills no page is handed over, and a cancellation noticed. */
+#define POLL_NS (100 * NS_PER_MS)
+
+struct control *control_new(const char *point)
+{
+	struct control *control = calloc(1, sizeof(*control));
+
+	if (!control)
+		return NULL;
+
+	control->point = point;
+	pthread_mutex_init(&control->jobs_mutex, NULL);
+	pthread_cond_init(&control->jobs_changed, NULL);
+	list_init(&control->jobs);
+	pthread_mutex_init(&control->events_mutex, NULL);
+	return control;
+}
+
+void control_free(struct control *control)
+{
+	if (!control)
+		return;
+
+	pthread_mutex_destroy(&control->jobs_mutex);
+	pthread_cond_destroy(&control->jobs_changed);
+	pthread_mutex_destroy(&control->events_mutex);
+	free(control);
+}
+
+uint64_t job_clock_ns(clockid_t clock)
+{
+	struct timespec now;
+
+	clock_gettime(clock, &now);
+	return (uint64_t)now.tv_sec * NS_PER_S + (uint64_t)now.tv_nsec;
+}
+
+/* These three are called under the jobs' mutex. */
+static void wait_briefly(struct control *control)
+{
+	uint64_t end_ns = job_clock_ns(CLOCK_MONOTONIC) + POLL_NS;
+	struct timespec end = { (time_t)(end_ns / NS_PER_S), (long)(end_ns % NS_PER_S) };
+
+	pthread_cond_clockwait(&control->jobs_changed, &control->jobs_mutex, CLOCK_MONOTONIC, &end);
+}
+
+static int wait_for_reader(struct job *job, size_t size_max)
+{
+	while (!session_cancelled(job->req)) {
+		if (job->output.size <= size_max)
+			return 0;
+		wait_briefly(job->control);
+	}
+	return -EINTR;
+}
+
+static void take_page(struct job *job, struct fs_control_reply *reply)
+{
+	struct buffer *output = &job->output;
+	size_t size = MIN(output->size, sizeof(reply->bytes));
+
+	reply->size = (uint32_t)size;
+	if (size > 0) {
+		memcpy(reply->bytes, output->data, size);
+		output->size -= size;
+		memmove(output->data, output->data + size, output->size);
+	}
+	pthread_cond_broadcast(&job->control->jobs_changed);
+}
+
+int job_emit(struct job *job, const struct fs_record *record)
+{
+	WITH_MUTEX(&job->control->jobs_mutex);
+
+	fs_record_encode(record, &job->output);
+	if (job->output.failed)
+		return -ENOMEM;
+	if (job->output.size >= FS_CONTROL_PAGE_SIZE)
+		pthread_cond_broadcast(&job->control->jobs_changed);
+	return wait_for_reader(job, OUTPUT_MAX);
+}
+
+int job_progress(void *context, uint64_t done, uint64_t total)
+{
+	struct job *job = context;
+	uint64_t now_ns = job_clock_ns(CLOCK_MONOTONIC);
+
+	if (now_ns < job->next_progress_ns)
+		return 0;
+
+	job->next_progress_ns = now_ns + POLL_NS;
+	return job_emit(job, &(struct fs_record){ FS_RECORD_PROGRESS, .numbers = { done, total } });
+}
+
+static void begin(struct job *job)
+{
+	WITH_MUTEX(&job->control->jobs_mutex);
+
+	list_append(&job->control->jobs, &job->link);
+}
+
+static void finish(struct job *job, int result, struct fs_control_reply *reply)
+{
+	WITH_MUTEX(&job->control->jobs_mutex);
+
+	if (job->output.size > FS_CONTROL_PAGE_SIZE &&
+	    wait_for_reader(job, FS_CONTROL_PAGE_SIZE) < 0)
+		result = -EINTR;
+	reply->result = result;
+	take_page(job, reply);
+	list_remove(&job->link);
+}
+
+static void run(fuse_req_t req, const struct fs_control_request *request,
+		struct fs_control_reply *reply)
+{
+	struct job job = { req, fs_of(req), volume_of(req)->control, .request = request };
+
+	begin(&job);
+	finish(&job, command_run(&job), reply);
+	buffer_release(&job.output);
+}
+
+static struct job *find_job(struct control *control, uint64_t ticket)
+{
+	list_for_each(link, &control->jobs)
+		if (container_of(link, struct job, link)->request->ticket == ticket)
+			return container_of(link, struct job, link);
+	return NULL;
+}
+
+static void read_output(struct control *control, uint64_t ticket, struct fs_control_reply *reply)
+{
+	WITH_MUTEX(&control->jobs_mutex);
+	struct job *job = find_job(control, ticket);
+
+	if (job && job->output.size < FS_CONTROL_PAGE_SIZE) {
+		wait_briefly(control);
+		job = find_job(control, ticket);
+	}
+	reply->result = job ? 0 : -ESRCH;
+	reply->size = 0;
+	if (job)
+		take_page(job, reply);
+}
+
+static int admit(fuse_req_t req, const void *in, size_t in_size, struct fs_control_request *ret)
+{
+	if (!caller_is_owner(req))
+		return -EPERM;
+	if (in_size < sizeof(*ret))
+		return -EINVAL;
+
+	memcpy(ret, in, sizeof(*ret));
+	if (ret->version != FS_CONTROL_VERSION)
+		return -EPROTONOSUPPORT;
+	if (!memchr(ret->name, 0, sizeof(ret->name)) || !memchr(ret->path, 0, sizeof(ret->path)))
+		return -ENAMETOOLONG;
+	return 0;
+}
+
+bool control_ioctl(fuse_req_t req, unsigned command, const void *in, size_t in_size)
+{
+	struct fs_control_reply *reply = session_scratch();
+	struct fs_control_request request;
+	int r;
+
+	if (command != FS_CONTROL_RUN && command != FS_CONTROL_READ)
+		return false;
+
+	r = admit(req, in, in_size, &request);
+	if (r < 0) {
+		reply_status(req, r);
+		return true;
+	}
+
+	session_wait_begin(req);
+	if (command == FS_CONTROL_RUN)
+		run(req, &request, reply);
+	else
+		read_output(volume_of(req)->control, request.ticket, reply);
+	session_wait_end(req);
+	fuse_reply_ioctl(req, 0, reply, offsetof(struct fs_control_reply, bytes) + reply->size);
+	return true;
+}

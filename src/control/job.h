@@ -1,0 +1,34 @@
+/* One command of lsmctl, which runs on the thread of its request. */
+#pragma once
+
+#include "control/control.h"
+#include "fs_control.h"
+#include "ops/request.h"
+
+struct job {
+	fuse_req_t req;
+	struct fs *fs;
+	struct control *control;
+	const struct fs_control_request *request;
+
+	struct list link;
+	struct buffer output; /* not yet taken */
+	uint64_t next_progress_ns;
+};
+
+uint64_t job_clock_ns(clockid_t clock);
+
+/*
+ * Adds to the output, and waits while the caller lags far behind. -EINTR once
+ * the caller has been signalled or the daemon is stopping.
+ */
+MUST_CHECK int job_emit(struct job *job, const struct fs_record *record);
+
+/* An lsm_progress_fn whose context is the job. It fails as job_emit() does. */
+MUST_CHECK int job_progress(void *context, uint64_t done, uint64_t total);
+
+/* Runs the job's command, and returns 0 or -errno. */
+MUST_CHECK int command_run(struct job *job);
+
+MUST_CHECK int command_stats(struct job *job);
+MUST_CHECK int command_events(struct job *job);

@@ -1,0 +1,162 @@
+/* One thread waits in FS_CONTROL_RUN, while the main one reads and shows the output. */
+#include "common/progress.h"
+#include "lsmctl/output.h"
+#include "lsmctl/target.h"
+
+#include <pthread.h>
+#include <sys/random.h>
+#include <time.h>
+
+/* How long to wait for the end of a command that the daemon does not know yet, or any more. */
+#define JOIN_WAIT_NS 2000000
+
+struct exchange {
+	int root;
+	union fs_control_page page;
+	int error; /* of the ioctl itself */
+};
+
+struct listener {
+	const struct call *call;
+	struct buffer stream; /* the start of a record */
+	struct progress progress;
+	struct lsm_error why;
+	int error; /* the first of ours; later output is dropped */
+};
+
+static void exchange(struct exchange *exchange, unsigned long command)
+{
+	exchange->error = ioctl(exchange->root, command, &exchange->page) < 0 ? -errno : 0;
+}
+
+static void *run_main(void *argument)
+{
+	exchange(argument, FS_CONTROL_RUN);
+	return NULL;
+}
+
+static int show(struct listener *listener, const struct fs_record *record)
+{
+	const struct call *call = listener->call;
+
+	if (record->kind == FS_RECORD_PROGRESS) {
+		progress_show(&listener->progress, call->phase ? call->phase : "working",
+			      record->numbers[0], record->numbers[1]);
+		return 0;
+	}
+	if (record->kind == FS_RECORD_ERROR) {
+		snprintf(listener->why.message, sizeof(listener->why.message), "%s",
+			 record->words[0]);
+		return 0;
+	}
+
+	progress_clear(&listener->progress);
+	return call->on_record ? call->on_record(call->context, record) : 0;
+}
+
+static int take(struct listener *listener, const struct fs_control_reply *reply)
+{
+	struct buffer *stream = &listener->stream;
+	struct fs_record record;
+	struct slice rest;
+	int r;
+
+	if (reply->size > sizeof(reply->bytes))
+		return -EBADMSG;
+
+	buffer_append(stream, slice_of(reply->bytes, reply->size));
+	if (stream->failed)
+		return -ENOMEM;
+
+	rest = buffer_slice(stream);
+	while ((r = fs_record_decode(&rest, &record)) > 0 && (r = show(listener, &record)) >= 0)
+		continue;
+	if (rest.size > 0)
+		memmove(stream->data, rest.data, rest.size);
+	stream->size = rest.size;
+	return r;
+}
+
+static void listen_to(struct listener *listener, const struct exchange *exchange)
+{
+	if (listener->error == 0 && exchange->error == 0)
+		listener->error = take(listener, &exchange->page.reply);
+}
+
+static bool join_soon(pthread_t thread)
+{
+	struct timespec end;
+
+	clock_gettime(CLOCK_REALTIME, &end);
+	end.tv_nsec += JOIN_WAIT_NS;
+	end.tv_sec += end.tv_nsec / (long)NS_PER_S;
+	end.tv_nsec %= (long)NS_PER_S;
+	return pthread_timedjoin_np(thread, NULL, &end) == 0;
+}
+
+static int converse(int root, struct listener *listener)
+{
+	struct fs_control_request request = listener->call->request;
+	struct exchange run = { .root = root }, read = { .root = root };
+	pthread_t thread;
+	int r;
+
+	request.version = FS_CONTROL_VERSION;
+	if (getentropy(&request.ticket, sizeof(request.ticket)) < 0)
+		return -errno;
+
+	run.page.request = request;
+	r = -pthread_create(&thread, NULL, run_main, &run);
+	if (r < 0)
+		return r;
+
+	while (!join_soon(thread)) {
+		do {
+			read.page.request = request;
+			exchange(&read, FS_CONTROL_READ);
+			listen_to(listener, &read);
+		} while (read.error == 0 && read.page.reply.result == 0);
+	}
+	listen_to(listener, &run);
+	if (run.error < 0 || listener->error < 0)
+		return run.error < 0 ? run.error : listener->error;
+	return run.page.reply.result;
+}
+
+static const char *cause_of(const struct call *call, int r)
+{
+	if (r == -ENOENT && call->request.command == FS_COMMAND_DIFF)
+		return "there is no such snapshot; `lsmctl snapshot list` shows those there are";
+	if (r == -EPROTONOSUPPORT || r == -ENOTTY)
+		return "the daemon is of another version; mount the store again";
+	if (r == -EUCLEAN)
+		return "the store is damaged; unmount it and run lsmfsck";
+	return strerror(-r);
+}
+
+static bool is_stranger(const struct target *target)
+{
+	struct exchange probe = { target->root, .page.request.version = FS_CONTROL_VERSION };
+
+	exchange(&probe, FS_CONTROL_READ);
+	return probe.error == -EPERM;
+}
+
+int target_call(const struct target *target, const struct call *call)
+{
+	struct listener listener = { .call = call };
+	int r;
+
+	progress_init(&listener.progress);
+	r = converse(target->root, &listener);
+	progress_clear(&listener.progress);
+	buffer_release(&listener.stream);
+	if (r >= 0)
+		return 0;
+	if (r == -EPERM && is_stranger(target))
+		return refuse_stranger(target->mount->point);
+
+	return fail(
+		r, "%s: cannot %s: %s", escape(target->mount->point).text, call->doing,
+		escape(listener.why.message[0] ? listener.why.message : cause_of(call, r)).text);
+}

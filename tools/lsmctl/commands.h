@@ -1,0 +1,36 @@
+/* Each command returns 0, or -errno after it has said what went wrong. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#define OPERANDS_MAX 3
+
+struct arguments {
+	const char *operands[OPERANDS_MAX]; /* NULL where left out */
+	bool json, prometheus, watch, discard_later;
+	const char *snapshot;
+	uint64_t keep, count, rate;
+};
+
+int run_snapshot_create(const struct arguments *arguments);
+int run_snapshot_list(const struct arguments *arguments);
+int run_snapshot_delete(const struct arguments *arguments);
+int run_snapshot_prune(const struct arguments *arguments);
+
+int run_clone(const struct arguments *arguments);
+int run_diff(const struct arguments *arguments);
+int run_info(const struct arguments *arguments);
+
+int run_list(const struct arguments *arguments);
+int run_fork(const struct arguments *arguments);
+int run_rollback(const struct arguments *arguments);
+
+int run_stats(const struct arguments *arguments);
+int run_events(const struct arguments *arguments);
+int run_sync(const struct arguments *arguments);
+int run_compact(const struct arguments *arguments);
+int run_scrub(const struct arguments *arguments);
+
+/* Says what is wrong with a snapshot's name, if anything is. */
+int snapshot_check_name(const char *name);

@@ -1,0 +1,186 @@
+#include "base/size.h"
+#include "lsmctl/commands.h"
+#include "lsmctl/output.h"
+
+#include <getopt.h>
+
+#define EXIT_USAGE 2
+#define SCRUB_RATE (100 * MIB)
+
+/* Bits, and getopt's values for them. They lie above all characters. */
+enum {
+	JSON = 1 << 8,
+	PROMETHEUS = 1 << 9,
+	WATCH = 1 << 10,
+	COUNT = 1 << 11,
+	KEEP = 1 << 12,
+	SNAPSHOT = 1 << 13,
+	DISCARD_LATER = 1 << 14,
+	RATE = 1 << 15,
+};
+
+static const struct option options[] = {
+	{ "json", no_argument, NULL, JSON },
+	{ "prometheus", no_argument, NULL, PROMETHEUS },
+	{ "watch", no_argument, NULL, WATCH },
+	{ "count", required_argument, NULL, COUNT },
+	{ "keep", required_argument, NULL, KEEP },
+	{ "snapshot", required_argument, NULL, SNAPSHOT },
+	{ "discard-later", no_argument, NULL, DISCARD_LATER },
+	{ "rate", required_argument, NULL, RATE },
+	{ "help", no_argument, NULL, 'h' },
+	{ "version", no_argument, NULL, 'V' },
+	{ 0 },
+};
+
+static const struct command {
+	const char *name; /* one word or two */
+	const char *usage, *help;
+	int (*run)(const struct arguments *arguments);
+	int operands_min, operands_max;
+	int allowed, required;
+} commands[] = {
+	{ "snapshot create", "MOUNTPOINT [NAME]", "take a snapshot; its name defaults to the time",
+	  run_snapshot_create, 1, 2, 0, 0 },
+	{ "snapshot list", "MOUNTPOINT [--json]", "show each one's time and the space it holds",
+	  run_snapshot_list, 1, 1, JSON, 0 },
+	{ "snapshot delete", "MOUNTPOINT NAME", "delete one", run_snapshot_delete, 2, 2, 0, 0 },
+	{ "snapshot prune", "MOUNTPOINT --keep N", "delete all but the newest N",
+	  run_snapshot_prune, 1, 1, KEEP, KEEP },
+	{ "diff", "MOUNTPOINT FROM [TO] [--json]",
+	  "list the paths that differ between two snapshots, or one and the present", run_diff, 2,
+	  3, JSON, 0 },
+	{ "clone", "SOURCE DEST", "copy a file or a tree, sharing its data", run_clone, 2, 2, 0,
+	  0 },
+	{ "fork", "MOUNTPOINT|STORE NEWSTORE [--snapshot NAME]",
+	  "make an independent store that shares this one's files", run_fork, 2, 2, SNAPSHOT, 0 },
+	{ "rollback", "STORE NAME [--discard-later]", "take an unmounted store back to a snapshot",
+	  run_rollback, 2, 2, DISCARD_LATER, 0 },
+	{ "list", "[--json]", "show mounts and default stores", run_list, 0, 0, JSON, 0 },
+	{ "stats", "MOUNTPOINT [--watch [--count N]] [--json] | MOUNTPOINT --prometheus",
+	  "show counters, or their change each second", run_stats, 1, 1,
+	  JSON | PROMETHEUS | WATCH | COUNT, 0 },
+	{ "events", "MOUNTPOINT [--json]",
+	  "show the latest flushes, compactions, reclamations and stalls", run_events, 1, 1, JSON,
+	  0 },
+	{ "info", "PATH [--json]", "show a file's extents, stored size and compression", run_info,
+	  1, 1, JSON, 0 },
+	{ "sync", "MOUNTPOINT", "make all writes durable", run_sync, 1, 1, 0, 0 },
+	{ "compact", "MOUNTPOINT", "merge all tables and reclaim dead space now", run_compact, 1, 1,
+	  0, 0 },
+	{ "scrub", "MOUNTPOINT [--rate SIZE] [--json]",
+	  "verify the store at SIZE a second (100M; 0 for any), and name damaged paths", run_scrub,
+	  1, 1, JSON | RATE, 0 },
+};
+
+static void print_help(FILE *out)
+{
+	fputs("Usage: lsmctl COMMAND ...\n"
+	      "Manage the snapshots of an lsmfs file system, and see what its store is doing.\n\n",
+	      out);
+	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
+		fprintf(out, "  %s %s\n      %s\n", commands[i].name, commands[i].usage,
+			commands[i].help);
+	fputs("\n  -h, --help     show this\n  -V, --version  show the version\n", out);
+}
+
+static int parse_count(const char *text, uint64_t *ret)
+{
+	char *end;
+
+	errno = 0;
+	*ret = strtoull(text, &end, 10);
+	if (*text < '0' || *text > '9' || *end || errno != 0)
+		return fail(-EINVAL, "'%s' is not a count, such as 10", escape(text).text);
+	return 0;
+}
+
+static int take_option(struct arguments *arguments, int option, const char *word)
+{
+	arguments->json |= option == JSON;
+	arguments->prometheus |= option == PROMETHEUS;
+	arguments->watch |= option == WATCH || option == COUNT;
+	arguments->discard_later |= option == DISCARD_LATER;
+	if (option == SNAPSHOT)
+		arguments->snapshot = optarg;
+	if (option == KEEP || option == COUNT)
+		return parse_count(optarg, option == KEEP ? &arguments->keep : &arguments->count);
+	if (option == RATE && size_parse(optarg, &arguments->rate) < 0)
+		return fail(-EINVAL, "'%s' is not a size, such as 50M", escape(optarg).text);
+	if (option == ':')
+		return fail(-EINVAL, "%s needs a value", escape(word).text);
+	if (option == '?')
+		return fail(-EINVAL, "unknown option; see `lsmctl --help`");
+	return 0;
+}
+
+/* Returns how many of the words make up the command's name, or 0. */
+static int match(const struct command *command, char **words, int count)
+{
+	size_t size = strcspn(command->name, " ");
+
+	if (count < 1 || !slice_equal(slice_of_string(words[0]), slice_of(command->name, size)))
+		return 0;
+	if (!command->name[size])
+		return 1;
+	return count > 1 && strcmp(words[1], command->name + size + 1) == 0 ? 2 : 0;
+}
+
+static bool fits(const struct command *command, int operands, int given)
+{
+	return operands >= command->operands_min && operands <= command->operands_max &&
+	       !(given & ~command->allowed) && !(command->required & ~given) &&
+	       (!(given & PROMETHEUS) || given == PROMETHEUS);
+}
+
+static int dispatch(char **words, int count, struct arguments *arguments, int given)
+{
+	for (const struct command *c = commands; c < commands + ARRAY_SIZE(commands); c++) {
+		int used = match(c, words, count);
+
+		if (used == 0)
+			continue;
+		if (!fits(c, count - used, given))
+			return fail(EXIT_USAGE, "usage: lsmctl %s %s", c->name, c->usage);
+
+		for (int i = used; i < count; i++)
+			arguments->operands[i - used] = words[i];
+		return c->run(arguments) < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+	}
+
+	if (count == 0)
+		print_help(stderr);
+	else if (strcmp(words[0], "snapshot") == 0)
+		complain("usage: lsmctl snapshot create|list|delete|prune MOUNTPOINT ...");
+	else
+		complain("unknown command '%s'; see `lsmctl --help`", escape(words[0]).text);
+	return EXIT_USAGE;
+}
+
+static int run(int argc, char **argv)
+{
+	struct arguments arguments = { .count = UINT64_MAX, .rate = SCRUB_RATE };
+	int option, given = 0;
+
+	while ((option = getopt_long(argc, argv, ":hV", options, NULL)) != -1) {
+		if (option == 'h')
+			print_help(stdout);
+		if (option == 'V')
+			puts("lsmctl " LSMFS_VERSION);
+		if (option == 'h' || option == 'V')
+			return EXIT_SUCCESS;
+		if (take_option(&arguments, option, argv[optind - 1]) < 0)
+			return EXIT_USAGE;
+		given |= option;
+	}
+	return dispatch(argv + optind, argc - optind, &arguments, given);
+}
+
+int main(int argc, char **argv)
+{
+	int status = run(argc, argv);
+
+	if (fflush(stdout) != 0 || ferror(stdout))
+		return fail(EXIT_FAILURE, "cannot write the output");
+	return status;
+}

@@ -1,0 +1,62 @@
+#include "lsmctl/output.h"
+
+#include <stdarg.h>
+#include <time.h>
+
+void complain(const char *format, ...)
+{
+	va_list arguments;
+
+	fflush(stdout);
+	fputs("lsmctl: ", stderr);
+	va_start(arguments, format);
+	vfprintf(stderr, format, arguments);
+	va_end(arguments);
+	fputc('\n', stderr);
+}
+
+int print_name(const char *name)
+{
+	CLEANUP(buffer_release) struct buffer text = { 0 };
+
+	escape_append(&text, slice_of_string(name));
+	if (text.size > 0)
+		fwrite(text.data, 1, text.size, stdout);
+	return buffer_status(&text);
+}
+
+int print_json(json_t *value)
+{
+	CLEANUP(freep) char *text = value ? json_dumps(value, JSON_REAL_PRECISION(9)) : NULL;
+
+	json_decref(value);
+	if (!text)
+		return -ENOMEM;
+
+	puts(text);
+	return 0;
+}
+
+struct time_text time_format(uint64_t epoch_ns)
+{
+	time_t seconds = (time_t)(epoch_ns / NS_PER_S);
+	struct time_text result = { "?" };
+	struct tm local;
+
+	if (localtime_r(&seconds, &local))
+		strftime(result.text, sizeof(result.text), "%F %T", &local);
+	return result;
+}
+
+struct time_text duration_format(double seconds)
+{
+	struct time_text result;
+
+	if (seconds < 1e-3)
+		snprintf(result.text, sizeof(result.text), "%.1f us", seconds * 1e6);
+	else if (seconds < 1)
+		snprintf(result.text, sizeof(result.text), "%.1f ms", seconds * 1e3);
+	else
+		snprintf(result.text, sizeof(result.text), "%.1f s", seconds);
+	return result;
+}

@@ -1,0 +1,28 @@
+/* What lsmctl prints. A failure of standard output is noticed once, at the end. */
+#pragma once
+
+#include "common/json.h"
+
+#include <stdio.h>
+
+/* One line on standard error, after the program's name. */
+void complain(const char *format, ...) PRINTF_LIKE(1, 2);
+
+/* Complains and yields `r`, a -errno. */
+#define fail(r, ...) (complain(__VA_ARGS__), (r))
+
+/* Prints a name or a path of any length, escaped. */
+MUST_CHECK int print_name(const char *name);
+
+/* Prints `value` as one line, and frees it. -ENOMEM if it is NULL. */
+MUST_CHECK int print_json(json_t *value);
+
+struct time_text {
+	char text[32];
+};
+
+/* Local time, to the second. */
+struct time_text time_format(uint64_t epoch_ns);
+
+/* "12.5 us", "3.1 s". */
+struct time_text duration_format(double seconds);

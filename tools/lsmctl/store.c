@@ -1,0 +1,229 @@
+/* The commands that concern whole stores: list, fork and rollback. */
+#include "common/progress.h"
+#include "fs_snapshot.h"
+#include "lsmctl/commands.h"
+#include "lsmctl/output.h"
+#include "lsmctl/target.h"
+
+#include <dirent.h>
+#include <unistd.h>
+
+static int print_store(const char *store, const char *point, const char *state, bool json)
+{
+	if (json)
+		return print_json(json_pack("{so so ss}", "store", json_of_name(store), "mount",
+					    point ? json_of_name(point) : json_null(), "state",
+					    state));
+
+	printf("%-9s  %-24s  %s\n", state, point ? escape(point).text : "-", escape(store).text);
+	return 0;
+}
+
+static bool is_mounted(const struct fs_mounts *mounts, const char *store)
+{
+	for (size_t i = 0; i < mounts->count; i++)
+		if (strcmp(mounts->items[i].store, store) == 0)
+			return true;
+	return false;
+}
+
+static int print_if_unmounted(const struct fs_mounts *mounts, const char *home, const char *name,
+			      bool json)
+{
+	CLEANUP(buffer_release) struct buffer path = { 0 };
+	const char *store;
+	struct stat status;
+
+	buffer_printf(&path, "%s/%s", home, name);
+	if (path.failed)
+		return -ENOMEM;
+
+	store = (const char *)path.data;
+	if (strcmp(name, ".") == 0 || strcmp(name, "..") == 0 || is_mounted(mounts, store) ||
+	    stat(store, &status) < 0 || !S_ISDIR(status.st_mode))
+		return 0;
+	return print_store(store, NULL, "unmounted", json);
+}
+
+static int list_home(const struct fs_mounts *mounts, bool json)
+{
+	CLEANUP(freep) char *home = NULL;
+	struct dirent **entries;
+	int count, r = fs_store_home(&home);
+
+	if (r < 0)
+		return r;
+
+	count = scandir(home, &entries, NULL, alphasort);
+	if (count < 0)
+		return errno == ENOENT ? 0 : -errno;
+
+	for (int i = 0; i < count; i++) {
+		if (r >= 0)
+			r = print_if_unmounted(mounts, home, entries[i]->d_name, json);
+		free(entries[i]);
+	}
+	free(entries);
+	return r;
+}
+
+int run_list(const struct arguments *arguments)
+{
+	CLEANUP(fs_mounts_release) struct fs_mounts mounts = { 0 };
+	int r = fs_mounts_read(&mounts);
+
+	if (r >= 0 && !arguments->json)
+		printf("%-9s  %-24s  %s\n", "STATE", "MOUNTPOINT", "STORE");
+	for (size_t i = 0; r >= 0 && i < mounts.count; i++) {
+		const struct fs_mount *mount = &mounts.items[i];
+		const char *state = mount->read_only ? "read-only" : "mounted";
+
+		r = print_store(mount->store, mount->point, fs_mount_dead(mount) ? "dead" : state,
+				arguments->json);
+	}
+	if (r >= 0)
+		r = list_home(&mounts, arguments->json);
+	return r < 0 ? fail(r, "cannot list the stores: %s", strerror(-r)) : 0;
+}
+
+struct work {
+	struct progress progress;
+	const char *phase;
+};
+
+static int show_progress(void *context, uint64_t done, uint64_t total)
+{
+	struct work *work = context;
+
+	progress_show(&work->progress, work->phase, done, total);
+	return 0;
+}
+
+static int resolve(const char *argument, char **ret)
+{
+	struct lsm_error error;
+	int r = fs_store_resolve(argument, ret, &error);
+
+	return r < 0 ? fail(r, "%s", error.message) : 0;
+}
+
+/* Waits for a store that is closing. */
+static int approach(const char *store, bool read_only)
+{
+	struct lsm_error error;
+	struct stat status;
+	int r;
+
+	if (geteuid() != 0 && stat(store, &status) == 0 && status.st_uid != geteuid())
+		return refuse_stranger(store);
+
+	r = fs_store_wait(store, read_only, &error);
+	return r < 0 ? fail(r, "%s", error.message) : 0;
+}
+
+static int fork_unmounted(const char *store, const char *path, const char *snapshot)
+{
+	struct work work = { .phase = "forking" };
+	struct lsm_checkpoint_options how = {
+		.snapshot = snapshot,
+		.progress = show_progress,
+		.progress_context = &work,
+	};
+	struct lsm_error error = { "" };
+	struct fs_options options;
+	struct fs *fs;
+	int r = approach(store, true);
+
+	if (r < 0)
+		return r;
+
+	fs_options_init(&options);
+	options.lsm.read_only = true;
+	r = fs_open(store, &options, &fs, &error);
+	if (r >= 0) {
+		progress_init(&work.progress);
+		r = fs_fork(fs, path, how, &error);
+		progress_clear(&work.progress);
+		fs_close(fs);
+	}
+	return r < 0 ? fail(r, "cannot fork: %s", escape(error.message).text) : 0;
+}
+
+static int fork_mounted(const char *point, const char *path, const char *snapshot)
+{
+	CLEANUP(target_close) struct target target = { 0 };
+	struct call call = { .request.command = FS_COMMAND_FORK,
+			     .doing = "fork",
+			     .phase = "forking" };
+	int r = target_open(&target, point);
+
+	if (r >= 0)
+		r = target_write_back(&target);
+	if (r < 0)
+		return r;
+	if (strlen(path) >= sizeof(call.request.path))
+		return fail(-ENAMETOOLONG, "%s: %s", escape(path).text, strerror(ENAMETOOLONG));
+
+	snprintf(call.request.path, sizeof(call.request.path), "%s", path);
+	snprintf(call.request.name, sizeof(call.request.name), "%s", snapshot ? snapshot : "");
+	return target_call(&target, &call);
+}
+
+int run_fork(const struct arguments *arguments)
+{
+	CLEANUP(fs_mounts_release) struct fs_mounts mounts = { 0 };
+	CLEANUP(freep) char *store = NULL;
+	CLEANUP(freep) char *path = NULL;
+	int r = arguments->snapshot ? snapshot_check_name(arguments->snapshot) : 0;
+
+	if (r >= 0)
+		r = resolve(arguments->operands[0], &store);
+	if (r < 0)
+		return r;
+
+	r = fs_path_canonical(arguments->operands[1], &path);
+	if (r >= 0)
+		r = fs_mounts_read(&mounts);
+	if (r < 0)
+		return fail(r, "cannot fork to %s: %s", escape(arguments->operands[1]).text,
+			    strerror(-r));
+	if (fs_path_within(path, store))
+		return fail(-EINVAL, "%s lies within the store; choose another place",
+			    escape(path).text);
+
+	for (size_t i = 0; i < mounts.count; i++)
+		if (strcmp(mounts.items[i].store, store) == 0 && !fs_mount_dead(&mounts.items[i]))
+			return fork_mounted(mounts.items[i].point, path, arguments->snapshot);
+	return fork_unmounted(store, path, arguments->snapshot);
+}
+
+int run_rollback(const struct arguments *arguments)
+{
+	CLEANUP(freep) char *store = NULL;
+	struct work work = { .phase = "rolling back" };
+	struct lsm_rollback_options how = {
+		.snapshot = arguments->operands[1],
+		.discard_later = arguments->discard_later,
+		.progress = show_progress,
+		.progress_context = &work,
+	};
+	struct lsm_error error = { "" };
+	struct fs_options options;
+	int r = snapshot_check_name(how.snapshot);
+
+	if (r >= 0)
+		r = resolve(arguments->operands[0], &store);
+	if (r >= 0)
+		r = approach(store, false);
+	if (r < 0)
+		return r;
+
+	fs_options_init(&options);
+	progress_init(&work.progress);
+	r = fs_rollback(store, &options, how, &error);
+	progress_clear(&work.progress);
+	if (r < 0)
+		return fail(r, "cannot roll back: %s%s", escape(error.message).text,
+			    r == -EEXIST ? "; give --discard-later to delete them" : "");
+	return 0;
+}

@@ -1,0 +1,89 @@
+#include "lsmctl/target.h"
+
+#include "lsmctl/output.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+int refuse_stranger(const char *what)
+{
+	return fail(-EPERM, "%s: permission denied; only the store's owner or root may manage it",
+		    escape(what).text);
+}
+
+static int fail_to_reach(const char *path, int r)
+{
+	if (r == -ENOTCONN)
+		return fail(r, "%s: its daemon is gone; mount it again", escape(path).text);
+	return fail(r, "%s: %s", escape(path).text, strerror(-r));
+}
+
+/* The innermost, and of equals the newest. */
+static const struct fs_mount *mount_above(const struct fs_mounts *mounts, const char *path)
+{
+	const struct fs_mount *found = NULL;
+
+	for (size_t i = 0; i < mounts->count; i++) {
+		const struct fs_mount *mount = &mounts->items[i];
+
+		if (fs_path_within(path, mount->point) &&
+		    (!found || strlen(mount->point) >= strlen(found->point)))
+			found = mount;
+	}
+	return found;
+}
+
+int target_open(struct target *target, const char *path)
+{
+	CLEANUP(freep) char *canonical = NULL;
+	const struct fs_mount *mount;
+	struct stat root;
+	int r = stat(path, &target->status) < 0 ? -errno : fs_path_canonical(path, &canonical);
+
+	if (r < 0 || !canonical)
+		return fail_to_reach(path, r < 0 ? r : -EIO);
+
+	r = fs_mounts_read(&target->mounts);
+	if (r < 0)
+		return fail(r, "cannot read the table of mounts: %s", strerror(-r));
+
+	mount = mount_above(&target->mounts, canonical);
+	if (!mount || stat(mount->point, &root) < 0 || root.st_dev != target->status.st_dev)
+		return fail(-ENODEV, "%s is not on an lsmfs mount; `lsmctl list` shows those",
+			    escape(path).text);
+
+	target->root = open(mount->point, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+	if (target->root < 0)
+		return fail_to_reach(mount->point, errno > 0 ? -errno : -EIO);
+
+	target->mount = mount;
+	return 0;
+}
+
+void target_close(struct target *target)
+{
+	if (TAKE(target->mount))
+		close(target->root);
+	fs_mounts_release(&target->mounts);
+}
+
+int target_write_back(const struct target *target)
+{
+	int r = syncfs(target->root) < 0 ? -errno : 0;
+
+	/* The pages that failed are gone, and a second call reports only new failures. */
+	if (r < 0) {
+		complain("%s: some earlier writes were lost: %s", escape(target->mount->point).text,
+			 strerror(-r));
+		r = syncfs(target->root) < 0 ? -errno : 0;
+	}
+	return r;
+}
+
+int call_at(const char *path, const struct call *call)
+{
+	CLEANUP(target_close) struct target target = { 0 };
+	int r = target_open(&target, path);
+
+	return r < 0 ? r : target_call(&target, call);
+}

@@ -1,0 +1,39 @@
+/* The lsmfs mount that a path lies on, and calls of its daemon. Failures are told to the user. */
+#pragma once
+
+#include "fs_control.h"
+#include "fs_store.h"
+
+#include <sys/stat.h>
+
+struct target {
+	struct fs_mounts mounts;
+	const struct fs_mount *mount;
+	int root;           /* a descriptor of the mount point, if `mount` is set */
+	struct stat status; /* of the path */
+};
+
+/* Zero-initialise `target`, and close it whatever this returns. It follows symbolic links. */
+MUST_CHECK int target_open(struct target *target, const char *path);
+void target_close(struct target *target);
+
+/* Hands the pages that the kernel has not written yet to the daemon. */
+MUST_CHECK int target_write_back(const struct target *target);
+
+struct call {
+	struct fs_control_request request; /* its version and ticket are set for you */
+	const char *doing;                 /* for "cannot ...: CAUSE" */
+	const char *phase;                 /* for the line of progress */
+	/* May be NULL. It gets all records but errors and progress. */
+	int (*on_record)(void *context, const struct fs_record *record);
+	void *context;
+};
+
+/* Runs a command to its end. */
+MUST_CHECK int target_call(const struct target *target, const struct call *call);
+
+/* Opens the target for that one call. */
+MUST_CHECK int call_at(const char *path, const struct call *call);
+
+/* Says that the caller lacks the right to manage `what`, and returns -EPERM. */
+int refuse_stranger(const char *what);

@@ -1,0 +1,128 @@
+/* sync, compact, scrub and events. */
+#include "base/size.h"
+#include "lsmctl/commands.h"
+#include "lsmctl/output.h"
+#include "lsmctl/target.h"
+
+#include <inttypes.h>
+
+int run_sync(const struct arguments *arguments)
+{
+	CLEANUP(target_close) struct target target = { 0 };
+	struct call call = { .request.command = FS_COMMAND_SYNC, .doing = "sync" };
+	int r = target_open(&target, arguments->operands[0]);
+
+	if (r >= 0)
+		r = target_write_back(&target);
+	return r < 0 ? r : target_call(&target, &call);
+}
+
+int run_compact(const struct arguments *arguments)
+{
+	struct call call = { .request.command = FS_COMMAND_COMPACT, .doing = "compact" };
+
+	return call_at(arguments->operands[0], &call);
+}
+
+struct findings {
+	bool json;
+	uint64_t errors;
+};
+
+static int print_problem(const struct fs_record *record, bool json)
+{
+	const char *severity = record->numbers[0] ? "damaged" : "note", *path = record->words[0];
+	int r = 0;
+
+	if (json)
+		return print_json(json_pack("{ss so so sI so}", "finding", severity, "path",
+					    *path ? json_of_name(path) : json_null(), "file",
+					    json_of_name(record->words[1]), "offset",
+					    (json_int_t)record->numbers[1], "text",
+					    json_of_name(record->words[2])));
+
+	printf("%s: ", severity);
+	if (*path) {
+		r = print_name(path);
+		fputs(": ", stdout);
+	}
+	printf("%s (%s at byte %" PRIu64 ")\n", escape(record->words[2]).text,
+	       escape(record->words[1]).text, record->numbers[1]);
+	return r;
+}
+
+static int print_finding(void *context, const struct fs_record *record)
+{
+	struct findings *findings = context;
+	const uint64_t *n = record->numbers;
+
+	if (record->kind == FS_RECORD_PROBLEM)
+		return print_problem(record, findings->json);
+
+	findings->errors = n[0];
+	if (findings->json)
+		return print_json(json_pack("{sI sI sI sI sI}", "errors", (json_int_t)n[0], "notes",
+					    (json_int_t)n[1], "tables", (json_int_t)n[2],
+					    "value_files", (json_int_t)n[3], "value_bytes",
+					    (json_int_t)n[4]));
+
+	printf("tables: %" PRIu64 ", file data: %s, errors: %" PRIu64 "\n", n[2],
+	       size_format(n[4]).text, n[0]);
+	return 0;
+}
+
+int run_scrub(const struct arguments *arguments)
+{
+	struct findings findings = { .json = arguments->json };
+	struct call call = {
+		.request = { .command = FS_COMMAND_SCRUB, .numbers = { arguments->rate } },
+		.doing = "scrub",
+		.phase = "scrubbing",
+		.on_record = print_finding,
+		.context = &findings,
+	};
+	int r = call_at(arguments->operands[0], &call);
+
+	if (r >= 0 && findings.errors > 0)
+		return fail(-EUCLEAN, "%s: the store is damaged; unmount it and run lsmfsck",
+			    escape(arguments->operands[0]).text);
+	return r;
+}
+
+static int print_event(void *context, const struct fs_record *record)
+{
+	bool *has_heading = context;
+	const uint64_t *n = record->numbers;
+
+	if (!*has_heading)
+		printf("%-19s  %-11s  %9s  %10s  %10s  %s\n", "ENDED", "EVENT", "TOOK", "IN", "OUT",
+		       "CAUSE");
+	*has_heading = true;
+	printf("%-19s  %-11s  %9s  %10s  %10s  %s\n", time_format(n[0]).text,
+	       escape(record->words[0]).text, duration_format((double)n[1] / (double)NS_PER_S).text,
+	       size_format(n[2]).text, size_format(n[3]).text, escape(record->words[1]).text);
+	return 0;
+}
+
+static int print_event_json(void *context, const struct fs_record *record)
+{
+	const uint64_t *n = record->numbers;
+
+	return print_json(json_pack("{sI so sI sI sI so}", "time_ns", (json_int_t)n[0], "event",
+				    json_of_name(record->words[0]), "duration_ns", (json_int_t)n[1],
+				    "bytes_in", (json_int_t)n[2], "bytes_out", (json_int_t)n[3],
+				    "cause", json_of_name(record->words[1])));
+}
+
+int run_events(const struct arguments *arguments)
+{
+	bool has_heading = false;
+	struct call call = {
+		.request.command = FS_COMMAND_EVENTS,
+		.doing = "list the events",
+		.on_record = arguments->json ? print_event_json : print_event,
+		.context = &has_heading,
+	};
+
+	return call_at(arguments->operands[0], &call);
+}
