@@ -12,6 +12,7 @@ foreach name : [
   'command_line',
   'known_faults',
   'fsck',
+  'counters',
   'mount_options',
   'lsmdump',
   'lsmctl',

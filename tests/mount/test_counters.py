@@ -1,0 +1,26 @@
+"""The fio jobs that show one part of the engine at work."""
+
+import json
+import os
+import re
+
+import pytest
+from harness import SOURCE, run, tool
+
+
+@pytest.mark.parametrize("job, size, least_rises", [
+    ("wal", "200K", {"log_syncs_total": 50, "log_bytes_total": 1000 << 10}),
+    ("compaction", "4M", {"flushes_total": 8, "compactions_total": 1}),
+    ("cache", "4M", {"cache_hits_total": 2000, "cache_misses_total": 500}),
+])
+def test_a_job_moves_its_counters(volume, job, size, least_rises):
+    def counters():
+        return json.loads(run(tool("lsmctl"), "stats", "--json", volume.point).stdout)
+
+    file = SOURCE / f"bench/fio/{job}.fio"
+    volume.mount(re.search(r"^# Mount with: -o (\S+)$", file.read_text(), re.MULTILINE)[1])
+    before = counters()
+    run("fio", f"--directory={volume.point}", file, env={**os.environ, "SIZE": size})
+    after = counters()
+    for name, least in least_rises.items():
+        assert after[name] - before[name] >= least, name
