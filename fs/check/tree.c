@@ -54,7 +54,8 @@ static void check_nameless(struct checker *check, struct member *member)
 	struct subject subject = about_inode(member->ino);
 	struct fs_key record = key_of_orphan(member->ino);
 
-	if (member->inode.links > 0 || member->entries > 0) {
+	if (member->inode.links > 0 ||
+	    (member->entries > 0 && !inode_is_scaffold(&member->inode))) {
 		if (flaw(check, FLAW_UNREACHABLE, subject, "no directory is known to hold it")) {
 			member->parent = lost_and_found(check);
 			entry_add_numbered(check, member->parent, member->ino,

@@ -111,6 +111,17 @@ static int interrupt(void *context, uint64_t done, uint64_t total)
 	return -EINTR;
 }
 
+static void assert_clean(struct lsm_storage *storage)
+{
+	struct fs_check_options options = { 0 };
+	struct fs_check_result result;
+
+	lsm_options_init(&options.store);
+	options.store.storage = storage;
+	assert_ok(fs_check("store", &options, &result, NULL));
+	assert_int_equal(result.problems, 0);
+}
+
 static void leaves_nothing_after_a_failure_or_a_crash_at_any_entry(void **state)
 {
 	struct fixture *f = *state;
@@ -126,6 +137,7 @@ static void leaves_nothing_after_a_failure_or_a_crash_at_any_entry(void **state)
 		fixture_close(f);
 		storage_free(f->options.lsm.storage);
 		f->options.lsm.storage = interruption.image;
+		assert_clean(interruption.image);
 		fixture_open(f);
 		assert_int_equal(count_keys(f->fs, TREE_META), keys);
 		assert_int_equal(count_keys(f->fs, TREE_DATA), 1);
