@@ -294,36 +294,74 @@ int recovery_build_state(struct recovery *recovery)
 	return 0;
 }
 
-/* The outputs and inputs of jobs that a crash interrupted, and the torn end of the log. */
+static int remove_listed(struct recovery *recovery, const struct listed_file *file)
+{
+	struct file_name name = file_name_of(file->kind, file->number);
+	int r = aside_or_remove(recovery->db->context.storage, &recovery->listing, file);
+
+	return r < 0 ? error_set(recovery->error, r, "cannot remove %s: %s", name.text,
+				 strerror(-r))
+		     : 0;
+}
+
+/* One sync keeps these segments from coming back, and makes durable the names that were found. */
+static int remove_torn_segments(struct recovery *recovery)
+{
+	int r = 0;
+
+	for (size_t i = 0; i < recovery->listing.count && r == 0; i++) {
+		const struct listed_file *file = &recovery->listing.files[i];
+
+		if (file->kind == FILE_SEGMENT && file->number >= recovery->log.next_segment)
+			r = remove_listed(recovery, file);
+	}
+	return r < 0 ? r : context_sync_directory(&recovery->db->context);
+}
+
+/*
+ * An edit that reached one copy only is not safe to act on: should that copy rot, the other
+ * needs the files that the edit dropped. But a full store must open, so it takes that risk.
+ */
+static int equalize_manifest(struct recovery *recovery, uint64_t reserve)
+{
+	const struct manifest_copy *copies = recovery->manifest.copies;
+	struct lsm *db = recovery->db;
+	int r;
+
+	if (copies[0].edits == copies[1].edits)
+		return 0;
+
+	WITH_MUTEX(&db->commit_mutex);
+	r = space_set_reserve(db->context.space, reserve);
+	if (r == 0)
+		r = db_rewrite_manifest(db);
+	if (r == 0)
+		recovery->listing.has_temporary = false;
+	return r == -ENOSPC ? 0 : r;
+}
+
+/* The outputs and inputs of jobs that a crash interrupted. */
 static int remove_leftovers(struct recovery *recovery)
 {
 	struct lsm *db = recovery->db;
-	const struct listing *listing = &recovery->listing;
 	uint64_t next_file = db->counters.next_file;
+	int r = 0;
 
-	for (size_t i = 0; i < listing->count; i++) {
-		const struct listed_file *file = &listing->files[i];
-		bool in_log =
-			file->kind == FILE_SEGMENT && file->number >= db->counters.replay_segment;
-		struct file_name name = file_name_of(file->kind, file->number);
-		int r;
+	for (size_t i = 0; i < recovery->listing.count && r == 0; i++) {
+		const struct listed_file *file = &recovery->listing.files[i];
 
 		if (file->kind != FILE_SEGMENT)
 			next_file = MAX(next_file, file->number + 1);
-
-		/* With files missing, those that are not listed may be what a repair needs. */
-		if (in_log ? file->number < recovery->log.next_segment
-			   : recovery->files_missing ||
-				     catalog_find(&recovery->catalog, file->kind, file->number))
+		else if (file->number >= db->counters.replay_segment)
 			continue;
 
-		r = aside_or_remove(db->context.storage, listing, file);
-		if (r < 0)
-			return error_set(recovery->error, r, "cannot remove %s: %s", name.text,
-					 strerror(-r));
+		/* With files missing, those that are not listed may be what a repair needs. */
+		if (!recovery->files_missing &&
+		    !catalog_find(&recovery->catalog, file->kind, file->number))
+			r = remove_listed(recovery, file);
 	}
 	atomic_store(&db->next_file, next_file);
-	return context_sync_directory(&db->context);
+	return r;
 }
 
 static int mend_manifest(struct recovery *recovery)
@@ -354,7 +392,9 @@ int recovery_start_writing(struct recovery *recovery)
 	/* What was read may be only in the OS's cache; it must be durable before it is acted on. */
 	r = manifest_open(&db->context, &recovery->manifest, MIN(MIB, reserve / 32), &db->manifest);
 	if (r == 0)
-		r = context_sync_directory(&db->context);
+		r = remove_torn_segments(recovery);
+	if (r == 0)
+		r = equalize_manifest(recovery, reserve);
 	if (r == 0)
 		r = remove_leftovers(recovery);
 	if (r == 0)
