@@ -44,8 +44,8 @@ static int read_catalog(struct recovery *recovery, const struct lsm_options *giv
 	const struct listing *listing = &recovery->listing;
 	int r, ours;
 
-	r = manifest_load(db->context.storage, &recovery->manifest, &recovery->catalog,
-			  recovery->error);
+	r = (db->options.read_only ? manifest_load : manifest_load_durable)(
+		db->context.storage, &recovery->manifest, &recovery->catalog, recovery->error);
 	if (r < 0 && r != -ENOENT && r != -EUCLEAN && (r != -EIO || !db->options.salvage))
 		return r;
 
@@ -389,7 +389,6 @@ int recovery_start_writing(struct recovery *recovery)
 	bool is_new = recovery->manifest.edits == 0;
 	int r;
 
-	/* What was read may be only in the OS's cache; it must be durable before it is acted on. */
 	r = manifest_open(&db->context, &recovery->manifest, MIN(MIB, reserve / 32), &db->manifest);
 	if (r == 0)
 		r = remove_torn_segments(recovery);

@@ -101,6 +101,27 @@ static int survey_segment(struct state *state, struct segment *segment)
 	return r;
 }
 
+/* What lies past the last mark may be only in the OS's cache, and never reach the disk. */
+static int settle_segment(struct state *state, struct segment *segment)
+{
+	CLEANUP(file_closep) struct file *file = NULL;
+	uint64_t start = address_of(segment->number, 0);
+	uint64_t vouched = state->durable > start ? state->durable - start : 0;
+	int r;
+
+	if (vouched >= segment->size)
+		return 0;
+
+	r = open_segment(state, segment, &file);
+	if (r == 0)
+		r = file_sync(file);
+	if (r < 0)
+		return r;
+
+	file_drop_cache(file, vouched);
+	return survey_segment(state, segment);
+}
+
 static int verify_frames(struct state *state, const struct op *op, const struct value_file *file)
 {
 	struct ref_reader reader;
@@ -247,8 +268,6 @@ static int replay_segment(struct state *state, const struct segment *segment,
 		size = successor->header.previous_size;
 
 	r = open_segment(state, segment, &file);
-	if (r == 0 && replay->sync)
-		r = file_sync(file);
 	if (r == 0)
 		r = value_file_open(replay->context->files, &info, &values);
 	if (r < 0)
@@ -311,6 +330,8 @@ int log_replay(struct replay *replay, struct lsm_error *error)
 
 		segment->number = replay->segments[i];
 		r = survey_segment(&state, segment);
+		if (r == 0 && replay->sync)
+			r = settle_segment(&state, segment);
 		if (r == -EPROTONOSUPPORT)
 			return error_set(error, r,
 					 "%s has format version %" PRIu32

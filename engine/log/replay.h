@@ -17,7 +17,7 @@ struct replay {
 	const uint64_t *segments;   /* those present from the replay point on, ascending */
 	size_t segment_count;
 
-	/* Make what is replayed durable, since this process may acknowledge writes on top of it. */
+	/* Replay only what is durable, after a sync: writes will be acknowledged on top of it. */
 	bool sync;
 	/* Pass over rot, with a warning, and apply every batch that can still be read. */
 	bool salvage;

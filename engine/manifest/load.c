@@ -56,8 +56,8 @@ static int judge_tail(struct record_reader *reader, struct manifest_copy *copy)
 	return r == 0 && rot ? -EUCLEAN : r;
 }
 
-static int load_copy(struct lsm_storage *storage, uint64_t number, struct manifest_copy *copy,
-		     struct catalog *catalog, struct lsm_error *error)
+static int load_copy(struct lsm_storage *storage, uint64_t number, bool settle,
+		     struct manifest_copy *copy, struct catalog *catalog, struct lsm_error *error)
 {
 	CLEANUP(file_closep) struct file *file = NULL;
 	CLEANUP(record_reader_release) struct record_reader reader = { 0 };
@@ -65,6 +65,8 @@ static int load_copy(struct lsm_storage *storage, uint64_t number, struct manife
 	int r;
 
 	r = storage_open(storage, name.text, OPEN_READ, &file);
+	if (r == 0 && settle && (r = file_sync(file)) == 0)
+		file_drop_cache(file, 0);
 	if (r == 0)
 		r = file_size(file, &copy->size);
 	if (r == 0)
@@ -125,8 +127,8 @@ static int choose(struct manifest_state *state, struct catalog *catalogs, struct
 	return 0;
 }
 
-int manifest_load(struct lsm_storage *storage, struct manifest_state *state,
-		  struct catalog *catalog, struct lsm_error *error)
+static int load(struct lsm_storage *storage, bool settle, struct manifest_state *state,
+		struct catalog *catalog, struct lsm_error *error)
 {
 	CLEANUP(freep) struct catalog *catalogs = calloc(MANIFEST_COPIES, sizeof(*catalogs));
 	int r = 0;
@@ -138,7 +140,7 @@ int manifest_load(struct lsm_storage *storage, struct manifest_state *state,
 	for (size_t i = 0; i < MANIFEST_COPIES && r == 0; i++) {
 		struct manifest_copy *copy = &state->copies[i];
 
-		copy->error = load_copy(storage, i, copy, &catalogs[i], error);
+		copy->error = load_copy(storage, i, settle, copy, &catalogs[i], error);
 		if (copy->error == -EPROTONOSUPPORT || copy->error == -ENOMEM)
 			r = copy->error;
 	}
@@ -148,4 +150,16 @@ int manifest_load(struct lsm_storage *storage, struct manifest_state *state,
 	for (size_t i = 0; i < MANIFEST_COPIES; i++)
 		catalog_release(&catalogs[i]);
 	return r;
+}
+
+int manifest_load(struct lsm_storage *storage, struct manifest_state *state,
+		  struct catalog *catalog, struct lsm_error *error)
+{
+	return load(storage, false, state, catalog, error);
+}
+
+int manifest_load_durable(struct lsm_storage *storage, struct manifest_state *state,
+			  struct catalog *catalog, struct lsm_error *error)
+{
+	return load(storage, true, state, catalog, error);
 }

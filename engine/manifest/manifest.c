@@ -37,8 +37,6 @@ static int open_copy(struct manifest *manifest, size_t number, const struct mani
 
 	r = storage_open(manifest->context->storage, file_name_of(FILE_MANIFEST, number).text,
 			 OPEN_WRITE, &file);
-	if (r == 0)
-		r = file_sync(file);
 	if (r < 0)
 		return r;
 

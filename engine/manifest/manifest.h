@@ -13,7 +13,7 @@
 struct manifest;
 
 /*
- * Takes up the copies that manifest_load() found, and makes what it read durable.
+ * Takes up the copies that manifest_load_durable() found.
  * For a new store `state` is zeroed. `rewrite_size` is how far a copy may grow
  * before it is worth starting afresh.
  */

@@ -155,6 +155,15 @@ static void memory_write_back(struct file *base, uint64_t offset, uint64_t size)
 	/* Any unsynced block may reach the disk at any time, so this changes nothing. */
 }
 
+static void memory_drop_cache(struct file *base, uint64_t offset)
+{
+	struct memory_file *file = file_of(base);
+
+	WITH_GUARD(file->memory);
+	WITH_MUTEX(&file->memory->mutex);
+	memory_inode_drop_cache(file->inode, offset);
+}
+
 static int memory_allocate(struct file *base, uint64_t size)
 {
 	struct memory_file *file = file_of(base);
@@ -220,6 +229,7 @@ static const struct file_ops file_ops = {
 	.write = memory_write,
 	.sync = memory_sync_file,
 	.write_back = memory_write_back,
+	.drop_cache = memory_drop_cache,
 	.allocate = memory_allocate,
 	.truncate = memory_truncate,
 	.size = memory_size,

@@ -72,8 +72,8 @@ struct memory_call {
 /*
  * How much of a failing write, allocation or sync is done all the same; other
  * calls that fail do nothing. What a file's failed sync drops can still be read,
- * as from Linux's page cache, but no later sync makes it durable. What a
- * directory's failed sync leaves out merely stays unsynced.
+ * as from Linux's page cache, until file_drop_cache(); no later sync makes it
+ * durable. What a directory's failed sync leaves out merely stays unsynced.
  */
 enum memory_landing {
 	LANDS_NOTHING,

@@ -169,6 +169,14 @@ int memory_inode_sync(struct memory_inode *inode, enum memory_landing landing)
 	return 0;
 }
 
+void memory_inode_drop_cache(struct memory_inode *inode, uint64_t offset)
+{
+	WITH_MUTEX(&inode->mutex);
+	if (inode->unsynced_count == 0 &&
+	    pages_copy(&inode->durable, offset, inode->cached.size, &inode->cached) < 0)
+		abort(); /* there is nobody to tell */
+}
+
 static int flip_byte(struct pages *pages, uint64_t offset, uint8_t mask)
 {
 	uint8_t byte = 0;

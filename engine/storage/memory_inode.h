@@ -28,6 +28,9 @@ MUST_CHECK int memory_inode_resize(struct memory_inode *inode, uint64_t size);
 /* Makes as much durable as `landing` says, and forgets that the rest is not. */
 MUST_CHECK int memory_inode_sync(struct memory_inode *inode, enum memory_landing landing);
 
+/* From `offset` on the file reads as what is durable, unless any of it is unsynced. */
+void memory_inode_drop_cache(struct memory_inode *inode, uint64_t offset);
+
 MUST_CHECK int memory_inode_flip(struct memory_inode *inode, uint64_t offset, uint8_t mask);
 
 /* The file as the crash leaves it; NULL without memory. */

@@ -79,6 +79,13 @@ static void posix_write_back(struct file *file, uint64_t offset, uint64_t size)
 	(void)sync_file_range(fd_of(file), (off_t)offset, (off_t)size, SYNC_FILE_RANGE_WRITE);
 }
 
+static void posix_drop_cache(struct file *file, uint64_t offset)
+{
+	/* Linux keeps a folio that is only partly in the range, and caches in folios this large. */
+	offset -= offset % (2 * MIB);
+	(void)posix_fadvise(fd_of(file), (off_t)offset, 0, POSIX_FADV_DONTNEED);
+}
+
 static int write_zeros(struct file *file, uint64_t start, uint64_t end)
 {
 	static const uint8_t zeros[4096];
@@ -153,6 +160,7 @@ int posix_file_new(int fd, struct file **ret)
 		.write = posix_write,
 		.sync = posix_sync,
 		.write_back = posix_write_back,
+		.drop_cache = posix_drop_cache,
 		.allocate = posix_allocate,
 		.truncate = posix_truncate,
 		.size = posix_size,

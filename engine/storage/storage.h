@@ -32,6 +32,11 @@ struct file_ops {
 	int (*sync)(struct file *file);
 	/* Starts writing a range out, and promises nothing. */
 	void (*write_back)(struct file *file, uint64_t offset, uint64_t size);
+	/*
+	 * After a sync: makes reads from `offset` on come from the disk. Bytes that an earlier,
+	 * failed sync gave up on stay in the host's cache, where they pass for durable.
+	 */
+	void (*drop_cache)(struct file *file, uint64_t offset);
 	/* Grows the file to `size`, with space set aside for all of it. A failure may keep part. */
 	int (*allocate)(struct file *file, uint64_t size);
 	int (*truncate)(struct file *file, uint64_t size);
@@ -192,6 +197,11 @@ MUST_CHECK static inline int file_sync(struct file *file)
 static inline void file_write_back(struct file *file, uint64_t offset, uint64_t size)
 {
 	file->ops->write_back(file, offset, size);
+}
+
+static inline void file_drop_cache(struct file *file, uint64_t offset)
+{
+	file->ops->drop_cache(file, offset);
 }
 
 MUST_CHECK static inline int file_allocate(struct file *file, uint64_t size)

@@ -136,6 +136,9 @@ static void no_later_sync_saves_what_a_failed_one_dropped(void **state)
 
 	assert_true(holds(f->st, "a", TEXT("abcdxy")));
 	assert_true(survives(f->st, CRASH_KEEP_ALL, TEXT("ab\0\0xy")));
+
+	file_drop_cache(f->file, 3);
+	assert_true(holds(f->st, "a", TEXT("abc\0xy")));
 }
 
 static void a_skipped_sync_saves_nothing(void **state)

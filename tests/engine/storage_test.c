@@ -108,6 +108,7 @@ static void opens_as_the_mode_says(void **state)
 	assert_ok(file_write(file, 0, slice_of_string("wo")));
 	file_write_back(file, 0, 5);
 	assert_ok(file_sync(file));
+	file_drop_cache(file, 1);
 	file_close(file);
 	assert_named(f->st, "a", "worst");
 }
