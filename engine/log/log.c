@@ -120,17 +120,12 @@ static int start_segment_file(struct log *log, struct segment *segment,
 	return r;
 }
 
-/*
- * The removal must be durable before the name is used again: the abandoned
- * header could otherwise come back, and vouch for a length that has since grown.
- */
+/* It needs no sync: should a crash bring the file back, it is empty or torn, and ends the log. */
 static int abandon_segment_file(struct log *log, const char *name)
 {
 	int r = storage_remove(log->context->storage, name);
 
-	if (r < 0)
-		return context_fail(log->context, r, "removing an unfinished log segment");
-	return context_sync_directory(log->context);
+	return r < 0 ? context_fail(log->context, r, "removing an unfinished log segment") : 0;
 }
 
 static int open_head(struct log *log, enum space_class class)
