@@ -1,2 +1,16 @@
 subdir('unit')
+subdir('model')
+subdir('sim')
+
+foreach name : [
+  'crash',
+  'fault',
+  'known_faults',
+  'missing_sync',
+  'model',
+  'stress',
+]
+  test('fs_' + name, executable(name + '_test', name + '_test.c', dependencies: fs_sim),
+    suite: 'fs', timeout: 600)
+endforeach
 subdir('check')

@@ -1,6 +1,7 @@
 test_support_library = static_library('test-support',
   files(
     'random.c',
+    'repeat.c',
     'tmpdir.c',
   ),
   include_directories: test_include,
