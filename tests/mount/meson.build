@@ -13,6 +13,7 @@ foreach name : [
   'known_faults',
   'fsck',
   'counters',
+  'kill',
   'mount_options',
   'lsmdump',
   'lsmctl',
