@@ -36,6 +36,9 @@ static int add_part(struct gather *gather, const struct lsm_value *value, size_t
 		memcpy(buffer, (const uint8_t *)value->data + offset, size);
 		return 0;
 	}
+	if (!view)
+		return -EINVAL;
+
 	gather->storage = view->db->context.storage;
 	return gather_add_ref(gather, view->db->values, ref_of(value), offset, size, buffer);
 }

@@ -14,18 +14,19 @@ static struct target pick_target(struct run *run)
 {
 	const struct named_snapshot *named = &run->names[run_below(run, RUN_NAMES)];
 	struct target target = { .named = named->model ? named : NULL };
+	struct model *model = model_copy(named->model ?: run->model);
 
-	target.model = model_copy(target.named ? named->model : run->model);
 	for (size_t count = run_below(run, KEPT_KEYS_MAX + 1); count > 0; count--) {
 		unsigned tree = (unsigned)run_below(run, MODEL_TREES);
 		size_t key = key_set_pick(&run->keys, &run->random);
 		struct slice name = model_key(run->model, key);
 
 		target.keep[target.keep_count++] = (struct lsm_key){ tree, name.data, name.size };
-		model_apply(target.model,
+		model_apply(model,
 			    &(struct operation){ OPERATION_PUT, tree, key,
 						 .value = model_get(run->model, tree, key) });
 	}
+	target.model = model;
 	return target;
 }
 
