@@ -1,17 +1,24 @@
 /*
  * Chooses compactions. Levels are sized from the last one up, each an eighth of
  * the one below, so most of a tree is in its last level however large it is.
+ *
+ * A tree of two levels that one job can rewrite in seconds is merged in bulk
+ * instead. Pushing single tables keeps the upper level full, so that every merge
+ * of level 0 rewrites all of it; emptying it at once writes about a third less.
  */
 #include "compaction/plan.h"
 
 #define FANOUT 8
 #define LEVEL0_RUNS_TO_COMPACT 4
 #define TIERED_RUNS_TO_COMPACT 6
+#define BULK_RUNS_TO_COMPACT 6
+#define BULK_MEMTABLES_MAX 32
 
 struct shape {
 	uint64_t bytes[LSM_LEVELS], target[LSM_LEVELS];
 	size_t index[LSM_LEVELS]; /* of the level's run, if it has bytes */
 	unsigned base_level;      /* where level 0 goes */
+	bool in_bulk;
 };
 
 static struct shape measure(const struct planner *planner)
@@ -33,6 +40,11 @@ static struct shape measure(const struct planner *planner)
 		shape.base_level--;
 		shape.target[shape.base_level] = shape.target[shape.base_level + 1] / FANOUT;
 	}
+
+	shape.in_bulk = shape.base_level == LAST_LEVEL - 1 &&
+			shape.bytes[LAST_LEVEL] <= BULK_MEMTABLES_MAX * options->memtable_size;
+	if (shape.in_bulk)
+		shape.target[shape.base_level] = shape.bytes[LAST_LEVEL] / 2;
 	return shape;
 }
 
@@ -55,8 +67,11 @@ static bool push_table(struct planner *planner, size_t index, size_t table, unsi
 	return plan_descent(planner, index, &top, level);
 }
 
-/* All of level 0 at once or, failing that, one table of its oldest run. */
-static bool push_level0(struct planner *planner, const struct shape *shape)
+/*
+ * All of level 0 at once or, failing that, one table of its oldest run. With `to_last`,
+ * it is bound for the last level, and a tree that is merged in bulk goes straight there.
+ */
+static bool push_level0(struct planner *planner, const struct shape *shape, bool to_last)
 {
 	const struct tree_runs *runs = planner->runs;
 	size_t oldest = runs->level0_count - 1;
@@ -68,6 +83,8 @@ static bool push_level0(struct planner *planner, const struct shape *shape)
 
 	if (run_bytes(run) >= planner->db->options.table_size / 4 &&
 	    (plan_move(planner, oldest, run, LAST_LEVEL) || plan_move(planner, oldest, run, level)))
+		return true;
+	if (shape->in_bulk && to_last && plan_descent(planner, 0, NULL, LAST_LEVEL))
 		return true;
 	if (plan_descent(planner, 0, NULL, level))
 		return true;
@@ -94,8 +111,13 @@ static bool pick_leveled_level0(struct planner *planner, const struct shape *sha
 	    plan_level0_merge(planner, 0, runs->level0_count))
 		return true;
 
+	if (shape->in_bulk && runs->level0_count < BULK_RUNS_TO_COMPACT)
+		return false;
+
 	planner->plan->cause = "level 0 has many runs";
-	return push_level0(planner, shape);
+	return push_level0(planner, shape,
+			   bytes + shape->bytes[shape->base_level] >=
+				   shape->target[shape->base_level]);
 }
 
 /* Size-tiered: runs stay in level 0 and merge with their like, until they rival the last level. */
@@ -110,7 +132,7 @@ static bool pick_tiered_level0(struct planner *planner, const struct shape *shap
 
 	planner->plan->cause = "the tiers rival the last level";
 	if (shape->bytes[0] >= shape->bytes[LAST_LEVEL])
-		return push_level0(planner, shape);
+		return push_level0(planner, shape, false);
 
 	sum = run_bytes(&runs->runs[0]);
 	while (count < runs->level0_count &&
@@ -119,7 +141,7 @@ static bool pick_tiered_level0(struct planner *planner, const struct shape *shap
 
 	planner->plan->cause = "runs of like size";
 	return plan_level0_merge(planner, 0, count) ||
-	       (sum > planner->room && push_level0(planner, shape));
+	       (sum > planner->room && push_level0(planner, shape, false));
 }
 
 /* The table that brings the most down for the least rewritten below it. */
@@ -170,7 +192,8 @@ static bool pick_marked(struct planner *planner, const struct shape *shape)
 			planner->plan->cause = "it frees space";
 			if (handle->sink_level > run->placement.level) {
 				if (run->placement.level == 0
-					    ? push_level0(planner, shape)
+					    ? push_level0(planner, shape,
+							  handle->sink_level == LAST_LEVEL)
 					    : push_table(planner, index, t, handle->sink_level))
 					return true;
 				if (run->placement.level == 0)
