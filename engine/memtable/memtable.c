@@ -135,6 +135,7 @@ int memtable_add(struct memtable *memtable, const struct entry *entry)
 	_Atomic uint64_t *word = filter_for_writing(memtable);
 	uint64_t hash = hash_bytes(entry->key);
 	struct index_key *key;
+	int r;
 
 	assert(entry->key.size <= UINT16_MAX && entry->value.size <= UINT32_MAX);
 	if (!word)
@@ -147,11 +148,13 @@ int memtable_add(struct memtable *memtable, const struct entry *entry)
 	if (key)
 		return add_version(memtable, key, entry);
 
-	/* With one writer, this needs no locked instruction. */
+	r = add_key(memtable, entry);
+
+	/* Last, so that the word has had time to arrive. With one writer, it needs no lock. */
 	atomic_store_explicit(word,
 			      atomic_load_explicit(word, memory_order_relaxed) | filter_bits(hash),
 			      memory_order_relaxed);
-	return add_key(memtable, entry);
+	return r;
 }
 
 const struct memtable_version *memtable_find(const struct memtable *memtable, struct slice key)
