@@ -59,6 +59,14 @@ static void hand_over_marks(struct lsm *db, const struct version_change *change)
 				output->sink_level = MAX(output->sink_level, input->sink_level);
 		}
 	}
+
+	/* Versions may be kept for a snapshot that went meanwhile, whose survey saw the inputs. */
+	for (size_t o = 0; o < change->added_count; o++) {
+		const struct table_handle *output = change->added[o].handle;
+
+		if ((output->flags & TABLE_HAS_HISTORY) && output->epoch != db->snapshots.epoch)
+			upkeep_note_garbage(&db->upkeep);
+	}
 }
 
 static void describe_job(struct lsm *db, const struct compaction *compaction, struct merge_job *job)

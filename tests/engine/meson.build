@@ -17,6 +17,7 @@ foreach name : [
   'table_damage',
   'txn',
   'trim',
+  'upkeep',
 ]
   test(name, executable(name + '_test', name + '_test.c', dependencies: [test_support, alloc_faults]),
     suite: 'engine', timeout: 300)

@@ -1,0 +1,97 @@
+/* Upkeep where something gets in its way: another job, a bad file, an odd error, a full store. */
+#include "db/db.h"
+#include "store_fixture.h"
+
+#define VALUE_SIZE (32 * KIB)
+#define KEY_COUNT 128
+#define ALL_VALUES_SIZE (KEY_COUNT * VALUE_SIZE)
+
+static uint64_t used_bytes(struct lsm *db)
+{
+	struct lsm_space space;
+
+	assert_ok(lsm_space(db, &space));
+	return space.used;
+}
+
+static void put_all(struct lsm *db, int fill)
+{
+	for (unsigned key = 0; key < KEY_COUNT; key++)
+		store_put(db, key, fill, VALUE_SIZE);
+}
+
+struct idle_store {
+	struct lsm *db;
+	uint64_t now_ns;
+	bool interrupted;
+};
+
+static uint64_t idle_now_ns(void *context)
+{
+	return ((struct idle_store *)context)->now_ns;
+}
+
+static void stay_idle(struct idle_store *idle)
+{
+	for (int round = 0; round < 4; round++) {
+		int r;
+
+		idle->now_ns += 60 * NS_PER_S;
+		while ((r = lsm_step(idle->db)) > 0)
+			;
+		assert_ok(r);
+	}
+}
+
+/* Does what other threads could, while a compaction is about to write its first table. */
+static void delete_second_snapshot(void *context, const struct memory_call *call,
+				   struct memory_outcome *outcome)
+{
+	struct idle_store *idle = context;
+
+	if (idle->interrupted || call->kind != CALL_CREATE || !strstr(call->name, ".sst"))
+		return;
+
+	idle->interrupted = true;
+	assert_ok(lsm_snapshot_delete(idle->db, "second"));
+	stay_idle(idle);
+}
+
+static void a_snapshot_deleted_during_a_compaction_gives_its_space_back(void **state)
+{
+	struct store_fixture *f = *state;
+	struct idle_store idle = { 0 };
+	uint64_t used;
+
+	f->options.codec = LSM_CODEC_NONE;
+	f->options.memtable_size = 4 * MIB;
+	f->options.environment = (struct lsm_environment){ idle_now_ns, .context = &idle };
+	store_reopen(f);
+	idle.db = f->db;
+
+	put_all(f->db, 'a');
+	assert_ok(lsm_snapshot_create(f->db, "first", NULL));
+	put_all(f->db, 'b');
+	assert_ok(lsm_snapshot_create(f->db, "second", NULL));
+	put_all(f->db, 'c');
+	stay_idle(&idle);
+
+	memory_storage_set_hook(f->storage, delete_second_snapshot, &idle);
+	assert_ok(lsm_snapshot_delete(f->db, "first"));
+	stay_idle(&idle);
+	memory_storage_set_hook(f->storage, NULL, NULL);
+	used = used_bytes(f->db);
+	assert_ok(lsm_close(TAKE(f->db)));
+
+	assert_true(idle.interrupted);
+	assert_in_range(used, ALL_VALUES_SIZE, ALL_VALUES_SIZE * 5 / 4);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		store_test(a_snapshot_deleted_during_a_compaction_gives_its_space_back),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
