@@ -124,13 +124,23 @@ static bool too_much_is_dead(const struct lsm *db, enum urgency urgency,
 	return urgency == URGENCY_FULL || dead > total / 12 + MIN(unit / 8, total / 2);
 }
 
+/* Only files nearly as dead as the deadest are copied. One that cannot be sets no standard. */
+static double least_dead_share(struct value_file *const *files, size_t count)
+{
+	size_t deadest = 0;
+
+	while (deadest + 1 < count && files[deadest]->passed_over)
+		deadest++;
+	return MAX(dead_share(files[deadest]) * 3 / 4, 1.0 / 32);
+}
+
 /* Moves the victims to the front of `files`, which is sorted, and returns how many there are. */
 static size_t choose_victims(const struct lsm *db, enum urgency urgency, uint64_t room,
 			     struct value_file **files, size_t count, const char **cause)
 {
 	uint64_t unit = db->options.segment_size, live = 0;
 	bool wasteful = too_much_is_dead(db, urgency, files, count);
-	double floor = MAX(dead_share(files[0]) * 3 / 4, 1.0 / 32);
+	double floor = least_dead_share(files, count);
 	size_t chosen = 0, small = 0;
 
 	*cause = "nothing in them is live";

@@ -87,10 +87,37 @@ static void a_snapshot_deleted_during_a_compaction_gives_its_space_back(void **s
 	assert_in_range(used, ALL_VALUES_SIZE, ALL_VALUES_SIZE * 5 / 4);
 }
 
+static void an_unreadable_segment_does_not_hold_up_the_others(void **state)
+{
+	struct store_fixture *f = *state;
+	struct memory_fault unreadable = {
+		.kinds = CALL_READ,
+		.suffix = "000001.log",
+		.persistent = true,
+		.outcome = { .error = -EIO },
+	};
+
+	f->options.codec = LSM_CODEC_NONE;
+	store_reopen(f);
+
+	/* The first segment is nearly dead, and the others half. */
+	for (int i = 0; i < 16; i++)
+		store_put(f->db, KEY_COUNT, 'a', VALUE_SIZE);
+	assert_ok(lsm_flush(f->db));
+	for (unsigned i = 0; i < 2 * KEY_COUNT; i++)
+		store_put(f->db, i / 2, 'b', VALUE_SIZE);
+
+	memory_storage_set_fault(f->storage, &unreadable);
+	assert_ok(lsm_settle(f->db));
+	assert_true(memory_storage_strikes(f->storage) > 0);
+	assert_in_range(used_bytes(f->db), ALL_VALUES_SIZE, ALL_VALUES_SIZE * 5 / 4);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		store_test(a_snapshot_deleted_during_a_compaction_gives_its_space_back),
+		store_test(an_unreadable_segment_does_not_hold_up_the_others),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
