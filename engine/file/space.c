@@ -218,6 +218,13 @@ void space_subtract(struct space *space, uint64_t bytes)
 	}
 }
 
+bool space_is_ample(const struct space *space, uint64_t bytes)
+{
+	uint64_t reserve = space->reserve;
+
+	return space->held >= reserve && space->used + bytes + reserve <= space->capacity;
+}
+
 /* Counts `bytes` if that leaves `margin` below the capacity. */
 static bool charge(struct space *space, uint64_t bytes, uint64_t margin)
 {

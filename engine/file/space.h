@@ -40,6 +40,9 @@ void space_add(struct space *space, uint64_t bytes);
 /* For bytes that were removed. A reserve that is short takes them at once, which is I/O. */
 void space_subtract(struct space *space, uint64_t bytes);
 
+/* Whether `bytes` more fit beside the whole reserve, without asking the host. */
+bool space_is_ample(const struct space *space, uint64_t bytes);
+
 /* Creates a file, drawing on the reserve as `class` allows. */
 MUST_CHECK int space_create(struct space *space, const char *name, enum space_class class,
 			    struct file **ret);

@@ -255,8 +255,12 @@ static int append_copied(struct log *log, const struct log_batch *batch, const u
 		at += CHECKSUM_SIZE;
 	}
 
-	/* Frames are read back from the file, so they never wait. */
-	if (batch->may_wait && batch->unit_count == 0 && log->pending.size < PENDING_MAX)
+	/*
+	 * Frames are read back from the file, so they never wait. Nor does a batch when room is
+	 * short: once it is acknowledged, a sync would have to take the reserve for it.
+	 */
+	if (batch->may_wait && batch->unit_count == 0 && log->pending.size < PENDING_MAX &&
+	    space_is_ample(log->context->space, log->pending.size))
 		return 0;
 
 	r = drain(log, batch->class);

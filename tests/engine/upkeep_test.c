@@ -113,11 +113,36 @@ static void an_unreadable_segment_does_not_hold_up_the_others(void **state)
 	assert_in_range(used_bytes(f->db), ALL_VALUES_SIZE, ALL_VALUES_SIZE * 5 / 4);
 }
 
+static void buffered_writes_leave_the_reserve_alone(void **state)
+{
+	static const char value[1000];
+	struct store_fixture *f = *state;
+	uint64_t limit;
+	int r = 0;
+
+	f->options.codec = LSM_CODEC_NONE;
+	f->options.durability = LSM_DURABILITY_BUFFER;
+	f->options.capacity = 4 * MIB;
+	store_reopen(f);
+	/* Marks may use the reserve. */
+	limit = f->options.capacity - options_reserve(&f->db->options) + MARK_SIZE;
+
+	for (unsigned key = 0; r == 0; key++) {
+		r = lsm_put(f->db, 0, numbered_key(key).text, NUMBERED_KEY_SIZE, value,
+			    sizeof(value), NULL);
+		assert_ok(lsm_sync(f->db));
+		if (r == 0)
+			assert_in_range(used_bytes(f->db), 0, limit);
+	}
+	assert_int_equal(r, -ENOSPC);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		store_test(a_snapshot_deleted_during_a_compaction_gives_its_space_back),
 		store_test(an_unreadable_segment_does_not_hold_up_the_others),
+		store_test(buffered_writes_leave_the_reserve_alone),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
