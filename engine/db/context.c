@@ -80,7 +80,7 @@ int context_fail(struct context *context, int error, const char *what)
 
 	file_set_freeze(context->files);
 	if (atomic_compare_exchange_strong(&context->failure, &first,
-					   error == -ENOSPC ? -EIO : error))
+					   error == -ENOSPC || error == -EAGAIN ? -EIO : error))
 		context_warn(context, "%s failed: %s; the store is read-only until it is reopened",
 			     what, lsm_strerror(error));
 	return context_failure(context);

@@ -43,8 +43,8 @@ static inline int context_failure(const struct context *context)
 
 /*
  * Ends all writing, because `what` failed with `error` and left the storage in
- * an unknown state. Returns the error that sticks, which is never -ENOSPC: that
- * one tells callers that nothing changed and that they may try again.
+ * an unknown state. Returns the error that sticks, which is never -ENOSPC or
+ * -EAGAIN: those tell callers that nothing changed and that they may try again.
  */
 int context_fail(struct context *context, int error, const char *what);
 

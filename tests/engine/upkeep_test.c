@@ -113,6 +113,16 @@ static void an_unreadable_segment_does_not_hold_up_the_others(void **state)
 	assert_in_range(used_bytes(f->db), ALL_VALUES_SIZE, ALL_VALUES_SIZE * 5 / 4);
 }
 
+static void a_write_that_fails_with_eagain_is_not_tried_for_ever(void **state)
+{
+	struct store_fixture *f = *state;
+
+	store_put(f->db, 0, 'a', 1);
+	memory_fail_next(f->storage, CALL_WRITE, -EAGAIN, LANDS_NOTHING);
+	assert_int_equal(lsm_put(f->db, 0, "key", 3, "value", 5, NULL), -EIO);
+	assert_int_equal(lsm_close(TAKE(f->db)), -EIO);
+}
+
 static void buffered_writes_leave_the_reserve_alone(void **state)
 {
 	static const char value[1000];
@@ -143,6 +153,7 @@ int main(void)
 		store_test(a_snapshot_deleted_during_a_compaction_gives_its_space_back),
 		store_test(an_unreadable_segment_does_not_hold_up_the_others),
 		store_test(buffered_writes_leave_the_reserve_alone),
+		store_test(a_write_that_fails_with_eagain_is_not_tried_for_ever),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
