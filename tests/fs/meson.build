@@ -3,6 +3,7 @@ subdir('model')
 subdir('sim')
 
 foreach name : [
+  'copies',
   'crash',
   'fault',
   'known_faults',

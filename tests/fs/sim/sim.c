@@ -94,6 +94,8 @@ struct sim *sim_descend(const struct sim *sim, struct lsm_storage *storage, uint
 	child->parent = sim;
 	child->realtime_ns = sim->realtime_ns;
 	child->manifest_rotted = sim->manifest_rotted;
+	memcpy(child->snapshots, sim->snapshots, sizeof(child->snapshots));
+	child->snapshots_taken = sim->snapshots_taken;
 
 	*history = sim->history;
 	history->digests = NULL;
@@ -224,6 +226,7 @@ void sim_expect_model(struct sim *sim)
 	for (size_t i = 0; i < sim->model->count && !sim->history.has_doubt; i++)
 		if (sim->model->nodes[i]->attr.stat.st_nlink == 0)
 			expect_unnamed(sim, sim->model->nodes[i]);
+	sim_expect_snapshots(sim);
 }
 
 static bool expect_allowed(struct sim *sim, const struct model *found)
@@ -326,6 +329,7 @@ void sim_open(struct sim *sim)
 		return;
 
 	adopt(sim, TAKE(found));
+	sim_adopt_snapshots(sim);
 	if (sim->strikes == sim->strikes_before && sim->plan->setting->host_size == 0)
 		expect_no_orphans(sim);
 }

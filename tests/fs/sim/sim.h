@@ -46,6 +46,7 @@ struct sim_fault {
 struct sim_plan {
 	const struct sim_setting *setting;
 	struct workload workload;
+	unsigned copy_odds; /* one step in so many is a sim_copy_step(); 0 for none */
 
 	/* One in so many of the calls that change or sync; with a fault, once that has struck. */
 	unsigned crash_odds;
@@ -63,6 +64,7 @@ struct sim_outcome {
 
 	uint64_t crashes, crashes_in_recovery, crashes_after_process_death, manifests_rotted;
 	uint64_t flushes, compactions, reclamations;
+	uint64_t snapshots, clones, forks, rollbacks;
 	uint64_t successes[REQUEST_KINDS], refusals, listings;
 	uint64_t syncs[SYNC_SITES];
 };
@@ -87,6 +89,15 @@ struct listing {
 	bool seen[MODEL_NAMES];
 };
 
+#define SIM_SNAPSHOTS 4 /* they have the first of the model's names */
+
+struct sim_snapshot {
+	bool exists;
+	bool in_doubt;   /* the next open may find it or not */
+	uint64_t digest; /* of the tree that it was taken of */
+	uint64_t order;
+};
+
 struct sim {
 	const struct sim_plan *plan;
 	struct sim_outcome *outcome;
@@ -99,6 +110,8 @@ struct sim {
 	struct history history;
 	struct listing listing;
 	uint64_t stale_ino;
+	struct sim_snapshot snapshots[SIM_SNAPSHOTS];
+	uint64_t snapshots_taken;
 
 	struct random random, crash_random, entropy;
 	uint64_t monotonic_ns, realtime_ns;
@@ -159,6 +172,13 @@ void sim_pass_second(struct sim *sim);
 /* Calls lsm_flush(), lsm_settle(), lsm_compact() or lsm_step(). */
 void sim_upkeep(struct sim *sim, int (*job)(struct lsm *db));
 
+/* Takes the snapshot of that name, or deletes it if it exists. */
+void sim_toggle_snapshot(struct sim *sim, unsigned name);
+/* Closes, goes back to that snapshot if it exists, and opens again. */
+void sim_roll_back(struct sim *sim, unsigned name);
+/* Does one of those, or clones; or forks. `sim` must be working. */
+void sim_copy_step(struct sim *sim);
+
 /* Any of these at random, or a reopening. */
 void sim_run(struct sim *sim, uint64_t steps);
 
@@ -184,6 +204,13 @@ bool sim_excuses(const struct sim *sim, int64_t error);
 void sim_judge_crashes(struct sim *sim);
 
 void sim_on_call(void *context, const struct memory_call *call, struct memory_outcome *outcome);
+
+/* After a request that worked: notes what the setting's durability promises. */
+void sim_note_promise(struct sim *sim, bool changed);
+
+/* Compares each snapshot with the tree that it was taken of. The second also settles doubts. */
+void sim_expect_snapshots(struct sim *sim);
+void sim_adopt_snapshots(struct sim *sim);
 
 /* Takes over `storage`. Only the newest states of `sim`, from `synced` on, are handed down. */
 struct sim *sim_descend(const struct sim *sim, struct lsm_storage *storage, uint64_t seed,

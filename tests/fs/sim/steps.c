@@ -24,13 +24,13 @@ static void follow_in_model(struct sim *sim, const struct request *request, cons
 	sim->outcome->successes[request->kind] += got->result >= 0;
 }
 
-static void note_promise(struct sim *sim, const struct request *request, bool changed)
+void sim_note_promise(struct sim *sim, bool changed)
 {
 	enum lsm_durability durability = sim->plan->setting->durability;
 	struct history *history = &sim->history;
 
 	history->highest_ino = MAX(history->highest_ino, model_highest_ino(sim->model));
-	if (request->kind == REQUEST_FSYNC || (changed && durability == LSM_DURABILITY_SYNC))
+	if (changed && durability == LSM_DURABILITY_SYNC)
 		history_note_sync(history);
 	else if (changed && durability == LSM_DURABILITY_WRITE)
 		history->written = history->count - 1;
@@ -67,7 +67,9 @@ int64_t sim_request(struct sim *sim, struct request request)
 	if (sim_is_working(sim))
 		history->has_doubt = false;
 	if (!refused)
-		note_promise(sim, &request, history->count > states);
+		sim_note_promise(sim, history->count > states);
+	if (!refused && request.kind == REQUEST_FSYNC)
+		history_note_sync(history);
 	return got.result;
 }
 
@@ -110,7 +112,9 @@ static void take_step(struct sim *sim)
 {
 	uint64_t choice = random_below(&sim->random, 400);
 
-	if (choice < 320) {
+	if (sim->plan->copy_odds > 0 && random_one_in(&sim->random, sim->plan->copy_odds)) {
+		sim_copy_step(sim);
+	} else if (choice < 320) {
 		sim_random_request(sim);
 	} else if (choice < 335) {
 		sim_list_some(sim);
