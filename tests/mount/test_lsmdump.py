@@ -321,6 +321,15 @@ def test_extract_accounts_for_every_file_whichever_block_is_damaged(original, st
                 assert f"/{name}" in {path for path, _ in lost}
 
 
+def test_extract_needs_no_manifest(original, store, sandbox):
+    for manifest in store.glob("MANIFEST*"):
+        manifest.unlink()
+    dump("extract", store, "/", sandbox.path / "out", status=1)
+    assert describe(sandbox.path / "out") == original.expected
+    assert "is damaged" in dump("html", store, status=1).stdout
+    assert not any(store.glob("MANIFEST*"))
+
+
 def test_extract_salvages_a_log_that_no_longer_mounts(volume, sandbox):
     volume.check_at_end = False
     volume.mount()
