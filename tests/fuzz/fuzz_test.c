@@ -56,6 +56,7 @@ static void survives_mutations(const struct fuzz_target *target)
 		struct slice seed = buffer_slice(&seeds.items[round % seeds.count]);
 
 		assert_ok(buffer_assign(&input, seed));
+		assert_non_null(input.data);
 		do
 			mutate(&random, &input);
 		while (slice_equal(buffer_slice(&input), seed) || random_one_in(&random, 3));
