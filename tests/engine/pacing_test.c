@@ -1,7 +1,11 @@
-/* When a sync waits for company, and when writers are slowed down. No clock is read. */
+/* When a sync waits for company, and when writers are slowed down. */
 #include "log/sync_group.h"
-#include "support/test.h"
+#include "store_fixture.h"
 #include "upkeep/jobs.h"
+
+#include <sched.h>
+
+#define WRITERS 6
 
 /* Runs a sync from 1000 to 2000 for one caller, while `latecomers` arrive. */
 static struct sync_group after_a_sync(unsigned latecomers)
@@ -45,6 +49,64 @@ static void a_caller_that_stays_away_is_waited_for_once(void **state)
 	assert_int_equal(sync_group_patience_ns(&group, 3500), 0);
 }
 
+struct writer_thread {
+	pthread_t id;
+	struct lsm *db;
+	unsigned first, acknowledged;
+};
+
+static void *put_until_refused(void *argument)
+{
+	struct lsm_write_options synced = { .durability = LSM_DURABILITY_SYNC };
+	struct writer_thread *w = argument;
+
+	while (lsm_put(w->db, 0, numbered_key(w->first + w->acknowledged).text, NUMBERED_KEY_SIZE,
+		       "", 0, &synced) == 0)
+		w->acknowledged++;
+	return NULL;
+}
+
+/* So that others arrive during a sync, on however few cores. */
+static void yield_in_syncs(void *context, const struct memory_call *call,
+			   struct memory_outcome *outcome)
+{
+	if (call->kind == CALL_SYNC)
+		sched_yield();
+}
+
+static void a_failed_sync_releases_a_group_and_loses_nothing_acknowledged(void **state)
+{
+	struct store_fixture *f = *state;
+	struct writer_thread writers[WRITERS];
+	struct lsm_storage *image;
+
+	memory_storage_set_hook(f->storage, yield_in_syncs, NULL);
+	memory_storage_set_fault(f->storage, &(struct memory_fault){ CALL_SYNC, ".log", 100,
+								     .outcome.error = -EIO });
+	for (unsigned i = 0; i < WRITERS; i++) {
+		writers[i] = (struct writer_thread){ .db = f->db, .first = 1000 * i };
+		assert_int_equal(
+			pthread_create(&writers[i].id, NULL, put_until_refused, &writers[i]), 0);
+	}
+	for (unsigned i = 0; i < WRITERS; i++)
+		pthread_join(writers[i].id, NULL);
+
+	assert_ok(memory_storage_crash(f->storage, CRASH_DROP_ALL, 0, &image));
+	assert_int_equal(lsm_close(TAKE(f->db)), -EIO);
+	storage_free(f->storage);
+	f->options.storage = f->storage = image;
+	assert_ok(lsm_open(NULL, &f->options, &f->db, NULL));
+
+	for (const struct writer_thread *w = writers; w < writers + WRITERS; w++)
+		for (unsigned n = w->first; n < w->first + w->acknowledged; n++) {
+			CLEANUP(lsm_value_release) struct lsm_value value = { 0 };
+
+			assert_int_equal(lsm_get(f->db, NULL, 0, numbered_key(n).text,
+						 NUMBERED_KEY_SIZE, &value),
+					 1);
+		}
+}
+
 static void writers_slow_down_as_level_0_fills(void **state)
 {
 	assert_int_equal(pace_step_ns(4, NS_PER_S), 0);
@@ -63,6 +125,7 @@ int main(void)
 		cmocka_unit_test(a_lone_caller_never_waits),
 		cmocka_unit_test(a_sync_waits_until_all_are_back),
 		cmocka_unit_test(a_caller_that_stays_away_is_waited_for_once),
+		store_test(a_failed_sync_releases_a_group_and_loses_nothing_acknowledged),
 		cmocka_unit_test(writers_slow_down_as_level_0_fills),
 	};
 
