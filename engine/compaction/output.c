@@ -50,7 +50,7 @@ static int finish_builder(struct output *output, struct table_summary *ret)
 	struct table_origin origin = { .tree = job->tree, .replay_segment = job->replay_segment };
 	CLEANUP(freep) uint64_t *inputs = NULL;
 	CLEANUP(freep) uint64_t *retired = NULL;
-	size_t capacity = 0;
+	size_t count = 0, capacity = 0;
 	int r;
 
 	r = file_set_lingering(job->db->context.files, FILE_TABLE, &retired, &origin.retired_count);
@@ -60,12 +60,13 @@ static int finish_builder(struct output *output, struct table_summary *ret)
 	for (size_t i = 0; i < job->input_count; i++) {
 		const struct run *run = &job->inputs[i];
 
-		r = ARRAY_RESERVE(inputs, capacity, origin.input_count + run->count);
+		r = ARRAY_RESERVE(inputs, capacity, count + run->count);
 		if (r < 0)
 			return r;
 		for (size_t t = 0; t < run->count; t++)
-			inputs[origin.input_count++] = table_handle_number(run->tables[t].handle);
+			inputs[count++] = table_handle_number(run->tables[t].handle);
 	}
+	origin.input_count = count;
 	origin.inputs = inputs;
 	origin.retired = retired;
 	return table_builder_finish(output->builder, &origin, ret);

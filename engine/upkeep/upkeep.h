@@ -44,15 +44,15 @@ struct upkeep {
 	unsigned next_tree, next_job;
 	struct backoff flush_backoff, work_backoff;
 
-	bool surveying;
 	uint64_t survey_not_before_ns;
+	bool surveying;
 	bool survey_due; /* tables or snapshots changed since the last */
 	enum urgency surveyed_at;
 
-	bool reclaiming;
 	uint64_t log_bytes_dropped; /* since the last census */
 	struct view_census counted_views;
 	uint64_t census_not_before_ns;
+	bool reclaiming;
 	bool reclaim_due; /* the last census may show work that is not done */
 	enum urgency reclaimed_at;
 

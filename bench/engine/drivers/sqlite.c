@@ -3,6 +3,7 @@
 
 #include <sqlite3.h>
 
+#include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
 
@@ -71,11 +72,12 @@ static struct session *attach(struct store *store, enum durability durability)
 	/* Mapping the file lets a new connection start warm, as the others' shared caches do. */
 	snprintf(
 		setup, sizeof(setup),
-		"PRAGMA journal_mode = WAL; PRAGMA synchronous = %s; PRAGMA cache_size = -%llu;"
-		"PRAGMA mmap_size = %llu;"
+		"PRAGMA journal_mode = WAL; PRAGMA synchronous = %s; PRAGMA cache_size = -%" PRIu64
+		";"
+		"PRAGMA mmap_size = %" PRIu64 ";"
 		"CREATE TABLE IF NOT EXISTS pairs (key BLOB PRIMARY KEY, value BLOB) WITHOUT ROWID",
-		durability == DURABILITY_SYNC ? "FULL" : "NORMAL",
-		(unsigned long long)(store->cache_share / KIB), (unsigned long long)(64 * GIB));
+		durability == DURABILITY_SYNC ? "FULL" : "NORMAL", store->cache_share / KIB,
+		64 * GIB);
 
 	check(session,
 	      sqlite3_open_v2(store->path, &session->db,
