@@ -32,7 +32,7 @@ if get_option('bench_peers')
       dependencies: rocksdb,
       compile_args: [
         '-DPEER_VERSION="@0@"'.format(rocksdb_version),
-        '-DHAVE_HYPER_CLOCK_CACHE=@0@'.format(rocksdb_version.version_compare('>= 9').to_int()),
+        '-DROCKSDB_9_OR_LATER=@0@'.format(rocksdb_version.version_compare('>= 9').to_int()),
       ],
     ),
     'leveldb': cc.find_library('leveldb', has_headers: 'leveldb/c.h'),

@@ -42,7 +42,7 @@ static void print_version(void)
 static void set_table_options(rocksdb_options_t *options, const struct settings *settings)
 {
 	rocksdb_block_based_table_options_t *table = rocksdb_block_based_options_create();
-#if HAVE_HYPER_CLOCK_CACHE
+#if ROCKSDB_9_OR_LATER
 	rocksdb_cache_t *cache = rocksdb_cache_create_hyper_clock(settings->cache_size, 0);
 #else
 	rocksdb_cache_t *cache = rocksdb_cache_create_lru(settings->cache_size);
@@ -243,7 +243,9 @@ static size_t multi_get(struct session *session, const struct slice *keys, size_
 		texts[i] = (const char *)keys[i].data;
 		sizes[i] = keys[i].size;
 	}
+#if ROCKSDB_9_OR_LATER
 	rocksdb_readoptions_set_async_io(session->reading, true);
+#endif
 	rocksdb_batched_multi_get_cf(session->store->db, session->reading, session->store->trees[0],
 				     count, texts, sizes, values, errors, false);
 	for (size_t i = 0; i < count; i++)
