@@ -204,6 +204,19 @@ def test_rollback_keeps_later_snapshots_unless_told(volume):
     assert snapshots(volume) == ["s"]
 
 
+@pytest.mark.root
+def test_a_store_and_its_fork_stay_their_owners_when_root_works_on_them(volume, sandbox):
+    volume.mount()
+    lsmctl("snapshot", "create", volume.point, "s")
+    (volume / "f").write_text("newer")
+    volume.unmount()
+    run("chown", "-R", NOBODY, volume.store)
+    lsmctl("fork", volume.store, sandbox.path / "new")
+    lsmctl("rollback", volume.store, "s")
+    for store in volume.store, sandbox.path / "new":
+        assert {path.stat().st_uid for path in (store, *store.iterdir())} == {NOBODY}
+
+
 def test_list_shows_mounts_and_default_stores(sandbox):
     volume = sandbox.volume(default_store=True).mount()
 

@@ -134,7 +134,7 @@ struct interval {
 	double seconds;
 };
 
-/* Sums a figure over its labels, leaving out ioctls, of which our own are most. */
+/* Sums a figure over its labels, leaving out ioctls: one of lsmctl may last for hours. */
 static double total(const json_t *figures, const char *name)
 {
 	json_t *figure = json_object_get(figures, name), *value;

@@ -6,6 +6,7 @@
 #include "lsmctl/target.h"
 
 #include <dirent.h>
+#include <fcntl.h>
 #include <unistd.h>
 
 static int print_store(const char *store, const char *point, const char *state, bool json)
@@ -169,12 +170,43 @@ static int fork_mounted(const char *point, const char *path, const char *snapsho
 	return target_call(&target, &call);
 }
 
+/*
+ * The two stores share files, so they must have one owner, and the engine gives new
+ * files to the directory's. Returns whether it made that; the fork reports what is wrong.
+ */
+static bool make_for_owner(const char *store, const char *path)
+{
+	struct stat status;
+	int directory;
+
+	if (geteuid() != 0 || stat(store, &status) < 0 || status.st_uid == 0 ||
+	    mkdir(path, 0700) < 0)
+		return false;
+
+	directory = open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+	if (directory < 0 || fchown(directory, status.st_uid, status.st_gid) < 0)
+		complain("%s stays root's: %s", escape(path).text, strerror(errno));
+	if (directory >= 0)
+		close(directory);
+	return true;
+}
+
+static int fork_store(const struct fs_mounts *mounts, const char *store, const char *path,
+		      const char *snapshot)
+{
+	for (size_t i = 0; i < mounts->count; i++)
+		if (strcmp(mounts->items[i].store, store) == 0 && !fs_mount_dead(&mounts->items[i]))
+			return fork_mounted(mounts->items[i].point, path, snapshot);
+	return fork_unmounted(store, path, snapshot);
+}
+
 int run_fork(const struct arguments *arguments)
 {
 	CLEANUP(fs_mounts_release) struct fs_mounts mounts = { 0 };
 	CLEANUP(freep) char *store = NULL;
 	CLEANUP(freep) char *path = NULL;
 	int r = arguments->snapshot ? snapshot_check_name(arguments->snapshot) : 0;
+	bool made;
 
 	if (r >= 0)
 		r = resolve(arguments->operands[0], &store);
@@ -191,10 +223,11 @@ int run_fork(const struct arguments *arguments)
 		return fail(-EINVAL, "%s lies within the store; choose another place",
 			    escape(path).text);
 
-	for (size_t i = 0; i < mounts.count; i++)
-		if (strcmp(mounts.items[i].store, store) == 0 && !fs_mount_dead(&mounts.items[i]))
-			return fork_mounted(mounts.items[i].point, path, arguments->snapshot);
-	return fork_unmounted(store, path, arguments->snapshot);
+	made = make_for_owner(store, path);
+	r = fork_store(&mounts, store, path, arguments->snapshot);
+	if (r < 0 && made)
+		rmdir(path);
+	return r;
 }
 
 int run_rollback(const struct arguments *arguments)

@@ -71,12 +71,9 @@ int target_write_back(const struct target *target)
 {
 	int r = syncfs(target->root) < 0 ? -errno : 0;
 
-	/* The pages that failed are gone, and a second call reports only new failures. */
-	if (r < 0) {
-		complain("%s: some earlier writes were lost: %s", escape(target->mount->point).text,
-			 strerror(-r));
-		r = syncfs(target->root) < 0 ? -errno : 0;
-	}
+	if (r < 0)
+		complain("%s: cached writes were lost: %s; try again to go on without them",
+			 escape(target->mount->point).text, strerror(-r));
 	return r;
 }
 
