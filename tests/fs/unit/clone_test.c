@@ -14,7 +14,7 @@ static uint64_t make_tree(struct fs *fs)
 	uint64_t top = make(fs, FS_ROOT_INO, "top", S_IFDIR | 0750);
 	uint64_t sub = make(fs, top, "sub", S_IFDIR | 0700);
 	uint64_t file = make_text(fs, sub, "f", "text");
-	struct fs_changes changes = { FS_SET_MTIME | FS_SET_UID, .uid = 7, .mtime = { 5 } };
+	struct fs_changes changes = { FS_SET_MTIME | FS_SET_UID, .uid = 7, .mtime = { 5, 0 } };
 
 	assert_ok(fs_link(fs, file, top, "again", NULL));
 	fs_forget(fs, file, 1);

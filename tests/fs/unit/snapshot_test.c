@@ -1,5 +1,7 @@
 #include "snapshot_fixture.h"
 
+#include <pthread.h>
+#include <stdatomic.h>
 #include <unistd.h>
 
 static void keeps_what_was_there_under_numbers_of_its_own(void **state)
@@ -179,6 +181,48 @@ static void deleting_one_frees_what_only_it_held(void **state)
 	assert_noise(fs, find(fs, second, "both"), 2, size);
 }
 
+struct reader {
+	struct fs *fs;
+	_Atomic uint64_t top; /* of the latest snapshot; 0 to stop */
+	atomic_uint rounds, faults;
+};
+
+static void *read_until_stopped(void *argument)
+{
+	struct reader *reader = argument;
+
+	for (uint64_t top; (top = reader->top) != 0; reader->rounds++) {
+		struct fs_attr attr;
+		char text[4] = "";
+		ssize_t r = fs_lookup(reader->fs, top, "f", &attr);
+
+		if (r == 0)
+			r = fs_read(reader->fs, attr.stat.st_ino, 0, 3, text);
+		reader->faults += r != -ESTALE && strcmp(text, "old") != 0;
+	}
+	return NULL;
+}
+
+static void a_reader_gets_the_old_bytes_or_estale_while_it_is_deleted(void **state)
+{
+	struct fs *fs = fs_of(state);
+	uint64_t file = make_text(fs, FS_ROOT_INO, "f", "old");
+	struct reader reader = { fs, .top = snap(fs, "s") };
+	pthread_t thread;
+
+	assert_int_equal(pthread_create(&thread, NULL, read_until_stopped, &reader), 0);
+	for (int i = 0; i < 200 || reader.rounds < 1000; i++) {
+		put_text(fs, file, 0, "new");
+		assert_ok(fs_snapshot_delete(fs, "s"));
+		assert_ok(lsm_compact(fs_store(fs)));
+		put_text(fs, file, 0, "old");
+		reader.top = snap(fs, "s");
+	}
+	reader.top = 0;
+	pthread_join(thread, NULL);
+	assert_int_equal(reader.faults, 0);
+}
+
 static void rollback_restores_the_tree_but_not_the_inode_counter(void **state)
 {
 	struct fixture *f = *state;
@@ -212,6 +256,7 @@ int main(void)
 		FS_TEST(a_deleted_snapshot_stays_stale_when_its_name_returns),
 		FS_TEST(a_copy_out_of_it_shares_data_and_outlives_it),
 		FS_TEST(deleting_one_frees_what_only_it_held),
+		FS_TEST(a_reader_gets_the_old_bytes_or_estale_while_it_is_deleted),
 		FS_TEST(rollback_restores_the_tree_but_not_the_inode_counter),
 	};
 
