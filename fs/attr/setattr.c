@@ -28,6 +28,15 @@ static bool sets_only_times(const struct fs_changes *changes)
 	return (changes->set & ~(unsigned)SET_TIMES) == 0;
 }
 
+/* With writeback the kernel reads the clock itself, once for both mtime and ctime. */
+static bool mtime_is_now(const struct fs *fs, const struct fs_changes *changes)
+{
+	return changes->mtime.tv_nsec == UTIME_NOW ||
+	       (fs->options.writeback && (changes->set & FS_SET_CTIME) &&
+		changes->mtime.tv_sec == changes->ctime.tv_sec &&
+		changes->mtime.tv_nsec == changes->ctime.tv_nsec);
+}
+
 static bool flags_allow(const struct fs *fs, const struct inode *inode,
 			const struct fs_changes *changes)
 {
@@ -41,7 +50,7 @@ static bool flags_allow(const struct fs *fs, const struct inode *inode,
 	/* An append-only inode may be touched, but not be given a time. */
 	return !inode_is_immutable(inode) && sets_only_times(changes) &&
 	       (!(changes->set & FS_SET_ATIME) || changes->atime.tv_nsec == UTIME_NOW) &&
-	       (!(changes->set & FS_SET_MTIME) || changes->mtime.tv_nsec == UTIME_NOW);
+	       (!(changes->set & FS_SET_MTIME) || mtime_is_now(fs, changes));
 }
 
 static int set_size(struct txn *txn, struct txn_inode *file, const struct setattr_request *request)

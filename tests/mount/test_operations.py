@@ -303,6 +303,18 @@ def test_immutable_and_append_only_files(fs):
 
 
 @pytest.mark.root
+def test_an_append_only_file_can_be_touched_but_not_dated(fs):
+    (fs / "file").write_text("text")
+    os.utime(fs / "file", (5, 5))
+    run("chattr", "+a", fs / "file")
+    os.utime(fs / "file")
+    with fails(errno.EPERM):
+        os.utime(fs / "file", (7, 7))
+    for _ in before_and_after_remount(fs):
+        assert os.stat(fs / "file").st_mtime > 7
+
+
+@pytest.mark.root
 def test_strictopen_refuses_the_open_itself(volume):
     (volume.mount("strictopen") / "file").touch()
     run("chattr", "+i", volume / "file")
