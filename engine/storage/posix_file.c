@@ -70,15 +70,7 @@ static int posix_write(struct file *file, uint64_t offset, const struct iovec *v
 
 static int posix_sync(struct file *file)
 {
-	int r = fdatasync(fd_of(file)) < 0 ? posix_error() : 0;
-
-	/*
-	 * Linux keeps the pages that it failed to write, marked clean. The next open would replay
-	 * them and vouch for them, and find a hole in synced records after a restart.
-	 */
-	if (r < 0)
-		(void)posix_fadvise(fd_of(file), 0, 0, POSIX_FADV_DONTNEED);
-	return r;
+	return fdatasync(fd_of(file)) < 0 ? posix_error() : 0;
 }
 
 static void posix_write_back(struct file *file, uint64_t offset, uint64_t size)
