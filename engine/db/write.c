@@ -7,6 +7,9 @@
 
 #define WRITE_BACK_SIZE (4 * MIB)
 
+/* How often a write tries for room that was there already, and that others may take first. */
+#define FOUND_ROOM_TRIES 8
+
 int db_rotate(struct lsm *db)
 {
 	CLEANUP(generation_unrefp) struct generation *fresh = NULL;
@@ -122,6 +125,7 @@ static int write_with_upkeep(struct lsm *db, struct lsm_batch *batch, struct log
 {
 	uint64_t size = RECORD_HEAD_SIZE + batch->body.size + batch->frames_size;
 	bool overfill = false, last_try = false;
+	unsigned found = 0;
 
 	for (;;) {
 		int r = write_once(db, batch, entry, overfill);
@@ -144,10 +148,9 @@ static int write_with_upkeep(struct lsm *db, struct lsm_batch *batch, struct log
 		r = upkeep_free_space(db, size, entry->class);
 		if (r < 0 && r != -ENOSPC)
 			return r;
-		last_try = r <= 0;
+		last_try = r <= 0 || (r == ROOM_WAS_FOUND && ++found == FOUND_ROOM_TRIES);
 
-		/* The last flush may itself have used up the part of the reserve that deletes get.
-		 */
+		/* The last flush may itself have used up the deletes' part of the reserve. */
 		if (last_try && entry->class == SPACE_FREEING)
 			entry->class = SPACE_CORNERED;
 	}

@@ -465,7 +465,7 @@ int log_sync(struct log *log, uint64_t seq)
 
 	r = context_failure(log->context);
 	if (r == 0 && log->durable_seq >= seq)
-		return 0;
+		return append_mark(log); /* a flush's sync leaves none */
 	if (r == 0)
 		r = lead_sync(log);
 

@@ -225,9 +225,10 @@ int upkeep_free_space(struct lsm *db, uint64_t size, enum space_class class)
 	if (r < 0)
 		return r;
 
-	/* Room alone proves nothing: the host may refuse writes although it reports free space. */
 	WITH_MUTEX(&db->mutex);
-	return changes != db->stats.flushes + db->stats.compactions + db->stats.reclamations;
+	if (changes != db->stats.flushes + db->stats.compactions + db->stats.reclamations)
+		return ROOM_WAS_MADE;
+	return r > 0 ? ROOM_WAS_FOUND : ROOM_NONE;
 }
 
 int lsm_flush(struct lsm *db)

@@ -38,8 +38,8 @@ struct upkeep {
 	pthread_cond_t changed; /* a job ended, or there may be a new one */
 	uint64_t changes;       /* counts those */
 	atomic_bool stopping;
-
 	bool flushing;
+
 	struct list compactions;
 	unsigned next_tree, next_job;
 	struct backoff flush_backoff, work_backoff;
@@ -66,9 +66,9 @@ struct upkeep {
 	uint64_t next_sync_ns;
 
 	pthread_cond_t timer_wake;
-	bool write_back_wanted;
 	pthread_t threads[COMPACTION_THREADS_MAX + 2];
 	unsigned thread_count;
+	bool write_back_wanted;
 };
 
 void upkeep_init(struct lsm *db);
@@ -105,7 +105,13 @@ bool upkeep_is_settled(struct lsm *db);
 /* Runs jobs, or waits for them, until upkeep_is_behind() no longer holds. */
 MUST_CHECK int upkeep_catch_up(struct lsm *db);
 
-/* Frees space for a write of `size` bytes: 1 if that may have helped, 0 if nothing more can. */
+enum room {
+	ROOM_NONE,
+	ROOM_WAS_FOUND, /* which proves little: a host may refuse writes and report free space */
+	ROOM_WAS_MADE,
+};
+
+/* Frees space for a write of `size` bytes. Returns an `enum room`, or -errno. */
 MUST_CHECK int upkeep_free_space(struct lsm *db, uint64_t size, enum space_class class);
 
 /* Gets every earlier write into tables. */
