@@ -44,7 +44,8 @@ def chart(title: str, rows: int, shapes: list[str]) -> str:
 def overview(results: Results) -> str:
     shapes: list[str] = []
     for workload in results.workloads:
-        ratio = workload.lines["rate"].ratio(results.reference) if "rate" in workload.lines else None
+        rate = workload.lines.get("rate")
+        ratio = rate.ratio(results.reference) if rate else None
         if ratio:
             end = 0.5 + max(-1.0, min(1.0, math.log(ratio, RATIO_LIMIT))) / 2
             shapes.append(bar(len(shapes), workload.name, 0.5, end,

@@ -105,8 +105,8 @@ def reads(scale: Scale) -> Iterator[Row]:
     for threads in 1, 16:
         yield Row(f"smallcache-{threads}", "readhit with a cache of a quarter of the indexes and "
                   f"filters, the rest in the kernel's cache; {threads} reading at once.", "get",
-                  warm | {"cache_size": metadata // 4, "small_cache": 1, "threads": threads},
-                  RIVALS, RIVALS if threads == 1 else (), counted, loaded={})
+                  warm | {"cache_size": metadata // 4, "threads": threads},
+                  RIVALS, RIVALS if threads == 1 else (), counted, loaded={"small_cache": 1})
 
     for count, flushed in (0, 0), (128, 0), (8192, 0), (8192, 1):
         name = f"{count}-flushed" if flushed else count

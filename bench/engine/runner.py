@@ -69,7 +69,7 @@ class System:
     def loaded_store(self, data: Parameters) -> Path:
         """Fills and compacts a store the first time that it is asked for."""
         parameters = self.scale.common | data
-        store = self.directory / f"loaded-{parameters['keys']}-{parameters['value_size']}"
+        store = self.directory / "-".join(["loaded", *(f"{k}={v}" for k, v in data.items())])
         if not store.exists():
             store.mkdir(parents=True)
             batch = next(n for n in range(LOAD_BATCH, 0, -1) if parameters["keys"] % n == 0)

@@ -43,7 +43,10 @@ static void set_table_options(rocksdb_options_t *options, const struct settings 
 {
 	rocksdb_block_based_table_options_t *table = rocksdb_block_based_options_create();
 #if ROCKSDB_9_OR_LATER
-	rocksdb_cache_t *cache = rocksdb_cache_create_hyper_clock(settings->cache_size, 0);
+	/* Only the LRU cache favours indexes and filters over data. */
+	rocksdb_cache_t *cache =
+		settings->small_cache ? rocksdb_cache_create_lru(settings->cache_size)
+				      : rocksdb_cache_create_hyper_clock(settings->cache_size, 0);
 #else
 	rocksdb_cache_t *cache = rocksdb_cache_create_lru(settings->cache_size);
 #endif
