@@ -112,6 +112,16 @@ def listing(system: System, scale: Scale) -> Figures:
     yield "list-cold", RATE, scale.entries / timed(lambda: run("ls", "-l", system.point / "d0"))
 
 
+def large_directory(system: System, scale: Scale) -> Figures:
+    """stat-cold of every file, in directories of 1,000 and in one that is far larger"""
+    for count, per_directory in (scale.files, 1000), (10 * scale.entries, 10 * scale.entries):
+        below = str(per_directory)
+        (system.point / below).mkdir()
+        small_files_rate(system, "create", count, per_directory, below)
+        system.make_cold()
+        yield f"lookup-{below}", RATE, small_files_rate(system, "stat", count, per_directory, below)
+
+
 def sequential(system: System, scale: Scale) -> Figures:
     """fio, 1 MiB blocks"""
     yield from fio_row(system, scale, "seq-write")
@@ -249,6 +259,7 @@ class Group:
 GROUPS = [
     Group("files", small_files, quick=True),
     Group("list", listing),
+    Group("lookup", large_directory, ("lsmfs", "btrfs")),
     Group("seq", sequential, quick=True),
     Group("lz4", compressible, ("lsmfs", "btrfs"), "lz4"),
     Group("zstd", compressible, ("lsmfs", "btrfs"), "zstd"),
