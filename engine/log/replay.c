@@ -261,7 +261,7 @@ static int replay_segment(struct state *state, const struct segment *segment,
 		.size = segment->size,
 	};
 	uint64_t size = segment->size;
-	struct value_file *values;
+	struct value_file *values = NULL;
 	int r;
 
 	if (successor && successor->intact && successor->number == segment->number + 1)
