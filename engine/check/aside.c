@@ -112,5 +112,5 @@ int aside_copy(struct lsm_storage *storage, const struct listed_file *file)
 		if (r == 0 || r == -EIO)
 			r = file_write(to, offset, slice_of(page, part));
 	}
-	return r < 0 ? r : file_sync(to);
+	return r == 0 ? file_sync(to) : r;
 }

@@ -24,7 +24,7 @@ static int check_identity(struct check *check, struct store_file *file, struct f
 {
 	const struct file_identity *identity = store_file_identity(file);
 	struct file_header header;
-	uint64_t size;
+	uint64_t size = 0;
 	int r = file_header_read(handle, &header);
 
 	if (r == -EPROTONOSUPPORT)

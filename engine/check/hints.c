@@ -95,7 +95,7 @@ static int read_copy(struct hints *hints, const struct recovery *recovery, uint6
 	const struct context *context = &recovery->db->context;
 	CLEANUP(file_closep) struct file *file = NULL;
 	CLEANUP(record_reader_release) struct record_reader reader = { .tolerant = true };
-	struct file_header header;
+	struct file_header header = { 0 };
 	struct record record;
 	int r;
 

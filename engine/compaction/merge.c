@@ -82,7 +82,7 @@ static int on_damage(void *context, const struct table_damage *damage)
 		return -EUCLEAN;
 
 	if (ARRAY_RESERVE(merge->lost, merge->lost_capacity, merge->lost_count + 1) < 0 ||
-	    !(keys = malloc(damage->start.size + damage->end.size)))
+	    !(keys = malloc(damage->start.size + damage->end.size + 1)))
 		return -ENOMEM;
 
 	slice_copy_to(damage->start, keys);

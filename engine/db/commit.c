@@ -153,11 +153,11 @@ static void pass_segments(struct lsm *db, const struct generation *flushed)
 int db_commit(struct lsm *db, const struct edit *edit)
 {
 	CLEANUP(view_unrefp) struct view *before = view_acquire(db, NULL);
-	CLEANUP(view_unrefp) struct view *replaced = NULL;
 	CLEANUP(version_unrefp) struct version *version = NULL;
 	CLEANUP(freep) struct view *memory = malloc(sizeof(*memory));
 	const struct version_change *tables = &edit->tables;
 	struct counters counters = counters_after(db, edit);
+	struct view *replaced = NULL;
 	int r = memory ? db_writable(db) : -ENOMEM;
 
 	/* All that can fail comes before the edit is durable. */
@@ -183,5 +183,6 @@ int db_commit(struct lsm *db, const struct edit *edit)
 		replaced = view_install(db, TAKE(memory), &change);
 	}
 	pthread_mutex_unlock(&db->mutex);
+	view_unrefp(&replaced);
 	return 0;
 }

@@ -223,7 +223,7 @@ static int rewrite_copy(struct manifest *manifest, size_t number, struct slice s
 				   file_name_of(FILE_MANIFEST, number).text);
 	}
 	if (r < 0) {
-		file_close(fresh.file);
+		file_closep(&fresh.file);
 		space_subtract(context->space, fresh.size);
 		if (storage_remove(context->storage, MANIFEST_TEMPORARY_NAME) < 0)
 			context_warn(context, "cannot remove " MANIFEST_TEMPORARY_NAME);

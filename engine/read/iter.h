@@ -71,8 +71,8 @@ MUST_CHECK int iter_new(struct lsm *db, unsigned tree, const struct lsm_iter_opt
 /* Sets the iterator's cover to that of `key`. */
 MUST_CHECK int iter_find_cover(struct lsm_iter *iter, struct slice key);
 
-/* For a source's on_damage. */
-int iter_note_damage(void *source, const struct table_damage *damage);
+/* For a source's on_damage, with the source as its context. */
+int iter_note_damage(void *context, const struct table_damage *damage);
 MUST_CHECK int iter_load_lost_ranges(struct iter_source *source);
 void iter_release_damage(struct lsm_iter *iter);
 

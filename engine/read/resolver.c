@@ -61,14 +61,16 @@ static int value_of(struct view *view, const struct entry *entry, struct lsm_val
 	if (r == 0)
 		*ret = (struct lsm_value){
 			.size = (size_t)reader.size,
-			.internal = { entry->value.data, entry->value.size, view },
+			.internal = { .ref = entry->value.data,
+				      .ref_size = entry->value.size,
+				      .view = view },
 		};
 	return r;
 }
 
 int resolver_merge(struct resolver *resolver, const struct entry *entry)
 {
-	struct lsm_value older;
+	struct lsm_value older = { 0 };
 	int r;
 
 	if (entry->kind == ENTRY_DELETE)

@@ -82,7 +82,7 @@ int reclaim_census(struct lsm *db, struct view_census *ret)
 		while ((r = live_ranges_next(live, members[i].segment, &range)) > 0)
 			sums[members[i].file] += range.end - range.start;
 	}
-	if (r < 0)
+	if (r != 0)
 		return r;
 
 	for (size_t i = 0; i < count; i++) {

@@ -265,7 +265,7 @@ int job_any(struct lsm *db)
 {
 	enum urgency urgency = URGENCY_BUSY;
 	unsigned first;
-	uint64_t room;
+	uint64_t room = 0;
 	int r = db_writable(db);
 
 	if (r == 0)

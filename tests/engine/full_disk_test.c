@@ -12,8 +12,8 @@
 
 struct workload {
 	const char *name;
-	bool capped;         /* by the option; otherwise the host is that small */
 	size_t small, large; /* one value in 16 is large */
+	bool capped;         /* by the option; otherwise the host is that small */
 	bool threads;
 };
 
@@ -249,11 +249,11 @@ static void an_idle_store_shrinks_by_itself(void **state)
 int main(void)
 {
 	static struct workload workloads[] = {
-		{ "large values under a cap", true, 8 * KIB, 32 * KIB, false },
-		{ "small values on a full host", false, 400, 400, false },
-		{ "mixed values under a cap", true, 100, 24 * KIB, false },
-		{ "mixed values on a full host", false, 1500, 4 * KIB, false },
-		{ "mixed values, with threads", false, 1000, 16 * KIB, true },
+		{ "large values under a cap", 8 * KIB, 32 * KIB, true, false },
+		{ "small values on a full host", 400, 400, false, false },
+		{ "mixed values under a cap", 100, 24 * KIB, true, false },
+		{ "mixed values on a full host", 1500, 4 * KIB, false, false },
+		{ "mixed values, with threads", 1000, 16 * KIB, false, true },
 	};
 	int failed = 0;
 

@@ -56,6 +56,7 @@ static inline struct slice decode_raw(struct decoder *d, uint64_t size)
 {
 	struct slice s = { .data = d->rest.data };
 
+	slice_assume_valid(d->rest);
 	if (size > d->rest.size) {
 		decoder_fail(d);
 	} else if (size > 0) {

@@ -10,6 +10,13 @@ struct slice {
 	size_t size;
 };
 
+/* Costs nothing. It tells the static analyzer what holds for every slice. */
+static inline void slice_assume_valid(struct slice s)
+{
+	if (!s.data && s.size > 0)
+		__builtin_unreachable();
+}
+
 static inline struct slice slice_of(const void *data, size_t size)
 {
 	return (struct slice){ .data = data, .size = size };
@@ -25,6 +32,9 @@ static inline int slice_compare(struct slice a, struct slice b)
 {
 	size_t common = a.size < b.size ? a.size : b.size;
 	size_t at = 0;
+
+	slice_assume_valid(a);
+	slice_assume_valid(b);
 
 	/* Keys are short, so words compared in place beat a call to memcmp. */
 	for (; at + 8 <= common; at += 8) {
@@ -60,6 +70,7 @@ static inline bool slice_starts_with(struct slice s, struct slice prefix)
 /* memcpy that accepts an empty slice with no data. */
 static inline void slice_copy_to(struct slice s, void *destination)
 {
+	slice_assume_valid(s);
 	if (s.size > 0)
 		memcpy(destination, s.data, s.size);
 }
