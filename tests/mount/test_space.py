@@ -4,6 +4,7 @@ import errno
 import itertools
 import os
 import random
+import time
 
 import pytest
 
@@ -160,6 +161,7 @@ def test_idle_stores_shrink_by_themselves(sandbox):
         "--rw=write", "--bs=1M", "--refill_buffers=1")
     run("fio", "--name=aged", f"--filename={overwritten / 'file'}", f"--size={size}",
         f"--io_size={3 * size}", "--rw=randwrite", "--bs=4k", "--norandommap", "--refill_buffers=1")
+    start = time.monotonic()
     for files in stores:
         files.remove(keep_one_in=added // kept)
     stores[1].mount.remount()
@@ -167,6 +169,8 @@ def test_idle_stores_shrink_by_themselves(sandbox):
     for mount, live in [(files.mount, files.bytes()) for files in stores] + [(overwritten, size)]:
         limit = 1.2 * live + allowance
         wait_until(lambda: store_bytes(mount.store) <= limit, f"{mount.store} to shrink")
+        print(f"{mount.point.name}: {store_bytes(mount.store) // MIB} MiB for {live // MIB} live, "
+              f"{time.monotonic() - start:.0f} s after the first delete")
         assert live <= df(mount.point)["used"] <= limit
     for files in stores:
         files.verify()
