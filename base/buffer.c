@@ -7,7 +7,7 @@
 
 int array_grow(void *array, size_t *capacity, size_t needed, size_t element_size)
 {
-	size_t count = MAX(needed, FIRST_ALLOCATION_BYTES / element_size);
+	size_t count = MAX(needed, FIRST_ALLOCATION_BYTES / element_size ?: 1);
 	void *elements;
 
 	if (count > SIZE_MAX / 4 / element_size)

@@ -270,7 +270,7 @@ static int replay_segment(struct state *state, const struct segment *segment,
 	r = open_segment(state, segment, &file);
 	if (r == 0)
 		r = value_file_open(replay->context->files, &info, &values);
-	if (r < 0)
+	if (r != 0)
 		return r;
 
 	r = value_store_add(replay->values, values);

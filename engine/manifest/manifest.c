@@ -197,7 +197,7 @@ static int write_fresh_copy(struct manifest *manifest, size_t number, struct sli
 	r = append_bytes(manifest, copy, slice_of(bytes, sizeof(bytes)), slice_of(NULL, 0), NULL);
 	if (r == 0)
 		r = append_edit(manifest, copy, manifest->edits, state, NULL);
-	return r < 0 ? r : sync_copy(manifest, copy);
+	return r != 0 ? r : sync_copy(manifest, copy);
 }
 
 static int rewrite_copy(struct manifest *manifest, size_t number, struct slice state)
@@ -210,7 +210,7 @@ static int rewrite_copy(struct manifest *manifest, size_t number, struct slice s
 	if (r == 0 || r == -ENOENT)
 		r = space_create(context->space, MANIFEST_TEMPORARY_NAME, SPACE_UPKEEP,
 				 &fresh.file);
-	if (r < 0)
+	if (r != 0)
 		return r;
 
 	r = write_fresh_copy(manifest, number, state, &fresh);

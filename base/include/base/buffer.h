@@ -74,6 +74,6 @@ MUST_CHECK int array_grow(void *array, size_t *capacity, size_t needed, size_t e
 
 /* Makes the malloc'd `array` hold at least `needed` elements: 0 or -ENOMEM. */
 #define ARRAY_RESERVE(array, capacity, needed)                                                     \
-	((needed) <= (capacity) && ((array) || (needed) == 0)                                      \
+	((needed) <= (capacity) && (array)                                                         \
 		 ? 0                                                                               \
 		 : array_grow(&(array), &(capacity), (needed), sizeof(*(array))))
