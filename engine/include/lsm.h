@@ -41,6 +41,7 @@ struct lsm_batch;
 struct lsm_diff;
 struct lsm_gather;
 struct lsm_iter;
+struct lsm_remote_options;
 struct lsm_snapshot;
 struct lsm_storage;
 struct lsm_txn;
@@ -175,7 +176,10 @@ struct lsm_options {
 	/* Time every get and write for lsm_latency(), at two readings of the clock each. */
 	bool time_operations;
 
-	uint64_t reserved[16];
+	/* Object storage, as lsm_remote.h describes; or NULL. */
+	const struct lsm_remote_options *remote;
+
+	uint64_t reserved[15];
 };
 
 LSM_API void lsm_options_init(struct lsm_options *options);
@@ -195,6 +199,7 @@ LSM_MUST_CHECK int lsm_options_check(const struct lsm_options *options, struct l
  *   -EPROTONOSUPPORT  an unknown format version or required feature
  *   -EUCLEAN          the manifest or the log is damaged, and needs a repair
  *   -EINVAL           a wrong option
+ *   -EREMOTE          some of its files are evicted, and `remote` is not set
  *
  * In these cases nothing was written.
  */

@@ -44,8 +44,9 @@ enum lsm_problem_kind {
 	LSM_PROBLEM_OVERLAP, /* of two tables in one sorted run */
 	LSM_PROBLEM_LOG,
 	LSM_PROBLEM_PACK,
-	LSM_PROBLEM_VALUE, /* bytes of a large value are damaged or absent */
-	LSM_PROBLEM_LOST,  /* a loss that is on record: always a note */
+	LSM_PROBLEM_VALUE,   /* bytes of a large value are damaged or absent */
+	LSM_PROBLEM_LOST,    /* a loss that is on record: always a note */
+	LSM_PROBLEM_EVICTED, /* a file is in a remote that is out of reach: always a note */
 };
 
 /* One word, such as "table". */
@@ -79,8 +80,10 @@ struct lsm_verify_result {
 	uint64_t errors, notes;
 	uint64_t unrepairable; /* of the errors */
 	uint64_t tables, value_files;
-	uint64_t entries;     /* versions of keys, in tables and in the log */
-	uint64_t value_bytes; /* read from large values */
+	uint64_t entries;       /* versions of keys, in tables and in the log */
+	uint64_t value_bytes;   /* read from large values */
+	uint64_t evicted_files; /* of the value files; they are not lost */
+	uint64_t unread_files;  /* of those: their remote was out of reach */
 	/* lsm_open() would work. If not, it does with `read_only` and `salvage`. */
 	bool opens;
 };

@@ -61,6 +61,9 @@ struct fs_check_result {
 	/* What the live tree holds in the end. */
 	uint64_t inodes, directories, bytes;
 	uint64_t snapshots;
+	/* Files of the store that are only in its remote, and those of them that were out of reach.
+	 */
+	uint64_t evicted_files, unread_files;
 };
 
 /*

@@ -10,6 +10,7 @@
 #pragma once
 
 #include "fs.h"
+#include "lsm_remote.h"
 
 #define FS_SNAPSHOTS_NAME ".snapshots"
 #define FS_SNAPSHOTS_INO FS_INO_LIMIT
@@ -95,3 +96,8 @@ MUST_CHECK int fs_fork(struct fs *fs, const char *path, struct lsm_checkpoint_op
 /* lsm_rollback() likewise. It refuses the stores that fs_open() does. */
 MUST_CHECK int fs_rollback(const char *path, const struct fs_options *store_options,
 			   struct lsm_rollback_options options, struct lsm_error *error);
+
+/* lsm_pull() likewise. To push, give fs_store() to lsm_push(), or set `lsm.remote`. */
+MUST_CHECK int fs_pull(struct lsm_objects *objects, const char *path,
+		       const struct fs_options *store_options, struct lsm_pull_options options,
+		       struct lsm_transfer_result *ret, struct lsm_error *error);
