@@ -1,5 +1,6 @@
 install_man('lsmfs.1')
 install_man('lsmctl.1')
 install_man('liblsm.3')
+install_man('lsmfs-format.5')
 install_man('lsmfsck.1')
 install_man('lsmdump.1')

@@ -49,8 +49,9 @@ void record_head_encode(const struct record *record, uint64_t body_hash, uint64_
 			uint8_t out[RECORD_HEAD_SIZE]);
 
 /*
- * Marks are salted with the store and the file's number, not the file's id, so
- * that they can be found in a file whose header is damaged.
+ * A segment's marks are salted with the store and the file's number, not the file's
+ * id, so that they can be found behind a damaged header. A manifest's number comes
+ * again with each rewrite, so it gives the salt of its id as `number`.
  */
 uint64_t mark_salt(const struct file_id *store, uint64_t number);
 void mark_encode(uint64_t seq, uint64_t durable, uint64_t salt, uint64_t offset,

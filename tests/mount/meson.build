@@ -13,6 +13,7 @@ foreach name : [
   'known_faults',
   'fsck',
   'counters',
+  'golden',
   'kill',
   'mount_options',
   'lsmdump',

@@ -1,0 +1,325 @@
+/*
+ * Makes FOLDER/store, which uses all that the format has, and FOLDER/example, the
+ * small store of lsmfs-format(5). Clock and randomness are fixed, so a run repeats.
+ */
+#include "db/commit.h"
+#include "format/bucket.h"
+#include "format/keys.h"
+#include "fs_check.h"
+#include "fs_snapshot.h"
+#include "support/random.h"
+
+#include <err.h>
+#include <fcntl.h>
+#include <glob.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <sys/sysmacros.h>
+#include <unistd.h>
+
+#define MUST(call) must((call), #call, __LINE__)
+#define SECRET_OFFSET 28
+#define START_S 1700000000
+#define NAMES_TRIED 100000
+
+struct maker {
+	const char *path;
+	struct random random;
+	uint64_t now_s;
+	struct fs *fs;
+};
+
+static const struct fs_caller root = { .umask = 022 };
+
+static void must(int64_t result, const char *call, int line)
+{
+	if (result < 0)
+		errx(EXIT_FAILURE, "line %d: %s gave %d", line, call, (int)result);
+}
+
+static uint64_t clock_ns(void *context)
+{
+	return ((struct maker *)context)->now_s * NS_PER_S;
+}
+
+static void fill_random(void *context, void *bytes, size_t size)
+{
+	random_fill(&((struct maker *)context)->random, bytes, size);
+}
+
+static struct fs_options options_of(struct maker *m, enum lsm_codec codec, size_t block_size)
+{
+	struct fs_options options;
+
+	fs_options_init(&options);
+	options.root_uid = options.root_gid = 0;
+	options.lsm.create = options.lsm.manual = true;
+	options.lsm.capacity = 64 * MIB;
+	options.lsm.codec = codec;
+	options.lsm.block_size = block_size;
+	options.lsm.environment = (struct lsm_environment){ clock_ns, clock_ns, fill_random, m };
+	return options;
+}
+
+static void begin(struct maker *m, enum lsm_codec codec, size_t block_size)
+{
+	struct fs_options options = options_of(m, codec, block_size);
+
+	m->now_s += 60;
+	MUST(fs_open(m->path, &options, &m->fs, NULL));
+}
+
+static uint64_t make(struct maker *m, uint64_t parent, const char *name, mode_t mode)
+{
+	struct fs_attr attr;
+
+	if (S_ISDIR(mode))
+		MUST(fs_mkdir(m->fs, &root, parent, name, mode, &attr));
+	else
+		MUST(fs_mknod(m->fs, &root, parent, name, mode, makedev(259, 300), &attr));
+	fs_forget(m->fs, attr.stat.st_ino, 1);
+	return attr.stat.st_ino;
+}
+
+static uint64_t make_file(struct maker *m, const char *name)
+{
+	return make(m, FS_ROOT_INO, name, S_IFREG | 0644);
+}
+
+static void write_letters(struct maker *m, uint64_t ino, uint64_t offset, size_t size, char letter)
+{
+	static char data[256 * KIB];
+
+	MUST(fs_write(m->fs, &root, ino, offset, size, memset(data, letter, size)));
+}
+
+/* Bytes that do not compress. Returns eight from the middle, by which to find them again. */
+static uint64_t write_noise(struct maker *m, uint64_t ino, uint64_t offset, size_t size)
+{
+	static uint8_t data[128 * KIB];
+
+	random_fill(&m->random, data, size);
+	MUST(fs_write(m->fs, &root, ino, offset, size, data));
+	return load_le64(data + size / 2);
+}
+
+static void cut_off(struct maker *m, uint64_t ino, uint64_t size)
+{
+	MUST(fs_setattr(m->fs, &root, ino, &(struct fs_changes){ FS_SET_SIZE, .size = size },
+			NULL));
+}
+
+static void for_each_file(const char *pattern, void (*fn)(const char *path, uint64_t argument),
+			  uint64_t argument)
+{
+	glob_t found;
+
+	if (glob(pattern, 0, NULL, &found) != 0)
+		errx(EXIT_FAILURE, "no file matches %s", pattern);
+	for (size_t i = 0; i < found.gl_pathc; i++)
+		fn(found.gl_pathv[i], argument);
+	globfree(&found);
+}
+
+static void remove_file(const char *path, uint64_t unused)
+{
+	MUST(unlink(path));
+}
+
+static void damage_file(const char *path, uint64_t marker)
+{
+	int fd = open(path, O_RDWR);
+	uint8_t wanted[8], *bytes, *at;
+	struct stat st;
+
+	MUST(fd);
+	MUST(fstat(fd, &st));
+	bytes = mmap(NULL, (size_t)st.st_size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+	if (bytes == MAP_FAILED)
+		err(EXIT_FAILURE, "%s", path);
+
+	store_le64(wanted, marker);
+	at = memmem(bytes, (size_t)st.st_size, wanted, sizeof(wanted));
+	if (at)
+		*at ^= 1;
+	MUST(munmap(bytes, (size_t)st.st_size));
+	MUST(close(fd));
+}
+
+/* A pack; a table of several partitions; and by a repair a lost range, a lost span, a loss mark. */
+static void make_losses(struct maker *m)
+{
+	struct fs_check_options check = {
+		.store = options_of(m, LSM_CODEC_LZ4, 64).lsm,
+		.repair = FS_REPAIR_ALL,
+	};
+	uint64_t ino, in_table = 0, in_pack;
+	struct fs_check_result result;
+
+	begin(m, LSM_CODEC_LZ4, 64);
+	ino = make_file(m, "thinned");
+	write_noise(m, ino, 0, 128 * KIB);
+	MUST(fs_fallocate(m->fs, &root, ino, FS_FALLOCATE_PUNCH_HOLE | FS_FALLOCATE_KEEP_SIZE, 100,
+			  126 * KIB));
+	in_pack = write_noise(m, make_file(m, "lost-unit"), 0, 12 * KIB);
+	ino = make_file(m, "lost-keys");
+	for (uint64_t i = 0; i < 70; i++) {
+		uint64_t marker = write_noise(m, ino, i * 4 * KIB, 40);
+
+		in_table = i == 10 ? marker : in_table;
+	}
+	MUST(lsm_compact(fs_store(m->fs)));
+	MUST(fs_snapshot_create(m->fs, "damaged", NULL));
+	MUST(fs_close(m->fs));
+
+	for_each_file("store/*.sst", damage_file, in_table);
+	for_each_file("store/*.pack", damage_file, in_pack);
+	MUST(fs_check(m->path, &check, &result, NULL));
+	for_each_file("store/*.damaged", remove_file, 0);
+}
+
+static void make_names_with_one_hash(struct maker *m, uint64_t parent)
+{
+	CLEANUP(lsm_value_release) struct lsm_value superblock = { 0 };
+	struct fs_key key = key_of_kind(0, KEY_SUPERBLOCK);
+	static uint32_t hashes[NAMES_TRIED];
+	char name[16];
+
+	MUST(lsm_get(fs_store(m->fs), NULL, TREE_META, key.bytes, key.size, &superblock) - 1);
+	for (unsigned i = 0; i < NAMES_TRIED; i++) {
+		snprintf(name, sizeof(name), "twin-%u", i);
+		hashes[i] = bucket_hash((const uint8_t *)superblock.data + SECRET_OFFSET,
+					slice_of_string(name));
+		for (unsigned twin = 0; twin < i; twin++) {
+			if (hashes[twin] == hashes[i]) {
+				make(m, parent, name, S_IFREG | 0644);
+				snprintf(name, sizeof(name), "twin-%u", twin);
+				make(m, parent, name, S_IFIFO | 0644);
+				return;
+			}
+		}
+	}
+	errx(EXIT_FAILURE, "no two names have the same hash");
+}
+
+static void make_attributes(struct maker *m, uint64_t directory)
+{
+	/* user::rw-, user:1000:r--, group::r--, mask::r--, other::--- */
+	static const char acl[] = "\2\0\0\0\1\0\6\0\377\377\377\377\2\0\4\0\350\3\0\0"
+				  "\4\0\4\0\377\377\377\377\20\0\4\0\377\377\377\377"
+				  "\40\0\0\0\377\377\377\377";
+	static const char capability[20] = { 0, 0, 0, 2, 0, 32 }, large[FS_XATTR_VALUE_MAX];
+	const struct fs_changes changes = {
+		.set = FS_SET_UID | FS_SET_GID | FS_SET_MTIME,
+		.uid = 1000,
+		.gid = 70000,
+		.mtime = { -86400, 5 },
+	};
+	uint64_t ino = make(m, directory, "attributes", S_IFREG | 0640);
+
+	MUST(fs_setattr(m->fs, &root, ino, &changes, NULL));
+	MUST(fs_setxattr(m->fs, &root, ino, "user.large", large, sizeof(large), 0));
+	MUST(fs_setxattr(m->fs, &root, ino, "user.empty", "", 0, 0));
+	MUST(fs_setxattr(m->fs, &root, ino, "security.capability", capability, 20, 0));
+	MUST(fs_setxattr(m->fs, &root, ino, "system.posix_acl_access", acl, sizeof(acl) - 1, 0));
+	MUST(fs_setxattr(m->fs, &root, directory, "system.posix_acl_default", acl, sizeof(acl) - 1,
+			 0));
+	MUST(fs_set_flags(m->fs, ino, FS_FLAGS_ALL));
+}
+
+/* Every type of inode, in blocks so large that they have wide ends and no slots. */
+static void make_tree(struct maker *m)
+{
+	uint64_t directory, ino;
+	struct fs_attr attr;
+
+	begin(m, LSM_CODEC_ZSTD, MIB);
+	directory = make(m, FS_ROOT_INO, "types", S_IFDIR | 01755);
+	make(m, directory, "character", S_IFCHR | 0600);
+	make(m, directory, "block", S_IFBLK | 0600);
+	make(m, directory, "socket", S_IFSOCK | 0700);
+	MUST(fs_symlink(m->fs, &root, directory, "symlink", "../zstd", &attr));
+	make_names_with_one_hash(m, directory);
+	make_attributes(m, directory);
+
+	ino = make_file(m, "zstd");
+	write_letters(m, ino, 0, 100 * KIB, 'z');
+	MUST(fs_link(m->fs, ino, directory, "link \xff", &attr));
+	ino = make_file(m, "sparse");
+	for (uint64_t i = 0; i < 300; i++)
+		write_letters(m, ino, 2 * i, 1, 's');
+	MUST(fs_close(m->fs));
+}
+
+/* No release writes a feature yet, but every one must pass over an optional one. */
+static void add_feature(struct lsm *db)
+{
+	struct item item = { ITEM_FEATURE, .feature = { false, slice_of_string("golden") } };
+
+	WITH_MUTEX(&db->commit_mutex);
+	MUST(db_commit(db, &(struct edit){ .cause = "a feature", .item = &item }));
+}
+
+/* Every operation, once for the tables and once for the log. */
+static void make_changes(struct maker *m, const char *name)
+{
+	uint64_t directory = make(m, FS_ROOT_INO, name, S_IFDIR | 0755);
+	uint64_t mixed = make(m, directory, "mixed", S_IFREG | 0644);
+	uint64_t clone = make(m, directory, "clone", S_IFREG | 0644);
+	uint64_t emptied = make(m, directory, "emptied", S_IFREG | 0644);
+
+	write_letters(m, mixed, 0, 70 * KIB, 'l');
+	write_noise(m, mixed, 1000, 5000);
+	write_letters(m, mixed, 3000, 10, 'i');
+	MUST(fs_copy_range(m->fs, &root, mixed, 500, clone, 0, 68 * KIB));
+	for (uint64_t i = 0; i < 40; i++)
+		write_letters(m, emptied, 2 * i, 1, 'e');
+	make(m, directory, "removed", S_IFREG | 0644);
+	MUST(fs_snapshot_create(m->fs, name, NULL));
+	cut_off(m, emptied, 0);
+	MUST(fs_unlink(m->fs, directory, "removed"));
+}
+
+/* It leaves the store open, as a crash does. */
+static void make_tail(struct maker *m)
+{
+	struct fs_attr attr;
+
+	begin(m, LSM_CODEC_LZ4, 4 * KIB);
+	MUST(fs_snapshot_create(m->fs, "dropped", NULL));
+	MUST(fs_snapshot_delete(m->fs, "dropped"));
+	add_feature(fs_store(m->fs));
+	make_changes(m, "flushed");
+	MUST(lsm_flush(fs_store(m->fs)));
+
+	make_changes(m, "logged");
+	MUST(fs_tmpfile(m->fs, &root, FS_ROOT_INO, 0600, &attr));
+	MUST(fs_sync(m->fs));
+	write_letters(m, make_file(m, "unsynced"), 0, 3000, 'u');
+}
+
+static void make_example(struct maker *m)
+{
+	begin(m, LSM_CODEC_LZ4, 4 * KIB);
+	write_letters(m, make_file(m, "hi"), 0, 3000, 'a');
+	MUST(fs_sync(m->fs));
+	MUST(fs_close(m->fs));
+}
+
+int main(int argc, char **argv)
+{
+	struct maker example = { .path = "example", .random = { 1 }, .now_s = START_S };
+	struct maker store = { .path = "store", .random = { 2 }, .now_s = START_S };
+
+	if (argc != 2)
+		errx(2, "usage: generate FOLDER");
+	if (mkdir(argv[1], 0777) < 0 || chdir(argv[1]) < 0)
+		err(EXIT_FAILURE, "%s", argv[1]);
+
+	make_example(&example);
+	make_losses(&store);
+	make_tree(&store);
+	make_tail(&store);
+	for_each_file("*/RESERVE", remove_file, 0);
+	_exit(EXIT_SUCCESS);
+}

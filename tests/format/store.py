@@ -1,0 +1,160 @@
+"""Reads the keys of a store as lsmfs-format(5) says. It expects no torn tail."""
+
+import struct
+from collections import defaultdict
+from itertools import zip_longest
+
+from fields import check, expand
+from files import (DELETE, MERGE, OPS, PACK, RANGE_DELETE, SEGMENT, TABLE, Manifest, Pack,
+                   Segment, Version)
+from table import Table
+
+NOW = 2**56
+
+
+class Lost(Exception):
+    """What was asked for is on record as lost."""
+
+
+def add64(older, newer):
+    pairs = zip_longest(*(struct.unpack(f"<{len(each) // 8}Q", each) for each in (older, newer)),
+                        fillvalue=0)
+    return b"".join(struct.pack("<Q", (a + b) % 2**64) for a, b in pairs)
+
+
+class Tree:
+    def __init__(self, name, merge_operator):
+        self.name, self.merge_operator = name, merge_operator
+        self.versions, self.range_deletes, self.lost = defaultdict(list), [], []
+
+    def add(self, version):
+        if version.kind == RANGE_DELETE:
+            self.range_deletes.append(version)
+        else:
+            self.versions[version.key].append(version)
+
+    def get(self, key, seq):
+        """Bytes, spans, or None."""
+        versions = self.versions.get(key, []) + [
+            each._replace(kind=DELETE) for each in self.range_deletes if each.key <= key < each.value]
+        visible = sorted((each for each in versions if each.seq <= seq), key=lambda v: -v.seq)
+        base = next((each for each in visible if each.kind != MERGE), Version(key, 0, DELETE, b""))
+        if any(start <= key < end and base.seq <= lost_seq for start, end, lost_seq in self.lost):
+            raise Lost
+
+        value = None if base.kind == DELETE else base.value
+        for operand in (each.value for each in visible if each.seq > base.seq):
+            assert self.merge_operator == b"add64"
+            value = add64(value or b"", operand)
+        return value
+
+    def scan(self, prefix, seq):
+        """Each key that starts with `prefix`, and its value."""
+        keys = set(self.versions) | {start for start, _, _ in self.lost}
+        found = ((key, self.get(key, seq)) for key in sorted(keys) if key.startswith(prefix))
+        return [(key, value) for key, value in found if value is not None]
+
+
+class Store:
+    def __init__(self, path):
+        self.path, self.seen = path, set()
+        self.trees, self.listed, self.snapshots, self.files = {}, {}, {}, {}
+        self.manifest, copy = (self.open(Manifest, name) for name in ("MANIFEST", "MANIFEST.copy"))
+        assert (self.manifest.number, copy.number) == (0, 1) and self.manifest.edits == copy.edits
+
+        for number, (seq, items) in enumerate(self.manifest.edits, self.manifest.edits[0][0]):
+            assert seq == number
+            for name, values in items:
+                self.apply(name, values)
+        for (kind, number), values in self.listed.items():
+            self.open_listed(kind, number, *values)
+        self.replay()
+        assert sorted(self.files) == sorted(each.name for each in path.iterdir())
+
+    def open(self, kind, name):
+        self.files[name] = kind(self.path / name, self.seen)
+        return self.files[name]
+
+    def apply(self, name, values):
+        if name == "tree":
+            self.trees[values[0]] = Tree(*values[1:])
+        elif name == "counters":
+            self.replay_segment, self.last_seq = values[:2]
+        elif name in ("table", "values"):
+            self.listed[tuple(values[:2])] = values[2:]
+        elif name == "remove":
+            del self.listed[tuple(values)]
+        elif name == "snapshot":
+            self.snapshots[values[0]] = values[3], values[1]
+        elif name == "drop":
+            del self.snapshots[values[0]]
+        elif name == "feature":
+            assert not values[0], "a feature is required"
+
+    def open_listed(self, kind, number, identifier, size, *rest):
+        reader, suffix = {SEGMENT: (Segment, "log"), TABLE: (Table, "sst"), PACK: (Pack, "pack")}[kind]
+        file = self.open(reader, f"{number:06}.{suffix}")
+        assert (file.number, file.id, len(file.data)) == (number, identifier, size)
+        self.seen.add(f"listed {suffix}")
+        if kind == PACK:
+            assert [file.root] == list(rest)
+        elif kind == TABLE:
+            self.add_table(file, *rest)
+
+    def add_table(self, table, tree_number, level, run, flags, summary):
+        tree = self.trees[tree_number]
+        assert (table.tree, table.summary) == (tree_number, summary) and (level == 0 or run == 0)
+        assert bool(flags & 2) == any(fragment[2] for fragment in table.fragments)
+        self.seen.update({f"table flag {flag}" for flag in (1, 2) if flags & flag},
+                         {"lower level" if level else "level 0"})
+        for version in table.versions:
+            tree.add(version)
+        for start, end, lost_seq, deletes in table.fragments:
+            if lost_seq:
+                tree.lost.append((start, end, lost_seq))
+                self.seen.add("lost range")
+            for seq in deletes:
+                tree.add(Version(start, seq, RANGE_DELETE, end))
+                self.seen.add("deleted range")
+
+    def replay(self):
+        number, previous = self.replay_segment, None
+        while (self.path / f"{number:06}.log").exists():
+            segment = self.open(Segment, f"{number:06}.log")
+            assert (segment.number, segment.store) == (number, self.manifest.store)
+            assert not previous or segment.previous_size == len(previous.data)
+            for _, _, kind, _, ops in segment.contents:
+                for tree, op, version in ops if kind == "B" else []:
+                    assert version.seq == self.last_seq + 1
+                    self.last_seq = version.seq
+                    self.trees[tree].add(version)
+                    self.seen.add(f"replayed {OPS[op]}")
+            number, previous = number + 1, segment
+        if previous and previous.contents[-1][2] == "B":
+            self.seen.add("batch past the last mark")
+
+    def read_unit(self, address, size):
+        ((file, (position, salt)),) = (
+            (file, file.locate(address)) for file in self.files.values()
+            if isinstance(file, (Segment, Pack)) and file.locate(address))
+        data, checksum = struct.unpack_from(f"<{size}sQ", file.data, position)
+        assert checksum == check(data, salt, address % 2**32)
+        self.seen.add(f"unit in a {type(file).__name__.lower()}")
+        return data
+
+    def load(self, value):
+        """The bytes of what Tree.get() gave."""
+        if isinstance(value, bytes):
+            return value
+
+        loaded = b""
+        for span in value:
+            if span.address >> 32 == 0:
+                self.seen.add("lost span")
+                raise Lost
+            address, stored = span.address, b""
+            for size in span.unit_sizes():
+                stored += self.read_unit(address, size)
+                address += size + 8
+            loaded += expand(span.codec, stored, span.raw_size)[span.skip:span.skip + span.length]
+        return loaded

@@ -1,0 +1,87 @@
+"""The format page, against the golden stores and against what this build writes."""
+
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from contents import KEYS, lines_of_store
+from example import with_example
+from files import BLOCKS, CODECS, ITEMS, OPS
+from store import Store
+
+SOURCE = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("LSMFS_BUILD", SOURCE / "build"))
+RELEASES = sorted(Path(__file__).with_name("golden").iterdir(),
+                  key=lambda path: [int(part) for part in path.name.split(".")])
+
+EVERYTHING = {f"{what} {name}" for what, names in {
+    "record": "BEM",
+    "replayed": OPS,
+    "frame": CODECS,
+    "item": ITEMS[1:],
+    "listed": ["log", "sst", "pack"],
+    "block": BLOCKS[1:] + CODECS,
+    "version": OPS[:4],
+    "ends of": "24",
+    "table flag": "12",
+    "unit in a": ["segment", "pack"],
+    "key": [*KEYS.values(), "extent", "loss mark"],
+    "inode": "-dlcbps",
+    "flag": [hex(1 << bit) for bit in range(9)],
+    "slot": "01",
+}.items() for name in names} | {
+    "batch past the last mark", "level 0", "lower level", "several partitions", "slots", "no slots",
+    "older version", "deleted range", "lost range", "lost span"}
+
+
+def read(folder):
+    store = Store(folder / "store")
+    return list(lines_of_store(store)), store.seen
+
+
+@pytest.mark.parametrize("header, name, known", [
+    ("engine/log/record.h", "record_type", "BEM"),
+    ("engine/log/op.h", "op_kind", OPS),
+    ("engine/format/entry.h", "entry_kind", OPS[:4]),
+    ("engine/include/lsm.h", "lsm_codec", CODECS),
+    ("engine/manifest/item.h", "item_tag", ITEMS[1:]),
+    ("engine/table/block_io.h", "block_kind", BLOCKS[1:]),
+    ("fs/format/keys.h", "key_kind", [*KEYS, "extent"]),
+])
+def test_the_reader_knows_as_many_types_as_the_code(header, name, known):
+    body = re.search(rf"(?s)enum {name} {{(.*?)}}", (SOURCE / header).read_text())[1]
+    assert len(re.findall(r"(?m)^\t[A-Z]", body)) == len(known)
+
+
+@pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
+def test_the_page_suffices_to_read_a_golden_store(release):
+    assert read(release)[0] == (release / "contents.txt").read_text().splitlines()
+
+
+def test_the_newest_golden_store_uses_all_of_the_format():
+    assert EVERYTHING - read(RELEASES[-1])[1] == set()
+
+
+def test_this_build_writes_what_the_page_describes(tmp_path):
+    subprocess.run([BUILD / "tests/format/generate", tmp_path / "new"], check=True, timeout=100)
+    assert EVERYTHING - read(tmp_path / "new")[1] == set()
+
+
+def test_the_example_of_the_page_shows_the_bytes_of_a_store():
+    page = (SOURCE / "man/lsmfs-format.5").read_text()
+    assert page == with_example(page, Store(RELEASES[-1] / "example")), "run ./dev golden"
+
+
+def test_the_reader_passes_over_no_byte(tmp_path):
+    copy = shutil.copytree(RELEASES[-1] / "example", tmp_path / "example")
+    for path in copy.glob("0*"):
+        sound = path.read_bytes()
+        for at in range(0, len(sound), 7):
+            path.write_bytes(sound[:at] + bytes([sound[at] ^ 1]) + sound[at + 1:])
+            with pytest.raises((AssertionError, ValueError, IndexError)):
+                Store(copy)
+        path.write_bytes(sound)
