@@ -3,6 +3,7 @@ base_include = include_directories('include')
 base_library = static_library('base',
   files(
     'buffer.c',
+    'duration.c',
     'escape.c',
     'size.c',
   ),

@@ -1,5 +1,6 @@
 foreach name : [
   'bytes',
+  'duration',
   'escape',
   'size',
 ]

@@ -21,6 +21,8 @@ MIB = 1 << 20
 # Small enough for a few megabytes to cause flushes, compactions and reclamation.
 TINY = "memtable=256K,table=256K,segment=1M,cache=1M"
 
+SERVERS = set()  # ids of children that outlive a sandbox
+
 
 def tool(name):
     return BUILD / "tools" / name
@@ -202,7 +204,7 @@ class Sandbox:
 
     def kill_children(self):
         """Killing a daemon also frees whatever waits on its mount."""
-        children = [pid for pid, _ in child_processes()]
+        children = [pid for pid, _ in child_processes() if pid not in SERVERS]
         for pid in children:
             with contextlib.suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGKILL)

@@ -20,6 +20,7 @@ foreach name : [
   'lsmctl',
   'operations',
   'programs',
+  's3_client',
   'snapshots',
   'space',
   'workloads',
@@ -31,8 +32,8 @@ foreach name : [
     test(name, pytest_python[0],
       args: ['-B', '-m', 'pytest', '-q', '-rfEs', '-p', 'no:cacheprovider',
              files('test_@0@.py'.format(name))],
-      env: {'LSMFS_BUILD': meson.project_build_root()},
-      depends: [programs, example_shared],
+      env: {'LSMFS_BUILD': meson.project_build_root(), 'LSMFS_HAVE_S3': have_s3.to_string()},
+      depends: [programs, example_shared, s3_test_programs],
       suite: 'mount',
       timeout: 600,
     )

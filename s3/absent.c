@@ -1,0 +1,26 @@
+/* Stands in for the client in a build without libcurl. */
+#include "message.h"
+#include "s3.h"
+
+int s3_open(const struct s3_settings *settings, struct lsm_objects **ret, struct lsm_error *error)
+{
+	return s3_fail(error, -ENOSYS,
+		       "this build lacks S3 support; install libcurl's and expat's development "
+		       "files, and build with -Ds3=enabled");
+}
+
+int s3_import(struct slice exported, struct lsm_objects **ret, struct lsm_error *error)
+{
+	return s3_open(NULL, ret, error);
+}
+
+/* There is no client to call these two with. */
+struct s3_settings s3_settings_of(struct lsm_objects *objects)
+{
+	abort();
+}
+
+void s3_export(struct lsm_objects *objects, struct buffer *out)
+{
+	abort();
+}

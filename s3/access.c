@@ -1,0 +1,118 @@
+/* A store saves its URL, its endpoint and its credentials file as three lines. */
+#include "s3_access.h"
+
+#include "message.h"
+
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static const char *next_line(char **rest)
+{
+	const char *line = strsep(rest, "\n");
+
+	return line && *line ? line : NULL;
+}
+
+static int connect_as_saved(void *context, const char *text, struct lsm_objects **ret,
+			    struct lsm_error *error)
+{
+	CLEANUP(freep) char *copy = strdup(text);
+	const struct s3_access *access = context;
+	struct s3_settings settings;
+	char *rest = copy;
+
+	if (!copy)
+		return s3_no_memory(error);
+
+	settings.url = next_line(&rest);
+	settings.endpoint = next_line(&rest);
+	settings.credentials = next_line(&rest);
+	if (!settings.url)
+		return s3_fail(error, -EINVAL, "the store names no bucket");
+	if (!access->is_own_store && !access->endpoint)
+		return s3_fail(error, -EPERM,
+			       "the store is another user's, so its word on where %s is does not "
+			       "count; run this as its owner, or give the endpoint",
+			       settings.url);
+
+	if (access->endpoint)
+		settings.endpoint = access->endpoint;
+	if (access->credentials || !access->is_own_store)
+		settings.credentials = access->credentials;
+	return s3_open(&settings, ret, error);
+}
+
+void s3_access_init(struct s3_access *access, const char *endpoint, const char *credentials)
+{
+	*access = (struct s3_access){ .endpoint = endpoint, .credentials = credentials };
+	lsm_remote_options_init(&access->remote);
+	access->remote.connect = connect_as_saved;
+	access->remote.connect_context = access;
+
+	/* A daemon leaves its directory. A link stays, for it may be turned to newer keys. */
+	if (credentials && credentials[0] != '/' && credentials[0] != '~') {
+		CLEANUP(freep) char *directory = get_current_dir_name();
+
+		if (directory && snprintf(access->credentials_path, PATH_MAX, "%s/%s", directory,
+					  credentials) < PATH_MAX)
+			access->credentials = access->credentials_path;
+	}
+}
+
+void s3_access_release(struct s3_access *access)
+{
+	lsm_bucket_free(TAKE(access->storage));
+	s3_close(TAKE(access->remote.objects));
+}
+
+static int note_settings(struct s3_access *access, struct lsm_error *error)
+{
+	struct s3_settings settings = s3_settings_of(access->remote.objects);
+	int size = snprintf(access->settings, sizeof(access->settings), "%s\n%s\n%s", settings.url,
+			    settings.endpoint ? settings.endpoint : "",
+			    settings.credentials ? settings.credentials : "");
+
+	if (size < 0 || size > LSM_SETTINGS_MAX)
+		return s3_fail(error, -ENAMETOOLONG,
+			       "the URL, the endpoint and the credentials' path are too long");
+
+	access->remote.transfer.settings = access->settings;
+	return 0;
+}
+
+int s3_access_open(struct s3_access *access, const char *url, struct lsm_error *error)
+{
+	struct s3_settings settings = { url, access->endpoint, access->credentials };
+	int r = s3_open(&settings, &access->remote.objects, error);
+
+	return r != 0 ? r : note_settings(access, error);
+}
+
+int s3_access_import(struct s3_access *access, struct slice exported, struct lsm_error *error)
+{
+	int r = s3_import(exported, &access->remote.objects, error);
+
+	return r != 0 ? r : note_settings(access, error);
+}
+
+void s3_access_directory(struct s3_access *access, const char *store, struct lsm_options *options)
+{
+	struct stat status;
+
+	access->is_own_store = stat(store, &status) == 0 && status.st_uid == geteuid();
+	options->remote = &access->remote;
+}
+
+int s3_access_bucket(struct s3_access *access, struct lsm_options *options, struct lsm_error *error)
+{
+	int r;
+
+	access->bucket.on_event = options->on_event;
+	access->bucket.event_context = options->event_context;
+	r = lsm_bucket_open(access->remote.objects, &access->bucket, &access->storage,
+			    &access->head, error);
+	if (r == 0)
+		options->storage = access->storage;
+	return r;
+}

@@ -1,0 +1,71 @@
+/* What the parts of the client share. */
+#pragma once
+
+#include "config.h"
+
+#include <curl/curl.h>
+#include <pthread.h>
+#include <stdatomic.h>
+
+#define IDLE_HANDLES_MAX 32
+
+struct client {
+	struct lsm_objects objects;
+	struct config config;
+
+	pthread_mutex_t mutex; /* guards `config.keys` and the handles */
+	pthread_cond_t woken;  /* by a cancellation */
+	CURL *idle[IDLE_HANDLES_MAX]; /* each with its open connection */
+	size_t idle_count;
+
+	atomic_uint renewals; /* of the keys */
+	atomic_bool cancelled;
+	atomic_bool answering; /* the server has answered, and no call has given up on it since */
+	_Atomic uint64_t requests, sent_bytes, received_bytes;
+};
+
+enum method {
+	METHOD_GET,
+	METHOD_PUT,
+	METHOD_DELETE,
+};
+
+struct request {
+	enum method method;
+	const char *name;      /* of the object; NULL for the bucket */
+	const char *query;     /* sorted and encoded, or NULL */
+	const char *condition; /* a header, or NULL */
+	struct slice payload;
+
+	/* Either exactly `size` bytes from `offset` go to `destination`, or at most `size` in all. */
+	uint8_t *destination;
+	uint64_t offset;
+	size_t size;
+};
+
+/* The outcome of one try. Zero-initialise it, and release `body`. */
+struct reply {
+	CURLcode transport;
+	char transport_text[CURL_ERROR_SIZE];
+	long status; /* 0 if none came */
+	struct buffer body;
+	size_t filled; /* of the request's destination */
+	bool too_large, wrong_range;
+	bool sized; /* its length was announced, so an early end would have been noticed */
+
+	struct lsm_object_tag tag; /* this and the rest are empty where the headers do not tell */
+	char region[REGION_SIZE_MAX + 1];
+	time_t date;
+};
+
+/* One try. It fails only for lack of memory; the rest is in `reply`. */
+MUST_CHECK int transfer_run(struct client *client, const struct request *request,
+			    const char *payload_hash, struct reply *reply);
+
+/* 0 if the try succeeded; else -errno as lsm_objects.h has them, -EHOSTUNREACH to try again. */
+MUST_CHECK int reply_judge(struct client *client, const struct request *request,
+			   const struct reply *reply, struct lsm_error *error);
+
+/* Tries until that succeeds, fails for good, or the time is up. */
+MUST_CHECK int request_run(struct client *client, const struct request *request,
+			   struct reply *reply, struct lsm_error *error);

@@ -1,0 +1,329 @@
+#include "config.h"
+
+#include "message.h"
+#include "profile.h"
+
+#include <pwd.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#define TIMEOUT_DEFAULT_S 30
+#define TIMEOUT_MAX_S 86400
+
+/* What the files say about the chosen profile. */
+struct sources {
+	const char *name;
+	char *credentials_path, *config_path; /* NULL without a home */
+	struct profile credentials, config, services;
+};
+
+static void sources_release(struct sources *sources)
+{
+	free(sources->credentials_path);
+	free(sources->config_path);
+	profile_release(&sources->credentials);
+	profile_release(&sources->config);
+	profile_release(&sources->services);
+}
+
+static const char *variable(const char *name)
+{
+	const char *value = getenv(name);
+
+	return value && *value ? value : NULL;
+}
+
+static const char *either(const char *first, const char *second)
+{
+	return first ? first : second;
+}
+
+/* Absolute, with ~ expanded: no shell does that in a file or after a comma. */
+static int full_path(const char *path, char **ret)
+{
+	CLEANUP(freep) char *directory = NULL;
+	const char *start = "";
+
+	if (strncmp(path, "~/", 2) == 0) {
+		/* mount(8) at boot runs without HOME. */
+		const struct passwd *user = variable("HOME") ? NULL : getpwuid(geteuid());
+
+		start = user ? user->pw_dir : variable("HOME");
+		path += 2;
+	} else if (path[0] != '/') {
+		start = directory = get_current_dir_name();
+	}
+	if (start && asprintf(ret, "%s%s%s", start, *start ? "/" : "", path) < 0) {
+		*ret = NULL;
+		return -ENOMEM;
+	}
+	return 0;
+}
+
+static int require_file(const char *path, const char *what, struct lsm_error *error)
+{
+	if (path && access(path, R_OK) == 0)
+		return 0;
+	return s3_fail(error, -EINVAL, "cannot read the %s %s: %s", what, either(path, ""),
+		       strerror(path ? errno : ENOENT));
+}
+
+static int read_config_file(struct sources *sources, struct lsm_error *error)
+{
+	const char *path = sources->config_path, *services;
+	int r = 0;
+
+	if (strcmp(sources->name, "default") == 0)
+		r = profile_read(&sources->config, path, NULL, sources->name, error);
+	if (r == 0)
+		r = profile_read(&sources->config, path, "profile", sources->name, error);
+	services = profile_get(&sources->config, "services");
+	if (r != 0 || !services)
+		return r;
+
+	r = profile_read(&sources->services, path, "services", services, error);
+	if (r == 0 && !sources->services.found)
+		return s3_fail(error, -EINVAL, "%s has no [services %s], which profile %s names",
+			       path, services, sources->name);
+	return r;
+}
+
+static int read_sources(struct sources *sources, const char *given, struct lsm_error *error)
+{
+	const char *chosen = either(variable("AWS_PROFILE"), variable("AWS_DEFAULT_PROFILE"));
+	const char *usual = either(variable("AWS_SHARED_CREDENTIALS_FILE"), "~/.aws/credentials");
+	int r = 0;
+
+	sources->name = either(chosen, "default");
+	if (full_path(either(given, usual), &sources->credentials_path) != 0 ||
+	    full_path(either(variable("AWS_CONFIG_FILE"), "~/.aws/config"),
+		      &sources->config_path) != 0)
+		return s3_no_memory(error);
+
+	if (given)
+		r = require_file(sources->credentials_path, "credentials file", error);
+	if (r == 0 && sources->credentials_path)
+		r = profile_read(&sources->credentials, sources->credentials_path, NULL,
+				 sources->name, error);
+	if (r == 0 && sources->config_path)
+		r = read_config_file(sources, error);
+	if (r == 0 && chosen && !sources->credentials.found && !sources->config.found)
+		return s3_fail(error, -EINVAL,
+			       "there is no profile %s in %s or %s; check AWS_PROFILE", chosen,
+			       either(sources->credentials_path, "a credentials file"),
+			       either(sources->config_path, "a config file"));
+	return r;
+}
+
+static const char *from_files(const struct sources *sources, const char *key)
+{
+	return either(profile_get(&sources->credentials, key), profile_get(&sources->config, key));
+}
+
+/* These go into headers, where a line's end would start another. */
+static bool is_one_word(const char *text)
+{
+	for (; text && *text; text++)
+		if ((unsigned char)*text <= ' ' || (unsigned char)*text >= 0x7f)
+			return false;
+	return true;
+}
+
+static int set_keys(struct keys *keys, const char *id, const char *secret, const char *token,
+		    const char *origin, struct lsm_error *error)
+{
+	if (!id || !secret)
+		return s3_fail(error, -EINVAL, "%s is missing from %s",
+			       id ? "the secret access key" : "the access key id", origin);
+	if (!is_one_word(id) || !is_one_word(token) || strpbrk(secret, "\r\n"))
+		return s3_fail(error, -EINVAL,
+			       "a key or token in %s holds a blank or a stray character; copy it "
+			       "again",
+			       origin);
+
+	keys->id = strdup(id);
+	keys->secret = strdup(secret);
+	keys->token = token ? strdup(token) : NULL;
+	return keys->id && keys->secret && (keys->token || !token) ? 0 : s3_no_memory(error);
+}
+
+static bool has_keys(const struct profile *profile)
+{
+	return profile_get(profile, "aws_access_key_id") ||
+	       profile_get(profile, "aws_secret_access_key");
+}
+
+static int set_keys_from(struct keys *keys, const struct profile *profile, const char *origin,
+			 struct lsm_error *error)
+{
+	return set_keys(keys, profile_get(profile, "aws_access_key_id"),
+			profile_get(profile, "aws_secret_access_key"),
+			profile_get(profile, "aws_session_token"), origin, error);
+}
+
+static int load_keys_of_profile(struct config *config, const struct sources *sources, bool given,
+				struct lsm_error *error)
+{
+	static const char *const indirect[] = { "role_arn", "sso_session", "sso_start_url",
+						"credential_process" };
+	bool in_credentials = given || has_keys(&sources->credentials);
+	const struct profile *profile = in_credentials ? &sources->credentials : &sources->config;
+	const char *path = in_credentials ? sources->credentials_path : sources->config_path;
+
+	for (size_t i = 0; !has_keys(profile) && i < ARRAY_SIZE(indirect); i++)
+		if (from_files(sources, indirect[i]))
+			return s3_fail(error, -EINVAL,
+				       "profile %s gets its keys through %s, which lsmfs does not "
+				       "do; give it the keys that `aws configure "
+				       "export-credentials` prints",
+				       sources->name, indirect[i]);
+	if (!has_keys(profile))
+		return s3_fail(error, -EINVAL,
+			       "no S3 credentials: %sput aws_access_key_id and "
+			       "aws_secret_access_key under [%s] in %s",
+			       given ? "" : "set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or ",
+			       sources->name,
+			       either(sources->credentials_path, "~/.aws/credentials"));
+
+	if (asprintf(&config->keys_origin, "profile %s of %s", sources->name, path) < 0) {
+		config->keys_origin = NULL;
+		return s3_no_memory(error);
+	}
+	if (in_credentials) {
+		config->keys_file = strdup(path);
+		config->profile = strdup(sources->name);
+		config->credentials = given ? strdup(path) : NULL;
+		if (!config->keys_file || !config->profile || (given && !config->credentials))
+			return s3_no_memory(error);
+	}
+	return set_keys_from(&config->keys, profile, config->keys_origin, error);
+}
+
+static int load_keys(struct config *config, const struct sources *sources, bool given,
+		     struct lsm_error *error)
+{
+	const char *id = variable("AWS_ACCESS_KEY_ID"), *secret = variable("AWS_SECRET_ACCESS_KEY");
+
+	if (given || (!id && !secret))
+		return load_keys_of_profile(config, sources, given, error);
+
+	config->keys_origin = strdup("AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY");
+	if (!config->keys_origin)
+		return s3_no_memory(error);
+	return set_keys(&config->keys, id, secret, variable("AWS_SESSION_TOKEN"),
+			config->keys_origin, error);
+}
+
+bool region_is_valid(const char *region)
+{
+	size_t size = strspn(region, "abcdefghijklmnopqrstuvwxyz0123456789-_"
+				     "ABCDEFGHIJKLMNOPQRSTUVWXYZ");
+
+	return size > 0 && size <= REGION_SIZE_MAX && region[size] == '\0';
+}
+
+static int load_server(struct config *config, const struct sources *sources, const char *given,
+		       struct lsm_error *error)
+{
+	const struct {
+		const char *endpoint, *origin;
+	} choices[] = {
+		{ given, "the endpoint option" },
+		{ variable("AWS_ENDPOINT_URL_S3"), "AWS_ENDPOINT_URL_S3" },
+		{ variable("AWS_ENDPOINT_URL"), "AWS_ENDPOINT_URL" },
+		{ profile_get(&sources->services, "s3.endpoint_url"), "the profile's services" },
+		{ from_files(sources, "s3.endpoint_url"), "the profile's s3 settings" },
+		{ from_files(sources, "endpoint_url"), "the profile's endpoint_url" },
+	};
+	const char *region = either(either(variable("AWS_REGION"), variable("AWS_DEFAULT_REGION")),
+				    either(from_files(sources, "region"), "us-east-1"));
+	size_t i = 0;
+
+	if (!region_is_valid(region))
+		return s3_fail(error, -EINVAL,
+			       "the region must be a name like eu-west-1; check AWS_REGION and the "
+			       "profile's region");
+
+	config->region = strdup(region);
+	if (!config->region)
+		return s3_no_memory(error);
+
+	while (i + 1 < ARRAY_SIZE(choices) && !choices[i].endpoint)
+		i++;
+	return address_locate(&config->address, choices[i].endpoint, choices[i].origin, region,
+			      error);
+}
+
+static int load_transport(struct config *config, const struct sources *sources,
+			  struct lsm_error *error)
+{
+	const char *bundle = either(variable("AWS_CA_BUNDLE"), from_files(sources, "ca_bundle"));
+	const char *timeout = variable("LSMFS_S3_TIMEOUT");
+	unsigned long seconds = timeout ? strtoul(timeout, NULL, 10) : TIMEOUT_DEFAULT_S;
+
+	if (seconds == 0 || seconds > TIMEOUT_MAX_S ||
+	    (timeout && timeout[strspn(timeout, "0123456789")]))
+		return s3_fail(error, -EINVAL,
+			       "LSMFS_S3_TIMEOUT must be a number of seconds from 1 to %d",
+			       TIMEOUT_MAX_S);
+
+	config->timeout_s = (unsigned)seconds;
+	if (!bundle)
+		return 0;
+	if (full_path(bundle, &config->ca_bundle) != 0)
+		return s3_no_memory(error);
+	return require_file(config->ca_bundle, "CA bundle", error);
+}
+
+int config_load(struct config *config, const struct s3_settings *settings, struct lsm_error *error)
+{
+	CLEANUP(sources_release) struct sources sources = { 0 };
+	int r = address_parse(&config->address, settings->url, error);
+
+	if (r == 0)
+		r = read_sources(&sources, settings->credentials, error);
+	if (r == 0)
+		r = load_server(config, &sources, settings->endpoint, error);
+	if (r == 0)
+		r = load_keys(config, &sources, settings->credentials != NULL, error);
+	return r != 0 ? r : load_transport(config, &sources, error);
+}
+
+int config_read_keys_again(const struct config *config, struct keys *ret)
+{
+	CLEANUP(profile_release) struct profile profile = { 0 };
+	struct keys keys = { 0 };
+	int r;
+
+	if (!config->keys_file)
+		return -ENOENT;
+
+	r = profile_read(&profile, config->keys_file, NULL, config->profile, NULL);
+	if (r == 0)
+		r = set_keys_from(&keys, &profile, config->keys_origin, NULL);
+	if (r != 0)
+		keys_release(&keys);
+	else
+		*ret = keys;
+	return r;
+}
+
+void keys_release(struct keys *keys)
+{
+	free(keys->id);
+	free(keys->secret);
+	free(keys->token);
+	*keys = (struct keys){ 0 };
+}
+
+void config_release(struct config *config)
+{
+	address_release(&config->address);
+	keys_release(&config->keys);
+	free(config->region);
+	free(config->ca_bundle);
+	free(config->keys_origin);
+	free(config->keys_file);
+	free(config->profile);
+	free(config->credentials);
+}

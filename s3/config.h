@@ -1,0 +1,38 @@
+/* The settings of one client, from the command line, AWS's variables and AWS's files. */
+#pragma once
+
+#include "address.h"
+#include "s3.h"
+
+#define REGION_SIZE_MAX 63
+
+struct keys {
+	char *id, *secret;
+	char *token; /* or NULL */
+};
+
+/* Zero-initialise it, and release it whatever config_load() returns. */
+struct config {
+	struct address address;
+	char *region;
+	char *ca_bundle;    /* or NULL for the system's */
+	unsigned timeout_s; /* for how long one call is tried again */
+
+	struct keys keys;
+	char *keys_origin; /* for messages */
+	/* NULL unless the keys came from a credentials file. */
+	char *keys_file, *profile;
+	char *credentials; /* the file that the settings name, or NULL */
+};
+
+MUST_CHECK int config_load(struct config *config, const struct s3_settings *settings,
+			   struct lsm_error *error);
+void config_encode(const struct config *config, struct buffer *out);
+MUST_CHECK int config_decode(struct config *config, struct slice in, struct lsm_error *error);
+void config_release(struct config *config);
+
+/* What the credentials file holds by now, for keys that expire. Fails if there is no such. */
+MUST_CHECK int config_read_keys_again(const struct config *config, struct keys *ret);
+
+void keys_release(struct keys *keys);
+bool region_is_valid(const char *region);

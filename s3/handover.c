@@ -1,0 +1,63 @@
+/*
+ * A configuration on its way to a daemon.
+ *
+ * config := timeout_s:le32 url:bytes endpoint:bytes text:bytes*    empty where there is none
+ */
+#include "config.h"
+
+#include "base/codec.h"
+#include "message.h"
+
+static const size_t texts[] = {
+	offsetof(struct config, region),      offsetof(struct config, ca_bundle),
+	offsetof(struct config, keys.id),     offsetof(struct config, keys.secret),
+	offsetof(struct config, keys.token),  offsetof(struct config, keys_origin),
+	offsetof(struct config, keys_file),   offsetof(struct config, profile),
+	offsetof(struct config, credentials),
+};
+
+static void encode_text(struct buffer *out, const char *text)
+{
+	encode_bytes(out, slice_of_string(text ? text : ""));
+}
+
+static char *decode_text(struct decoder *d)
+{
+	struct slice bytes = decode_bytes(d);
+	char *text = bytes.size > 0 ? strndup((const char *)bytes.data, bytes.size) : NULL;
+
+	d->failed |= bytes.size > 0 && !text;
+	return text;
+}
+
+void config_encode(const struct config *config, struct buffer *out)
+{
+	encode_le32(out, config->timeout_s);
+	encode_text(out, config->address.url);
+	encode_text(out, config->address.is_amazon ? NULL : config->address.endpoint);
+	for (size_t i = 0; i < ARRAY_SIZE(texts); i++)
+		encode_text(out, *(char *const *)(const void *)((const char *)config + texts[i]));
+}
+
+int config_decode(struct config *config, struct slice in, struct lsm_error *error)
+{
+	CLEANUP(freep) char *url = NULL;
+	CLEANUP(freep) char *endpoint = NULL;
+	struct decoder d = { .rest = in };
+	int r;
+
+	config->timeout_s = decode_le32(&d);
+	url = decode_text(&d);
+	endpoint = decode_text(&d);
+	for (size_t i = 0; i < ARRAY_SIZE(texts); i++)
+		*(char **)(void *)((char *)config + texts[i]) = decode_text(&d);
+	if (!decoder_done(&d) || !url || config->timeout_s == 0 || !config->region ||
+	    !region_is_valid(config->region) || !config->keys.id || !config->keys.secret ||
+	    !config->keys_origin || !config->keys_file != !config->profile)
+		return s3_fail(error, -EINVAL, "the S3 settings that were handed over are garbled");
+
+	r = address_parse(&config->address, url, error);
+	return r != 0 ? r
+		      : address_locate(&config->address, endpoint, "the request", config->region,
+				       error);
+}

@@ -1,0 +1,33 @@
+# 7.87 is the first to sign a payload's hash that it is given.
+curl = dependency('libcurl', version: '>= 7.87', required: get_option('s3'))
+expat = dependency('expat', required: get_option('s3'))
+have_s3 = curl.found() and expat.found()
+
+s3_include = [include_directories('include'), engine_public_include]
+s3_private_include = include_directories('.')
+
+if have_s3
+  s3_sources = files(
+    'address.c',
+    'client.c',
+    'config.c',
+    'handover.c',
+    'judge.c',
+    'profile.c',
+    'retry.c',
+    'transfer.c',
+    'xml.c',
+  )
+  s3_libraries = [curl, expat, sodium, threads]
+else
+  s3_sources = files('absent.c')
+  s3_libraries = []
+endif
+
+s3_library = static_library('s3', s3_sources, files('access.c', 'message.c'),
+  include_directories: s3_include,
+  dependencies: [base, s3_libraries],
+  c_args: strict_warnings,
+)
+
+s3 = declare_dependency(include_directories: s3_include, link_with: s3_library, dependencies: base)

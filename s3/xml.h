@@ -1,0 +1,26 @@
+/* The two documents that a server sends: an error, and a page of a listing. */
+#pragma once
+
+#include "base/buffer.h"
+
+/* Each is empty where the body does not tell. Its message is left out: it may quote a token. */
+struct error_document {
+	char code[64];
+	char region[64];
+};
+
+void error_document_parse(struct slice body, struct error_document *ret);
+
+/* Zero-initialise it, and release it whatever page_parse() returns. */
+struct page {
+	struct page_entry {
+		char *key;
+		uint64_t size, modified_s;
+	} *entries;
+	size_t count, capacity;
+	char *next_token; /* NULL on the last page */
+};
+
+/* -EBADMSG unless `body` is a whole answer to ListObjectsV2. */
+MUST_CHECK int page_parse(struct page *page, struct slice body);
+void page_release(struct page *page);

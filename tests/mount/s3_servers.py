@@ -1,0 +1,130 @@
+"""Fixtures that give a test an S3 server on loopback, and point every program at it."""
+
+import contextlib
+import json
+import os
+import random
+import shutil
+import socket
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+import pytest
+
+from harness import BUILD, SERVERS, SOURCE, TIMEOUT_S, run, tool, wait_until
+from s3_mock import BUCKET, KEY_ID, SECRET, Mock
+
+OBJECTS = BUILD / "tests" / "s3" / "objects"
+GRPC_OFFSET = 10000  # SeaweedFS listens there too, beside each of its ports
+
+
+def aim(monkeypatch, endpoint):
+    """Nothing of the user's own configuration may reach a test."""
+    if os.environ.get("LSMFS_HAVE_S3") == "false":
+        pytest.skip("this build lacks S3 support")
+    for name in [name for name in os.environ if name.startswith("AWS_")]:
+        monkeypatch.delenv(name)
+    for name, value in {"AWS_ENDPOINT_URL": endpoint, "AWS_ACCESS_KEY_ID": KEY_ID,
+                        "AWS_SECRET_ACCESS_KEY": SECRET, "AWS_CONFIG_FILE": os.devnull,
+                        "AWS_SHARED_CREDENTIALS_FILE": os.devnull}.items():
+        monkeypatch.setenv(name, value)
+
+
+def lsmctl(*arguments, **keywords):
+    return run(tool("lsmctl"), *arguments, **keywords)
+
+
+def lsmctl_json(*arguments):
+    return json.loads(lsmctl(*arguments, "--json").stdout)
+
+
+@pytest.fixture
+def mock(monkeypatch):
+    """Name it before `sandbox`, so that it outlives the mounts."""
+    with Mock() as server:
+        aim(monkeypatch, server.endpoint)
+        yield server
+
+
+def free_ports(count):
+    """Below the range that the kernel hands out, each with its twin."""
+    ports = set()
+    while len(ports) < count:
+        port = random.SystemRandom().randrange(12000, 22000)
+        with contextlib.suppress(OSError), socket.socket() as plain, socket.socket() as twin:
+            plain.bind(("127.0.0.1", port))
+            twin.bind(("127.0.0.1", port + GRPC_OFFSET))
+            ports.add(port)
+    return list(ports)
+
+
+class Seaweed:
+    """SeaweedFS, under a shell that kills it when our end of a pipe closes."""
+
+    def __init__(self, program):
+        self.program = program
+        self.path = Path(tempfile.mkdtemp(prefix="lsmfs-seaweed-"))
+        self.ports = dict(zip(("master", "volume", "filer", "s3"), free_ports(4)))
+        self.endpoint = f"http://127.0.0.1:{self.ports['s3']}"
+        self.keeper = None
+        (self.path / "s3.json").write_text(json.dumps({"identities": [{
+            "name": "test", "credentials": [{"accessKey": KEY_ID, "secretKey": SECRET}],
+            "actions": ["Admin", "Read", "Write", "List"]}]}))
+
+    def curl(self, path, *arguments):
+        return run("curl", "-qfsS", "--noproxy", "*", "--max-time", 5, "--aws-sigv4",
+                   "aws:amz:us-east-1:s3", "-u", f"{KEY_ID}:{SECRET}", "-H",
+                   "x-amz-content-sha256: UNSIGNED-PAYLOAD", *arguments,
+                   f"{self.endpoint}/{path}", check=False).returncode == 0
+
+    def is_ready(self):
+        assert self.keeper.poll() is None, (self.path / "log").read_text()[-2000:]
+        time.sleep(0.1)
+        if not self.curl(BUCKET, "-I"):
+            self.curl(BUCKET, "-X", "PUT")
+            return False
+        return self.curl(f"{BUCKET}/ready", "-T", self.path / "s3.json")
+
+    def start(self):
+        command = [self.program, "server", "-s3", "-ip=127.0.0.1", "-ip.bind=127.0.0.1",
+                   "-master.telemetry=false", "-s3.port.iceberg=0", "-volume.max=100",
+                   "-master.volumeSizeLimitMB=4096", f"-s3.config={self.path}/s3.json",
+                   f"-dir={self.path}", *(f"-{name}.port={port}" for name, port in self.ports.items())]
+        with open(self.path / "log", "ab") as log:
+            self.keeper = subprocess.Popen(
+                ["sh", "-c", '"$@" & read -r _; kill -9 $!; wait', "sh", *command],
+                stdin=subprocess.PIPE, stdout=log, stderr=log, cwd=self.path)
+        SERVERS.add(self.keeper.pid)
+        wait_until(self.is_ready, "SeaweedFS")
+
+    def kill(self):
+        self.keeper.stdin.close()
+        self.keeper.wait(TIMEOUT_S)
+        SERVERS.discard(self.keeper.pid)
+
+
+@pytest.fixture(scope="session")
+def seaweed_server():
+    program = shutil.which("weed", path=f"{SOURCE}/build-seaweedfs/bin:{os.environ['PATH']}")
+    if os.environ.get("LSMFS_HAVE_S3") == "false":
+        pytest.skip("this build lacks S3 support")
+    if not program:
+        pytest.skip("no SeaweedFS: micromamba create -p ./build-seaweedfs -c conda-forge seaweedfs")
+    server = Seaweed(program)
+    try:
+        server.start()
+        yield server
+    finally:
+        if server.keeper:
+            server.kill()
+        shutil.rmtree(server.path)
+
+
+@pytest.fixture
+def seaweed(seaweed_server, monkeypatch, request):
+    """Its `url` is the test's own."""
+    aim(monkeypatch, seaweed_server.endpoint)
+    seaweed_server.url = f"s3://{BUCKET}/{request.node.name}"
+    return seaweed_server

@@ -1,0 +1,12 @@
+s3_test_programs = []
+
+if have_s3
+  test('s3_config',
+    executable('config_test', 'config_test.c',
+      include_directories: s3_private_include,
+      dependencies: [test_support, s3],
+    ),
+    suite: 's3',
+  )
+  s3_test_programs += executable('objects', 'objects.c', dependencies: s3)
+endif
