@@ -9,7 +9,7 @@ static const struct {
 	const char *name;
 	double ms;
 } units[] = {
-	{ "", 1e3 },    { "ms", 1 },   { "s", 1e3 },   { "m", 60e3 },
+	{ "", 1e3 },     { "ms", 1 },     { "s", 1e3 },     { "m", 60e3 },
 	{ "min", 60e3 }, { "h", 3600e3 }, { "d", 86400e3 },
 };
 

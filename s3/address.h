@@ -6,7 +6,7 @@
 
 /* Zero-initialise it, and release it whatever these return. */
 struct address {
-	char *url;      /* canonical */
+	char *url; /* canonical */
 	char *bucket;
 	char *prefix;   /* empty, or ending in a slash */
 	char *endpoint; /* for messages */

@@ -13,8 +13,8 @@ struct client {
 	struct lsm_objects objects;
 	struct config config;
 
-	pthread_mutex_t mutex; /* guards `config.keys` and the handles */
-	pthread_cond_t woken;  /* by a cancellation */
+	pthread_mutex_t mutex;        /* guards `config.keys` and the handles */
+	pthread_cond_t woken;         /* by a cancellation */
 	CURL *idle[IDLE_HANDLES_MAX]; /* each with its open connection */
 	size_t idle_count;
 
@@ -37,7 +37,8 @@ struct request {
 	const char *condition; /* a header, or NULL */
 	struct slice payload;
 
-	/* Either exactly `size` bytes from `offset` go to `destination`, or at most `size` in all. */
+	/* Either exactly `size` bytes from `offset` go to `destination`, or at most `size` in all.
+	 */
 	uint8_t *destination;
 	uint64_t offset;
 	size_t size;

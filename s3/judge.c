@@ -68,9 +68,10 @@ static int judge_transport(const struct hearing *h)
 
 static int not_s3(const struct hearing *h, const char *what)
 {
-	return s3_fail(h->error, -EPROTO,
-		       "the endpoint %s does not answer as S3 does (%s); check its address and port",
-		       h->endpoint, what);
+	return s3_fail(
+		h->error, -EPROTO,
+		"the endpoint %s does not answer as S3 does (%s); check its address and port",
+		h->endpoint, what);
 }
 
 static int ends_early(const struct hearing *h)
@@ -122,9 +123,10 @@ static int judge_refusal(const struct hearing *h)
 			       "it along with %s",
 			       h->endpoint, h->answer, origin);
 	if (code_is(h, "RequestTimeTooSkewed") || labs(skew_s) > SKEW_MAX_S)
-		return s3_fail(h->error, -EACCES,
-			       "this machine's clock differs from that of %s by %ld s; set it right",
-			       h->endpoint, skew_s);
+		return s3_fail(
+			h->error, -EACCES,
+			"this machine's clock differs from that of %s by %ld s; set it right",
+			h->endpoint, skew_s);
 	return s3_fail(h->error, -EACCES,
 		       "%s denies access (%s): check that the key in %s may %s in %s", h->endpoint,
 		       h->answer, origin, h->request->name ? verbs[h->request->method] : "list",

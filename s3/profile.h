@@ -13,7 +13,7 @@ struct profile {
 	struct profile_entry {
 		char *key; /* "parent.key" if it is nested */
 		char *value;
-	} *entries;
+	} * entries;
 	size_t count, capacity;
 };
 

@@ -260,8 +260,8 @@ static void perform(struct transfer *transfer)
 
 	copy_header(transfer, "ETag", reply->tag.text, sizeof(reply->tag.text));
 	copy_header(transfer, "x-amz-bucket-region", reply->region, sizeof(reply->region));
-	reply->sized = *header_of(transfer, "Content-Length") ||
-		       *header_of(transfer, "Transfer-Encoding");
+	reply->sized =
+		*header_of(transfer, "Content-Length") || *header_of(transfer, "Transfer-Encoding");
 	reply->date = curl_getdate(header_of(transfer, "Date"), NULL);
 }
 

@@ -16,7 +16,7 @@ struct page {
 	struct page_entry {
 		char *key;
 		uint64_t size, modified_s;
-	} *entries;
+	} * entries;
 	size_t count, capacity;
 	char *next_token; /* NULL on the last page */
 };

@@ -9,9 +9,9 @@ static void reads_each_unit(void **state)
 		const char *text;
 		uint64_t ms;
 	} cases[] = {
-		{ "0", 0 },         { "90", 90000 },     { "90s", 90000 },    { "0.1", 100 },
-		{ "250ms", 250 },   { "1.5m", 90000 },   { "15min", 900000 }, { "12 h", 43200000 },
-		{ "7d", 604800000 },
+		{ "0", 0 },          { "90", 90000 },      { "90s", 90000 },
+		{ "0.1", 100 },      { "250ms", 250 },     { "1.5m", 90000 },
+		{ "15min", 900000 }, { "12 h", 43200000 }, { "7d", 604800000 },
 	};
 	uint64_t ms;
 
@@ -23,7 +23,8 @@ static void reads_each_unit(void **state)
 
 static void refuses_the_rest(void **state)
 {
-	static const char *const wrong[] = { "", "s", "-1", "1e3", "0x10", "1,5", "1.", "5M", "1h30m" };
+	static const char *const wrong[] = { "",    "s",  "-1", "1e3",  "0x10",
+					     "1,5", "1.", "5M", "1h30m" };
 	uint64_t ms = 7;
 
 	for (size_t i = 0; i < ARRAY_SIZE(wrong); i++)

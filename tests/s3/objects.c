@@ -58,7 +58,8 @@ static int put(struct lsm_objects *objects, char **words, struct lsm_error *erro
 	for (size_t i = 0; i < size; i++)
 		data[i] = (char)('a' + i % 26);
 	if (words[2]) {
-		put.condition = strcmp(words[2], "absent") == 0 ? LSM_PUT_IF_ABSENT : LSM_PUT_IF_MATCH;
+		put.condition =
+			strcmp(words[2], "absent") == 0 ? LSM_PUT_IF_ABSENT : LSM_PUT_IF_MATCH;
 		snprintf(put.tag.text, sizeof(put.tag.text), "%s", words[2]);
 	}
 	r = objects->ops->put(objects, &put, error);
