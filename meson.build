@@ -35,6 +35,14 @@ uring = dependency('liburing')
 xxhash = dependency('libxxhash')
 zstd = dependency('libzstd')
 
+program_dir = get_option('prefix') / get_option('bindir')
+
+# mount(8) and umount(8) look for their helpers in /sbin alone.
+helper_dir = get_option('helperdir')
+if helper_dir == ''
+  helper_dir = get_option('prefix') in ['/usr', '/usr/local'] ? '/sbin' : get_option('sbindir')
+endif
+
 # Each layer exports only its public include folder, so a layer cannot reach
 # into the one below it, nor see the one above.
 subdir('base')
@@ -45,11 +53,15 @@ subdir('s3')
 subdir('src')
 subdir('tools')
 subdir('man')
+subdir('completion')
 subdir('bench/engine')
 subdir('bench/fs')
 
 # What `./dev mount` builds and the mount tests run.
 programs = [lsmfs, lsmctl, lsmfsck, lsmdump]
 alias_target('programs', programs)
+
+installed = [programs, liblsm_shared, liblsm_static]
+alias_target('installed', installed)
 
 subdir('tests')

@@ -7,6 +7,7 @@
 #include "ops/ops.h"
 #include "places.h"
 #include "process.h"
+#include "utab.h"
 
 #include <fcntl.h>
 #include <unistd.h>
@@ -18,6 +19,7 @@ struct daemon {
 	struct session *session;
 	struct volume volume;
 	int directory; /* the store's, to carry the mark that it is closing */
+	bool in_utab;
 };
 
 static void log_event(void *context, const struct lsm_event *event)
@@ -146,7 +148,7 @@ static int open_store(struct daemon *daemon)
 	if (r < 0)
 		remove_parents(store, made);
 	if (r == -ENOENT && !lsm->create)
-		return log_error(r, "there is no store at %s; %s", escape(store).text,
+		return log_error(-ENOMEDIUM, "there is no store at %s; %s", escape(store).text,
 				 lsm->read_only ? "a read-only mount cannot create one"
 						: "mount with -o create to make one");
 	if (r < 0)
@@ -190,6 +192,9 @@ static int serve(struct daemon *daemon, int parent)
 	bool is_new = fs_is_new(daemon->volume.fs);
 	int r;
 
+	daemon->in_utab =
+		!daemon->config->no_utab && utab_add(daemon->places.store, daemon->places.point,
+						     options_given(&daemon->config->options));
 	if (is_new || !daemon->config->quiet) {
 		printf("lsmfs: mounted %s from the %s store %s\n", point.text,
 		       is_new ? "new" : "existing", store.text);
@@ -212,6 +217,9 @@ static int stop(struct daemon *daemon)
 		log_line(LOG_NOTICE,
 			 "%s cannot be marked as closing, so tools will not wait for it",
 			 escape(daemon->places.store).text);
+
+	if (daemon->in_utab && utab_lists(daemon->places.store, daemon->places.point))
+		utab_remove(daemon->places.point);
 
 	session_free(daemon->session);
 	if (daemon->volume.fs)

@@ -1,6 +1,8 @@
 /* The command line of lsmfs. */
 #include "base/escape.h"
 #include "daemon.h"
+#include "fs_store.h"
+#include "helpers.h"
 #include "log.h"
 #include "places.h"
 #include "process.h"
@@ -38,7 +40,10 @@ static int usage_error(const char *problem, const char *word)
 	return EXIT_USAGE;
 }
 
-/* mount.fuse3 leaves no trace but its command line: STORE MOUNTPOINT -o OPTIONS. */
+/*
+ * Where our own helper is not installed, mount(8) runs mount.fuse3, which leaves
+ * no trace but its command line: STORE MOUNTPOINT -o OPTIONS.
+ */
 static bool run_by_mount(int argc, char **argv)
 {
 	return argc == 5 && strcmp(argv[3], "-o") == 0 && options_come_from_mount(argv[4]);
@@ -115,7 +120,12 @@ int main(int argc, char **argv)
 	process_guard_streams();
 	log_open();
 	options_init(&config.options);
-	status = run(&config, argc, argv);
+	if (strcmp(program_invocation_short_name, "mount." FS_MOUNT_TYPE) == 0)
+		status = mount_helper_run(&config, argc, argv);
+	else if (strcmp(program_invocation_short_name, "umount." FS_MOUNT_TYPE) == 0)
+		status = umount_helper_run(argc, argv);
+	else
+		status = run(&config, argc, argv);
 	options_release(&config.options);
 	return status;
 }

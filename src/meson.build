@@ -1,4 +1,5 @@
 fuse = dependency('fuse3', version: '>= 3.14')
+libmount = dependency('mount')
 src_include = include_directories('.')
 
 # Apart from the daemon, so that a benchmark can mount in exactly the same way.
@@ -27,6 +28,7 @@ lsmfs = executable('lsmfs',
     'control/job.c',
     'control/stats.c',
     'daemon.c',
+    'helpers.c',
     'log.c',
     'main.c',
     'ops/attributes.c',
@@ -40,8 +42,13 @@ lsmfs = executable('lsmfs',
     'places.c',
     'process.c',
     'remount.c',
+    'utab.c',
   ),
-  dependencies: [fs, fs_store, session],
+  dependencies: [fs, fs_store, libmount, session],
   c_args: strict_warnings,
   install: true,
 )
+
+foreach name : ['mount.fuse.lsmfs', 'umount.fuse.lsmfs']
+  install_symlink(name, install_dir: helper_dir, pointing_to: program_dir / 'lsmfs')
+endforeach

@@ -79,13 +79,16 @@ static const struct setting table[] = {
 	{ "defcontext", .kind = LABEL }, { "rootcontext", .kind = LABEL },
 
 	{ "remount", SWITCH, true, FIELD(remount) },
+	{ "nofail", SWITCH, true, FIELD(nofail) },
+	{ "sloppy", SWITCH, true, FIELD(sloppy) },
 };
 
 /* For mount(8) and systemd, or without meaning here. One that ends in '=' or '-' is a prefix. */
 static const char *const ignored[] = {
-	"defaults", "auto", "noauto", "nofail", "_netdev", "user", "user=", "nouser", "users",
-	"owner", "group", "comment=", "x-", "X-", "default_permissions", "norelatime", "lazytime",
-	"nolazytime", "iversion", "noiversion", "mand", "nomand", "silent", "loud", "user_id=", "group_id=",
+	"defaults", "auto", "noauto", "_netdev", "user", "user=", "nouser", "users", "nousers",
+	"owner", "noowner", "group", "nogroup", "comment=", "x-", "X-", "helper=", "uhelper=",
+	"default_permissions", "norelatime", "lazytime", "nolazytime", "iversion", "noiversion",
+	"mand", "nomand", "silent", "loud", "seclabel", "user_id=", "group_id=",
 };
 /* clang-format on */
 
@@ -197,7 +200,7 @@ static int parse_word(struct options *options, const char *word)
 		if (slice_equal(name, slice_of_string(table[i].name)))
 			return apply(options, &table[i], word);
 
-	if (is_ignored(word))
+	if (is_ignored(word) || options->sloppy)
 		return 0;
 	return log_error(-EINVAL, "unknown option '%s'; `lsmfs --help` lists the options",
 			 escape(word).text);
@@ -271,6 +274,8 @@ const char *options_fixed_change(const struct options *running, const struct opt
 	allowed.exec = wanted->exec;
 	allowed.create = wanted->create;
 	allowed.remount = wanted->remount;
+	allowed.nofail = wanted->nofail;
+	allowed.sloppy = wanted->sloppy;
 	/* mount(8) repeats the mount table, which says relatime for strictatime too. */
 	if (running->fs.atime == FS_ATIME_STRICT && wanted->fs.atime == FS_ATIME_RELATIVE)
 		allowed.fs.atime = FS_ATIME_RELATIVE;

@@ -9,6 +9,8 @@
 struct options {
 	struct fs_options fs;
 	bool create, remount;
+	bool nofail; /* to mount(8), an absent store is no failure */
+	bool sloppy; /* unknown options from here on are passed over */
 	bool strict_open;
 	bool allow_other, suid, dev, exec;
 	struct buffer labels; /* SELinux's options, for the kernel, each after a comma */

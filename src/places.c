@@ -4,6 +4,7 @@
 #include "fs_store.h"
 #include "log.h"
 #include "session/session.h"
+#include "utab.h"
 
 /* Returns 1 with the store of the lsmfs mount on the canonical `point`, or 0 if there is none. */
 static int find_mount(const char *point, char **store, bool *dead)
@@ -129,17 +130,41 @@ int places_find(struct places *places, const char *point)
 	return MIN(r, 0);
 }
 
+bool places_is_mounted(const char *point)
+{
+	CLEANUP(freep) char *store = NULL;
+	bool dead = false;
+
+	return find_mount(point, &store, &dead) > 0 && !dead;
+}
+
+void places_await_close(const struct places *places)
+{
+	CLEANUP(fs_mounts_release) struct fs_mounts mounts = { 0 };
+	struct lsm_error in_use;
+
+	if (fs_mounts_read(&mounts) == 0)
+		for (size_t i = 0; i < mounts.count; i++)
+			if (strcmp(mounts.items[i].store, places->store) == 0)
+				return;
+
+	/* Another namespace, for one, keeps it open; what was asked is done all the same. */
+	if (fs_store_wait(places->store, false, &in_use) < 0)
+		log_line(LOG_NOTICE, "unmounted, but %s", in_use.message);
+}
+
 int places_unmount(const char *point)
 {
 	CLEANUP(places_release) struct places places = { 0 };
 	struct session_error error;
-	struct lsm_error in_use;
+	bool in_utab;
 	int r;
 
 	r = places_find(&places, point);
 	if (r < 0)
 		return r;
 
+	in_utab = utab_lists(places.store, places.point);
 	r = session_unmount(places.point, false, &error);
 	if (r == -EBUSY)
 		return log_error(r, "%s is busy; `fuser -vm` on it names the programs that use it",
@@ -148,8 +173,8 @@ int places_unmount(const char *point)
 		return log_error(r, "cannot unmount %s: %s", escape(places.point).text,
 				 error.message);
 
-	/* A bind mount, for one, keeps it open; what was asked is done all the same. */
-	if (fs_store_wait(places.store, false, &in_use) < 0)
-		log_line(LOG_NOTICE, "unmounted, but %s", in_use.message);
+	if (in_utab)
+		utab_remove(places.point);
+	places_await_close(&places);
 	return 0;
 }

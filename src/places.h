@@ -18,8 +18,14 @@ void places_release(struct places *places);
 /* Finds the lsmfs mount on `point`, live or dead. */
 MUST_CHECK int places_find(struct places *places, const char *point);
 
+/* Whether a live lsmfs mount is on the canonical `point`. */
+bool places_is_mounted(const char *point);
+
 /* Removes the dead mount, if there is one. */
 MUST_CHECK int places_clear_point(const struct places *places);
+
+/* After an unmount: waits until the store is closed, unless it is mounted elsewhere too. */
+void places_await_close(const struct places *places);
 
 /* Unmounts `point`, and waits until its store is closed. */
 MUST_CHECK int places_unmount(const char *point);

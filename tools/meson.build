@@ -22,10 +22,7 @@ lsmfsck = executable('lsmfsck',
   c_args: strict_warnings,
   install: true,
 )
-install_symlink('fsck.fuse.lsmfs',
-  install_dir: get_option('sbindir'),
-  pointing_to: get_option('prefix') / get_option('bindir') / 'lsmfsck',
-)
+install_symlink('fsck.fuse.lsmfs', install_dir: helper_dir, pointing_to: program_dir / 'lsmfsck')
 
 lsmdump = executable('lsmdump',
   files(

@@ -45,6 +45,7 @@ MUST_CHECK int fs_store_resolve(const char *argument, char **ret, struct lsm_err
 /* ---- Mounts, as this mount namespace sees them ---- */
 
 #define FS_MOUNT_SUBTYPE "lsmfs"
+#define FS_MOUNT_TYPE "fuse." FS_MOUNT_SUBTYPE
 
 struct fs_mount {
 	char *point;

@@ -55,7 +55,7 @@ static int add_line(struct fs_mounts *mounts, char *line)
 	source = strsep(&tail, " ");
 	for (size_t i = 0; i < ARRAY_SIZE(head); i++)
 		head[i] = strsep(&line, " ");
-	if (!tail || !head[5] || strcmp(type, "fuse." FS_MOUNT_SUBTYPE) != 0)
+	if (!tail || !head[5] || strcmp(type, FS_MOUNT_TYPE) != 0)
 		return 0;
 
 	r = ARRAY_RESERVE(mounts->items, mounts->capacity, mounts->count + 1);

@@ -10,10 +10,12 @@ endforeach
 
 foreach name : [
   'command_line',
+  'completion',
   'known_faults',
   'fsck',
   'counters',
   'golden',
+  'installed',
   'kill',
   'mount_options',
   'lsmdump',
@@ -33,7 +35,7 @@ foreach name : [
       args: ['-B', '-m', 'pytest', '-q', '-rfEs', '-p', 'no:cacheprovider',
              files('test_@0@.py'.format(name))],
       env: {'LSMFS_BUILD': meson.project_build_root(), 'LSMFS_HAVE_S3': have_s3.to_string()},
-      depends: [programs, example_shared, s3_test_programs],
+      depends: [installed, example_shared, s3_test_programs],
       suite: 'mount',
       timeout: 600,
     )

@@ -1,0 +1,166 @@
+# bash completion for lsmfs, lsmfsck, lsmdump and lsmctl.
+# The helpers use the variables that _init_completion sets in their caller.
+
+# _lsmfs_offer WORD...: those that fit, less the part before bash's own word break.
+_lsmfs_offer() {
+	local word broken=${cur%"${cur##*[=:]}"}
+
+	for word; do
+		[[ $word != "$cur"* ]] || COMPREPLY+=("${word#"$broken"}")
+	done
+}
+
+_lsmfs_offer_lines() {
+	local lines
+
+	mapfile -t lines
+	compopt -o filenames 2>/dev/null
+	_lsmfs_offer "${lines[@]}"
+}
+
+_lsmfs_mounts() {
+	_lsmfs_offer_lines < <(findmnt --list --noheadings --types fuse.lsmfs --output TARGET)
+}
+
+# _lsmfs_snapshots MOUNTPOINT
+_lsmfs_snapshots() {
+	_lsmfs_offer_lines < <(command ls -A -- "${1/#\~/$HOME}/.snapshots" 2>/dev/null)
+}
+
+# _lsmfs_operands OPTION...: fills `operands` with the words so far; these options take a value.
+_lsmfs_operands() {
+	local at
+
+	for ((at = 1; at < cword; at++)); do
+		if [[ ${words[at]} != -* ]]; then
+			operands+=("${words[at]}")
+		elif [[ " $* " == *" ${words[at]} "* ]]; then
+			((at++))
+		fi
+	done
+}
+
+_lsmfs_mount_options() {
+	local before=${cur%"${cur##*,}"} options=(
+		ro allow_other create nocreate writeback strictopen compress= cache= inode_cache=
+		size= durability= compaction= rate= memtable= segment= table= block= inline= bloom=
+		compaction_threads= nouring
+		rw relatime noatime strictatime nodiratime sync dirsync exec noexec suid nosuid dev
+		nodev remount
+	)
+
+	case ${cur##*,} in
+	compress=*) options=("compress="{none,lz4,zstd}) ;;
+	durability=*) options=("durability="{buffer,write,sync}) ;;
+	compaction=*) options=("compaction="{leveled,tiered}) ;;
+	esac
+	compopt -o nospace 2>/dev/null
+	_lsmfs_offer "${options[@]/#/$before}"
+}
+
+_lsmfs() {
+	local cur prev words cword
+	_init_completion -n =: || return
+
+	if [[ $prev == -o || $prev == -fo ]]; then
+		_lsmfs_mount_options
+	elif [[ $cur == -* ]]; then
+		_lsmfs_offer -f -o -u -h -V --foreground --unmount --help --version
+	elif [[ " ${words[*]} " =~ \ (-u|--unmount)\  ]]; then
+		_lsmfs_mounts
+	else
+		_filedir -d
+	fi
+}
+
+_lsmfsck() {
+	local cur prev words cword
+	_init_completion || return
+
+	if [[ $cur == -* ]]; then
+		_lsmfs_offer -n -p -a -y -f -v -h -V --quick --json --help --version
+	else
+		_filedir -d
+	fi
+}
+
+_lsmdump() {
+	local cur prev words cword operands=() options=(--json --hex)
+	_init_completion -n =: || return
+	_lsmfs_operands --snapshot --tree --inode --from --to --prefix
+
+	case ${operands[0]-} in
+	keys) options+=(--snapshot --tree --inode --from --to --prefix --versions) ;;
+	path | extract) options+=(--snapshot) ;;
+	html) options=() ;;
+	esac
+
+	case $prev,$cur,${#operands[@]} in
+	--tree,*) _lsmfs_offer meta data ;;
+	--snapshot,*) _lsmfs_snapshots "${operands[1]-}" ;;
+	--inode,* | --from,* | --to,* | --prefix,*) ;;
+	*,-*) _lsmfs_offer "${options[@]}" -h -V --help --version ;;
+	*,0)
+		_filedir
+		_lsmfs_offer levels keys path extract html
+		;;
+	*,1) _filedir -d ;;
+	*,3) [[ ${operands[0]} != extract ]] || _filedir ;;
+	esac
+}
+
+# _lsmctl_syntax COMMAND: sets `kinds` to the kind of each operand, and `options`.
+_lsmctl_syntax() {
+	case $1 in
+	"") kinds=(command) ;;
+	snapshot) kinds=(action) ;;
+	"snapshot create" | sync | compact) kinds=(mount) ;;
+	"snapshot list" | events) kinds=(mount) options=(--json) ;;
+	"snapshot delete") kinds=(mount snapshot) ;;
+	"snapshot prune") kinds=(mount) options=(--keep) ;;
+	diff) kinds=(mount snapshot snapshot) options=(--json) ;;
+	clone) kinds=(file file) ;;
+	fork) kinds=(directory directory) options=(--snapshot) ;;
+	rollback) kinds=(directory) options=(--discard-later) ;;
+	list) options=(--json) ;;
+	stats) kinds=(mount) options=(--watch --count --json --prometheus) ;;
+	info) kinds=(file) options=(--json) ;;
+	scrub) kinds=(mount) options=(--rate --json) ;;
+	esac
+}
+
+_lsmctl() {
+	local cur prev words cword operands=() kinds=() options=() length=1
+	local valued=(--keep --count --snapshot --rate)
+	_init_completion -n =: || return
+	_lsmfs_operands "${valued[@]}"
+
+	[[ ${operands[0]-} != snapshot ]] || length=2
+	_lsmctl_syntax "${operands[*]:0:length}"
+	operands=("${operands[@]:length}")
+
+	if [[ $prev == --snapshot ]]; then
+		_lsmfs_snapshots "${operands[0]-}"
+	elif [[ " ${valued[*]} " == *" $prev "* ]]; then
+		return
+	elif [[ $cur == -* ]]; then
+		_lsmfs_offer "${options[@]}" -h -V --help --version
+	else
+		case ${kinds[${#operands[@]}]-} in
+		command)
+			_lsmfs_offer snapshot diff clone fork rollback list stats events info sync \
+				compact scrub
+			;;
+		action) _lsmfs_offer create list delete prune ;;
+		mount) _lsmfs_mounts ;;
+		snapshot) _lsmfs_snapshots "${operands[0]}" ;;
+		directory) _filedir -d ;;
+		file) _filedir ;;
+		esac
+	fi
+}
+
+complete -F _lsmfs lsmfs
+complete -F _lsmfsck lsmfsck
+complete -F _lsmdump lsmdump
+complete -F _lsmctl lsmctl

@@ -1,0 +1,275 @@
+"""lsmfs as it is installed, with mount(8), umount(8), fsck(8), fstab and syslog.
+
+Each test has a mount namespace in which /usr, /etc, /run and /dev are its own.
+LSMFS_PACKAGE=FILE.deb tests that package in place of `meson install`.
+"""
+
+import contextlib
+import fcntl
+import json
+import os
+import re
+import signal
+import socket
+import struct
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from harness import BUILD, NOBODY, SOURCE, TIMEOUT_S, child_processes, opened, run, wait_until
+
+pytestmark = pytest.mark.root
+
+PACKAGE = os.environ.get("LSMFS_PACKAGE")
+PROGRAMS = ["lsmfs", "lsmctl", "lsmfsck", "lsmdump"]
+SETUP = """
+    mkdir private && mount -t tmpfs none private && cd private
+    for folder in /usr /etc /var/lib /var/log /var/cache /sbin; do
+        [ -L $folder ] && continue
+        mkdir -p upper$folder work$folder
+        mount -t overlay -o lowerdir=$folder,upperdir=upper$folder,workdir=work$folder none $folder
+    done
+    mkdir dev && cp -a /dev/null /dev/zero /dev/urandom dev && ln -s /proc/self/fd dev/fd
+    mknod -m 666 dev/fuse c 10 229
+    mount --no-mtab --bind dev /dev
+    mount --no-mtab -t tmpfs -o mode=755 none /run
+    : >/etc/fstab
+    echo ready
+    read -r never
+"""
+
+
+class System:
+    def __init__(self, sandbox):
+        self.sandbox = sandbox
+        self.store, self.point = sandbox.path / "the store", sandbox.path / "kv"
+        self.point.mkdir()
+        self.holder = subprocess.Popen(["unshare", "--mount", "sh", "-ec", SETUP], cwd=sandbox.path,
+                                       stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+        assert self.holder.stdout.readline() == "ready\n"
+        self.enter = ["nsenter", f"--mount=/proc/{self.holder.pid}/ns/mnt", "env",
+                      "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"]
+
+    def __truediv__(self, path):
+        """The way to a path of the namespace."""
+        return Path(f"/proc/{self.holder.pid}/root{path}")
+
+    def run(self, *command, **keywords):
+        return run(*self.enter, *command, **keywords)
+
+    def as_nobody(self, *command, **keywords):
+        return self.run("setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups",
+                        *command, **keywords)
+
+    def mount(self, *arguments, **keywords):
+        return self.run("mount", "-t", "fuse.lsmfs", *arguments, self.store, self.point, **keywords)
+
+    def create(self):
+        self.mount("-o", "create")
+        self.run("umount", self.point)
+
+    def fstab(self, options, source=None):
+        source = str(source or self.store).replace(" ", r"\040")
+        (self / "/etc/fstab").write_text(f"{source} {self.point} fuse.lsmfs {options} 0 2\n")
+
+    def mounts(self):
+        """The options of each mount on the mount point."""
+        found = self.run("findmnt", "-no", "OPTIONS", "--mountpoint", self.point, check=False)
+        return [set(line.split(",")) for line in found.stdout.splitlines()]
+
+    def utab(self):
+        return (self / "/run/mount/utab").read_text()
+
+    def is_closed(self):
+        with opened(self.store, os.O_RDONLY) as directory, contextlib.suppress(BlockingIOError):
+            fcntl.flock(directory, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            return True
+        return False
+
+
+@pytest.fixture
+def system(sandbox):
+    installed = json.loads((BUILD / "meson-info/intro-installed.json").read_text()).values()
+    if not PACKAGE and not all(path.startswith(("/usr/", "/sbin/")) for path in installed):
+        pytest.skip("this build would install outside /usr")
+
+    system = System(sandbox)
+    if PACKAGE:
+        system.run("dpkg", "--no-triggers", "--install", Path(PACKAGE).resolve())
+    else:
+        system.run("meson", "install", "--no-rebuild", "--quiet", "-C", BUILD)
+    yield system
+    system.run("umount", system.point, check=False)
+    system.holder.communicate("\n")
+
+
+def daemon():
+    def is_alive(pid):
+        return ") Z " not in Path(f"/proc/{pid}/stat").read_text()
+
+    (pid,) = (pid for pid, name in child_processes() if name == "lsmfs" and is_alive(pid))
+    return pid
+
+
+def test_programs_manuals_and_completion_are_in_place(system):
+    prefix = Path(system.run("sh", "-c", "command -v lsmfs").stdout).parents[1]
+    for program in PROGRAMS:
+        assert system.run(program, "--version").stdout.startswith(program)
+        assert f"complete -F _{program} " in (
+            system / prefix / "share/bash-completion/completions" / program).read_text()
+    for page in *PROGRAMS, "liblsm", "lsmfs-format", *(
+            f"{tool}.fuse.lsmfs" for tool in ("mount", "umount", "fsck")):
+        assert any(path.exists() for path in (system / prefix).glob(f"share/man/*/{page}.[1-8]*"))
+
+
+def test_a_program_builds_against_the_library(system):
+    sanitized = "libasan" in run("ldd", BUILD / "engine/library/liblsm.so").stdout and not PACKAGE
+    system.run("ldconfig")
+    result = system.run("sh", "-ec", f"""
+        cd "$0"
+        cc {"-fsanitize=address,undefined" * sanitized} "$1" $(pkg-config --cflags --libs liblsm)
+        ./a.out bank""", system.sandbox.path, SOURCE / "engine/examples/bank.c")
+    assert "after: ada=70 bob=130" in result.stdout
+
+
+def test_a_missing_store_is_created_only_on_request(system):
+    for _ in "absent", "empty":
+        result = system.mount(check=False)
+        assert result.returncode == 32 and "-o create" in result.stderr
+        assert system.mount("-o", "nofail").returncode == 0
+        assert not system.mounts() and not list(system.store.glob("*"))
+        system.store.mkdir(exist_ok=True)
+
+    system.create()
+    assert system.mount().stdout == "" and not {"nosuid", "nodev"} & system.mounts()[0]
+
+
+def test_the_flags_of_mount(system):
+    system.create()
+    assert system.mount("-f").returncode == 0 and not system.mounts()
+    for flags in "-o", "-fo":
+        result = system.mount(flags, "nofail,typo", check=False)
+        assert result.returncode == 1 and "'typo'" in result.stderr
+    assert "existing store" in system.mount("-svo", "typo").stdout
+
+    system.run("mount", "-o", "remount,ro", system.point)
+    assert "ro" in system.mounts()[0]
+
+
+def test_fstab_with_the_usual_options(system):
+    system.create()
+    system.fstab("noauto")
+    system.run("mount", "-a")
+    assert not system.mounts()
+
+    system.fstab("defaults,auto,nofail,_netdev,noatime,nodev,allow_other,compress=zstd,"
+                 "x-systemd.requires=network-online.target,X-mount.mkdir,comment=any")
+    for _ in range(2):
+        system.run("mount", "-a")
+    (options,) = system.mounts()
+    assert {"noatime", "nodev", "allow_other"} <= options and "_netdev" in system.utab()
+
+    for mode in "ro", "rw":
+        system.run("mount", "-o", f"remount,{mode}", system.point)
+        assert {mode, "nodev"} <= system.mounts()[0]
+    system.run("umount", "-a", "-t", "fuse.lsmfs", "-O", "_netdev")
+    assert not system.mounts() and system.utab() == ""
+
+
+def test_fstab_may_name_a_default_store_by_its_mount_point(system):
+    system.run("lsmfs", system.point)
+    system.run("lsmfs", "-u", system.point)
+    system.fstab("defaults", source=system.point)
+    for _ in range(2):
+        system.run("mount", "-a")
+    assert len(system.mounts()) == 1
+
+
+def umount_waits(system, *command):
+    """Holds the daemon still, as if its store were slow to close, until the mount is gone."""
+    pid = daemon()
+    system.run(*command[:-1], "stat", system.point)  # so that umount finds it cached
+    with opened(system.store, os.O_RDONLY) as directory:
+        fcntl.fcntl(directory, fcntl.F_OFD_SETLK, struct.pack("hhqqi4x", fcntl.F_RDLCK, 0, 0, 1, 0))
+        os.kill(pid, signal.SIGSTOP)
+        umount = subprocess.Popen([*system.enter, *command, system.point], stderr=subprocess.PIPE)
+        wait_until(lambda: not system.mounts(), "the mount to go")
+        waits = umount.poll() is None and not system.is_closed()
+        os.kill(pid, signal.SIGCONT)
+        assert umount.communicate(timeout=TIMEOUT_S)[1] == b"" and umount.returncode == 0
+    return waits and system.is_closed()
+
+
+@pytest.mark.parametrize("through_mount", [True, False])
+def test_umount_waits_for_the_store_to_close(system, through_mount):
+    if through_mount:
+        system.mount("-o", "create")
+    else:
+        system.run("lsmfs", system.store, system.point)
+    (system / system.point / "file").write_text("text")
+    assert umount_waits(system, "umount") and system.utab() == ""
+
+
+def test_a_user_mounts_and_unmounts_by_fstab(system):
+    system.store.mkdir()
+    for path in system.store, system.point:
+        os.chown(path, NOBODY, NOBODY)
+    system.fstab("user,noauto,create")
+    system.as_nobody("mount", system.point)
+    assert {"nosuid", "nodev", "noexec", f"user_id={NOBODY}"} <= system.mounts()[0]
+    system.as_nobody("touch", system.point / "file")
+    assert umount_waits(system, "setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}",
+                        "--clear-groups", "umount")
+
+
+def test_umount_of_a_busy_a_bound_and_a_dead_mount(system):
+    system.mount("-o", "create")
+    (other := system.sandbox.path / "other").mkdir()
+    system.run("mount", "--bind", system.point, other)
+    assert system.run("umount", "-d", other).stderr == ""
+
+    with opened(system / system.point / "file"):
+        result = system.run("umount", system.point, check=False)
+        assert result.returncode == 32 and "busy" in result.stderr
+        assert system.run("umount", "-l", system.point).stderr == "" and not system.is_closed()
+
+    system.mount()
+    os.kill(daemon(), signal.SIGKILL)
+    system.run("umount", system.point)
+    assert not system.mounts() and system.utab() == ""
+
+
+def test_every_end_of_a_mount_leaves_utab_tidy(system):
+    system.mount("-o", "create")
+    os.kill(daemon(), signal.SIGKILL)
+    wait_until(system.is_closed, "the daemon to die")
+    system.run("lsmfs", system.store, system.point)
+    assert system.utab().count("helper=fuse.lsmfs") == 1
+    system.run("lsmfs", "-u", system.point)
+    assert system.utab() == ""
+
+    system.mount()
+    os.kill(daemon(), signal.SIGTERM)
+    wait_until(system.is_closed, "the daemon to end")
+    assert system.utab() == ""
+
+
+def test_fsck_finds_the_checker(system):
+    system.create()
+    assert "clean" in system.run("fsck", "-t", "fuse.lsmfs", system.store).stdout
+
+    system.fstab("defaults")
+    (system.store / "MANIFEST.copy").write_text("damaged")
+    assert system.run("fsck", "-n", system.point, check=False).returncode == 4
+    assert system.run("fsck", "-A", "-a", check=False).returncode == 1
+    assert system.run("fsck", "-A", "-a").returncode == 0
+
+
+def test_in_the_background_it_logs_to_syslog(system):
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as log:
+        log.bind(str(system / "/dev/log"))
+        log.settimeout(TIMEOUT_S)
+        system.mount("-o", "create")
+        assert re.match(rf"<30>.* lsmfs\[{daemon()}\]: mounted {system.point} from",
+                        log.recv(4096).decode())
