@@ -38,6 +38,6 @@ import('pkgconfig').generate(
   name: 'liblsm',
   description: 'An ordered key-value store on a log-structured merge tree',
   libraries: ['-L${libdir}', '-llsm'],
-  libraries_private: threads,
-  requires_private: [lz4, uring, xxhash, zstd],
+  # As Requires.private, they would be needed even to compile against the shared library.
+  libraries_private: ['-llz4', '-luring', '-lxxhash', '-lzstd', threads],
 )

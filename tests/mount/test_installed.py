@@ -88,9 +88,13 @@ class System:
         return False
 
 
+def introspect(subject):
+    return json.loads((BUILD / f"meson-info/intro-{subject}.json").read_text())
+
+
 @pytest.fixture
 def system(sandbox):
-    installed = json.loads((BUILD / "meson-info/intro-installed.json").read_text()).values()
+    installed = introspect("installed").values()
     if not PACKAGE and not all(path.startswith(("/usr/", "/sbin/")) for path in installed):
         pytest.skip("this build would install outside /usr")
 
@@ -102,6 +106,15 @@ def system(sandbox):
     yield system
     system.run("umount", system.point, check=False)
     system.holder.communicate("\n")
+
+
+def instrumentation():
+    """What a program needs to link with this build's libraries."""
+    options = {each["name"]: each["value"] for each in introspect("buildoptions")}
+    sanitizers = options["b_sanitize"]
+    sanitizers = ",".join(sanitizers) if isinstance(sanitizers, list) else sanitizers
+    return " ".join([f"-fsanitize={sanitizers}"] * (sanitizers not in ("", "none")) +
+                    ["--coverage"] * options["b_coverage"])
 
 
 def daemon():
@@ -124,13 +137,14 @@ def test_programs_manuals_and_completion_are_in_place(system):
 
 
 def test_a_program_builds_against_the_library(system):
-    sanitized = "libasan" in run("ldd", BUILD / "engine/library/liblsm.so").stdout and not PACKAGE
     system.run("ldconfig")
+    flags = "" if PACKAGE else instrumentation()
     result = system.run("sh", "-ec", f"""
         cd "$0"
-        cc {"-fsanitize=address,undefined" * sanitized} "$1" $(pkg-config --cflags --libs liblsm)
-        ./a.out bank""", system.sandbox.path, SOURCE / "engine/examples/bank.c")
-    assert "after: ada=70 bob=130" in result.stdout
+        cc {flags} "$1" $(pkg-config --cflags --libs liblsm) -o shared
+        cc {flags} "$1" $(pkg-config --static --libs liblsm | sed s/-llsm/-l:liblsm.a/) -o static
+        ./shared bank && ./static bank""", system.sandbox.path, SOURCE / "engine/examples/bank.c")
+    assert "after: ada=70 bob=130" in result.stdout and "after: ada=40 bob=160" in result.stdout
 
 
 def test_a_missing_store_is_created_only_on_request(system):
