@@ -20,7 +20,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("summary", type=Path)
     summary = json.loads(parser.parse_args().summary.read_text())
-    files = [(Path(each["filename"]), each["line_covered"], each["line_total"])
+    files = [(Path(each["filename"]), int(each["line_covered"]), int(each["line_total"]))
              for each in summary["files"] if each["line_total"] > 0]
 
     covered: Counter[Path] = Counter()
