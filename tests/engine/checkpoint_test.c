@@ -289,6 +289,8 @@ static void a_rollback_that_fails_anywhere_is_whole_or_absent(void **state)
 	CLEANUP(storage_freep) struct lsm_storage *storage = guarded_memory_new();
 	struct lsm *source = make_source(NULL, storage);
 
+	/* Otherwise a fault in recovery's own sync may rightly lose round 3. */
+	assert_ok(lsm_sync(source));
 	for (enum fault_place place = IN_ALLOCATION; place <= IN_STORAGE; place++) {
 		for (uint64_t after = 0, struck = true; struck; after++) {
 			CLEANUP(storage_freep)
