@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 from bench.command import add_common_arguments, check_outputs, publish
@@ -60,6 +61,8 @@ def main() -> int:
     add("--workloads", metavar="LIST", help=f"only these of {','.join(g.name for g in GROUPS)}")
     add("--systems", metavar="LIST", help=f"only these of {','.join(SYSTEMS)}")
     add("--reference", default="btrfs", choices=SYSTEMS, help="for the ratios (default: btrfs)")
+    add("--seconds", type=float, metavar="N",
+        help=f"the most that a random row runs (default: {FULL.seconds:g})")
     add("--build", type=Path, required=True, help=argparse.SUPPRESS)
     arguments = parser.parse_args()
 
@@ -68,13 +71,17 @@ def main() -> int:
     wanted = choose(parser, arguments.workloads, [group.name for group in GROUPS])
     groups = [group for group in GROUPS if group.name in wanted
               and (group.quick or arguments.workloads or not arguments.quick)]
+    scale = QUICK if arguments.quick else FULL
+    if arguments.seconds is not None and arguments.seconds < 0.1:
+        parser.error("--seconds must be at least 0.1")
+    scale = replace(scale, seconds=arguments.seconds or scale.seconds)
     if os.geteuid() != 0:
         parser.error("it needs root, for loop devices and to drop the kernel's caches")
 
     try:
         with tempfile.TemporaryDirectory(prefix="lsmfs-bench-", dir=arguments.directory) as place:
-            publish(run_suite(arguments, QUICK if arguments.quick else FULL, groups, names,
-                              Path(place).resolve()), arguments.csv, report)
+            publish(run_suite(arguments, scale, groups, names, Path(place).resolve()),
+                    arguments.csv, report)
     except (OSError, RunFailed, subprocess.TimeoutExpired) as error:
         print(f"bench: {error}", file=sys.stderr)
         return 1

@@ -186,7 +186,7 @@ def aged(system: System, scale: Scale) -> Figures:
 def programs(system: System, scale: Scale) -> Figures:
     """real programs; the tree is /usr/include, and a rate counts its files"""
     archive = system.directory / "tree.tar"
-    tree = SOURCE_TREE if scale is FULL else SOURCE_TREE / "linux"
+    tree = SOURCE_TREE if scale.files == FULL.files else SOURCE_TREE / "linux"
     files = len(run("tar", "-cvf", archive, "-C", tree, ".").splitlines())
 
     def shell(script: str) -> float:
