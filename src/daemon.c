@@ -67,6 +67,7 @@ static int mount_point(struct daemon *daemon)
 		.source = daemon->places.store,
 		.subtype = FS_MOUNT_SUBTYPE,
 		.writeback = options->fs.writeback,
+		.no_polling = options->no_polling,
 		.ops = ops_table(),
 		.context = &daemon->volume,
 	};

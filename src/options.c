@@ -36,6 +36,8 @@ static const struct setting table[] = {
 	  .help = "let the kernel gather small writes: faster, less safe" },
 	{ "strictopen", SWITCH, true, FIELD(strict_open),
 	  .help = "enforce chattr +i and +a at open(2), not only at write(2)" },
+	{ "nopoll", SWITCH, true, FIELD(no_polling),
+	  .help = "sleep between requests: less CPU, slower for one busy program" },
 	{ "compress", CHOICE, LSM_CODEC_NONE, FIELD(fs.lsm.codec),
 	  .help = "codec for new data", .choices = "none|lz4|zstd" },
 	{ "cache", SIZE, FIELD(fs.lsm.cache_size), .help = "block cache" },

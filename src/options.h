@@ -11,7 +11,7 @@ struct options {
 	bool create, remount;
 	bool nofail; /* to mount(8), an absent store is no failure */
 	bool sloppy; /* unknown options from here on are passed over */
-	bool strict_open;
+	bool strict_open, no_polling;
 	bool allow_other, suid, dev, exec;
 	struct buffer labels; /* SELinux's options, for the kernel, each after a comma */
 	struct buffer given;  /* every list that was parsed */

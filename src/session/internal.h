@@ -4,6 +4,7 @@
 #include "session/session.h"
 
 #include "base/list.h"
+#include "session/solo.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -11,6 +12,7 @@
 struct pool {
 	atomic_uint readers; /* threads that are reading a request, or about to */
 	atomic_bool stopping;
+	struct solo solo;
 
 	pthread_mutex_t lock; /* covers the rest */
 	pthread_cond_t changed;
@@ -28,7 +30,7 @@ struct session {
 	struct fuse_session *fuse;
 	struct session_ops ops;
 	void *context;
-	bool writeback;
+	bool writeback, polls;
 
 	char *point;
 	dev_t device;   /* tells our mount from a later one on the same point */

@@ -2,6 +2,7 @@
  * The threads that read and handle requests. One is added whenever none is left
  * reading. The kernel hands requests to its readers in turn, so surplus threads
  * are parked: the few that stay keep their stacks and buffers in the CPU's caches.
+ * For a lone, busy caller only one stays; see solo.h.
  */
 #include "session/internal.h"
 
@@ -140,17 +141,17 @@ static int recruit(struct session *session)
 	return 0;
 }
 
-/* Returns when the worker is to read again, counted among the readers. */
-static void rejoin(struct worker *worker)
+/* Returns when the worker is to read again, counted among the readers; true if that is at once. */
+static bool rejoin(struct worker *worker, unsigned readers_max)
 {
 	struct pool *pool = &worker->session->pool;
 	bool park = false;
 
-	if (atomic_load(&pool->readers) >= READERS_MAX) {
+	if (atomic_load(&pool->readers) >= readers_max) {
 		WITH_MUTEX(&pool->lock);
 
 		/* Checked again under the lock, which the last reader takes to recruit. */
-		park = atomic_load(&pool->readers) >= READERS_MAX && !atomic_load(&pool->stopping);
+		park = atomic_load(&pool->readers) >= readers_max && !atomic_load(&pool->stopping);
 		if (park)
 			list_append(&pool->parked, &worker->in_parked);
 	}
@@ -158,6 +159,33 @@ static void rejoin(struct worker *worker)
 		TEMP_FAILURE_RETRY(sem_wait(&worker->unparked));
 	else
 		atomic_fetch_add(&pool->readers, 1);
+	return !park;
+}
+
+static void leave_readers(struct session *session, bool alone)
+{
+	struct pool *pool = &session->pool;
+
+	if (atomic_fetch_sub(&pool->readers, 1) > 1)
+		return;
+
+	if (alone) {
+		solo_watch(&pool->solo);
+	} else {
+		WITH_MUTEX(&pool->lock);
+
+		/* If that fails, the next request waits for a thread to finish. */
+		recruit(session);
+	}
+}
+
+static void relieve_solo(void *context)
+{
+	struct session *session = context;
+	WITH_MUTEX(&session->pool.lock);
+
+	if (atomic_load(&session->pool.readers) == 0)
+		recruit(session);
 }
 
 static void report_end(struct session *session, int error)
@@ -182,16 +210,13 @@ static void *worker_main(void *argument)
 	pthread_setname_np(pthread_self(), "fuse");
 	while ((r = receive(worker, &request)) > 0) {
 		struct stopwatch stopwatch = timings_start(request.mem);
+		bool alone = solo_admit(&session->pool.solo, request.mem);
 
-		if (atomic_fetch_sub(&session->pool.readers, 1) == 1) {
-			WITH_MUTEX(&session->pool.lock);
-
-			/* If that fails, the next request waits for a thread to finish. */
-			recruit(session);
-		}
+		leave_readers(session, alone);
 		handle(session, &request);
 		timings_stop(&worker->timings, stopwatch);
-		rejoin(worker);
+		if (rejoin(worker, alone ? 1 : READERS_MAX) && alone)
+			solo_poll(&session->pool.solo, session->connection, request.mem);
 	}
 	if (r < 0)
 		report_end(session, r);
@@ -325,6 +350,10 @@ int pool_start(struct session *session)
 	if (!session->initialized || fuse_session_exited(session->fuse))
 		return -EPROTO;
 
+	r = session->polls ? solo_start(&session->pool.solo, relieve_solo, session) : 0;
+	if (r < 0)
+		return r;
+
 	WITH_MUTEX(&session->pool.lock);
 	return recruit(session);
 }
@@ -359,4 +388,5 @@ void pool_stop(struct pool *pool)
 		list_remove(&worker->in_workers);
 		worker_free(worker);
 	}
+	solo_stop(&pool->solo);
 }

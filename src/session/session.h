@@ -36,6 +36,7 @@ struct session_config {
 	const char *subtype; /* the type there is fuse.SUBTYPE */
 	const char *options; /* more for libfuse to mount with; may be NULL */
 	bool writeback;
+	bool no_polling; /* always sleep between requests */
 	struct session_ops ops;
 	void *context;
 };

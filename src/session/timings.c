@@ -43,7 +43,7 @@ static const char *const names[SESSION_OPCODES] = {
 	[0] = "other",
 };
 
-static uint64_t now_ns(void)
+uint64_t timings_now_ns(void)
 {
 	struct timespec now;
 
@@ -68,12 +68,12 @@ struct stopwatch timings_start(const uint8_t *request)
 
 	memcpy(&opcode, request + offsetof(struct fuse_in_header, opcode), sizeof(opcode));
 	return (struct stopwatch){ opcode < SESSION_OPCODES && names[opcode] ? opcode : 0,
-				   now_ns() };
+				   timings_now_ns() };
 }
 
 void timings_stop(struct timings *timings, struct stopwatch stopwatch)
 {
-	uint64_t ns = now_ns() - stopwatch.start_ns;
+	uint64_t ns = timings_now_ns() - stopwatch.start_ns;
 	int bucket = 64 - __builtin_clzll(ns | 1);
 
 	raise_by(&timings->opcodes[stopwatch.opcode].total_ns, ns);

@@ -21,6 +21,8 @@ struct stopwatch {
 	uint64_t start_ns;
 };
 
+uint64_t timings_now_ns(void);
+
 /* Takes a request as the kernel sent it. */
 struct stopwatch timings_start(const uint8_t *request);
 void timings_stop(struct timings *timings, struct stopwatch stopwatch);
