@@ -14,6 +14,7 @@ struct probe {
 	struct table *table;
 	struct block_ref needed;
 	const struct read_request *request; /* NULL if the block is to be read on its own */
+	bool warming; /* it is the index, which is read only to bring it into the host's cache */
 };
 
 struct group {
@@ -73,6 +74,12 @@ static bool advance(struct probe *probe)
 			continue;
 
 		r = lookup_enter_table(lookup, handle, &probe->table);
+		probe->warming = r == 0 && !probe->warming &&
+				 table_lacks_index(probe->table, lookup->key, &probe->needed);
+		if (probe->warming) {
+			probe->next_run--;
+			return true;
+		}
 		if (r == 0)
 			r = table_get_begin(probe->table, lookup->key, probe->hash, &hit,
 					    &probe->needed);
@@ -176,7 +183,8 @@ static void search(struct group *group, const struct lsm_key *keys, size_t count
 		for (size_t i = 0; i < served; i++) {
 			struct probe *probe = group->waiting[i];
 
-			resume(probe);
+			if (!probe->warming)
+				resume(probe);
 			if (advance(probe))
 				group->waiting[group->waiting_count++] = probe;
 		}

@@ -237,6 +237,33 @@ static int search_block(struct table *table, struct block *block, struct slice k
 	return note_result(table, r);
 }
 
+static bool is_cached(struct table *table, struct block_ref ref)
+{
+	CLEANUP(block_unrefp) struct block *block = cache_peek(table->cache, key_of(table, ref));
+
+	return block;
+}
+
+bool table_lacks_index(struct table *table, struct slice key, struct block_ref *ret)
+{
+	struct index_child partition;
+	struct block_ref span, filter;
+
+	if (child_for(&table->root.top, key, &partition) <= 0 || is_cached(table, partition.block))
+		return false;
+
+	/* A filter that is cached alone has been turning keys away. */
+	filter = partition.filter;
+	if (filter.size > 0 && is_cached(table, filter))
+		return false;
+
+	span = partition.block;
+	if (filter.offset + filter.size == span.offset && filter.size <= UINT32_MAX - span.size)
+		span = (struct block_ref){ filter.offset, filter.size + span.size };
+	*ret = span;
+	return block_ref_fits(span, table->file);
+}
+
 int table_get_begin(struct table *table, struct slice key, uint64_t hash, struct table_hit *ret,
 		    struct block_ref *needed)
 {

@@ -90,6 +90,12 @@ MUST_CHECK int table_get_begin(struct table *table, struct slice key, uint64_t h
 MUST_CHECK int table_get_finish(struct table *table, struct slice key, uint64_t hash,
 				struct block_ref needed, const void *stored, struct table_hit *ret);
 
+/*
+ * Whether a get of `key` would begin by reading a filter or an index. If so, `ret`
+ * spans both, for a caller that has many such reads to start at once.
+ */
+bool table_lacks_index(struct table *table, struct slice key, struct block_ref *ret);
+
 /* False only if no entry's key starts with `prefix`, of which the filters know the first bytes. */
 bool table_may_hold_prefix(struct table *table, struct slice prefix);
 

@@ -81,7 +81,7 @@ static void spy_read_batch(struct lsm_storage *st, struct read_request *requests
 	spy->real->read_batch(st, requests, count);
 }
 
-static void a_multi_get_reads_one_batch_of_blocks_and_one_of_values(void **state)
+static void a_multi_get_reads_indexes_blocks_and_values_in_a_batch_each(void **state)
 {
 	struct store_fixture *f = *state;
 	struct batch_spy spy = { *f->storage->ops, .real = f->storage->ops };
@@ -97,9 +97,10 @@ static void a_multi_get_reads_one_batch_of_blocks_and_one_of_values(void **state
 	f->storage->ops = spy.real;
 
 	/* The second round finds the blocks in the cache. */
-	assert_int_equal(spy.count, 3);
-	assert_int_equal(spy.sizes[0], WANTED);
-	assert_int_equal(spy.sizes[1], KEYS / LARGE_EVERY);
+	assert_int_equal(spy.count, 4);
+	assert_in_range(spy.sizes[0], 1, WANTED);
+	assert_int_equal(spy.sizes[1], WANTED);
+	assert_int_equal(spy.sizes[3], KEYS / LARGE_EVERY);
 	assert_int_equal(spy.sizes[2], KEYS / LARGE_EVERY);
 }
 
@@ -230,7 +231,7 @@ static void a_diff_that_cannot_read_fails_and_never_omits(void **state)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		store_test(a_multi_get_reads_one_batch_of_blocks_and_one_of_values),
+		store_test(a_multi_get_reads_indexes_blocks_and_values_in_a_batch_each),
 		store_test(a_multi_get_of_many_keys_reports_each_on_its_own),
 		store_test(damage_costs_a_multi_get_only_the_keys_that_it_hits),
 		store_test(a_multi_get_survives_running_out_of_memory),
