@@ -101,7 +101,10 @@ static int survey_segment(struct state *state, struct segment *segment)
 	return r;
 }
 
-/* What lies past the last mark may be only in the OS's cache, and never reach the disk. */
+/*
+ * What lies past the last mark may be only in the OS's cache, and never reach the
+ * disk. A reader looks past that too, or a check would pass a state that no mount sees.
+ */
 static int settle_segment(struct state *state, struct segment *segment)
 {
 	CLEANUP(file_closep) struct file *file = NULL;
@@ -113,7 +116,7 @@ static int settle_segment(struct state *state, struct segment *segment)
 		return 0;
 
 	r = open_segment(state, segment, &file);
-	if (r == 0)
+	if (r == 0 && state->replay->sync)
 		r = file_sync(file);
 	if (r < 0)
 		return r;
@@ -330,7 +333,7 @@ int log_replay(struct replay *replay, struct lsm_error *error)
 
 		segment->number = replay->segments[i];
 		r = survey_segment(&state, segment);
-		if (r == 0 && replay->sync)
+		if (r == 0)
 			r = settle_segment(&state, segment);
 		if (r == -EPROTONOSUPPORT)
 			return error_set(error, r,

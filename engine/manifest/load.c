@@ -65,7 +65,9 @@ static int load_copy(struct lsm_storage *storage, uint64_t number, bool settle,
 	int r;
 
 	r = storage_open(storage, name.text, OPEN_READ, &file);
-	if (r == 0 && settle && (r = file_sync(file)) == 0)
+	if (r == 0 && settle)
+		r = file_sync(file);
+	if (r == 0)
 		file_drop_cache(file, 0);
 	if (r == 0)
 		r = file_size(file, &copy->size);

@@ -30,6 +30,6 @@ struct manifest_state {
 MUST_CHECK int manifest_load(struct lsm_storage *storage, struct manifest_state *state,
 			     struct catalog *catalog, struct lsm_error *error);
 
-/* For a writer, which acts on what it reads: syncs each copy, and reads it from the disk. */
+/* For a writer, which acts on what it reads: syncs each copy first. */
 MUST_CHECK int manifest_load_durable(struct lsm_storage *storage, struct manifest_state *state,
 				     struct catalog *catalog, struct lsm_error *error);
