@@ -1,6 +1,7 @@
 #include "table/address_list.h"
 
-#define RANGES_PER_PAGE 256
+/* A read from a pack decodes half a page. */
+#define RANGES_PER_PAGE 64
 #define TOP_ENTRY_SIZE 28
 
 struct page_link {
