@@ -68,6 +68,10 @@ def fills(scale: Scale) -> Iterator[Row]:
               fill | {"sequential": 1}, quick=ALL, metrics=metrics)
     yield Row("fillrandom", "One put a call, in random order, handed to the OS.", "put", fill,
               quick=ALL, metrics=metrics)
+    for name, sequential in ("fillseq", 1), ("fillrandom", 0):
+        yield Row(f"{name}-mapped", f"{name} with lsmfs's option mapped_log, which turns I/O errors "
+                  "into SIGBUS; RocksDB has no such option.", "put",
+                  fill | {"sequential": sequential, "mapped_log": 1}, RIVALS, metrics=metrics)
     for name, codec in CODECS.items():
         yield Row(f"fillrandom-{name}", f"fillrandom of values that {name} can halve.", "put",
                   fill | {"codec": codec, "compressible": 1}, RIVALS, metrics=metrics)

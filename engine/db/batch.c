@@ -5,6 +5,8 @@
 /* A cleared batch keeps no more than this of each kind of memory. */
 #define KEPT_MEMORY_MAX (2 * MIB)
 
+#define SAMPLE_SIZE (4 * KIB)
+
 struct frame_memory {
 	struct frame_memory *next;
 	size_t used, size;
@@ -141,7 +143,27 @@ static void add_unit(struct lsm_batch *batch, struct slice bytes)
 	batch->frames_size += bytes.size + CHECKSUM_SIZE;
 }
 
-static bool add_frame(struct lsm_batch *batch, struct slice raw, size_t more, bool borrowed)
+/* A compressed frame stays whole while any of it is live, so a small gain does not pay. */
+static size_t compress_frame(enum lsm_codec codec, struct slice raw, uint8_t *room)
+{
+	return codec_compress(codec, raw, room, raw.size - (raw.size + 3) / 4);
+}
+
+/* After a frame that did not shrink, a sample of the next is tried first. */
+static size_t try_compress(enum lsm_codec codec, struct slice raw, uint8_t *room, bool *doubtful)
+{
+	size_t size = 0;
+
+	if (!*doubtful || raw.size < FRAME_SIZE ||
+	    codec_compress(codec, slice_of(raw.data + FRAME_SIZE / 2, SAMPLE_SIZE), room,
+			   SAMPLE_SIZE - SAMPLE_SIZE / 16) > 0)
+		size = compress_frame(codec, raw, room);
+	*doubtful = size == 0;
+	return size;
+}
+
+static bool add_frame(struct lsm_batch *batch, struct slice raw, size_t more, bool borrowed,
+		      bool *doubtful)
 {
 	enum lsm_codec codec = batch->db->options.codec;
 	uint8_t *room = frame_room(batch, raw.size, more);
@@ -151,8 +173,7 @@ static bool add_frame(struct lsm_batch *batch, struct slice raw, size_t more, bo
 				   batch->unit_count + FRAME_SIZE / CHUNK_SIZE) < 0)
 		return refuse(batch, -ENOMEM);
 
-	/* A compressed frame stays whole while any of it is live, so a small gain does not pay. */
-	size = codec_compress(codec, raw, room, raw.size - (raw.size + 3) / 4);
+	size = try_compress(codec, raw, room, doubtful);
 	if (size > 0) {
 		encode_u8(&batch->body, (uint8_t)codec);
 		encode_varint(&batch->body, size);
@@ -174,6 +195,8 @@ static bool add_frame(struct lsm_batch *batch, struct slice raw, size_t more, bo
 static void put(struct lsm_batch *batch, unsigned tree, struct slice key, struct slice value,
 		bool borrowed)
 {
+	bool doubtful = false;
+
 	if (tree >= batch->db->tree_count ||
 	    value.size <= batch->db->trees[tree].inline_threshold) {
 		add_op(batch, OP_INLINE, tree, key, value);
@@ -188,7 +211,7 @@ static void put(struct lsm_batch *batch, unsigned tree, struct slice key, struct
 		size_t size = MIN(value.size - at, FRAME_SIZE);
 
 		if (!add_frame(batch, slice_of(value.data + at, size), value.size - at - size,
-			       borrowed))
+			       borrowed, &doubtful))
 			return;
 	}
 }

@@ -397,8 +397,7 @@ int recovery_start_writing(struct recovery *recovery)
 	if (r == 0)
 		r = remove_leftovers(recovery);
 	if (r == 0)
-		r = log_new(&db->context, db->values, db->options.segment_size, &recovery->log,
-			    &db->log);
+		r = log_new(&db->context, db->values, &db->options, &recovery->log, &db->log);
 
 	/* A directory with a reserve but no manifest would not pass for empty. */
 	if (r == 0 && !is_new)

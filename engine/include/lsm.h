@@ -175,6 +175,16 @@ struct lsm_options {
 
 	/* Time every get and write for lsm_latency(), at two readings of the clock each. */
 	bool time_operations;
+	/*
+	 * For a caller that caches large values itself: those that are written or gathered
+	 * in bulk leave the host's cache soon after, instead of crowding the tables out.
+	 */
+	bool drop_behind;
+	/*
+	 * Store small batches through a mapping of the log, with no system call. They are as
+	 * durable, but an I/O error or a full copy-on-write host then raises SIGBUS.
+	 */
+	bool mapped_log;
 
 	/* Object storage, as lsm_remote.h describes; or NULL. */
 	const struct lsm_remote_options *remote;

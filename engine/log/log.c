@@ -1,48 +1,14 @@
-#include "log/log.h"
+/* Appending to the log. */
+#include "log/log_private.h"
 
 #include "base/deadline.h"
-#include "base/list.h"
-#include "base/lock.h"
 #include "format/entry.h"
-#include "log/sync_group.h"
 
 #define PENDING_MAX (256 * KIB)
 /* Up to here, copying a record together is cheaper than handing over its parts. */
 #define COPIED_RECORD_MAX (16 * KIB)
 
-/* A segment that is still written to, or sealed and not yet durable. */
-struct segment {
-	struct list link;
-	struct file *file;
-	struct value_file *values;
-	uint64_t number, salt;
-	uint64_t size, synced_size, written_back;
-	uint64_t syncing_size; /* for the thread that syncs */
-};
-
-struct log {
-	struct context *context;
-	struct value_store *values;
-	uint64_t segment_size;
-
-	pthread_mutex_t mutex;
-	struct list segments;
-	struct segment *head; /* the last of them, or NULL after a seal */
-	uint64_t next_segment, previous_size;
-	struct buffer pending; /* whole records that belong at the end of the head */
-	struct iovec *vectors;
-	size_t vector_capacity;
-	struct buffer checksums;
-
-	uint64_t appended_seq, durable_seq, marked_seq;
-	uint64_t durable_address;
-	bool syncing;
-	struct sync_group group;
-	pthread_cond_t synced;
-	uint64_t bytes, syncs;
-};
-
-int log_new(struct context *context, struct value_store *values, uint64_t segment_size,
+int log_new(struct context *context, struct value_store *values, const struct lsm_options *options,
 	    const struct log_position *position, struct log **ret)
 {
 	struct log *log = malloc(sizeof(*log));
@@ -53,7 +19,8 @@ int log_new(struct context *context, struct value_store *values, uint64_t segmen
 	*log = (struct log){
 		.context = context,
 		.values = values,
-		.segment_size = segment_size,
+		.segment_size = options->segment_size,
+		.mapped = options->mapped_log,
 		.next_segment = position->next_segment,
 		.previous_size = position->previous_size,
 		.appended_seq = position->last_seq,
@@ -68,12 +35,7 @@ int log_new(struct context *context, struct value_store *values, uint64_t segmen
 	return 0;
 }
 
-static struct segment *segment_of(struct list *link)
-{
-	return container_of(link, struct segment, link);
-}
-
-static void segment_free(struct segment *segment)
+void segment_free(struct segment *segment)
 {
 	list_remove(&segment->link);
 	file_close(segment->file);
@@ -170,18 +132,10 @@ static int write_out(struct log *log, const struct iovec *vectors, size_t count,
 		     enum space_class class)
 {
 	struct segment *head = log->head;
-	bool dirtied = false;
-	int r;
+	int r = tail_append(log, vectors, count, size, class);
 
-	r = space_append(log->context->space, head->file, head->size, vectors, count, class,
-			 &dirtied);
-	if (r == -ENOSPC) {
-		r = dirtied ? record_undo_append(head->file, head->size) : 0;
-		if (r == 0)
-			return -ENOSPC;
-	}
 	if (r < 0)
-		return context_fail(log->context, r, "a write to the log");
+		return r;
 
 	head->size += size;
 	store_file_set_size(head->values->file, head->size);
@@ -190,7 +144,7 @@ static int write_out(struct log *log, const struct iovec *vectors, size_t count,
 	return 0;
 }
 
-static int drain(struct log *log, enum space_class class)
+int log_drain(struct log *log, enum space_class class)
 {
 	struct iovec vector = { log->pending.data, log->pending.size };
 
@@ -204,9 +158,16 @@ static int seal(struct log *log)
 	if (!log->head)
 		return 0;
 
-	r = drain(log, SPACE_UPKEEP);
+	r = log_drain(log, SPACE_UPKEEP);
+	if (r == 0)
+		r = tail_cut(log);
 	if (r < 0)
 		return r;
+
+	/* The one before this has had time to be written, so its pages are clean. */
+	log->bulk_history = log->bulk_history << 1 | (log->head->bulk_size > log->head->size / 2);
+	if (log->bulk_history & 2)
+		log->to_uncache = log->head->number - 1;
 
 	log->previous_size = log->head->size;
 	log->head = NULL;
@@ -263,7 +224,7 @@ static int append_copied(struct log *log, const struct log_batch *batch, const u
 	    space_is_ample(log->context->space, log->pending.size))
 		return 0;
 
-	r = drain(log, batch->class);
+	r = log_drain(log, batch->class);
 	if (r < 0)
 		log->pending.size -= size;
 	return r;
@@ -328,6 +289,8 @@ int log_append(struct log *log, struct log_batch *batch)
 	if (r < 0)
 		return r;
 
+	if (size >= BULK_SIZE_MIN)
+		log->head->bulk_size += size;
 	if (batch->unit_count > 0)
 		log->head->values->has_frames = true;
 	log->appended_seq = record->seq + batch->op_count - 1;
@@ -335,7 +298,7 @@ int log_append(struct log *log, struct log_batch *batch)
 }
 
 /* A mark only sharpens the diagnosis of later damage, so one that finds no room is left out. */
-static int append_mark(struct log *log)
+int log_append_mark(struct log *log)
 {
 	uint8_t *mark;
 	int r = 0;
@@ -352,207 +315,12 @@ static int append_mark(struct log *log)
 	mark_encode(log->durable_seq, log->durable_address,
 		    mark_salt(&log->context->store, log->head->number), head_end(log) - MARK_SIZE,
 		    mark);
-	if (drain(log, SPACE_UPKEEP) < 0) {
+	if (log_drain(log, SPACE_UPKEEP) < 0) {
 		log->pending.size -= MARK_SIZE;
 		return context_failure(log->context);
 	}
 	log->marked_seq = log->durable_seq;
 	return 0;
-}
-
-/* Runs unlocked. Only this thread removes segments, and new ones go after `last`. */
-static int sync_files(struct log *log, struct segment *first, const struct segment *last)
-{
-	bool new_names = false;
-
-	for (struct segment *segment = first;; segment = segment_of(segment->link.next)) {
-		if (segment->synced_size < segment->syncing_size) {
-			int r = file_sync(segment->file);
-
-			if (r < 0)
-				return context_fail(log->context, r, "a sync of the log");
-		}
-		new_names |= segment->synced_size == 0;
-		if (segment == last)
-			break;
-	}
-	return new_names ? context_sync_directory(log->context) : 0;
-}
-
-static void note_synced(struct log *log, const struct segment *last)
-{
-	for (bool done = false; !done;) {
-		struct segment *segment = segment_of(log->segments.next);
-
-		done = segment == last;
-		segment->synced_size = segment->syncing_size;
-		if (segment != log->head && segment->synced_size == segment->size)
-			segment_free(segment);
-	}
-}
-
-/* Makes all that was appended durable. Drops the mutex meanwhile. */
-static int lead_sync(struct log *log)
-{
-	uint64_t seq = log->appended_seq, start_ns, end_ns;
-	struct segment *first, *last;
-	int r;
-
-	r = drain(log, SPACE_UPKEEP);
-	if (r < 0 || list_empty(&log->segments))
-		return r;
-
-	first = segment_of(log->segments.next);
-	last = segment_of(log->segments.prev);
-	list_for_each(link, &log->segments)
-		segment_of(link)->syncing_size = segment_of(link)->size;
-
-	log->syncing = true;
-	sync_group_begin(&log->group, seq);
-	pthread_mutex_unlock(&log->mutex);
-	start_ns = context_now_ns(log->context);
-	r = sync_files(log, first, last);
-	end_ns = context_now_ns(log->context);
-	context_note_latency(log->context, LSM_LATENCY_SYNC, end_ns - start_ns);
-	pthread_mutex_lock(&log->mutex);
-	log->syncing = false;
-	sync_group_end(&log->group, start_ns, end_ns);
-	pthread_cond_broadcast(&log->synced);
-
-	/* An undo in another thread may have synced too, and been the one to hear of a failure. */
-	if (r == 0)
-		r = context_failure(log->context);
-	if (r < 0)
-		return r;
-
-	log->durable_seq = seq;
-	log->durable_address = address_of(last->number, last->syncing_size);
-	log->syncs++;
-	note_synced(log, last);
-	return 0;
-}
-
-/* Returns when `seq` is durable, or it falls to this thread to sync. */
-static void await_turn(struct log *log, uint64_t seq)
-{
-	struct sync_group *group = &log->group;
-	bool leading = false;
-
-	sync_group_join(group, seq);
-	while (log->durable_seq < seq) {
-		uint64_t patience_ns = sync_group_patience_ns(group, context_now_ns(log->context));
-
-		if (!log->syncing && (leading || patience_ns == 0))
-			return;
-
-		if (log->syncing || group->has_leader) {
-			pthread_cond_wait(&log->synced, &log->mutex);
-		} else {
-			struct timespec deadline = real_time_after(patience_ns);
-
-			leading = group->has_leader = true;
-			pthread_cond_timedwait(&log->synced, &log->mutex, &deadline);
-		}
-	}
-}
-
-int log_sync(struct log *log, uint64_t seq)
-{
-	int r;
-
-	WITH_MUTEX(&log->mutex);
-	await_turn(log, seq);
-
-	r = context_failure(log->context);
-	if (r == 0 && log->durable_seq >= seq)
-		return append_mark(log); /* a flush's sync leaves none */
-	if (r == 0)
-		r = lead_sync(log);
-
-	/* If no sync began, those who counted on this thread must go on without it. */
-	if (log->group.has_leader) {
-		log->group = (struct sync_group){ .begun_seq = log->group.begun_seq };
-		pthread_cond_broadcast(&log->synced);
-	}
-	return r < 0 ? r : append_mark(log);
-}
-
-/* Goes by segment, not by sequence number: a sealed one may end in a mark, or hold no batch. */
-int log_sync_sealed(struct log *log, uint64_t end_segment)
-{
-	int r;
-
-	WITH_MUTEX(&log->mutex);
-	while ((r = context_failure(log->context)) == 0 && !list_empty(&log->segments) &&
-	       segment_of(log->segments.next)->number < end_segment) {
-		if (log->syncing)
-			pthread_cond_wait(&log->synced, &log->mutex);
-		else if ((r = lead_sync(log)) < 0)
-			break;
-	}
-	return r;
-}
-
-void log_forget(struct log *log, uint64_t seq)
-{
-	WITH_MUTEX(&log->mutex);
-	log->marked_seq = MAX(log->marked_seq, seq);
-}
-
-int log_quiesce(struct log *log)
-{
-	const struct segment *last;
-	int r;
-
-	WITH_MUTEX(&log->mutex);
-	while (log->syncing)
-		pthread_cond_wait(&log->synced, &log->mutex);
-
-	r = context_failure(log->context);
-	if (r == 0)
-		r = append_mark(log);
-	if (r < 0 || list_empty(&log->segments))
-		return r;
-
-	last = segment_of(log->segments.prev);
-	if (last->synced_size == last->size && log->pending.size == 0)
-		return 0;
-
-	r = lead_sync(log);
-	if (r == 0)
-		r = append_mark(log);
-	return r < 0 ? r : 1;
-}
-
-/* Finds the first stretch that nothing is writing out yet, and returns its file. */
-static struct store_file *claim_write_back(struct log *log, uint64_t *start, uint64_t *end)
-{
-	WITH_MUTEX(&log->mutex);
-	list_for_each(link, &log->segments) {
-		struct segment *segment = segment_of(link);
-
-		/* The last page is left alone: the next append would have to wait for it. */
-		*start = MAX(segment->written_back, segment->synced_size);
-		*end = segment == log->head ? segment->size & ~(64 * KIB - 1) : segment->size;
-		if (*start < *end) {
-			segment->written_back = *end;
-			return store_file_ref(segment->values->file);
-		}
-	}
-	return NULL;
-}
-
-bool log_write_back(struct log *log)
-{
-	uint64_t start, end;
-	CLEANUP(store_file_unrefp) struct store_file *stored = claim_write_back(log, &start, &end);
-	struct file *file;
-
-	if (stored && store_file_pin(stored, &file) == 0) {
-		file_write_back(file, start, end - start);
-		store_file_unpin(stored);
-	}
-	return stored;
 }
 
 void log_stats(struct log *log, struct lsm_stats *stats)

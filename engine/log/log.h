@@ -26,8 +26,9 @@ struct log_position {
 struct log;
 
 /* A segment is created only when there is something to put in it. */
-MUST_CHECK int log_new(struct context *context, struct value_store *values, uint64_t segment_size,
-		       const struct log_position *position, struct log **ret);
+MUST_CHECK int log_new(struct context *context, struct value_store *values,
+		       const struct lsm_options *options, const struct log_position *position,
+		       struct log **ret);
 void log_free(struct log *log);
 
 /* A checksummed unit of a frame, hashed already. */
@@ -78,5 +79,8 @@ MUST_CHECK int log_quiesce(struct log *log);
  * False if there were none.
  */
 bool log_write_back(struct log *log);
+
+/* Drops the latest segment of bulk data that has been written out from the host's cache. */
+void log_uncache(struct log *log);
 
 void log_stats(struct log *log, struct lsm_stats *stats);

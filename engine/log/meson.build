@@ -3,4 +3,7 @@ engine_sources += files(
   'op.c',
   'record.c',
   'replay.c',
+  'sync.c',
+  'tail.c',
+  'write_back.c',
 )

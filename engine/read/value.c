@@ -121,6 +121,7 @@ int lsm_gather_new(struct lsm *db, struct lsm_gather **ret)
 		return -ENOMEM;
 
 	gather->db = db;
+	gather->gather.drop_behind = db->options.drop_behind;
 	*ret = gather;
 	return 0;
 }

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <limits.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -10,6 +11,8 @@
 struct posix_file {
 	struct file file;
 	int fd;
+	void *mapping;
+	size_t mapped_size;
 };
 
 static int fd_of(struct file *file)
@@ -147,10 +150,26 @@ static int posix_size(struct file *file, uint64_t *ret)
 	return 0;
 }
 
-static void posix_close(struct file *file)
+static void *posix_map(struct file *base, uint64_t size)
 {
-	close(fd_of(file));
-	free(container_of(file, struct posix_file, file));
+	struct posix_file *file = container_of(base, struct posix_file, file);
+	void *mapping = mmap(NULL, (size_t)size, PROT_READ | PROT_WRITE, MAP_SHARED, file->fd, 0);
+
+	if (mapping == MAP_FAILED)
+		return NULL;
+
+	file->mapped_size = (size_t)size;
+	return file->mapping = mapping;
+}
+
+static void posix_close(struct file *base)
+{
+	struct posix_file *file = container_of(base, struct posix_file, file);
+
+	if (file->mapping)
+		munmap(file->mapping, file->mapped_size);
+	close(file->fd);
+	free(file);
 }
 
 int posix_file_new(int fd, struct file **ret)
@@ -164,6 +183,7 @@ int posix_file_new(int fd, struct file **ret)
 		.allocate = posix_allocate,
 		.truncate = posix_truncate,
 		.size = posix_size,
+		.map = posix_map,
 		.close = posix_close,
 	};
 	struct posix_file *file = malloc(sizeof(*file));

@@ -33,14 +33,17 @@ struct file_ops {
 	/* Starts writing a range out, and promises nothing. */
 	void (*write_back)(struct file *file, uint64_t offset, uint64_t size);
 	/*
-	 * After a sync: makes reads from `offset` on come from the disk. Bytes that an earlier,
-	 * failed sync gave up on stay in the host's cache, where they pass for durable.
+	 * Makes reads from `offset` on come from the disk, except for unsynced writes. Bytes
+	 * that a failed sync gave up on stay in the host's cache, where they pass for durable.
 	 */
 	void (*drop_cache)(struct file *file, uint64_t offset);
 	/* Grows the file to `size`, with space set aside for all of it. A failure may keep part. */
 	int (*allocate)(struct file *file, uint64_t size);
 	int (*truncate)(struct file *file, uint64_t size);
 	int (*size)(struct file *file, uint64_t *ret);
+	/* Optional, and once: maps the first `size` bytes for writing until close, or gives NULL.
+	 */
+	void *(*map)(struct file *file, uint64_t size);
 	void (*close)(struct file *file);
 };
 
@@ -217,6 +220,11 @@ MUST_CHECK static inline int file_truncate(struct file *file, uint64_t size)
 MUST_CHECK static inline int file_size(struct file *file, uint64_t *ret)
 {
 	return file->ops->size(file, ret);
+}
+
+static inline void *file_map(struct file *file, uint64_t size)
+{
+	return file->ops->map ? file->ops->map(file, size) : NULL;
 }
 
 static inline void file_close(struct file *file)

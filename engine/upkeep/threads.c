@@ -122,6 +122,8 @@ static void *timer_thread(void *argument)
 			upkeep->write_back_wanted = false;
 			pthread_mutex_unlock(&db->mutex);
 			more = log_write_back(db->log);
+			if (db->options.drop_behind)
+				log_uncache(db->log);
 			pthread_mutex_lock(&db->mutex);
 			upkeep->write_back_wanted |= more;
 		} else {

@@ -18,8 +18,8 @@ struct gather_piece {
 
 	/* While it is read: */
 	size_t first_vector;
-	bool pinned;
-	bool repeats; /* the compressed frame before it is the same one */
+	const struct read_request *request; /* that it began, and pinned its file for; or NULL */
+	bool repeats;                       /* the compressed frame before it is the same one */
 };
 
 static void drop_pieces(struct gather *gather)
@@ -196,7 +196,7 @@ static int place_piece(struct gather *gather, struct gather_piece *piece,
 	if (r < 0)
 		return r;
 
-	piece->pinned = true;
+	piece->request = &gather->requests[gather->request_count];
 	gather->requests[gather->request_count++] = (struct read_request){
 		.file = file,
 		.offset = piece->location.position,
@@ -310,14 +310,26 @@ static int reserve_group(struct gather *gather, const struct gather_piece *piece
 	return ARRAY_RESERVE(gather->requests, gather->request_capacity, taken);
 }
 
+static void end_request(const struct gather *gather, const struct gather_piece *piece)
+{
+	const struct read_request *request = piece->request;
+	uint64_t size =
+		gather->drop_behind ? iovec_total(request->vectors, request->vector_count) : 0;
+
+	if (size >= BULK_SIZE_MIN &&
+	    request->offset + size + GAP_MAX >= store_file_size(piece->location.file))
+		file_drop_cache(request->file, 0);
+	store_file_unpin(piece->location.file);
+}
+
 static int run_group(struct gather *gather, struct gather_piece *pieces, size_t count)
 {
 	uint8_t *expanded = NULL;
 	int r = read_pieces(gather, pieces, count);
 
 	for (struct gather_piece *piece = pieces; piece < pieces + count; piece++) {
-		if (piece->pinned)
-			store_file_unpin(piece->location.file);
+		if (piece->request)
+			end_request(gather, piece);
 		if (r < 0 || piece->as_stored)
 			continue;
 

@@ -8,6 +8,7 @@ struct gather_piece;
 /* Set `storage` and zero the rest. */
 struct gather {
 	struct lsm_storage *storage;
+	bool drop_behind; /* a bulk read that reaches a file's end drops it from the host's cache */
 	struct gather_piece *pieces;
 	size_t count, capacity;
 

@@ -6,6 +6,9 @@
 
 #include "table/address_list.h"
 
+/* A read or a write of this many bytes is taken to be part of a stream. */
+#define BULK_SIZE_MIN (64 * KIB)
+
 struct pack_member {
 	uint32_t segment;
 	uint64_t salt; /* of the segment: units keep their checksums when they move */

@@ -23,6 +23,7 @@ void fs_options_init(struct fs_options *options)
 	};
 	lsm_options_init(&options->lsm);
 	options->lsm.inline_threshold = INLINE_THRESHOLD;
+	options->lsm.drop_behind = true; /* the kernel caches our files */
 }
 
 /* Where a failure to open is put into words. */

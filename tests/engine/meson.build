@@ -6,6 +6,7 @@ foreach name : [
   'api',
   'fragments',
   'full_disk',
+  'log_tail',
   'memory_storage',
   'memtable',
   'pacing',

@@ -57,6 +57,7 @@ static struct store *open_store(const struct settings *settings)
 	options.compaction_threads = (unsigned)settings->compaction_threads;
 	options.background_rate = settings->background_rate;
 	options.io_uring = settings->io_uring;
+	options.mapped_log = settings->mapped_log;
 	if (lsm_open(settings->path, &options, &store->db, &error) < 0)
 		fail("%s", error.message);
 	return store;

@@ -1,0 +1,175 @@
+/* Making the log durable. */
+#include "log/log_private.h"
+
+#include "base/deadline.h"
+
+/* Runs unlocked. Only this thread removes segments, and new ones go after `last`. */
+static int sync_files(struct log *log, struct segment *first, const struct segment *last)
+{
+	bool new_names = false;
+
+	for (struct segment *segment = first;; segment = segment_of(segment->link.next)) {
+		if (segment->changed) {
+			int r = file_sync(segment->file);
+
+			if (r < 0)
+				return context_fail(log->context, r, "a sync of the log");
+		}
+		new_names |= segment->synced_size == 0;
+		if (segment == last)
+			break;
+	}
+	return new_names ? context_sync_directory(log->context) : 0;
+}
+
+static void note_synced(struct log *log, const struct segment *last)
+{
+	for (bool done = false; !done;) {
+		struct segment *segment = segment_of(log->segments.next);
+
+		done = segment == last;
+		segment->synced_size = segment->syncing_size;
+		if (segment != log->head && segment->synced_size == segment->size && !segment->cut)
+			segment_free(segment);
+	}
+}
+
+/* Makes all that was appended durable. Drops the mutex meanwhile. */
+static int lead_sync(struct log *log, bool may_pad)
+{
+	uint64_t seq = log->appended_seq, start_ns, end_ns;
+	struct segment *first, *last;
+	int r;
+
+	r = log_drain(log, SPACE_UPKEEP);
+	if (r == 0 && may_pad)
+		r = tail_prepare_sync(log, context_now_ns(log->context));
+	if (r < 0 || list_empty(&log->segments))
+		return r;
+
+	first = segment_of(log->segments.next);
+	last = segment_of(log->segments.prev);
+	list_for_each(link, &log->segments) {
+		struct segment *segment = segment_of(link);
+
+		segment->syncing_size = segment->size;
+		segment->changed = segment->synced_size < segment->size || segment->cut;
+		segment->cut = false;
+	}
+
+	log->syncing = true;
+	sync_group_begin(&log->group, seq);
+	pthread_mutex_unlock(&log->mutex);
+	start_ns = context_now_ns(log->context);
+	r = sync_files(log, first, last);
+	end_ns = context_now_ns(log->context);
+	context_note_latency(log->context, LSM_LATENCY_SYNC, end_ns - start_ns);
+	pthread_mutex_lock(&log->mutex);
+	log->syncing = false;
+	sync_group_end(&log->group, start_ns, end_ns);
+	pthread_cond_broadcast(&log->synced);
+
+	/* An undo in another thread may have synced too, and been the one to hear of a failure. */
+	if (r == 0)
+		r = context_failure(log->context);
+	if (r < 0)
+		return r;
+
+	log->durable_seq = seq;
+	log->durable_address = address_of(last->number, last->syncing_size);
+	log->syncs++;
+	note_synced(log, last);
+	return 0;
+}
+
+/* Returns when `seq` is durable, or it falls to this thread to sync. */
+static void await_turn(struct log *log, uint64_t seq)
+{
+	struct sync_group *group = &log->group;
+	bool leading = false;
+
+	sync_group_join(group, seq);
+	while (log->durable_seq < seq) {
+		uint64_t patience_ns = sync_group_patience_ns(group, context_now_ns(log->context));
+
+		if (!log->syncing && (leading || patience_ns == 0))
+			return;
+
+		if (log->syncing || group->has_leader) {
+			pthread_cond_wait(&log->synced, &log->mutex);
+		} else {
+			struct timespec deadline = real_time_after(patience_ns);
+
+			leading = group->has_leader = true;
+			pthread_cond_timedwait(&log->synced, &log->mutex, &deadline);
+		}
+	}
+}
+
+int log_sync(struct log *log, uint64_t seq)
+{
+	int r;
+
+	WITH_MUTEX(&log->mutex);
+	await_turn(log, seq);
+
+	r = context_failure(log->context);
+	if (r == 0 && log->durable_seq >= seq)
+		return log_append_mark(log); /* a flush's sync leaves none */
+	if (r == 0)
+		r = lead_sync(log, true);
+
+	/* If no sync began, those who counted on this thread must go on without it. */
+	if (log->group.has_leader) {
+		log->group = (struct sync_group){ .begun_seq = log->group.begun_seq };
+		pthread_cond_broadcast(&log->synced);
+	}
+	return r < 0 ? r : log_append_mark(log);
+}
+
+/* Goes by segment, not by sequence number: a sealed one may end in a mark, or hold no batch. */
+int log_sync_sealed(struct log *log, uint64_t end_segment)
+{
+	int r;
+
+	WITH_MUTEX(&log->mutex);
+	while ((r = context_failure(log->context)) == 0 && !list_empty(&log->segments) &&
+	       segment_of(log->segments.next)->number < end_segment) {
+		if (log->syncing)
+			pthread_cond_wait(&log->synced, &log->mutex);
+		else if ((r = lead_sync(log, false)) < 0)
+			break;
+	}
+	return r;
+}
+
+void log_forget(struct log *log, uint64_t seq)
+{
+	WITH_MUTEX(&log->mutex);
+	log->marked_seq = MAX(log->marked_seq, seq);
+}
+
+int log_quiesce(struct log *log)
+{
+	const struct segment *last;
+	int r;
+
+	WITH_MUTEX(&log->mutex);
+	while (log->syncing)
+		pthread_cond_wait(&log->synced, &log->mutex);
+
+	r = context_failure(log->context);
+	if (r == 0)
+		r = log_append_mark(log);
+	if (r < 0 || list_empty(&log->segments))
+		return r;
+
+	last = segment_of(log->segments.prev);
+	if (last->synced_size == last->size && log->pending.size == 0)
+		return 0;
+
+	r = lead_sync(log, false);
+	if (r == 0)
+		r = log_append_mark(log);
+	return r < 0 ? r : 1;
+}
