@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -9,9 +10,25 @@ from dataclasses import replace
 from pathlib import Path
 
 from bench.command import add_common_arguments, check_outputs, publish
+from bench.fs.measure import FULL, MIB, QUICK, Scale
 from bench.fs.systems import SYSTEMS, RunFailed, System
-from bench.fs.workloads import FULL, GROUPS, MIB, QUICK, Group, Scale
-from bench.results import Results, Workload, describe_machine
+from bench.fs.workloads import GROUPS, Group
+from bench.results import OURS, Results, Workload, describe_machine
+
+HEADLINE_ROWS = ("create", "stat-cold", "read-cold", "rename", "unlink", "seq-write",
+                 "seq-read-cold", "rand-read-cold-1", "rand-write-1", "rand-write-fsync-1")
+
+
+def summarize(rows: dict[str, Workload], names: list[str]) -> str:
+    """For "the better of" some peers, each row takes whichever is faster in it."""
+    means = []
+    for peers in [*([name] for name in names if name != OURS), ["fuse2fs", "bindfs"]]:
+        ratios = [min(rows[row].lines["rate"].ratio(peer) or 0 for peer in peers)
+                  for row in HEADLINE_ROWS]
+        if all(ratios):
+            means.append(f"{statistics.geometric_mean(ratios):.2f} of "
+                         + ("the better of " if len(peers) > 1 else "") + " and ".join(peers))
+    return f"Over {', '.join(HEADLINE_ROWS)}, the geometric mean of lsmfs is {'; '.join(means)}."
 
 
 def choose(parser: argparse.ArgumentParser, given: str | None, known: list[str]) -> list[str]:
@@ -51,6 +68,8 @@ def run_suite(arguments: argparse.Namespace, scale: Scale, groups: list[Group], 
                         raise
                     results.notes.append(f"{name} failed in '{group.name}': {failure}")
     results.workloads = list(rows.values())
+    if OURS in names and len(names) > 1 and all(row in rows for row in HEADLINE_ROWS):
+        results.notes.append(summarize(rows, names))
     return results
 
 

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 TIMEOUT_S = 3600
+QUIET_S = 5  # lsmfs begins its idle work after 3
 
 
 class RunFailed(Exception):
@@ -60,7 +61,7 @@ class System:
         pass
 
     def unmount(self) -> None:
-        if self.point.is_mount():
+        if self.daemon or self.point.is_mount():
             run("umount", self.point)
         if self.daemon:
             self.daemon.wait(TIMEOUT_S)
@@ -71,6 +72,7 @@ class System:
         self.daemon = daemon
         wait_until(lambda: daemon.poll() is not None or self.point.is_mount(), "a mount")
         if daemon.poll() is not None:
+            self.daemon = None
             raise RunFailed(f"{command[0]} gave {daemon.returncode}")
 
     def make_cold(self) -> None:
@@ -78,8 +80,13 @@ class System:
         drop_caches()
         self.mount()
 
-    def used_bytes(self) -> int:
-        os.sync()
+    def drain(self) -> float:
+        """Lets background work end, and returns the seconds that it took."""
+        return 0
+
+    def used_bytes(self, synced: bool = True) -> int:
+        if synced:
+            os.sync()
         status = os.statvfs(self.point)
         return (status.f_blocks - status.f_bfree) * status.f_frsize
 
@@ -106,6 +113,17 @@ class Lsmfs(System):
     def mount(self) -> None:
         options = ["-o", f"compress={self.codec}"] if self.codec else []
         self.start_daemon(self.build / "src/lsmfs", "-f", *options, self.backing, self.point)
+
+    def drain(self) -> float:
+        start = changed = time.monotonic()
+        self.unmount()  # which flushes
+        self.mount()
+        files: set[Path] = set()
+        while time.monotonic() - changed < QUIET_S:
+            if files != (files := set(self.backing.iterdir())):
+                changed = time.monotonic()
+            time.sleep(0.1)
+        return changed - start
 
 
 class Nullfs(System):

@@ -1,100 +1,18 @@
 """The workloads. A group of rows runs on one new file system, and each row builds on the last."""
 
-import json
-import os
 import subprocess
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
+from bench.fs import alone
+from bench.fs.measure import (AMPLIFICATION, FULL, MIB, RATE, SIZE, Figures, Scale, fio, fio_row,
+                              make_durable, small_files_rate, timed)
+from bench.fs.memory import limited_memory
 from bench.fs.systems import RunFailed, System, run
 from bench.results import Metric
 
-MIB = 1 << 20
-JOBS = Path(__file__).parents[1] / "fio"
 SOURCE_TREE = Path("/usr/include")
-
-RATE = Metric("rate", "op/s", higher_is_better=True)
-BANDWIDTH = Metric("rate", "MiB/s", higher_is_better=True)
-P99 = Metric("p99", "us")
-AMPLIFICATION = Metric("write amplification", "times")
-SIZE = Metric("size", "MiB")
-TIME = Metric("time", "ms")
-
-Figures = Iterator[tuple[str, Metric, float]]  # the row, what was measured, and its value
-
-
-@dataclass(frozen=True)
-class Scale:
-    files: int
-    entries: int
-    file_size: int
-    seconds: float  # the most that a random row runs
-    snapshots: int
-    cloned_size: int
-
-
-FULL = Scale(50_000, 100_000, 1024 * MIB, 10, 1000, 10240 * MIB)
-QUICK = Scale(2_000, 5_000, 64 * MIB, 0.3, 100, 256 * MIB)
-
-
-def timed(action: Callable[[], object]) -> float:
-    start = time.monotonic()
-    action()
-    return time.monotonic() - start
-
-
-def make_durable(system: System) -> None:
-    run("sync", "--file-system", system.point)
-    run("sync", system.point)
-
-
-def device_bytes_written(system: System) -> int | None:
-    """By the disk under the host's file system, which every system ends on."""
-    os.sync()
-    device = system.directory.stat().st_dev
-    counters = Path(f"/sys/dev/block/{os.major(device)}:{os.minor(device)}/stat")
-    return int(counters.read_text().split()[6]) * 512 if counters.exists() else None
-
-
-def fio(system: System, scale: Scale, job: str, section: str = "") -> Any:
-    """Runs one section of a job file, and returns its report."""
-    text = (JOBS / f"{job}.fio").read_text()
-    text = text.replace("runtime=10", f"runtime={scale.seconds * 1000:.0f}ms")
-    copy = system.directory / "job.fio"
-    copy.write_text(text.replace("include ", f"include {JOBS}/"))
-    report = system.directory / "report.json"
-    run("fio", f"--directory={system.point}", "--output-format=json", f"--output={report}",
-        f"--section={section or job}", copy, env={"SIZE": str(scale.file_size)})
-    output = report.read_text()
-    return json.loads(output[output.index("{"):])["jobs"][0]
-
-
-def fio_row(system: System, scale: Scale, job: str, section: str = "", name: str = "") -> Figures:
-    name = name or section or job
-    before = device_bytes_written(system)
-    report = fio(system, scale, job, section)
-    read, write = report["read"], report["write"]
-
-    if "seq" in job or job == "aged-read":
-        yield name, BANDWIDTH, (read["bw_bytes"] + write["bw_bytes"]) / MIB
-    else:
-        yield name, RATE, read["iops"] + write["iops"]
-        main = read if read["total_ios"] > write["total_ios"] else write
-        latency = report["sync"]["lat_ns"] if "fsync" in job else main["clat_ns"]
-        yield name, P99, latency.get("percentile", {}).get("99.000000", 0) / 1000
-
-    after = device_bytes_written(system)
-    if write["io_bytes"] and system.keeps_data and before is not None and after is not None:
-        yield name, AMPLIFICATION, (after - before) / write["io_bytes"]
-
-
-def small_files_rate(system: System, action: str, count: int, per_directory: int = 1000,
-                     below: str = "") -> float:
-    program = system.build / "bench/fs/small-files"
-    return count / float(run(program, action, system.point / below, count, per_directory))
 
 
 def small_files(system: System, scale: Scale) -> Figures:
@@ -149,6 +67,17 @@ def random_io(system: System, scale: Scale) -> Figures:
             yield from fio_row(system, scale, job, f"{job}-{jobs}")
 
 
+def beyond_memory(system: System, scale: Scale) -> Figures:
+    """mixed-1 on four times the memory that a cgroup allows fio, the daemon and their caches"""
+    lay_out_random_file(system, scale)
+    system.unmount()
+    with limited_memory(max(scale.file_size // 4, 128 * MIB)):
+        system.make_cold()
+        run("dd", f"if={system.point}/random", "of=/dev/null", "bs=1M")
+        yield from fio_row(system, scale, "mixed", "mixed-1", "beyond-memory")
+        system.unmount()
+
+
 def direct(system: System, scale: Scale) -> Figures:
     """fio, 4 KiB blocks with O_DIRECT at depth 32"""
     lay_out_random_file(system, scale)
@@ -179,6 +108,7 @@ def aged(system: System, scale: Scale) -> Figures:
     """seq-read-cold after the file was overwritten at random"""
     for section in "fill", "age":
         fio(system, scale, "aged-read", section)
+    system.drain()
     system.make_cold()
     yield from fio_row(system, scale, "aged-read")
 
@@ -195,7 +125,7 @@ def programs(system: System, scale: Scale) -> Figures:
 
     before = system.used_bytes()
     yield "untar", RATE, files / shell(f"mkdir tree; tar -xf {archive} -C tree")
-    system.make_cold()
+    system.drain()
     yield "untar", SIZE, (system.used_bytes() - before) / MIB
 
     yield "git", RATE, files / shell(
@@ -211,39 +141,6 @@ def programs(system: System, scale: Scale) -> Figures:
     if "Throughput" not in report:
         raise RunFailed(f"dbench: {report[-300:]}")
     yield "dbench", Metric("rate", "MB/s", True), float(report.split("Throughput")[1].split()[0])
-
-
-def snapshots(system: System, scale: Scale) -> Figures:
-    """lsmfs alone: the cost of snapshots, and cp of a large file that was written in order"""
-    def live_rate(name: str) -> float:
-        """Files a second through create, cold stat, cold read, rename and unlink."""
-        (system.point / name).mkdir()
-        seconds = 0.0
-        for action in "create", "stat", "read", "rename", "unlink":
-            if action in ("stat", "read"):
-                system.make_cold()
-            seconds += 1 / small_files_rate(system, action, scale.files, below=name)
-        return 1 / seconds
-
-    small_files_rate(system, "create", scale.files)
-    yield "live-tree", RATE, live_rate("before")
-
-    times = []
-    for number in range(scale.snapshots):
-        (system.point / "d0/file-0").write_text(str(number))
-        (system.point / f"d0/added-{number}").write_text(str(number))
-        times.append(timed(lambda: (system.point / f".snapshots/{number}").mkdir()))
-    yield "snapshot-create", TIME, sorted(times)[len(times) // 2] * 1000
-    yield "snapshot-create", Metric("longest", "ms"), max(times) * 1000
-    yield f"live-tree-{scale.snapshots}-snapshots", RATE, live_rate("after")
-
-    run("fio", "--name=large", f"--filename={system.point}/large", "--rw=write", "--bs=1M",
-        f"--size={scale.cloned_size}", "--refill_buffers=1", "--end_fsync=1")
-    system.make_cold()
-    before = system.used_bytes()
-    row = f"cp-{scale.cloned_size // MIB}M"
-    yield row, TIME, timed(lambda: run("cp", "large", "copy", cwd=system.point)) * 1000
-    yield row, SIZE, (system.used_bytes() - before) / MIB
 
 
 @dataclass(frozen=True)
@@ -264,10 +161,15 @@ GROUPS = [
     Group("lz4", compressible, ("lsmfs", "btrfs"), "lz4"),
     Group("zstd", compressible, ("lsmfs", "btrfs"), "zstd"),
     Group("random", random_io),
+    Group("memory", beyond_memory, needs_data=True),
     Group("direct", direct),
     Group("bulk", beside_bulk),
     Group("append", append),
     Group("aged", aged),
     Group("programs", programs, needs_data=True),
-    Group("snapshots", snapshots, ("lsmfs",)),
+    Group("steady", alone.steady_overwrites, ("lsmfs",)),
+    Group("idle", alone.idle, ("lsmfs",)),
+    Group("snapshots", alone.snapshots, ("lsmfs",)),
+    Group("scale", alone.many_files, ("lsmfs",)),
+    Group("scale-direct", alone.many_files_direct, ("lsmfs",)),
 ]

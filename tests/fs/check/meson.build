@@ -7,5 +7,3 @@ foreach name : ['check', 'check_damage']
       dependencies: [alloc_faults, fs_internals, test_support]),
     suite: 'fs', timeout: 300)
 endforeach
-
-executable('many_files', 'many_files.c', dependencies: [base, fs])
