@@ -42,7 +42,7 @@ _lsmfs_operands() {
 
 _lsmfs_mount_options() {
 	local before=${cur%"${cur##*,}"} options=(
-		ro allow_other create nocreate writeback strictopen compress= cache= inode_cache=
+		ro allow_other create nocreate writeback strictopen nopoll compress= cache= inode_cache=
 		size= durability= compaction= rate= memtable= segment= table= block= inline= bloom=
 		compaction_threads= nouring
 		rw relatime noatime strictatime nodiratime sync dirsync exec noexec suid nosuid dev
