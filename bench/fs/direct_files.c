@@ -6,6 +6,7 @@
 
 #include "base/macros.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
