@@ -81,7 +81,7 @@ static void only_proper_names_parse(void **state)
 
 static void codecs_give_back_exactly_what_they_took(void **state)
 {
-	uint8_t raw[4096], stored[sizeof(raw)], out[sizeof(raw) + 1];
+	uint8_t raw[4096] = { 0 }, stored[sizeof(raw)], out[sizeof(raw) + 1];
 	struct slice input = slice_of(raw, sizeof(raw));
 
 	for (enum lsm_codec codec = LSM_CODEC_LZ4; codec <= CODEC_LAST; codec++) {

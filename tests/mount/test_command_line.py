@@ -247,7 +247,8 @@ def as_user(sandbox, device_mode, script):
         mknod -m {device_mode} ../dev/fuse c 10 229
         mount --bind ../dev/fuse /dev/fuse
         exec setpriv --reuid {NOBODY} --regid {NOBODY} --clear-groups sh -ec "$0"
-        """, script, cwd=home, env={"HOME": str(home), "PATH": os.environ["PATH"]}, check=False)
+        """, script, cwd=home, check=False,
+        env={"HOME": str(home), "PATH": os.environ["PATH"], "GCOV_ERROR_FILE": "/dev/null"})
 
 
 @pytest.mark.root
