@@ -44,7 +44,7 @@ _lsmfs_mount_options() {
 	local before=${cur%"${cur##*,}"} options=(
 		ro allow_other create nocreate writeback strictopen nopoll compress= cache= inode_cache=
 		size= durability= compaction= rate= memtable= segment= table= block= inline= bloom=
-		compaction_threads= nouring
+		compaction_threads= nouring nopoll
 		rw relatime noatime strictatime nodiratime sync dirsync exec noexec suid nosuid dev
 		nodev remount
 	)

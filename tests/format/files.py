@@ -103,13 +103,20 @@ class File:
             frames.end()
             return offset, f.offset, kind, seq, contents
 
-        return self.fields.repeat(read)
+        records = []
+        while any(self.fields.rest()[:28]):
+            records.append(read(self.fields))
+        return records
 
 
 class Segment(File):
     def __init__(self, path, seen):
         super().__init__(path, b"LSMFSLOG", seen)
         self.contents = self.records(salt_of(self.store) ^ self.number, self.read_batch)
+        self.valid_size = self.fields.offset
+        if self.fields.left:
+            assert not any(self.fields.raw(self.fields.left, "padding"))
+            seen.add("padding")
         for offset, _, kind, _, durable in self.contents:
             assert kind == "B" or durable <= self.number << 32 | offset
 
@@ -151,6 +158,7 @@ class Manifest(File):
     def __init__(self, path, seen):
         super().__init__(path, b"LSMFSMAN", seen)
         self.contents = self.records(salt_of(self.store) ^ self.salt, self.read_edit)
+        self.fields.end()
         self.edits = [(seq, items) for _, _, kind, seq, items in self.contents if kind == "E"]
         for offset, _, kind, _, durable in self.contents:
             assert kind == "E" or durable <= offset

@@ -26,6 +26,7 @@ struct maker {
 	const char *path;
 	struct random random;
 	uint64_t now_s;
+	uint64_t segment_size; /* 0 for the default */
 	struct fs *fs;
 };
 
@@ -55,6 +56,7 @@ static struct fs_options options_of(struct maker *m, enum lsm_codec codec, size_
 	options.root_uid = options.root_gid = 0;
 	options.lsm.create = options.lsm.manual = true;
 	options.lsm.capacity = 64 * MIB;
+	options.lsm.segment_size = m->segment_size ?: options.lsm.segment_size;
 	options.lsm.codec = codec;
 	options.lsm.block_size = block_size;
 	options.lsm.environment = (struct lsm_environment){ clock_ns, clock_ns, fill_random, m };
@@ -285,6 +287,7 @@ static void make_tail(struct maker *m)
 {
 	struct fs_attr attr;
 
+	m->segment_size = 12 * KIB;
 	begin(m, LSM_CODEC_LZ4, 4 * KIB);
 	MUST(fs_snapshot_create(m->fs, "dropped", NULL));
 	MUST(fs_snapshot_delete(m->fs, "dropped"));
@@ -294,7 +297,12 @@ static void make_tail(struct maker *m)
 
 	make_changes(m, "logged");
 	MUST(fs_tmpfile(m->fs, &root, FS_ROOT_INO, 0600, &attr));
-	MUST(fs_sync(m->fs));
+
+	/* A run of small syncs gets the segment padded. */
+	for (unsigned i = 0; i < 12; i++) {
+		write_letters(m, attr.stat.st_ino, i, 1, 't');
+		MUST(fs_sync(m->fs));
+	}
 	write_letters(m, make_file(m, "unsynced"), 0, 3000, 'u');
 }
 

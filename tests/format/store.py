@@ -1,4 +1,4 @@
-"""Reads the keys of a store as lsmfs-format(5) says. It expects no torn tail."""
+"""Reads the keys of a store as lsmfs-format(5) says. It expects no torn record."""
 
 import struct
 from collections import defaultdict
@@ -122,7 +122,9 @@ class Store:
         while (self.path / f"{number:06}.log").exists():
             segment = self.open(Segment, f"{number:06}.log")
             assert (segment.number, segment.store) == (number, self.manifest.store)
-            assert not previous or segment.previous_size == len(previous.data)
+            if previous:
+                assert segment.previous_size == previous.valid_size
+                self.seen.add("several replayed segments")
             for _, _, kind, _, ops in segment.contents:
                 for tree, op, version in ops if kind == "B" else []:
                     assert version.seq == self.last_seq + 1

@@ -35,7 +35,8 @@ EVERYTHING = {f"{what} {name}" for what, names in {
     "slot": "01",
 }.items() for name in names} | {
     "batch past the last mark", "level 0", "lower level", "several partitions", "slots", "no slots",
-    "older version", "deleted range", "lost range", "lost span"}
+    "older version", "deleted range", "lost range", "lost span", "padding",
+    "several replayed segments"}
 
 
 def read(folder):
