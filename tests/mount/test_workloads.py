@@ -8,7 +8,7 @@ import threading
 
 import pytest
 
-from harness import SOURCE, TINY, run, wait_until
+from harness import FULL_SIZE, SOURCE, TINY, run, wait_until
 
 
 def test_a_copied_tree_is_identical_after_a_remount(fs):
@@ -27,6 +27,22 @@ def test_fio_verifies_through_flushes_and_compactions(fs):
     fs.remount(TINY)
     fio()
     assert any(fs.store.glob("*.sst"))
+    fs.remount()
+    fio("--verify_only")
+
+
+@pytest.mark.parametrize("direct", [0, 1])
+@pytest.mark.parametrize("engine", ["psync", "libaio", "io_uring", "mmap"])
+def test_fio_verifies_four_jobs_on_one_file(fs, engine, direct):
+    def fio(*arguments):
+        share = "64M" if FULL_SIZE else "512K"
+        result = run("fio", "--name=shared", f"--filename={fs / 'file'}", "--rw=randwrite",
+                     "--bsrange=4k-64k", f"--size={share}", f"--offset_increment={share}",
+                     "--numjobs=4", f"--ioengine={engine}", "--iodepth=8", f"--direct={direct}",
+                     "--verify=crc32c", "--verify_state_save=0", *arguments)
+        assert "READ:" in result.stdout
+
+    fio()
     fs.remount()
     fio("--verify_only")
 

@@ -1,0 +1,2 @@
+test('solo', executable('solo_test', 'solo_test.c', dependencies: [test_support, session]),
+  suite: 'fs', timeout: 60)
