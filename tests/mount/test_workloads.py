@@ -36,10 +36,12 @@ def test_fio_verifies_through_flushes_and_compactions(fs):
 def test_fio_verifies_four_jobs_on_one_file(fs, engine, direct):
     def fio(*arguments):
         share = "64M" if FULL_SIZE else "512K"
+        layout = ["--bsrange=4k-64k", f"--offset_increment={share}", "--verify=crc32c"]
+        if engine == "mmap":  # which gets offsets wrong, so all jobs write the same bytes
+            layout = ["--bs=4k", "--verify=pattern", "--verify_pattern=%o"]
         result = run("fio", "--name=shared", f"--filename={fs / 'file'}", "--rw=randwrite",
-                     "--bsrange=4k-64k", f"--size={share}", f"--offset_increment={share}",
-                     "--numjobs=4", f"--ioengine={engine}", "--iodepth=8", f"--direct={direct}",
-                     "--verify=crc32c", "--verify_state_save=0", *arguments)
+                     f"--size={share}", "--numjobs=4", f"--ioengine={engine}", "--iodepth=8",
+                     f"--direct={direct}", "--verify_state_save=0", *layout, *arguments)
         assert "READ:" in result.stdout
 
     fio()

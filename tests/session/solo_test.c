@@ -92,7 +92,7 @@ static void polling_in_vain_or_behind_a_queue_is_given_up(void **state)
 	for (unsigned queued = 0; queued < 2; queued++) {
 		int connection = eventfd(queued, EFD_CLOEXEC);
 
-		assert_ok(connection);
+		assert_true(connection >= 0);
 		warm_up(solo);
 		for (int polls = 0; admit(solo, request); polls++) {
 			assert_true(polls < 16);
