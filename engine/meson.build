@@ -23,6 +23,7 @@ foreach folder : [
   'stats',
   'check',
   'inspect',
+  'remote',
 ]
   subdir(folder)
 endforeach

@@ -6,9 +6,11 @@
 int check_open(struct check *check, const char *path, const struct lsm_options *options,
 	       struct lsm_error *error)
 {
+	struct lsm_remote_options remote = remote_options_offline(options->remote);
 	struct lsm_options own = *options;
 	int r;
 
+	own.remote = &remote;
 	own.create = own.unlocked = own.salvage = false;
 	r = lsm_options_check(&own, error);
 	if (r < 0)
@@ -90,7 +92,7 @@ const char *lsm_problem_kind_name(enum lsm_problem_kind kind)
 		[LSM_PROBLEM_MISMATCH] = "mismatch", [LSM_PROBLEM_TABLE] = "table",
 		[LSM_PROBLEM_OVERLAP] = "overlap",   [LSM_PROBLEM_LOG] = "log",
 		[LSM_PROBLEM_PACK] = "pack",         [LSM_PROBLEM_VALUE] = "value",
-		[LSM_PROBLEM_LOST] = "lost",
+		[LSM_PROBLEM_LOST] = "lost",         [LSM_PROBLEM_EVICTED] = "evicted",
 	};
 
 	return (size_t)kind < ARRAY_SIZE(names) ? names[kind] : "unknown";

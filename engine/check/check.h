@@ -14,6 +14,11 @@ struct check {
 	struct lsm_verify_result result;
 	uint64_t done, total;
 
+	/* If there are any, only values in these segments are looked at. Ascending. */
+	const uint32_t *only_segments;
+	size_t only_count;
+	bool out_of_reach; /* evicted files are, so they pass for sound */
+
 	/* The tables that refer to unreadable bytes, through any version, and whether the log does.
 	 */
 	uint64_t *tainted;
@@ -65,6 +70,19 @@ static inline struct lsm_affected affected_range(unsigned tree, struct key_range
 #define AFFECTS_NOTHING ((struct lsm_affected){ .kind = LSM_AFFECTS_NOTHING })
 #define AFFECTS_UNKNOWN ((struct lsm_affected){ .kind = LSM_AFFECTS_UNKNOWN })
 
+static inline int compare_segments(const void *left, const void *right)
+{
+	const uint32_t *a = left, *b = right;
+
+	return (*a > *b) - (*a < *b);
+}
+
+static inline bool check_wants_segment(const struct check *check, uint32_t segment)
+{
+	return check->only_count == 0 || bsearch(&segment, check->only_segments, check->only_count,
+						 sizeof(segment), compare_segments);
+}
+
 /* All of a verification, after check_open(). */
 MUST_CHECK int check_store(struct check *check);
 
@@ -73,6 +91,9 @@ MUST_CHECK int check_store(struct check *check);
 /* Unless the store is in use, a file that is short or foreign is cut to what may be read of it. */
 MUST_CHECK int check_value_file(struct check *check, struct value_file *file);
 MUST_CHECK int check_table(struct check *check, struct table_handle *handle);
+/* The part of it that reads large values. */
+MUST_CHECK int check_table_values(struct check *check, const struct table_handle *handle,
+				  struct table *table);
 
 /* ---- check_values.c ---- */
 

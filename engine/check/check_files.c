@@ -235,8 +235,7 @@ static int pass_damage(void *context, const struct table_damage *damage)
 	return error_is_damage(damage->error) ? 0 : damage->error;
 }
 
-static int check_table_values(struct check *check, const struct table_handle *handle,
-			      struct table *table)
+int check_table_values(struct check *check, const struct table_handle *handle, struct table *table)
 {
 	struct table_cursor_options options = { true, .on_damage = pass_damage };
 	struct table_cursor cursor;

@@ -3,6 +3,9 @@
  * only whether all are sound. If not, a second pass looks at each, down to the unit.
  */
 #include "check/check.h"
+#include "remote/tier.h"
+
+#include <inttypes.h>
 
 #define SPANS_MAX 16384
 #define GROUP_SPANS_MAX 256
@@ -43,8 +46,12 @@ static int request_span(struct check *check, const struct span *span, struct val
 {
 	struct address_range range = span_range(span);
 	struct value_location location;
-	int r = value_store_locate(check->db->values, range, &location);
+	int r;
 
+	if (!check_wants_segment(check, address_segment(range.start)))
+		return 0;
+
+	r = value_store_locate(check->db->values, range, &location);
 	fault->file = (struct file_identity){ .kind = FILE_SEGMENT,
 					      .number = address_segment(range.start) };
 	fault->position = address_offset(range.start);
@@ -56,7 +63,8 @@ static int request_span(struct check *check, const struct span *span, struct val
 	fault->position = location.position;
 	if (location.position + (range.end - range.start) > store_file_size(location.file))
 		r = -EUCLEAN;
-	if (r < 0 || check->how.quick) {
+	if (r < 0 || check->how.quick ||
+	    (check->out_of_reach && tier_is_evicted(check->db->remote.tier, &fault->file))) {
 		store_file_unref(location.file);
 		return r;
 	}
@@ -65,16 +73,51 @@ static int request_span(struct check *check, const struct span *span, struct val
 	return gather_add_span(&check->gather, span, location, NULL);
 }
 
+/* `evicted` gets one of the files that were asked for and are. */
+static int fetch_spans(struct check *check, const struct span *spans, size_t count,
+		       struct value_fault *fault, struct file_identity *evicted)
+{
+	int r = 0, read;
+
+	for (size_t i = 0; i < count && r == 0; i++) {
+		r = request_span(check, &spans[i], fault);
+		if (tier_is_evicted(check->db->remote.tier, &fault->file))
+			*evicted = fault->file;
+	}
+	read = gather_run(&check->gather);
+	return r ?: read;
+}
+
+/* One note stands for all evicted files, and none of them is tried again. */
+static int give_up_on_evicted(struct check *check, const struct file_identity *file)
+{
+	struct lsm_problem note = { LSM_SEVERITY_NOTE, LSM_PROBLEM_EVICTED, .repairable = false };
+	struct lsm_error cause = { "its remote gave no answer" };
+	struct lsm_remote_status status = { 0 };
+
+	line_is_up(tier_line(check->db->remote.tier), &cause);
+	tier_report(check->db->remote.tier, &status);
+	check->out_of_reach = true;
+	check->result.unread_files = status.evicted_files;
+	return check_report(
+		check, file, note,
+		"is evicted, not lost; the data of %" PRIu64 " such file%s is not checked: %s",
+		status.evicted_files, status.evicted_files == 1 ? "" : "s", cause.message);
+}
+
 /* 1 if all of the spans are sound, else 0. */
 static int read_spans(struct check *check, const struct span *spans, size_t count,
 		      struct value_fault *fault)
 {
-	int r = 0, read;
+	struct file_identity evicted = { 0 };
+	int r = fetch_spans(check, spans, count, fault, &evicted);
 
-	for (size_t i = 0; i < count && r == 0; i++)
-		r = request_span(check, &spans[i], fault);
-	read = gather_run(&check->gather);
-	r = r ?: read;
+	if (r == -EREMOTEIO && check->db->remote.tier && !check->out_of_reach) {
+		r = give_up_on_evicted(check, &evicted);
+		if (r < 0)
+			return r;
+		r = fetch_spans(check, spans, count, fault, &evicted);
+	}
 	if (r == -EIO)
 		fault->phrase = "cannot be read";
 	if (r < 0)
@@ -114,7 +157,7 @@ static int read_waiting(struct sweep *sweep)
 	struct check *check = sweep->check;
 	struct span *spans = check->spans;
 	size_t count = check->span_count;
-	struct value_fault fault;
+	struct value_fault fault = { 0 };
 	int r = 0;
 
 	check->span_count = 0;

@@ -9,6 +9,7 @@
 #include "compaction/compaction.h"
 #include "db/commit.h"
 #include "reclaim/live.h"
+#include "remote/ties.h"
 #include "values/pack.h"
 
 #include <inttypes.h>
@@ -33,6 +34,12 @@ int repair_tell(struct repair *repair, enum lsm_action_kind kind, const struct f
 	char text[512];
 	va_list arguments;
 	int r;
+
+	/* A remote may still have what is lost here, so no push may replace it unasked. */
+	if ((kind == LSM_ACTION_LOST || kind == LSM_ACTION_REVERTED) &&
+	    result->lost + result->reverted == 0 &&
+	    (r = ties_note_undoing(&repair->check.db->context, 0)) < 0)
+		return r;
 
 	++*counts[kind];
 	if (!repair->how.on_action)

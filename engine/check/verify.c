@@ -1,6 +1,7 @@
 /* Checks a store as a whole: its manifest, its log, and each of its files. */
 #include "check/aside.h"
 #include "check/check.h"
+#include "remote/tier.h"
 
 /* What is wrong with a copy of the manifest, or NULL. */
 static const char *judge_copy(const struct recovery *recovery, size_t number)
@@ -131,6 +132,10 @@ static int check_value_files(struct check *check)
 
 static void count_work(struct check *check, const struct version *version)
 {
+	struct lsm_remote_status status = { 0 };
+
+	tier_report(check->db->remote.tier, &status);
+	check->result.evicted_files = status.evicted_files;
 	for (size_t i = 0; i < version->table_count; i++) {
 		const struct table_handle *handle = version->tables[i].handle;
 

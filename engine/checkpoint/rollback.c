@@ -1,6 +1,7 @@
 /* Takes a store back to a named snapshot, in one edit of the manifest. */
 #include "checkpoint/rewind.h"
 #include "db/commit.h"
+#include "remote/ties.h"
 
 static int commit_rewind(struct lsm *db, struct rewind *rewind)
 {
@@ -55,8 +56,8 @@ static int check_request(struct lsm *db, const struct lsm_rollback_options *opti
 	return r;
 }
 
-static int roll_back(struct lsm *db, const struct lsm_rollback_options *options,
-		     struct lsm_error *error)
+int rollback_open_store(struct lsm *db, const struct lsm_rollback_options *options,
+			struct lsm_error *error)
 {
 	CLEANUP(rewind_release)
 	struct rewind rewind = { .target = db,
@@ -80,12 +81,15 @@ static int roll_back(struct lsm *db, const struct lsm_rollback_options *options,
 	r = progress_add(&progress, 0);
 	if (r == 0)
 		r = rewind_write(&rewind, &progress);
+	if (r == 0)
+		r = ties_note_undoing(&db->context, rewind.seq);
 	return r < 0 ? r : commit_rewind(db, &rewind);
 }
 
 int lsm_rollback(const char *path, const struct lsm_options *store_options,
 		 const struct lsm_rollback_options *options, struct lsm_error *error)
 {
+	struct lsm_remote_options remote = remote_options_offline(store_options->remote);
 	struct lsm_options offline = *store_options;
 	struct lsm_error cause = { "" };
 	struct lsm *db;
@@ -99,11 +103,12 @@ int lsm_rollback(const char *path, const struct lsm_options *store_options,
 
 	offline.create = false;
 	offline.manual = true;
+	offline.remote = &remote;
 	r = lsm_open(path, &offline, &db, error);
 	if (r < 0)
 		return r;
 
-	r = roll_back(db, options, &cause);
+	r = rollback_open_store(db, options, &cause);
 	closed = lsm_close(db);
 	r = r ?: closed;
 	if (r == 0)

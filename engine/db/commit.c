@@ -41,9 +41,8 @@ void db_encode_trees(const struct lsm *db, struct buffer *out)
 	}
 }
 
-int db_rewrite_manifest(struct lsm *db)
+int db_encode_state(struct lsm *db, const struct counters *counters, struct buffer *out)
 {
-	CLEANUP(buffer_release) struct buffer out = { 0 };
 	CLEANUP(view_unrefp) struct view *view = view_acquire(db, NULL);
 	CLEANUP(freep) struct value_file **files = NULL;
 	struct item item = { .tag = ITEM_SNAPSHOT };
@@ -54,21 +53,28 @@ int db_rewrite_manifest(struct lsm *db)
 	if (r < 0)
 		return r;
 
-	encode_note(db, "whole state", &out);
-	db_encode_trees(db, &out);
-	item_encode(&(struct item){ .tag = ITEM_COUNTERS, .counters = db->counters }, &out);
+	db_encode_trees(db, out);
+	item_encode(&(struct item){ .tag = ITEM_COUNTERS, .counters = *counters }, out);
 
 	for (size_t i = 0; i < count; i++)
-		encode_values(files[i], &out);
+		encode_values(files[i], out);
 	for (size_t i = 0; i < view->version->table_count; i++)
-		encode_table(&view->version->tables[i], &out);
+		encode_table(&view->version->tables[i], out);
 
 	list_for_each(link, &db->snapshots.named) {
 		item.snapshot = container_of(link, struct named_snapshot, link)->info;
-		item_encode(&item, &out);
+		item_encode(&item, out);
 	}
+	return buffer_status(out);
+}
 
-	r = buffer_status(&out);
+int db_rewrite_manifest(struct lsm *db)
+{
+	CLEANUP(buffer_release) struct buffer out = { 0 };
+	int r;
+
+	encode_note(db, "whole state", &out);
+	r = db_encode_state(db, &db->counters, &out);
 	return r < 0 ? r : manifest_rewrite(db->manifest, buffer_slice(&out));
 }
 
@@ -175,6 +181,8 @@ int db_commit(struct lsm *db, const struct edit *edit)
 	if (edit->reclaimed_count > 0)
 		value_store_replace(db->values, edit->reclaimed, edit->reclaimed_count, edit->pack);
 
+	db->edits++;
+	db->snapshot_edits += edit->item != NULL;
 	pthread_mutex_lock(&db->mutex);
 	db->counters = counters;
 	if (version || edit->flushed) {

@@ -31,5 +31,8 @@ MUST_CHECK int db_commit(struct lsm *db, const struct edit *edit);
 
 void db_encode_trees(const struct lsm *db, struct buffer *out);
 
+/* Appends the whole committed state, with `counters` for its own. */
+MUST_CHECK int db_encode_state(struct lsm *db, const struct counters *counters, struct buffer *out);
+
 /* Starts the manifest afresh from the committed state. */
 MUST_CHECK int db_rewrite_manifest(struct lsm *db);

@@ -139,6 +139,10 @@ const char *lsm_strerror(int error)
 		return "The transaction conflicts with another write";
 	case -EROFS:
 		return "The store is read-only";
+	case -EREMOTEIO:
+		return "The bytes are in object storage, which cannot be reached";
+	case -EREMOTE:
+		return "Files of the store are evicted to a remote that was not given";
 	case -EPROTONOSUPPORT:
 		return "Unknown store format";
 	default:

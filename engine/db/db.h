@@ -16,6 +16,7 @@
 #include "db/view.h"
 #include "log/log.h"
 #include "manifest/manifest.h"
+#include "remote/remote.h"
 #include "upkeep/upkeep.h"
 
 struct tree {
@@ -31,6 +32,8 @@ struct lsm {
 	struct tree trees[LSM_TREES_MAX];
 	unsigned tree_count;
 	bool owns_storage, locked;
+	bool unfinished; /* a pull is still making it, and holds the lock */
+	struct remote remote;
 	struct value_store *values;
 	struct rate_limiter *limiter;
 
@@ -45,6 +48,7 @@ struct lsm {
 	struct manifest *manifest; /* NULL if read-only */
 	struct counters counters;  /* as committed; changed under `mutex` too */
 	_Atomic uint64_t next_file;
+	_Atomic uint64_t edits, snapshot_edits; /* since the open */
 
 	pthread_mutex_t mutex;
 	struct snapshots snapshots;

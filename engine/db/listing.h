@@ -3,7 +3,7 @@
 
 #include "format/header.h"
 
-/* An empty file, there for as long as a checkpoint is being made. */
+/* An empty file, there for as long as a checkpoint or a pull is being made. */
 #define UNFINISHED_NAME "UNFINISHED"
 
 struct listed_file {

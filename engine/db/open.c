@@ -1,6 +1,7 @@
 /* Sets a store up and takes it down. */
 #include "db/commit.h"
 #include "db/recover.h"
+#include "remote/pusher.h"
 
 /* A store in use may change between the reads of its manifest and of its log. */
 #define UNLOCKED_ATTEMPTS 8
@@ -9,6 +10,8 @@ void db_free(struct lsm *db)
 {
 	struct context *context = &db->context;
 
+	upkeep_stop(db);
+	pusher_free(db);
 	upkeep_release(db);
 	view_unrefp(&db->view);
 	generation_unrefp(&db->active);
@@ -27,6 +30,7 @@ void db_free(struct lsm *db)
 		file_set_free(context->files);
 	if (context->space)
 		space_free(context->space);
+	remote_release(db);
 	if (db->locked)
 		storage_unlock(context->storage);
 	if (db->owns_storage)
@@ -48,6 +52,7 @@ static struct lsm *db_new(const struct lsm_options *options)
 
 	db->options = *options;
 	db->options.trees = NULL;
+	db->options.remote = NULL;
 	if (options->durability == LSM_DURABILITY_DEFAULT)
 		db->options.durability = LSM_DURABILITY_WRITE;
 
@@ -64,6 +69,7 @@ static struct lsm *db_new(const struct lsm_options *options)
 	list_init(&db->views);
 	snapshots_init(&db->snapshots);
 	upkeep_init(db);
+	remote_init(db);
 	return db;
 }
 
@@ -80,7 +86,7 @@ static int open_storage(struct lsm *db, const char *path, struct lsm_error *erro
 					 strerror(-r));
 		db->owns_storage = true;
 	}
-	if (options->unlocked)
+	if (options->unlocked || db->unfinished)
 		return 0;
 
 	r = storage_lock(db->context.storage, !options->read_only);
@@ -99,6 +105,7 @@ static int make_parts(struct lsm *db)
 	if (r < 0)
 		return r;
 	options_scale(options, MIN(options->capacity ?: UINT64_MAX, host.total ?: UINT64_MAX));
+	options_scale(options, db->remote.options.local_size ?: UINT64_MAX);
 
 	r = space_new(context->storage, options->capacity, &context->space);
 	if (r == 0)
@@ -113,32 +120,50 @@ static int make_parts(struct lsm *db)
 	return r;
 }
 
+static int prepare(struct lsm *db, const char *path, const struct lsm_options *options,
+		   struct lsm_error *error)
+{
+	int r = open_storage(db, path, error);
+
+	if (r == 0)
+		r = remote_prepare(db, options->remote);
+	return r ?: make_parts(db);
+}
+
 int db_prepare(const char *path, const struct lsm_options *options, struct lsm **ret,
 	       struct lsm_error *error)
 {
 	CLEANUP(db_freep) struct lsm *db = db_new(options);
-	int r = db ? open_storage(db, path, error) : -ENOMEM;
+	int r = db ? prepare(db, path, options, error) : -ENOMEM;
 
-	if (r == 0)
-		r = make_parts(db);
 	if (r == 0)
 		*ret = TAKE(db);
 	return r;
 }
 
-static int open_once(const char *path, const struct lsm_options *options, struct lsm **ret,
-		     struct lsm_error *error)
+static int open_once(const char *path, const struct lsm_options *options, bool unfinished,
+		     struct lsm **ret, struct lsm_error *error)
 {
-	CLEANUP(db_freep) struct lsm *db = NULL;
-	int r = db_prepare(path, options, &db, error);
+	CLEANUP(db_freep) struct lsm *db = db_new(options);
+	int r;
 
+	if (!db)
+		return -ENOMEM;
+
+	db->unfinished = unfinished;
+	r = prepare(db, path, options, error);
 	if (r == 0)
 		r = db_recover(db, options, error);
 	if (r == 0 && !options->read_only)
-		r = upkeep_start(db);
+		r = pusher_attach(db, error) ?: upkeep_start(db) ?: pusher_start(db);
 	if (r == 0)
 		*ret = TAKE(db);
 	return r;
+}
+
+int db_open_unfinished(const struct lsm_options *options, struct lsm **ret, struct lsm_error *error)
+{
+	return open_once(NULL, options, true, ret, error);
 }
 
 int lsm_open(const char *path, const struct lsm_options *options, struct lsm **ret,
@@ -154,7 +179,7 @@ int lsm_open(const char *path, const struct lsm_options *options, struct lsm **r
 
 	for (int attempt = options->unlocked ? UNLOCKED_ATTEMPTS : 1; attempt > 0; attempt--) {
 		cause.message[0] = '\0';
-		r = open_once(path, options, ret, &cause);
+		r = open_once(path, options, false, ret, &cause);
 		if (r != -EUCLEAN && r != -ESTALE)
 			break;
 	}
@@ -205,6 +230,9 @@ int lsm_close(struct lsm *db)
 
 	if (!db->options.read_only)
 		r = finish_writing(db);
+	pusher_finish(db);
+	if (db->remote.options.closing_status)
+		lsm_remote_status(db, db->remote.options.closing_status);
 	db_free(db);
 	return r;
 }

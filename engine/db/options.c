@@ -117,7 +117,7 @@ int lsm_options_check(const struct lsm_options *options, struct lsm_error *error
 				 "an option is set that this release does not know");
 	if (options->create && options->read_only)
 		return error_set(error, -EINVAL, "create cannot be combined with read_only");
-	return 0;
+	return remote_options_check(options, error);
 }
 
 void options_scale(struct lsm_options *options, uint64_t total)

@@ -4,6 +4,7 @@
 #include "check/aside.h"
 #include "check/rebuild.h"
 #include "db/commit.h"
+#include "remote/tier.h"
 
 #include <stdio.h>
 
@@ -51,9 +52,10 @@ static int read_catalog(struct recovery *recovery, const struct lsm_options *giv
 
 	ours = listing_read(db->context.storage, &recovery->listing);
 	db->context.store = recovery->manifest.store;
-	if (listing->unfinished)
+	if (listing->unfinished && !db->unfinished)
 		return error_set(recovery->error, -ENOTEMPTY,
-				 "the directory holds an unfinished checkpoint; remove it");
+				 "the directory holds an unfinished checkpoint or pull; remove it, "
+				 "or pull again");
 	if (ours < 0 || r == 0)
 		return ours;
 
@@ -175,6 +177,7 @@ static int adopt_files(struct recovery *recovery, struct version **ret)
 		const struct file_identity *identity = catalog_file_identity(file);
 
 		space_add(db->context.space, catalog_file_size(file));
+		tier_note_size(db->remote.tier, identity, catalog_file_size(file));
 		if (!listing_has(&recovery->listing, identity->kind, identity->number)) {
 			if (db->options.unlocked && !db->options.salvage)
 				r = -ESTALE;
@@ -391,6 +394,8 @@ int recovery_start_writing(struct recovery *recovery)
 
 	r = manifest_open(&db->context, &recovery->manifest, MIN(MIB, reserve / 32), &db->manifest);
 	if (r == 0)
+		r = remote_start_writing(db);
+	if (r == 0)
 		r = remove_torn_segments(recovery);
 	if (r == 0)
 		r = equalize_manifest(recovery, reserve);
@@ -420,6 +425,8 @@ int db_recover(struct lsm *db, const struct lsm_options *given, struct lsm_error
 	recovery->error = error;
 
 	r = recovery_read_catalog(recovery, given);
+	if (r == 0 && !given->remote)
+		r = remote_refuse_evicted(db, error);
 	if (r == 0)
 		r = recovery_build_state(recovery);
 	if (r < 0)

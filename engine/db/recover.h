@@ -35,6 +35,9 @@ MUST_CHECK int recovery_start_writing(struct recovery *recovery);
 /* A store with its storage, its lock and its parts, but not recovered. It checks no option. */
 MUST_CHECK int db_prepare(const char *path, const struct lsm_options *options, struct lsm **ret,
 			  struct lsm_error *error);
+/* lsm_open() for a pull, which has locked `options->storage` and marked it as unfinished. */
+MUST_CHECK int db_open_unfinished(const struct lsm_options *options, struct lsm **ret,
+				  struct lsm_error *error);
 /* Writes nothing, unlike lsm_close(). */
 void db_free(struct lsm *db);
 DEFINE_CLEANUP(struct lsm, db_free)

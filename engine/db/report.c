@@ -1,5 +1,6 @@
 /* What a store tells about itself. */
 #include "db/db.h"
+#include "remote/pusher.h"
 #include "stats/amplification.h"
 
 int lsm_failure(struct lsm *db)
@@ -24,7 +25,11 @@ uint64_t lsm_sequence(struct lsm *db)
 
 int lsm_space(struct lsm *db, struct lsm_space *ret)
 {
-	return space_report(db->context.space, ret);
+	int r = space_report(db->context.space, ret);
+
+	if (r == 0)
+		pusher_adjust_space(db, ret);
+	return r;
 }
 
 void lsm_stats(struct lsm *db, struct lsm_stats *ret)

@@ -1,5 +1,6 @@
 /* The path of a batch: into the log, into the memtables, and then into sight. */
 #include "db/batch.h"
+#include "remote/pusher.h"
 
 /* These keep the replay after a crash short, however little the memtables hold. */
 #define LOG_BYTES_PER_MEMTABLE_BYTE 8
@@ -127,6 +128,8 @@ static int write_with_upkeep(struct lsm *db, struct lsm_batch *batch, struct log
 	bool overfill = false, last_try = false;
 	unsigned found = 0;
 
+	if (db->remote.pusher && entry->class == SPACE_ORDINARY)
+		pusher_pace(db);
 	for (;;) {
 		int r = write_once(db, batch, entry, overfill);
 
@@ -143,6 +146,8 @@ static int write_with_upkeep(struct lsm *db, struct lsm_batch *batch, struct log
 		}
 		if (r != -ENOSPC || last_try)
 			return r;
+		if (pusher_make_room(db, size))
+			continue;
 
 		/* Another writer may take what was freed, so go on for as long as anything is. */
 		r = upkeep_free_space(db, size, entry->class);

@@ -218,6 +218,16 @@ void space_subtract(struct space *space, uint64_t bytes)
 	}
 }
 
+uint64_t space_used(const struct space *space)
+{
+	return space->used;
+}
+
+uint64_t space_held(const struct space *space)
+{
+	return space->held;
+}
+
 bool space_is_ample(const struct space *space, uint64_t bytes)
 {
 	uint64_t reserve = space->reserve;

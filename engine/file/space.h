@@ -40,6 +40,10 @@ void space_add(struct space *space, uint64_t bytes);
 /* For bytes that were removed. A reserve that is short takes them at once, which is I/O. */
 void space_subtract(struct space *space, uint64_t bytes);
 
+/* What is counted, and what RESERVE holds beside it. */
+uint64_t space_used(const struct space *space);
+uint64_t space_held(const struct space *space);
+
 /* Whether `bytes` more fit beside the whole reserve, without asking the host. */
 bool space_is_ample(const struct space *space, uint64_t bytes);
 

@@ -35,7 +35,8 @@ struct store_file {
 
 	atomic_uint state;
 	atomic_bool recently_used;
-	struct file *handle; /* steady while the file is open and pinned */
+	atomic_bool outdated; /* the descriptor, if there is one, is to be closed */
+	struct file *handle;  /* steady while the file is open and pinned */
 
 	/* Under the set's mutex. */
 	struct list open_node, retired_node;
@@ -195,6 +196,12 @@ void store_file_retire(struct store_file *file)
 	file->retired = true;
 }
 
+bool store_file_is_retired(struct store_file *file)
+{
+	WITH_MUTEX(&file->set->mutex);
+	return file->retired;
+}
+
 bool store_file_mark_damaged(struct store_file *file)
 {
 	return !atomic_exchange(&file->damaged, true);
@@ -294,10 +301,34 @@ int store_file_pin(struct store_file *file, struct file **ret)
 	return 0;
 }
 
+/* A file that is pinned, or being opened, is left to the last one who unpins it. */
+static void close_outdated(struct store_file *file)
+{
+	struct file *handle;
+
+	pthread_mutex_lock(&file->set->mutex);
+	handle = detach_handle(file);
+	if (handle || file->state == 0)
+		file->outdated = false;
+	pthread_mutex_unlock(&file->set->mutex);
+	if (handle)
+		file_close(handle);
+}
+
+void store_file_reopen(struct store_file *file)
+{
+	file->outdated = true;
+	close_outdated(file);
+}
+
 void store_file_unpin(struct store_file *file)
 {
-	if (atomic_fetch_sub_explicit(&file->state, PIN, memory_order_release) == PIN + IS_OPEN)
-		evict(file->set, file->set->open_max);
+	if (atomic_fetch_sub(&file->state, PIN) != PIN + IS_OPEN)
+		return;
+
+	if (file->outdated)
+		close_outdated(file);
+	evict(file->set, file->set->open_max);
 }
 
 int store_file_read(struct store_file *file, uint64_t offset, void *buffer, size_t size)

@@ -64,6 +64,7 @@ uint64_t store_file_cache_id(const struct store_file *file);
  * and gives back its space. A removal that fails is left to the next open.
  */
 void store_file_retire(struct store_file *file);
+bool store_file_is_retired(struct store_file *file);
 
 /* When retired, the file is renamed to NAME.damaged instead. True the first time. */
 bool store_file_mark_damaged(struct store_file *file);
@@ -74,5 +75,8 @@ bool store_file_mark_damaged(struct store_file *file);
  */
 MUST_CHECK int store_file_pin(struct store_file *file, struct file **ret);
 void store_file_unpin(struct store_file *file);
+
+/* Its name leads elsewhere now: closes the descriptor, as soon as that is not pinned. */
+void store_file_reopen(struct store_file *file);
 
 MUST_CHECK int store_file_read(struct store_file *file, uint64_t offset, void *buffer, size_t size);

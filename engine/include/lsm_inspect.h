@@ -57,7 +57,8 @@ struct lsm_inspector {
 /*
  * A table, log segment, pack or manifest, told by its magic. If its store's
  * manifest lies beside it, that names the trees and stands in for a damaged
- * header. -EBADMSG if it is none of them, -EPROTONOSUPPORT for an unknown version.
+ * header. Of an evicted file, or its stub, it tells only where it is. -EBADMSG if it
+ * is none of them, -EPROTONOSUPPORT for an unknown version.
  */
 LSM_MUST_CHECK int lsm_inspect_file(const char *path, const struct lsm_inspector *inspector);
 

@@ -1,6 +1,10 @@
 /* Finds out what a file is, with the help of its store's manifest if that is at hand. */
 #include "inspect/walk.h"
 #include "manifest/load.h"
+#include "remote/stub.h"
+
+#include <limits.h>
+#include <stdio.h>
 
 struct subject {
 	struct walk walk;
@@ -109,12 +113,46 @@ static int open_subject(struct subject *s, struct lsm_storage *storage, const ch
 	return r < 0 ? r : store_file_new_named(s->set, name, &identity, s->size, &s->file);
 }
 
+/* -EBADMSG if the file is no stub. */
+static int inspect_stub(struct lsm_storage *storage, const char *name,
+			const struct lsm_inspector *inspector)
+{
+	CLEANUP(buffer_release) struct buffer bytes = { 0 };
+	CLEANUP(file_closep) struct file *file = NULL;
+	struct walk walk = { .inspector = inspector };
+	char magic[ENVELOPE_MAGIC_SIZE];
+	struct stub stub;
+	int r;
+
+	if (storage_open(storage, name, OPEN_READ, &file) != 0 ||
+	    file_read(file, 0, magic, sizeof(magic)) != 0 ||
+	    memcmp(magic, STUB_MAGIC, sizeof(magic)) != 0)
+		return -EBADMSG;
+
+	r = whole_file_read(storage, name, STUB_SIZE_MAX, &bytes);
+	if (r == 0)
+		r = stub_decode(buffer_slice(&bytes), &stub);
+	if (r == 0) {
+		struct file_name own = file_name_of(stub.file.kind, stub.file.number);
+		struct object_name object = object_name_of(&stub.file.object);
+
+		TELL(&walk, 0, "evicted", lsm_text("file", own.text),
+		     lsm_number("size", stub.file.size), id_field("id", &stub.file.object.id),
+		     id_field("remote", &stub.remote), lsm_text("object", object.text));
+	} else if (r == -EUCLEAN) {
+		walk_damage(&walk, "stub", 0, bytes.size, r);
+	}
+	return r == 0 || r == -EUCLEAN ? walk.result : r;
+}
+
 int inspect_file(struct lsm_storage *storage, const char *name,
 		 const struct lsm_inspector *inspector)
 {
 	CLEANUP(subject_freep) struct subject *s = calloc(1, sizeof(*s));
 	int r = s ? open_subject(s, storage, name) : -ENOMEM;
 
+	if (r == -EBADMSG)
+		return inspect_stub(storage, name, inspector);
 	if (r < 0)
 		return r;
 
@@ -139,9 +177,13 @@ int lsm_inspect_file(const char *path, const struct lsm_inspector *inspector)
 {
 	CLEANUP(storage_freep) struct lsm_storage *storage = NULL;
 	CLEANUP(freep) char *real = realpath(path, NULL);
-	char *slash;
+	char stub[PATH_MAX + sizeof(STUB_SUFFIX)], *slash;
 	int r;
 
+	if (!real && errno == ENOENT) {
+		snprintf(stub, sizeof(stub), "%s" STUB_SUFFIX, path);
+		real = realpath(stub, NULL);
+	}
 	if (!real)
 		return -errno;
 

@@ -23,7 +23,13 @@ static void tell_bad(struct key_walk *k, const char *part, uint64_t offset, uint
 
 static void tell_bad_frame(void *context, uint64_t position, uint64_t size, int error)
 {
-	tell_bad(context, "frame", position, size, error);
+	struct key_walk *k = context;
+
+	if (error == -EREMOTEIO && k->db->remote.tier)
+		TELL(&k->walk, 2, "evicted", lsm_text("file", k->file.text),
+		     lsm_number("offset", position), lsm_number("size", size));
+	else
+		tell_bad(k, "frame", position, size, error);
 }
 
 static void tell_spans(struct key_walk *k, struct slice ref)

@@ -2,6 +2,7 @@
 #include "db/listing.h"
 #include "inspect/walk.h"
 #include "reclaim/reclaim.h"
+#include "remote/tier.h"
 
 static void tell_level(struct walk *walk, unsigned tree, const struct run *runs, size_t count)
 {
@@ -67,7 +68,9 @@ static int tell_committed_values(struct walk *walk, struct lsm *db)
 		TELL(walk, 0, "values", lsm_text("file", name.text), lsm_number("size", info->size),
 		     lsm_number("segments", info->member_count),
 		     lsm_number("payload", info->payload),
-		     lsm_if(counted == 0, lsm_number("live", files[i]->live)));
+		     lsm_if(counted == 0, lsm_number("live", files[i]->live)),
+		     lsm_if(tier_is_evicted(db->remote.tier, &info->identity),
+			    lsm_flag("evicted", true)));
 	}
 	return r;
 }

@@ -186,6 +186,12 @@ int log_seal(struct log *log, uint64_t *ret)
 	return r;
 }
 
+uint64_t log_sealed_size(struct log *log)
+{
+	WITH_MUTEX(&log->mutex);
+	return log->previous_size;
+}
+
 /* Returns room for `size` more pending bytes, or NULL; a failure does not stick. */
 static uint8_t *extend_pending(struct log *log, size_t size)
 {

@@ -56,6 +56,9 @@ MUST_CHECK int log_append(struct log *log, struct log_batch *batch);
 /* Makes the next record start a new segment, and returns that segment's number. */
 MUST_CHECK int log_seal(struct log *log, uint64_t *ret);
 
+/* The valid length of the last segment that was sealed, or recovered. */
+uint64_t log_sealed_size(struct log *log);
+
 /* Blocks until every batch up to `seq` is durable. Concurrent callers share one flush. */
 MUST_CHECK int log_sync(struct log *log, uint64_t seq);
 

@@ -2,6 +2,7 @@
 
 #include "db/commit.h"
 #include "reclaim/live.h"
+#include "remote/tier.h"
 #include "values/pack.h"
 
 #define VICTIMS_MAX 256
@@ -94,9 +95,34 @@ int reclaim_census(struct lsm *db, struct view_census *ret)
 	return 0;
 }
 
+/*
+ * A rewrite downloads an evicted file, and uploads its live bytes again. That pays if half of it
+ * is dead, or if nothing else keeps the store below its capacity. On a full host it only harms.
+ */
+static void spare_evicted(struct lsm *db, enum urgency urgency, uint64_t room,
+			  struct value_file *const *files, size_t count)
+{
+	uint64_t capacity = db->options.capacity, ample = 2 * options_reserve(&db->options);
+	bool capped = capacity > 0 && space_used(db->context.space) + ample > capacity;
+	bool possible = remote_is_reachable(db) && (capped || room >= ample);
+
+	for (size_t i = 0; i < count; i++) {
+		struct value_file *file = files[i];
+		bool pays = dead_bytes(file) >= file->live || (capped && urgency == URGENCY_FULL);
+
+		file->spared = file->live > 0 && !(possible && pays) &&
+			       tier_is_evicted(db->remote.tier, &file->info.identity);
+	}
+}
+
+static uint64_t gain(const struct value_file *file)
+{
+	return file->spared ? 0 : dead_bytes(file);
+}
+
 static double dead_share(const struct value_file *file)
 {
-	return file->info.payload > 0 ? (double)dead_bytes(file) / (double)file->info.payload : 1;
+	return file->info.payload > 0 ? (double)gain(file) / (double)file->info.payload : 1;
 }
 
 static int compare_deadest_first(const void *left, const void *right)
@@ -117,7 +143,7 @@ static bool too_much_is_dead(const struct lsm *db, enum urgency urgency,
 
 	for (size_t i = 0; i < count; i++) {
 		total += files[i]->info.payload;
-		dead += dead_bytes(files[i]);
+		dead += gain(files[i]);
 	}
 	if (urgency == URGENCY_BUSY)
 		return dead > total / 3 + 2 * unit;
@@ -150,7 +176,7 @@ static size_t choose_victims(const struct lsm *db, enum urgency urgency, uint64_
 		return chosen;
 
 	for (size_t i = 0; i < count; i++)
-		small += files[i]->info.size < unit / 16;
+		small += files[i]->info.size < unit / 16 && !files[i]->spared;
 
 	*cause = wasteful ? "they are partly dead" : "they are small";
 	for (size_t i = 0; i < count && chosen < VICTIMS_MAX; i++) {
@@ -158,8 +184,8 @@ static size_t choose_victims(const struct lsm *db, enum urgency urgency, uint64_
 		bool wanted = (wasteful && dead_share(file) >= floor) ||
 			      (small >= SMALL_FILES_TO_PACK && file->info.size < unit / 16);
 
-		if (!wanted || file->passed_over || live + file->live > room - room / 8 ||
-		    (chosen > 0 && live + file->live > unit))
+		if (!wanted || file->spared || file->passed_over ||
+		    live + file->live > room - room / 8 || (chosen > 0 && live + file->live > unit))
 			continue;
 
 		live += file->live;
@@ -270,6 +296,7 @@ int reclaim_run(struct lsm *db, enum urgency urgency, uint64_t room, struct job_
 	if (count == 0)
 		return 0;
 
+	spare_evicted(db, urgency, room, files, count);
 	qsort(files, count, sizeof(*files), compare_deadest_first);
 	rewrite.victims = files;
 	rewrite.count = choose_victims(db, urgency, room, files, count, &result->cause);

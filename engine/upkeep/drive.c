@@ -1,4 +1,5 @@
 /* Upkeep that a caller waits for: it runs the jobs itself, unless another thread is at them. */
+#include "remote/pusher.h"
 #include "upkeep/jobs.h"
 
 static bool level0_is_crowded(const struct lsm *db)
@@ -253,9 +254,8 @@ int lsm_step(struct lsm *db)
 	if (r < 0)
 		return r == -EROFS && db->options.read_only ? 0 : r;
 
-	WITH_MUTEX(&db->mutex);
-	r = upkeep_tick(db);
-	if (r == 0)
-		r = job_flush(db);
-	return r != 0 ? r : job_any(db);
+	pthread_mutex_lock(&db->mutex);
+	r = upkeep_tick(db) ?: job_flush(db) ?: job_any(db);
+	pthread_mutex_unlock(&db->mutex);
+	return r ?: pusher_step(db);
 }

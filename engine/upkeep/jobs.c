@@ -1,6 +1,7 @@
 #include "upkeep/jobs.h"
 
 #include "reclaim/reclaim.h"
+#include "remote/pusher.h"
 
 #define IDLE_AFTER_NS (3 * NS_PER_S)
 /* Dead space is only found in tables, so memtables are flushed at this age however small. */
@@ -343,6 +344,7 @@ int upkeep_tick(struct lsm *db)
 				       upkeep_tick_interval_ns(db) / 2;
 
 	pthread_mutex_unlock(&db->mutex);
+	pusher_tick(db);
 	if (sync)
 		r = sync_on_time(db);
 	if (seal && r >= 0)

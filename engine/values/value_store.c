@@ -244,3 +244,19 @@ void value_store_totals(struct value_store *store, uint64_t *files, uint64_t *by
 		}
 	}
 }
+
+uint64_t value_store_bytes_from(struct value_store *store, uint64_t segment, uint64_t pack)
+{
+	WITH_MUTEX(&store->mutex);
+	uint64_t bytes = 0;
+
+	for (size_t i = 0; i < store->count; i++) {
+		const struct value_file *file = store->slots[i].file;
+		const struct file_identity *identity = &file->info.identity;
+
+		if (slot_is_last(&store->slots[i]) &&
+		    identity->number >= (identity->kind == FILE_SEGMENT ? segment : pack))
+			bytes += store_file_size(file->file);
+	}
+	return bytes;
+}

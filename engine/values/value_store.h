@@ -35,6 +35,7 @@ struct value_file {
 	/* For reclamation, which alone removes a committed file. */
 	uint64_t live;    /* at most this much of the payload is still referred to */
 	bool passed_over; /* until the next census: it is unreadable, or a memtable lies over it */
+	bool spared;      /* in this run: it is evicted, and not worth downloading */
 };
 
 /* Copies `info`. */
@@ -81,3 +82,6 @@ MUST_CHECK int value_store_locate(struct value_store *store, struct address_rang
 				  struct value_location *ret);
 
 void value_store_totals(struct value_store *store, uint64_t *files, uint64_t *bytes);
+
+/* The bytes of the segments numbered from `segment` on, and of the packs from `pack` on. */
+uint64_t value_store_bytes_from(struct value_store *store, uint64_t segment, uint64_t pack);

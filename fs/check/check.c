@@ -2,6 +2,7 @@
 #include "base/escape.h"
 #include "check/passes.h"
 #include "lsm_check.h"
+#include "lsm_remote.h"
 
 #include <stdio.h>
 #include <unistd.h>
@@ -10,6 +11,7 @@ struct run {
 	struct checker check;
 	const char *path;
 	struct lsm_options store;
+	struct lsm_remote_options remote;
 	struct lsm_error error; /* empty until a failure is put into words */
 };
 
@@ -262,6 +264,13 @@ int fs_check(const char *path, const struct fs_check_options *options, struct fs
 
 	fs_set_trees(&run.store);
 	run.store.create = run.store.read_only = run.store.unlocked = run.store.salvage = false;
+	lsm_remote_options_init(&run.remote);
+	if (options->store.remote) {
+		run.remote.objects = options->store.remote->objects;
+		run.remote.connect = options->store.remote->connect;
+		run.remote.connect_context = options->store.remote->connect_context;
+	}
+	run.store.remote = &run.remote;
 	r = run_check(&run);
 
 	close_store(&run.check);

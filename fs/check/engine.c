@@ -29,6 +29,9 @@ static bool view_sees_damage(struct checker *check, const struct lsm_affected *a
 
 	bytes = malloc(affected->size + 1);
 	r = bytes ? lsm_value_read(&value, affected->offset, affected->size, bytes) : -ENOMEM;
+	if (r == -EREMOTEIO)
+		return false;
+
 	checker_found(check, r);
 	return r < 0;
 }
@@ -111,8 +114,12 @@ int verify_engine(struct checker *check, const char *path, const struct lsm_opti
 		.on_problem = take_problem,
 		.context = check,
 	};
+	struct lsm_verify_result result = { 0 };
+	int r = lsm_verify(path, options, &how, &result, error);
 
-	return lsm_verify(path, options, &how, NULL, error);
+	check->result.evicted_files = result.evicted_files;
+	check->result.unread_files = result.unread_files;
+	return r;
 }
 
 static int take_action(void *context, const struct lsm_action *action)

@@ -1,5 +1,6 @@
 /* Opening, making and closing a file system. */
 #include "core/orphan.h"
+#include "lsm_remote.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -120,9 +121,14 @@ static int open_store(const char *path, const struct lsm_options *options,
 static int probe(const char *path, struct lsm_options options, const struct complaint *to)
 {
 	CLEANUP(lsm_closep) struct lsm *db = NULL;
+	struct lsm_remote_options unconnected;
 	struct superblock superblock;
 	int r;
 
+	/* Only file data is ever evicted. */
+	lsm_remote_options_init(&unconnected);
+	if (options.remote)
+		options.remote = &unconnected;
 	options.create = false;
 	options.read_only = options.manual = true;
 	options.on_event = NULL;

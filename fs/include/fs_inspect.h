@@ -68,7 +68,7 @@ struct fs_extract_problem {
 	const char *part;    /* "data", "attributes", "entries" and so on */
 	struct slice name;   /* of an extended attribute */
 	uint64_t start, end; /* of data, which is left as a hole */
-	int error;
+	int error; /* -EREMOTEIO if it is not lost, but in a remote that is out of reach */
 };
 
 struct fs_extract_totals {

@@ -15,15 +15,17 @@ struct copy {
 	uint64_t lost_start, lost_end; /* not yet told of, since more may join them */
 	uint64_t end;                  /* of the last extent */
 	bool failed;
+	bool out_of_reach; /* some of its data is, so no more is waited for */
 };
 
 static void tell_lost(struct copy *copy)
 {
 	if (copy->lost_start < copy->lost_end)
-		extraction_report(copy->x, (struct fs_extract_problem){
-						   FS_EXTRACT_UNREADABLE, .part = "data",
-						   .start = copy->lost_start, .end = copy->lost_end,
-						   .error = -EIO });
+		extraction_report(copy->x,
+				  (struct fs_extract_problem){
+					  FS_EXTRACT_UNREADABLE, .part = "data",
+					  .start = copy->lost_start, .end = copy->lost_end,
+					  .error = copy->out_of_reach ? -EREMOTEIO : -EIO });
 	copy->lost_start = copy->lost_end;
 }
 
@@ -31,6 +33,10 @@ static void note_lost(struct copy *copy, uint64_t start, uint64_t end, int error
 {
 	if (error == -ENOMEM)
 		copy->x->failure = error;
+	if (error == -EREMOTEIO && !copy->out_of_reach) {
+		tell_lost(copy);
+		copy->out_of_reach = true;
+	}
 	if (start != copy->lost_end) {
 		tell_lost(copy);
 		copy->lost_start = start;
@@ -43,7 +49,9 @@ static int copy_part(struct copy *copy, const struct extent *extent, uint64_t st
 {
 	struct extraction *x = copy->x;
 	size_t size = (size_t)(end - start);
-	int r = lsm_value_read(extent->value, (size_t)(start - extent->start), size, x->data);
+	size_t offset = (size_t)(start - extent->start);
+	int r = copy->out_of_reach ? -EREMOTEIO
+				   : lsm_value_read(extent->value, offset, size, x->data);
 
 	for (size_t done = 0; r == 0 && done < size && !copy->failed;) {
 		ssize_t written = TEMP_FAILURE_RETRY(
@@ -59,13 +67,17 @@ static int copy_part(struct copy *copy, const struct extent *extent, uint64_t st
 static void copy_extent(struct copy *copy, const struct extent *extent, uint64_t position)
 {
 	uint64_t start = MAX(extent->start, position), end = MIN(extent->end, copy->inode.data_end);
+	int whole;
 
 	copy->end = end;
 	if (extent->value->size > EXTENT_SIZE_MAX) {
 		note_lost(copy, start, end, -EIO);
 		return;
 	}
-	if (copy_part(copy, extent, start, end) == 0)
+	whole = copy_part(copy, extent, start, end);
+	if (whole == -EREMOTEIO)
+		note_lost(copy, start, end, whole);
+	if (whole == 0 || whole == -EREMOTEIO)
 		return;
 
 	for (uint64_t at = start, next; at < end; at = next) {

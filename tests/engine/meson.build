@@ -26,6 +26,7 @@ endforeach
 
 subdir('check')
 subdir('model')
+subdir('remote')
 
 test('model', executable('model_test', 'model_test.c', model_run_sources,
   dependencies: engine_model), suite: 'engine', timeout: 300)

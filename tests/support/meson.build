@@ -1,5 +1,6 @@
 test_support_library = static_library('test-support',
   files(
+    'memory_objects.c',
     'random.c',
     'repeat.c',
     'tmpdir.c',

@@ -1,0 +1,243 @@
+/* One head of a remote, as a read-only storage. */
+#include "db/db.h"
+#include "remote/image.h"
+#include "remote/object_file.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#define MEMORY_CACHE_SIZE (64 * MIB)
+#define DISK_CACHE_SIZE GIB
+
+struct bucket {
+	struct lsm_storage storage;
+	struct origin origin;
+	struct context voice; /* only for warnings and ids */
+	struct lsm_objects *objects;
+	struct head head;
+	struct image image;
+	struct range_cache *cache;
+	atomic_bool failing;
+};
+
+static struct bucket *bucket_of(struct lsm_storage *st)
+{
+	return container_of(st, struct bucket, storage);
+}
+
+static int bucket_cache(struct origin *origin, struct range_cache **ret)
+{
+	*ret = container_of(origin, struct bucket, origin)->cache;
+	return 0;
+}
+
+static int bucket_fetch(struct origin *origin, const struct stub *stub, uint64_t offset,
+			void *buffer, size_t size)
+{
+	struct bucket *bucket = container_of(origin, struct bucket, origin);
+	struct lsm_objects *objects = bucket->objects;
+	struct file_name name = file_name_of(stub->file.kind, stub->file.number);
+	struct lsm_error cause = { "" };
+	int r = objects->ops->read(objects, object_name_of(&stub->file.object).text, offset, buffer,
+				   size, &cause);
+
+	if (r == -ENOENT)
+		context_warn(&bucket->voice,
+			     "%s: %s is gone; if the writer has moved on, open the remote anew",
+			     objects->url, name.text);
+	else if (!atomic_exchange(&bucket->failing, r < 0) && r < 0)
+		context_warn(&bucket->voice, "cannot read %s: %s", name.text, cause.message);
+	return object_read_result(r);
+}
+
+static int bucket_open(struct lsm_storage *st, const char *name, enum open_mode mode,
+		       struct file **ret)
+{
+	struct bucket *bucket = bucket_of(st);
+	const struct head_file *file = NULL;
+	struct stub stub = { 0 };
+
+	if (mode != OPEN_READ)
+		return -EROFS;
+
+	for (size_t i = 0; i < bucket->image.count; i++) {
+		if (strcmp(name, bucket->image.files[i].name.text) == 0) {
+			stub.front = buffer_slice(&bucket->image.files[i].bytes);
+			stub.file.size = stub.front.size;
+			return object_file_new(&bucket->origin, &stub, ret);
+		}
+	}
+	if (file_name_parse(name, &stub.file.kind, &stub.file.number))
+		file = head_find(&bucket->head, stub.file.kind, stub.file.number);
+	if (!file)
+		return -ENOENT;
+
+	stub.file = *file;
+	return object_file_new(&bucket->origin, &stub, ret);
+}
+
+static int bucket_remove(struct lsm_storage *st, const char *name)
+{
+	return -EROFS;
+}
+
+static int bucket_rename(struct lsm_storage *st, const char *from, const char *to)
+{
+	return -EROFS;
+}
+
+static int bucket_link(struct lsm_storage *st, const char *name, struct lsm_storage *other)
+{
+	return -EXDEV;
+}
+
+static int bucket_list(struct lsm_storage *st, storage_list_fn fn, void *context)
+{
+	const struct bucket *bucket = bucket_of(st);
+	const struct head_file *files = bucket->head.files;
+	int r = 0;
+
+	for (size_t i = 0; i < bucket->image.count && r >= 0; i++)
+		r = fn(context, bucket->image.files[i].name.text);
+	for (size_t i = 0; i < bucket->head.file_count && r >= 0; i++)
+		r = fn(context, file_name_of(files[i].kind, files[i].number).text);
+	return MIN(r, 0);
+}
+
+static int bucket_sync(struct lsm_storage *st)
+{
+	return 0;
+}
+
+static void bucket_read_batch(struct lsm_storage *st, struct read_request *requests, size_t count)
+{
+	int last = 0;
+
+	/* One wait for a server that is down is enough. */
+	for (struct read_request *r = requests; r < requests + count; r++)
+		last = r->result = last == -EREMOTEIO ? last
+						      : file_readv(r->file, r->offset, r->vectors,
+								   r->vector_count);
+}
+
+static int bucket_space(struct lsm_storage *st, struct host_space *ret)
+{
+	*ret = (struct host_space){ 0 };
+	return 0;
+}
+
+static int bucket_lock(struct lsm_storage *st, bool exclusive)
+{
+	return exclusive ? -EROFS : 0;
+}
+
+static void bucket_unlock(struct lsm_storage *st)
+{
+}
+
+void lsm_bucket_free(struct lsm_storage *storage)
+{
+	struct bucket *bucket;
+
+	if (!storage)
+		return;
+
+	bucket = bucket_of(storage);
+	if (bucket->cache)
+		range_cache_free(bucket->cache);
+	image_release(&bucket->image);
+	head_release(&bucket->head);
+	free(bucket);
+}
+
+static int create_nameless(struct bucket *bucket, const char *directory, struct file **ret)
+{
+	CLEANUP(storage_freep) struct lsm_storage *storage = NULL;
+	CLEANUP(file_closep) struct file *file = NULL;
+	struct file_id id;
+	char name[40];
+	int r = context_new_id(&bucket->voice, &id);
+
+	if (r == 0)
+		r = posix_storage_new(directory, false, false, &storage);
+	if (r != 0)
+		return r;
+
+	snprintf(name, sizeof(name), "lsm-cache-%016" PRIx64, file_id_salt(&id));
+	r = storage_open(storage, name, OPEN_CREATE, &file);
+	if (r == 0)
+		r = storage_remove(storage, name);
+	if (r == 0)
+		*ret = TAKE(file);
+	return r;
+}
+
+static int set_up(struct bucket *bucket, const struct lsm_bucket_options *options,
+		  struct lsm_error *error)
+{
+	const char *directory = options->cache_directory;
+	uint64_t size = options->cache_size ?: directory ? DISK_CACHE_SIZE : MEMORY_CACHE_SIZE;
+	struct file *file = NULL;
+	int r = head_fetch(bucket->objects, &bucket->head, NULL, error);
+
+	if (r != 0)
+		return r;
+
+	r = directory ? create_nameless(bucket, directory, &file) : 0;
+	if (r != 0)
+		return error_set(error, r, "%s: cannot keep a cache there: %s", directory,
+				 strerror(-r));
+
+	r = range_cache_new(file, size, &bucket->cache)
+		    ?: image_make(&bucket->head, &bucket->image);
+	return r < 0 ? error_set(error, r, "%s: %s", bucket->objects->url, lsm_strerror(r)) : 0;
+}
+
+int lsm_bucket_open(struct lsm_objects *objects, const struct lsm_bucket_options *options,
+		    struct lsm_storage **ret, struct lsm_transfer_result *head,
+		    struct lsm_error *error)
+{
+	static const struct lsm_bucket_options defaults;
+	static const struct storage_ops ops = {
+		.open = bucket_open,
+		.remove = bucket_remove,
+		.rename = bucket_rename,
+		.link = bucket_link,
+		.list = bucket_list,
+		.sync = bucket_sync,
+		.read_batch = bucket_read_batch,
+		.space = bucket_space,
+		.lock = bucket_lock,
+		.unlock = bucket_unlock,
+		.free = lsm_bucket_free,
+	};
+	struct lsm_error unwanted;
+	struct bucket *bucket;
+	int r;
+
+	options = options ?: &defaults;
+	if (!is_zeroed(options->reserved, ARRAY_SIZE(options->reserved)))
+		return error_set(error, -EINVAL,
+				 "an option is set that this release does not know");
+
+	bucket = calloc(1, sizeof(*bucket));
+	if (!bucket)
+		return error_set(error, -ENOMEM, "%s: %s", objects->url, strerror(ENOMEM));
+
+	bucket->storage.ops = &ops;
+	bucket->origin = (struct origin){ bucket_cache, bucket_fetch };
+	bucket->voice.on_event = options->on_event;
+	bucket->voice.event_context = options->event_context;
+	bucket->objects = objects;
+	r = set_up(bucket, options, error ?: &unwanted);
+	if (r != 0) {
+		lsm_bucket_free(&bucket->storage);
+		return r;
+	}
+	if (head) {
+		*head = (struct lsm_transfer_result){ 0 };
+		head_describe(&bucket->head, head);
+	}
+	*ret = &bucket->storage;
+	return 0;
+}

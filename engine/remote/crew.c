@@ -1,0 +1,144 @@
+#include "remote/crew.h"
+
+#include "base/deadline.h"
+#include "base/lock.h"
+#include "lsm_remote.h"
+
+#include <signal.h>
+
+/* One piece alone may be larger. */
+#define BUSY_BYTES_MAX (256 * MIB)
+/* So that the caller can end the work while a piece is slow. */
+#define REPORT_INTERVAL_NS (NS_PER_S / 4)
+
+struct shift {
+	const struct crew *crew;
+	struct lsm_error *error;
+
+	pthread_mutex_t mutex;
+	pthread_cond_t changed;
+	size_t next;
+	unsigned working;
+	uint64_t busy_bytes, unreported_bytes;
+	int result;
+};
+
+int quiet_thread_start(pthread_t *thread, void *(*function)(void *), void *argument,
+		       const char *name)
+{
+	sigset_t all, before;
+	int r;
+
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &before);
+	r = -pthread_create(thread, NULL, function, argument);
+	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	if (r == 0)
+		pthread_setname_np(*thread, name);
+	return r;
+}
+
+static uint64_t bytes_of(const struct crew *crew, size_t index)
+{
+	return crew->bytes ? crew->bytes(crew->context, index) : 0;
+}
+
+static int report(const struct crew *crew, uint64_t bytes)
+{
+	return crew->progress ? progress_add(crew->progress, bytes) : 0;
+}
+
+static void *work(void *argument)
+{
+	struct shift *shift = argument;
+	const struct crew *crew = shift->crew;
+
+	WITH_MUTEX(&shift->mutex);
+	while (shift->result == 0 && shift->next < crew->count) {
+		size_t index = shift->next;
+		uint64_t bytes = bytes_of(crew, index);
+		struct lsm_error cause = { "" };
+		int r;
+
+		if (shift->busy_bytes > 0 && shift->busy_bytes + bytes > BUSY_BYTES_MAX) {
+			pthread_cond_wait(&shift->changed, &shift->mutex);
+			continue;
+		}
+		shift->next++;
+		shift->busy_bytes += bytes;
+		pthread_mutex_unlock(&shift->mutex);
+		r = crew->work(crew->context, index, &cause);
+		pthread_mutex_lock(&shift->mutex);
+
+		shift->busy_bytes -= bytes;
+		if (r >= 0) {
+			shift->unreported_bytes += bytes;
+		} else if (shift->result == 0) {
+			shift->result = r;
+			*shift->error = cause;
+		}
+		pthread_cond_broadcast(&shift->changed);
+	}
+	shift->working--;
+	pthread_cond_broadcast(&shift->changed);
+	return NULL;
+}
+
+static void oversee(struct shift *shift)
+{
+	while (shift->working > 0 || shift->unreported_bytes > 0) {
+		struct timespec deadline = real_time_after(REPORT_INTERVAL_NS);
+		uint64_t bytes;
+		int r;
+
+		if (shift->unreported_bytes == 0)
+			pthread_cond_timedwait(&shift->changed, &shift->mutex, &deadline);
+		bytes = shift->unreported_bytes;
+		shift->unreported_bytes = 0;
+		if (shift->result < 0)
+			continue;
+
+		pthread_mutex_unlock(&shift->mutex);
+		r = report(shift->crew, bytes);
+		pthread_mutex_lock(&shift->mutex);
+		shift->result = shift->result ?: r;
+	}
+}
+
+static int run_alone(const struct crew *crew, struct lsm_error *error)
+{
+	int r = 0;
+
+	for (size_t i = 0; i < crew->count && r >= 0; i++) {
+		r = crew->work(crew->context, i, error);
+		if (r >= 0)
+			r = report(crew, bytes_of(crew, i));
+	}
+	return r;
+}
+
+int crew_run(const struct crew *crew, struct lsm_error *error)
+{
+	size_t wanted = MIN(MIN(crew->threads, LSM_TRANSFERS_MAX), crew->count), started = 0;
+	struct shift shift = { .crew = crew, .error = error };
+	pthread_t threads[LSM_TRANSFERS_MAX];
+
+	if (crew->threads <= 1)
+		return run_alone(crew, error);
+
+	pthread_mutex_init(&shift.mutex, NULL);
+	cond_init_monotonic(&shift.changed);
+	pthread_mutex_lock(&shift.mutex);
+	while (started < wanted &&
+	       quiet_thread_start(&threads[started], work, &shift, "lsm-transfer") == 0)
+		started++;
+	shift.working = (unsigned)started;
+	oversee(&shift);
+	pthread_mutex_unlock(&shift.mutex);
+
+	for (size_t i = 0; i < started; i++)
+		pthread_join(threads[i], NULL);
+	pthread_cond_destroy(&shift.changed);
+	pthread_mutex_destroy(&shift.mutex);
+	return started > 0 ? shift.result : run_alone(crew, error);
+}

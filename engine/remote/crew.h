@@ -1,0 +1,22 @@
+/* Runs numbered pieces of work on several threads, with a bound on the bytes under way. */
+#pragma once
+
+#include "checkpoint/progress.h"
+
+#include <pthread.h>
+
+struct crew {
+	unsigned threads; /* 1 runs it all on the caller's */
+	size_t count;
+	int (*work)(void *context, size_t index, struct lsm_error *error);
+	uint64_t (*bytes)(void *context, size_t index); /* or NULL for none */
+	void *context;
+	struct progress *progress; /* gets the bytes of each piece; or NULL */
+};
+
+/* After the first failure, which it returns, no more pieces are begun. */
+MUST_CHECK int crew_run(const struct crew *crew, struct lsm_error *error);
+
+/* Starts a thread that takes no signals. */
+MUST_CHECK int quiet_thread_start(pthread_t *thread, void *(*function)(void *), void *argument,
+				  const char *name);

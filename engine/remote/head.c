@@ -1,0 +1,296 @@
+#include "remote/head.h"
+
+#include "db/context.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#define HEAD_SIZE_MAX ((size_t)1 << 30)
+#define ENTRY_SIZE_MIN 26
+#define EPOCH_MAX ((uint64_t)INT64_MAX)
+
+struct object_name object_name_of(const struct object_ref *object)
+{
+	struct object_name name;
+
+	snprintf(name.text, sizeof(name.text),
+		 OBJECT_PREFIX "%016" PRIx64 "-%016" PRIx64 "%016" PRIx64 "-%016" PRIx64,
+		 object->epoch, load_be64(object->id.bytes), load_be64(object->id.bytes + 8),
+		 object->hash);
+	return name;
+}
+
+static uint64_t parse_word(const char *digits)
+{
+	char word[17] = { 0 };
+
+	memcpy(word, digits, 16);
+	return strtoull(word, NULL, 16);
+}
+
+bool object_name_parse(const char *name, struct object_ref *ret)
+{
+	struct object_ref object = { 0 };
+	const char *digits;
+
+	if (strlen(name) != strlen(object_name_of(&object).text))
+		return false;
+
+	digits = name + strlen(OBJECT_PREFIX);
+	object.epoch = parse_word(digits);
+	store_be64(object.id.bytes, parse_word(digits + 17));
+	store_be64(object.id.bytes + 8, parse_word(digits + 33));
+	object.hash = parse_word(digits + 50);
+	if (object.epoch >= EPOCH_MAX || strcmp(name, object_name_of(&object).text) != 0)
+		return false;
+
+	*ret = object;
+	return true;
+}
+
+static int compare_numbers(uint64_t a, uint64_t b)
+{
+	return (a > b) - (a < b);
+}
+
+int object_ref_compare(const void *a, const void *b)
+{
+	const struct object_ref *x = a, *y = b;
+	int order = compare_numbers(x->epoch, y->epoch);
+
+	if (order == 0)
+		order = memcmp(x->id.bytes, y->id.bytes, sizeof(x->id.bytes));
+	return order ?: compare_numbers(x->hash, y->hash);
+}
+
+void object_ref_encode(const struct object_ref *object, struct buffer *out)
+{
+	encode_varint(out, object->epoch);
+	encode_id(out, &object->id);
+	encode_le64(out, object->hash);
+}
+
+struct object_ref object_ref_decode(struct decoder *d)
+{
+	struct object_ref object;
+
+	object.epoch = decode_bounded(d, EPOCH_MAX);
+	object.id = decode_id(d);
+	object.hash = decode_le64(d);
+	return object;
+}
+
+int head_file_compare(const void *a, const void *b)
+{
+	const struct head_file *x = a, *y = b;
+
+	return compare_numbers(x->kind, y->kind) ?: compare_numbers(x->number, y->number);
+}
+
+void head_file_encode(const struct head_file *file, struct buffer *out)
+{
+	encode_varint(out, file->kind);
+	encode_varint(out, file->number);
+	encode_varint(out, file->size);
+	object_ref_encode(&file->object, out);
+}
+
+struct head_file head_file_decode(struct decoder *d)
+{
+	struct head_file file;
+
+	file.kind = (enum file_kind)decode_bounded(d, FILE_PACK);
+	file.number = decode_bounded(d, file.kind == FILE_SEGMENT ? UINT32_MAX - 2 : INT64_MAX / 2);
+	file.size = decode_bounded(d, UINT64_C(1) << 40);
+	file.object = object_ref_decode(d);
+	if (file.size < FILE_HEADER_SIZE)
+		decoder_fail(d);
+	return file;
+}
+
+void head_release(struct head *head)
+{
+	buffer_release(&head->state);
+	free(head->files);
+	free(head->dead);
+	*head = (struct head){ 0 };
+}
+
+int head_encode(const struct head *head, struct buffer *out)
+{
+	envelope_begin(HEAD_MAGIC, out);
+	encode_id(out, &head->remote);
+	encode_id(out, &head->commit);
+	encode_id(out, &head->store);
+	encode_varint(out, head->epoch);
+	encode_varint(out, head->sequence);
+	encode_varint(out, head->time_ns);
+	encode_u8(out, head->claim);
+	encode_varint(out, head->log_end);
+	encode_bytes(out, buffer_slice(&head->state));
+
+	encode_varint(out, head->file_count);
+	for (size_t i = 0; i < head->file_count; i++)
+		head_file_encode(&head->files[i], out);
+	encode_varint(out, head->dead_count);
+	for (size_t i = 0; i < head->dead_count; i++) {
+		encode_varint(out, head->dead[i].since_s);
+		object_ref_encode(&head->dead[i].object, out);
+	}
+	return envelope_end(out);
+}
+
+static int decode_lists(struct decoder *d, struct head *head)
+{
+	size_t count = (size_t)decode_bounded(d, d->rest.size / ENTRY_SIZE_MIN);
+
+	head->files = calloc(count + 1, sizeof(*head->files));
+	if (!head->files)
+		return -ENOMEM;
+	for (; head->file_count < count; head->file_count++) {
+		struct head_file *file = &head->files[head->file_count];
+
+		*file = head_file_decode(d);
+		if (file->object.epoch > head->epoch ||
+		    (file > head->files && head_file_compare(file - 1, file) >= 0))
+			return -EUCLEAN;
+	}
+
+	count = (size_t)decode_bounded(d, d->rest.size / ENTRY_SIZE_MIN);
+	head->dead = calloc(count + 1, sizeof(*head->dead));
+	if (!head->dead)
+		return -ENOMEM;
+	for (; head->dead_count < count; head->dead_count++) {
+		struct dead_object *dead = &head->dead[head->dead_count];
+
+		dead->since_s = decode_bounded(d, UINT64_MAX / NS_PER_S);
+		dead->object = object_ref_decode(d);
+		if (dead->object.epoch > head->epoch)
+			return -EUCLEAN;
+	}
+	return decoder_done(d) ? 0 : -EUCLEAN;
+}
+
+void catalog_free(struct catalog *catalog)
+{
+	catalog_release(catalog);
+	free(catalog);
+}
+
+int head_catalog(const struct head *head, struct catalog **ret, struct lsm_error *error)
+{
+	CLEANUP(catalog_freep) struct catalog *catalog = calloc(1, sizeof(*catalog));
+	int r = catalog ? catalog_apply(catalog, buffer_slice(&head->state), error) : -ENOMEM;
+
+	if (r == 0)
+		*ret = TAKE(catalog);
+	return r;
+}
+
+static int check_files(const struct head *head)
+{
+	CLEANUP(catalog_freep) struct catalog *catalog = NULL;
+	uint64_t next_segment, last_size = 0;
+	size_t listed = 0;
+	int r = head_catalog(head, &catalog, NULL);
+
+	if (r != 0)
+		return r;
+
+	next_segment = catalog->counters.replay_segment;
+	for (const struct head_file *f = head->files; f < head->files + head->file_count; f++) {
+		const struct catalog_file *own = catalog_find(catalog, f->kind, f->number);
+
+		if (own && catalog_file_size(own) == f->size &&
+		    file_id_equal(&catalog_file_identity(own)->id, &f->object.id))
+			listed++;
+		else if (!own && f->kind == FILE_SEGMENT && f->number == next_segment++)
+			last_size = f->size;
+		else
+			return -EUCLEAN;
+	}
+	if (listed != catalog->file_count || head->log_end > MIN(last_size, UINT32_MAX))
+		return -EUCLEAN;
+	return (last_size > 0) == (head->log_end > 0) ? 0 : -EUCLEAN;
+}
+
+int head_decode(struct slice in, struct head *ret)
+{
+	struct decoder d;
+	int r = envelope_open(in, HEAD_MAGIC, &d);
+
+	if (r != 0)
+		return r;
+
+	ret->remote = decode_id(&d);
+	ret->commit = decode_id(&d);
+	ret->store = decode_id(&d);
+	ret->epoch = decode_bounded(&d, EPOCH_MAX);
+	ret->sequence = decode_bounded(&d, SEQ_MAX);
+	ret->time_ns = decode_varint(&d);
+	ret->claim = decode_bounded(&d, 1);
+	ret->log_end = decode_varint(&d);
+	r = buffer_assign(&ret->state, decode_bytes(&d));
+	if (r == 0)
+		r = decode_lists(&d, ret);
+	return r ?: check_files(ret);
+}
+
+int head_fetch(struct lsm_objects *objects, struct head *ret, struct lsm_object_tag *tag,
+	       struct lsm_error *error)
+{
+	struct lsm_object_get get = { .name = HEAD_NAME, .size_max = HEAD_SIZE_MAX };
+	int r = objects->ops->get(objects, &get, error);
+
+	if (r == -ENOENT)
+		return error_set(error, r, "%s: no store has been pushed there", objects->url);
+	if (r != 0)
+		return r;
+
+	if (tag)
+		*tag = get.tag;
+	r = head_decode(slice_of(get.data, get.size), ret);
+	free(get.data);
+	if (r == -EUCLEAN)
+		return error_set(error, r,
+				 "%s: the object \"" HEAD_NAME
+				 "\" is damaged, or is not a store's; "
+				 "a push with takeover replaces it",
+				 objects->url);
+	if (r == -EPROTONOSUPPORT)
+		return error_set(error, r,
+				 "%s: its head has a format version or a feature that this release "
+				 "does not know",
+				 objects->url);
+	return r < 0 ? error_set(error, r, "%s: %s", objects->url, lsm_strerror(r)) : 0;
+}
+
+const struct head_file *head_find(const struct head *head, enum file_kind kind, uint64_t number)
+{
+	struct head_file wanted = { .kind = kind, .number = number };
+
+	if (head->file_count == 0)
+		return NULL;
+	return bsearch(&wanted, head->files, head->file_count, sizeof(wanted), head_file_compare);
+}
+
+void head_describe(const struct head *head, struct lsm_transfer_result *result)
+{
+	result->sequence = head->sequence;
+	result->time_ns = head->time_ns;
+	result->files = head->file_count;
+	result->bytes = 0;
+	for (size_t i = 0; i < head->file_count; i++)
+		result->bytes += head->files[i].size;
+}
+
+int head_explain_object(const struct lsm_objects *objects, const struct head_file *file, int r,
+			struct lsm_error *error)
+{
+	if (r != -ENOENT && r != -EUCLEAN)
+		return r;
+	return error_set(
+		error, r == -ENOENT ? -ESTALE : r, "%s: the object %s, which holds %s, is %s",
+		objects->url, object_name_of(&file->object).text,
+		file_name_of(file->kind, file->number).text, r == -ENOENT ? "missing" : "damaged");
+}

@@ -1,0 +1,113 @@
+/*
+ * What a remote holds:
+ *
+ *   head                  the one object that changes, and only by a conditional write
+ *   files/EPOCH-ID-HASH   a segment, table or pack, byte for byte; the three are in hex
+ *   probe                 shows whether the server honours conditions
+ *
+ * Each head has the epoch of the one that it replaces, plus 1, so the epoch rises with every
+ * commit and hence with every change of writer. A head names only objects that its predecessor
+ * named, or that bear its own epoch. So an object that a head could have named and does not is
+ * dead for good, and whoever deletes it, however late, harms no later head. Since a name ends
+ * in the hash of the bytes, whoever writes it again, however late, writes the same.
+ *
+ * head   := an envelope (remote/envelope.h) with the magic "LSMFSHED" around
+ *           remote:16 commit:16 store:16 epoch:varint sequence:varint time_ns:varint
+ *           claim:u8 log_end:varint state:bytes count:varint file* count:varint dead*
+ * file   := kind:varint number:varint size:varint object
+ * dead   := since_s:varint object
+ * object := epoch:varint id:16 hash:le64
+ *
+ * `state` is the first record of a manifest (manifest/item.h). The files are those that it
+ * lists, and the segments from its replay point on, the last of which has `log_end` valid bytes.
+ */
+#pragma once
+
+#include "lsm_remote.h"
+#include "manifest/catalog.h"
+#include "remote/envelope.h"
+
+#define HEAD_NAME "head"
+#define HEAD_MAGIC "LSMFSHED"
+#define OBJECT_PREFIX "files/"
+
+struct object_ref {
+	uint64_t epoch;
+	struct file_id id; /* of the file */
+	uint64_t hash;     /* hash_bytes() of all of it */
+};
+
+struct object_name {
+	char text[80];
+};
+
+struct object_name object_name_of(const struct object_ref *object);
+/* Accepts exactly what object_name_of() gives. */
+bool object_name_parse(const char *name, struct object_ref *ret);
+
+/* For qsort() and bsearch(), also of structs that begin with an object_ref. */
+int object_ref_compare(const void *a, const void *b);
+
+void object_ref_encode(const struct object_ref *object, struct buffer *out);
+struct object_ref object_ref_decode(struct decoder *d);
+
+struct head_file {
+	struct object_ref object;
+	enum file_kind kind;
+	uint64_t number, size;
+};
+
+/* By kind, then number. Likewise for structs that begin with a head_file. */
+int head_file_compare(const void *a, const void *b);
+
+void head_file_encode(const struct head_file *file, struct buffer *out);
+struct head_file head_file_decode(struct decoder *d);
+
+struct dead_object {
+	struct object_ref object;
+	uint64_t since_s; /* the time of the first head without it */
+	bool deleted;     /* not stored: the next head leaves it out */
+};
+
+/* Zero-initialise it. */
+struct head {
+	struct file_id remote; /* random, and the same in all heads of a remote */
+	struct file_id commit; /* random */
+	struct file_id store;
+	uint64_t epoch, sequence, time_ns;
+	bool claim; /* a new writer's first: the contents are still those of the old one */
+	uint64_t log_end;
+	struct buffer state;
+	struct head_file *files; /* in order */
+	size_t file_count;
+	struct dead_object *dead;
+	size_t dead_count;
+};
+
+void head_release(struct head *head);
+
+MUST_CHECK int head_encode(const struct head *head, struct buffer *out);
+/* Also checks that the files are those of the state. Release `ret` on failure too. */
+MUST_CHECK int head_decode(struct slice in, struct head *ret);
+
+/*
+ * Reads and decodes the remote's head: -ENOENT if it has none. `tag` may be NULL, and is
+ * set even if the head is damaged. Release `ret` on failure too.
+ */
+MUST_CHECK int head_fetch(struct lsm_objects *objects, struct head *ret, struct lsm_object_tag *tag,
+			  struct lsm_error *error);
+
+/* NULL if the head does not name it. */
+const struct head_file *head_find(const struct head *head, enum file_kind kind, uint64_t number);
+
+/* A catalog on the heap, which is large. */
+MUST_CHECK int head_catalog(const struct head *head, struct catalog **ret, struct lsm_error *error);
+void catalog_free(struct catalog *catalog);
+DEFINE_CLEANUP(struct catalog, catalog_free)
+
+/* Sets the fields of `result` that describe a head. */
+void head_describe(const struct head *head, struct lsm_transfer_result *result);
+
+/* Words the -ENOENT, as -ESTALE, or the -EUCLEAN that a file's object gave. Others pass. */
+int head_explain_object(const struct lsm_objects *objects, const struct head_file *file, int r,
+			struct lsm_error *error);

@@ -1,0 +1,434 @@
+#include "remote/tier.h"
+
+#include "base/lock.h"
+#include "remote/evicted.h"
+
+#define STUB_TEMPORARY_SUFFIX STUB_SUFFIX REPLACEMENT_SUFFIX
+
+struct tier {
+	struct lsm_storage storage;
+	struct lsm_storage *directory;
+	struct line line;
+	struct evicted_set idle; /* stubs that were found beside their files */
+
+	pthread_mutex_t mutex; /* never held across I/O */
+	struct evicted_set evicted;
+	_Atomic uint64_t evicted_bytes;
+};
+
+static struct tier *tier_of(struct lsm_storage *st)
+{
+	return container_of(st, struct tier, storage);
+}
+
+static bool may_be_evicted(const char *name, struct file_identity *ret)
+{
+	return file_name_parse(name, &ret->kind, &ret->number) &&
+	       (ret->kind == FILE_SEGMENT || ret->kind == FILE_PACK);
+}
+
+bool tier_is_evicted(struct tier *tier, const struct file_identity *file)
+{
+	if (!tier)
+		return false;
+
+	WITH_MUTEX(&tier->mutex);
+	return evicted_find(&tier->evicted, file->kind, file->number);
+}
+
+/* A copy of the set, to go through without the mutex. */
+static int copy_evicted(struct tier *tier, struct evicted_set *ret)
+{
+	WITH_MUTEX(&tier->mutex);
+	if (ARRAY_RESERVE(ret->items, ret->capacity, tier->evicted.count + 1) < 0)
+		return -ENOMEM;
+
+	for (ret->count = 0; ret->count < tier->evicted.count; ret->count++)
+		ret->items[ret->count] = tier->evicted.items[ret->count];
+	return 0;
+}
+
+static void forget(struct tier *tier, const struct file_identity *file)
+{
+	WITH_MUTEX(&tier->mutex);
+	struct evicted_file *evicted = evicted_find(&tier->evicted, file->kind, file->number);
+
+	if (evicted) {
+		tier->evicted_bytes -= evicted->file.size;
+		evicted_drop(&tier->evicted, evicted);
+	}
+}
+
+/* ---- The storage ---- */
+
+static int tier_open(struct lsm_storage *st, const char *name, enum open_mode mode,
+		     struct file **ret)
+{
+	CLEANUP(buffer_release) struct buffer bytes = { 0 };
+	struct tier *tier = tier_of(st);
+	struct file_identity file;
+	struct stub stub;
+	int r = storage_open(tier->directory, name, mode, ret);
+
+	if (r != -ENOENT || mode != OPEN_READ || !may_be_evicted(name, &file))
+		return r;
+
+	r = stub_read(tier->directory, file.kind, file.number, &bytes, &stub);
+	return r != 0 ? r : object_file_new(&tier->line.origin, &stub, ret);
+}
+
+static int tier_remove_file(struct lsm_storage *st, const char *name)
+{
+	struct tier *tier = tier_of(st);
+	struct file_identity file;
+	int own, stub;
+
+	if (!may_be_evicted(name, &file))
+		return storage_remove(tier->directory, name);
+
+	stub = storage_remove(tier->directory, stub_name_of(file.kind, file.number).text);
+	if (stub < 0 && stub != -ENOENT)
+		return stub;
+
+	forget(tier, &file);
+	own = storage_remove(tier->directory, name);
+	return own == -ENOENT ? stub : own;
+}
+
+/* To set an evicted file aside is to keep its stub. */
+static int tier_rename(struct lsm_storage *st, const char *from, const char *to)
+{
+	struct tier *tier = tier_of(st);
+	struct file_identity file;
+	int r = storage_rename(tier->directory, from, to);
+
+	if (r != -ENOENT || !may_be_evicted(from, &file))
+		return r;
+
+	r = storage_rename(tier->directory, stub_name_of(file.kind, file.number).text, to);
+	if (r == 0)
+		forget(tier, &file);
+	return r;
+}
+
+static int tier_link(struct lsm_storage *st, const char *name, struct lsm_storage *other)
+{
+	struct file_identity file;
+	int r = storage_link(tier_of(st)->directory, name, other);
+
+	return r == -ENOENT && may_be_evicted(name, &file) ? -EXDEV : r;
+}
+
+struct lister {
+	struct evicted_set evicted;
+	storage_list_fn fn;
+	void *context;
+};
+
+static int list_local(void *context, const char *name)
+{
+	const struct lister *lister = context;
+	struct file_identity file;
+
+	if (stub_name_parse(name, &file.kind, &file.number) ||
+	    (may_be_evicted(name, &file) && evicted_find(&lister->evicted, file.kind, file.number)))
+		return 0;
+	return lister->fn(lister->context, name);
+}
+
+static int tier_list(struct lsm_storage *st, storage_list_fn fn, void *context)
+{
+	struct lister lister = { .fn = fn, .context = context };
+	struct tier *tier = tier_of(st);
+	int r = copy_evicted(tier, &lister.evicted);
+
+	if (r == 0)
+		r = storage_list(tier->directory, list_local, &lister);
+	for (size_t i = 0; i < lister.evicted.count && r >= 0; i++) {
+		const struct head_file *file = &lister.evicted.items[i].file;
+
+		r = fn(context, file_name_of(file->kind, file->number).text);
+	}
+	evicted_release(&lister.evicted);
+	return MIN(r, 0);
+}
+
+static int tier_sync(struct lsm_storage *st)
+{
+	return storage_sync(tier_of(st)->directory);
+}
+
+static void tier_read_batch(struct lsm_storage *st, struct read_request *requests, size_t count)
+{
+	int last = 0;
+
+	for (size_t first = 0, end = 0; first < count; first = end) {
+		struct read_request *r = &requests[first];
+
+		while (end < count && !is_object_file(requests[end].file))
+			end++;
+		if (end > first) {
+			storage_read_batch(tier_of(st)->directory, r, end - first);
+			continue;
+		}
+		/* One wait for a server that is down is enough. */
+		if (last != -EREMOTEIO)
+			last = file_readv(r->file, r->offset, r->vectors, r->vector_count);
+		r->result = last;
+		end++;
+	}
+}
+
+static int tier_space(struct lsm_storage *st, struct host_space *ret)
+{
+	return storage_space(tier_of(st)->directory, ret);
+}
+
+static int tier_lock(struct lsm_storage *st, bool exclusive)
+{
+	return storage_lock(tier_of(st)->directory, exclusive);
+}
+
+static void tier_unlock(struct lsm_storage *st)
+{
+	storage_unlock(tier_of(st)->directory);
+}
+
+static void tier_free(struct lsm_storage *st)
+{
+	struct tier *tier = tier_of(st);
+
+	line_release(&tier->line);
+	evicted_release(&tier->evicted);
+	evicted_release(&tier->idle);
+	pthread_mutex_destroy(&tier->mutex);
+	free(tier);
+}
+
+/* ---- Its life ---- */
+
+int tier_insert(struct context *context, const struct lsm_remote_options *options,
+		struct tier **ret)
+{
+	static const struct storage_ops ops = {
+		.open = tier_open,
+		.remove = tier_remove_file,
+		.rename = tier_rename,
+		.link = tier_link,
+		.list = tier_list,
+		.sync = tier_sync,
+		.read_batch = tier_read_batch,
+		.space = tier_space,
+		.lock = tier_lock,
+		.unlock = tier_unlock,
+		.free = tier_free,
+	};
+	struct tier *tier = calloc(1, sizeof(*tier));
+	int r;
+
+	if (!tier)
+		return -ENOMEM;
+
+	tier->storage.ops = &ops;
+	tier->directory = context->storage;
+	pthread_mutex_init(&tier->mutex, NULL);
+	line_init(&tier->line, context, options);
+	r = evicted_scan(tier->directory, &tier->evicted, &tier->idle);
+	if (r < 0 || (tier->evicted.count + tier->idle.count == 0 && options->local_size == 0)) {
+		tier_free(&tier->storage);
+		*ret = NULL;
+		return r;
+	}
+	context->storage = &tier->storage;
+	*ret = tier;
+	return 0;
+}
+
+void tier_remove(struct tier *tier)
+{
+	tier->line.context->storage = tier->directory;
+	tier_free(&tier->storage);
+}
+
+static int remove_if_there(struct lsm_storage *directory, const char *name)
+{
+	int r = storage_remove(directory, name);
+
+	return r == -ENOENT ? 0 : r;
+}
+
+static int remove_scrap(void *directory, const char *name)
+{
+	const char *suffix = strstr(name, STUB_TEMPORARY_SUFFIX);
+
+	if (strcmp(name, CACHE_FILE_NAME) == 0 ||
+	    (suffix && strcmp(suffix, STUB_TEMPORARY_SUFFIX) == 0))
+		return remove_if_there(directory, name);
+	return 0;
+}
+
+int tier_start_writing(struct tier *tier, uint64_t cache_size)
+{
+	int r = storage_list(tier->directory, remove_scrap, tier->directory);
+
+	for (size_t i = 0; i < tier->idle.count && r == 0; i++) {
+		const struct head_file *file = &tier->idle.items[i].file;
+
+		r = remove_if_there(tier->directory, stub_name_of(file->kind, file->number).text);
+	}
+	tier->line.disk_cache_size = cache_size;
+	return r;
+}
+
+struct line *tier_line(struct tier *tier)
+{
+	return &tier->line;
+}
+
+/* ---- Evicted files ---- */
+
+void tier_note_size(struct tier *tier, const struct file_identity *file, uint64_t size)
+{
+	struct evicted_file *evicted =
+		tier ? evicted_find(&tier->evicted, file->kind, file->number) : NULL;
+
+	if (evicted) {
+		evicted->file.size = size;
+		tier->evicted_bytes += size;
+	}
+}
+
+uint64_t tier_evicted_bytes(struct tier *tier)
+{
+	return tier ? atomic_load_explicit(&tier->evicted_bytes, memory_order_relaxed) : 0;
+}
+
+void tier_report(struct tier *tier, struct lsm_remote_status *status)
+{
+	struct lsm_objects *objects;
+
+	if (!tier)
+		return;
+
+	objects = tier->line.objects;
+	if (objects)
+		objects->ops->traffic(objects, &status->traffic);
+	if (tier->line.cache)
+		status->cache_bytes = range_cache_bytes(tier->line.cache);
+
+	WITH_MUTEX(&tier->mutex);
+	status->evicted_files = tier->evicted.count;
+	status->evicted_bytes = tier->evicted_bytes;
+}
+
+/* 1, or 0 if it is damaged or was removed meanwhile. */
+static int load_stub(struct tier *tier, const struct head_file *file, struct buffer *bytes,
+		     struct stub *ret)
+{
+	int r = stub_read(tier->directory, file->kind, file->number, bytes, ret);
+
+	if (r == -EUCLEAN || r == -ENOENT)
+		return 0;
+	return r < 0 ? r : r == 0;
+}
+
+int tier_find_remote(struct tier *tier, struct file_id *ret)
+{
+	CLEANUP(evicted_release) struct evicted_set set = { 0 };
+	CLEANUP(buffer_release) struct buffer bytes = { 0 };
+	struct stub stub = { 0 };
+	int r = copy_evicted(tier, &set);
+
+	for (size_t i = 0; i < set.count && r == 0; i++)
+		r = load_stub(tier, &set.items[i].file, &bytes, &stub);
+	if (r > 0)
+		*ret = stub.remote;
+	return r;
+}
+
+static int note_evicted(struct tier *tier, struct store_file *file, const struct object_ref *object)
+{
+	const struct file_identity *identity = store_file_identity(file);
+
+	WITH_MUTEX(&tier->mutex);
+	struct evicted_file *evicted =
+		evicted_add(&tier->evicted, identity->kind, identity->number);
+
+	if (!evicted)
+		return -ENOMEM;
+
+	tier->evicted_bytes += store_file_size(file) - evicted->file.size;
+	evicted->file.size = store_file_size(file);
+	evicted->file.object = *object;
+	evicted->has_object = true;
+	return 0;
+}
+
+int tier_evict(struct tier *tier, struct store_file *file, const struct object_ref *object)
+{
+	const struct file_identity *identity = store_file_identity(file);
+	int r = note_evicted(tier, file, object);
+
+	if (r == 0)
+		r = remove_if_there(tier->directory,
+				    file_name_of(identity->kind, identity->number).text);
+	store_file_reopen(file);
+	return r;
+}
+
+int tier_object_of(struct tier *tier, const struct file_identity *file, struct object_ref *ret)
+{
+	CLEANUP(buffer_release) struct buffer bytes = { 0 };
+	struct evicted_file copy = { .file = { .kind = file->kind, .number = file->number } };
+	struct evicted_file *evicted;
+	struct stub stub = { 0 };
+	int r;
+
+	pthread_mutex_lock(&tier->mutex);
+	evicted = evicted_find(&tier->evicted, file->kind, file->number);
+	if (evicted)
+		copy = *evicted;
+	pthread_mutex_unlock(&tier->mutex);
+
+	r = copy.has_object ? 1 : load_stub(tier, &copy.file, &bytes, &stub);
+	if (r <= 0)
+		return r;
+	*ret = copy.has_object ? copy.file.object : stub.file.object;
+
+	WITH_MUTEX(&tier->mutex);
+	evicted = evicted_find(&tier->evicted, file->kind, file->number);
+	if (evicted && !evicted->has_object) {
+		evicted->file.object = *ret;
+		evicted->has_object = true;
+	}
+	return 1;
+}
+
+int tier_objects(struct tier *tier, struct object_ref **ret, size_t *count)
+{
+	CLEANUP(evicted_release) struct evicted_set set = { 0 };
+	CLEANUP(freep) struct object_ref *objects = NULL;
+	size_t found = 0;
+	int r = copy_evicted(tier, &set);
+
+	if (r != 0)
+		return r;
+	objects = calloc(set.count + 1, sizeof(*objects));
+	if (!objects)
+		return -ENOMEM;
+
+	for (size_t i = 0; i < set.count; i++) {
+		const struct head_file *file = &set.items[i].file;
+
+		r = tier_object_of(
+			tier, &(struct file_identity){ .kind = file->kind, .number = file->number },
+			&objects[found]);
+		if (r < 0)
+			return r;
+		found += r > 0;
+	}
+	qsort(objects, found, sizeof(*objects), object_ref_compare);
+	*ret = TAKE(objects);
+	*count = found;
+	return 0;
+}

@@ -1,0 +1,47 @@
+/*
+ * A storage over a store's directory, in which evicted files look as if they were still there.
+ * Only stores that have such files, or may get some, use it. Thread-safe.
+ */
+#pragma once
+
+#include "remote/line.h"
+
+struct tier;
+
+/*
+ * Lists `context->storage` and, if that has stubs or `options->local_size` is set, puts a tier
+ * in its place. Otherwise `ret` becomes NULL. It writes nothing. Both must outlive the tier.
+ */
+MUST_CHECK int tier_insert(struct context *context, const struct lsm_remote_options *options,
+			   struct tier **ret);
+/* Puts the directory's own storage back. */
+void tier_remove(struct tier *tier);
+
+/* Clears away what a crash left, and lets the cache be on the disk instead of in memory. */
+MUST_CHECK int tier_start_writing(struct tier *tier, uint64_t cache_size);
+
+/* These four take NULL for a store without a tier. */
+bool tier_is_evicted(struct tier *tier, const struct file_identity *file);
+/* For the totals, while the store opens: its manifest gives the file this size. */
+void tier_note_size(struct tier *tier, const struct file_identity *file, uint64_t size);
+uint64_t tier_evicted_bytes(struct tier *tier);
+/* Sets the evicted files and bytes, the cache's bytes and the traffic. */
+void tier_report(struct tier *tier, struct lsm_remote_status *status);
+
+/* Finds the remote that the stubs name: 1, or 0 if there is no readable stub. */
+MUST_CHECK int tier_find_remote(struct tier *tier, struct file_id *ret);
+
+struct line *tier_line(struct tier *tier);
+
+/*
+ * Removes a file whose stub is durable, or takes note of its stub's replacement. The caller's
+ * reference keeps the store from removing the file meanwhile.
+ */
+MUST_CHECK int tier_evict(struct tier *tier, struct store_file *file,
+			  const struct object_ref *object);
+
+/* The object that an evicted file is read from: 1, or 0 if its stub is damaged. */
+MUST_CHECK int tier_object_of(struct tier *tier, const struct file_identity *file,
+			      struct object_ref *ret);
+/* Those of all stubs, sorted, in an array to free(). */
+MUST_CHECK int tier_objects(struct tier *tier, struct object_ref **ret, size_t *count);

@@ -1,0 +1,6 @@
+remote_site = static_library('remote_site', 'site.c', dependencies: test_support)
+
+foreach name : ['continuous', 'evict', 'push', 'writer']
+  test('remote_' + name, executable('remote_' + name + '_test', name + '_test.c',
+    link_with: remote_site, dependencies: test_support), suite: 'engine', timeout: 300)
+endforeach

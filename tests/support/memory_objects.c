@@ -1,0 +1,468 @@
+#include "support/memory_objects.h"
+
+#include "base/lock.h"
+#include "format/checksum.h"
+
+#include <inttypes.h>
+#include <stdatomic.h>
+#include <stdio.h>
+
+#define REQUIRE(condition) ((condition) ? (void)0 : abort())
+
+/* Immutable, and shared between copies of a server. */
+struct object {
+	atomic_uint references;
+	struct server_name name;
+	uint64_t hash;
+	size_t size;
+	uint8_t bytes[];
+};
+
+struct server {
+	pthread_mutex_t mutex;
+	struct object **objects; /* by name */
+	size_t count, capacity;
+	unsigned ignored; /* a mask of conditions */
+};
+
+static struct object *object_new(const char *name, struct slice bytes)
+{
+	struct object *object = calloc(1, sizeof(*object) + bytes.size);
+
+	REQUIRE(object);
+	object->references = 1;
+	snprintf(object->name.text, sizeof(object->name.text), "%s", name);
+	object->hash = hash_bytes(bytes);
+	object->size = bytes.size;
+	slice_copy_to(bytes, object->bytes);
+	return object;
+}
+
+static void object_unref(struct object *object)
+{
+	if (--object->references == 0)
+		free(object);
+}
+DEFINE_CLEANUP(struct object, object_unref)
+
+static struct lsm_object_tag tag_of(const struct object *object)
+{
+	struct lsm_object_tag tag;
+
+	snprintf(tag.text, sizeof(tag.text), "\"%016" PRIx64 "\"", object->hash);
+	return tag;
+}
+
+struct server *server_new(void)
+{
+	struct server *server = calloc(1, sizeof(*server));
+
+	REQUIRE(server);
+	pthread_mutex_init(&server->mutex, NULL);
+	return server;
+}
+
+struct server *server_copy(struct server *server)
+{
+	struct server *copy = server_new();
+
+	WITH_MUTEX(&server->mutex);
+	REQUIRE(ARRAY_RESERVE(copy->objects, copy->capacity, server->count + 1) == 0);
+	for (; copy->count < server->count; copy->count++) {
+		copy->objects[copy->count] = server->objects[copy->count];
+		copy->objects[copy->count]->references++;
+	}
+	return copy;
+}
+
+void server_free(struct server *server)
+{
+	for (size_t i = 0; i < server->count; i++)
+		object_unref(server->objects[i]);
+	pthread_mutex_destroy(&server->mutex);
+	free(server->objects);
+	free(server);
+}
+
+void server_ignore(struct server *server, enum lsm_put_condition condition)
+{
+	server->ignored |= 1U << condition;
+}
+
+/* Of the first object at or after `name`. */
+static size_t position_of(const struct server *server, const char *name)
+{
+	size_t low = 0, high = server->count;
+
+	while (low < high) {
+		size_t middle = (low + high) / 2;
+
+		if (strcmp(server->objects[middle]->name.text, name) < 0)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low;
+}
+
+static bool is_at(const struct server *server, size_t at, const char *name)
+{
+	return at < server->count && strcmp(server->objects[at]->name.text, name) == 0;
+}
+
+static struct object *hold(struct server *server, const char *name)
+{
+	WITH_MUTEX(&server->mutex);
+	size_t at = position_of(server, name);
+
+	if (!is_at(server, at, name))
+		return NULL;
+
+	server->objects[at]->references++;
+	return server->objects[at];
+}
+
+static int store(struct server *server, struct lsm_object_put *put)
+{
+	WITH_MUTEX(&server->mutex);
+	size_t at = position_of(server, put->name);
+	struct object *old = is_at(server, at, put->name) ? server->objects[at] : NULL;
+	enum lsm_put_condition condition =
+		server->ignored & 1U << put->condition ? LSM_PUT_ALWAYS : put->condition;
+
+	if (condition == LSM_PUT_IF_ABSENT && old)
+		return -EEXIST;
+	if (condition == LSM_PUT_IF_MATCH && (!old || strcmp(tag_of(old).text, put->tag.text) != 0))
+		return -EEXIST;
+
+	REQUIRE(ARRAY_RESERVE(server->objects, server->capacity, server->count + 1) == 0);
+	if (old)
+		object_unref(old);
+	else
+		memmove(server->objects + at + 1, server->objects + at,
+			(server->count++ - at) * sizeof(void *));
+	server->objects[at] = object_new(put->name, slice_of(put->data, put->size));
+	put->tag = tag_of(server->objects[at]);
+	return 0;
+}
+
+void server_remove(struct server *server, const char *name)
+{
+	WITH_MUTEX(&server->mutex);
+	size_t at = position_of(server, name);
+
+	if (is_at(server, at, name)) {
+		object_unref(server->objects[at]);
+		memmove(server->objects + at, server->objects + at + 1,
+			(--server->count - at) * sizeof(void *));
+	}
+}
+
+size_t server_count(struct server *server, const char *prefix)
+{
+	WITH_MUTEX(&server->mutex);
+	size_t count = 0;
+
+	for (size_t i = 0; i < server->count; i++)
+		count += strncmp(server->objects[i]->name.text, prefix, strlen(prefix)) == 0;
+	return count;
+}
+
+uint64_t server_bytes(struct server *server)
+{
+	WITH_MUTEX(&server->mutex);
+	uint64_t bytes = 0;
+
+	for (size_t i = 0; i < server->count; i++)
+		bytes += server->objects[i]->size;
+	return bytes;
+}
+
+uint64_t server_digest(struct server *server)
+{
+	WITH_MUTEX(&server->mutex);
+	uint64_t digest = 0;
+
+	for (size_t i = 0; i < server->count; i++)
+		digest = checksum_of(slice_of_string(server->objects[i]->name.text),
+				     server->objects[i]->hash, digest);
+	return digest;
+}
+
+struct server_name server_name_at(struct server *server, const char *prefix, size_t index)
+{
+	REQUIRE(index < server_count(server, prefix));
+	WITH_MUTEX(&server->mutex);
+	return server->objects[position_of(server, prefix) + index]->name;
+}
+
+bool server_get(struct server *server, const char *name, struct buffer *ret)
+{
+	CLEANUP(object_unrefp) struct object *object = hold(server, name);
+
+	REQUIRE(!object || buffer_assign(ret, slice_of(object->bytes, object->size)) == 0);
+	return object != NULL;
+}
+
+void server_put(struct server *server, const char *name, struct slice bytes)
+{
+	REQUIRE(store(server, &(struct lsm_object_put){ name, bytes.data, .size = bytes.size }) ==
+		0);
+}
+
+void server_flip(struct server *server, const char *name, size_t offset)
+{
+	CLEANUP(buffer_release) struct buffer bytes = { 0 };
+
+	REQUIRE(server_get(server, name, &bytes) && offset < bytes.size);
+	bytes.data[offset] ^= 0x10;
+	server_put(server, name, buffer_slice(&bytes));
+}
+
+/* ---- Clients ---- */
+
+struct delayed {
+	struct object *object;
+	struct lsm_object_put put; /* without data, for a removal */
+};
+
+struct client {
+	struct lsm_objects objects;
+	struct server *server;
+	_Atomic(enum fate) fate;
+	request_hook_fn hook;
+	void *context;
+	_Atomic uint64_t requests, sent_bytes, received_bytes;
+
+	pthread_mutex_t mutex;
+	pthread_cond_t changed;
+	bool cancelled;
+	struct delayed *delayed;
+	size_t delayed_count, delayed_capacity;
+};
+
+static struct client *client_of(struct lsm_objects *objects)
+{
+	return container_of(objects, struct client, objects);
+}
+
+static enum fate begin(struct client *client, enum request_kind kind, const char *name)
+{
+	enum fate fate = client->fate;
+
+	client->requests++;
+	if (client->hook)
+		fate = client->hook(client->context, &(struct request){ kind, name });
+
+	WITH_MUTEX(&client->mutex);
+	while (fate == FATE_HANGS && !client->cancelled)
+		pthread_cond_wait(&client->changed, &client->mutex);
+	return client->cancelled ? FATE_HANGS : fate;
+}
+
+static bool arrives(enum fate fate)
+{
+	return fate == FATE_WORKS || fate == FATE_LOSES_REPLY || fate == FATE_REPEATS;
+}
+
+/* `r` is the server's answer. */
+static int end(struct client *client, enum fate fate, int r, struct lsm_error *error)
+{
+	if (fate == FATE_HANGS)
+		r = -ECANCELED;
+	else if (fate == FATE_DENIED)
+		r = -EACCES;
+	else if (fate != FATE_WORKS && fate != FATE_REPEATS && fate != FATE_LIES)
+		r = -EHOSTUNREACH;
+	if (r < 0)
+		snprintf(error->message, sizeof(error->message), "%s: %s", client->objects.url,
+			 strerror(-r));
+	return r;
+}
+
+static int client_get(struct lsm_objects *objects, struct lsm_object_get *get,
+		      struct lsm_error *error)
+{
+	struct client *client = client_of(objects);
+	enum fate fate = begin(client, REQUEST_GET, get->name);
+	CLEANUP(object_unrefp) struct object *object = hold(client->server, get->name);
+	int r = end(client, fate,
+		    !object                        ? -ENOENT
+		    : object->size > get->size_max ? -EFBIG
+						   : 0,
+		    error);
+
+	if (r != 0 || !object)
+		return r;
+
+	get->data = malloc(object->size + 1);
+	REQUIRE(get->data);
+	memcpy(get->data, object->bytes, object->size);
+	get->size = object->size;
+	get->tag = tag_of(object);
+	client->received_bytes += object->size;
+	return 0;
+}
+
+static int client_read(struct lsm_objects *objects, const char *name, uint64_t offset, void *buffer,
+		       size_t size, struct lsm_error *error)
+{
+	struct client *client = client_of(objects);
+	enum fate fate = begin(client, REQUEST_READ, name);
+	CLEANUP(object_unrefp) struct object *object = hold(client->server, name);
+	int r = end(client, fate,
+		    !object                        ? -ENOENT
+		    : offset + size > object->size ? -EUCLEAN
+						   : 0,
+		    error);
+
+	if (r != 0 || !object)
+		return r;
+
+	memcpy(buffer, object->bytes + offset, size);
+	client->received_bytes += size;
+	return 0;
+}
+
+static void delay(struct client *client, struct lsm_object_put put)
+{
+	struct delayed delayed = { object_new(put.name, slice_of(put.data, put.size)), put };
+
+	delayed.put.name = delayed.object->name.text;
+	if (put.data)
+		delayed.put.data = delayed.object->bytes;
+
+	WITH_MUTEX(&client->mutex);
+	REQUIRE(ARRAY_RESERVE(client->delayed, client->delayed_capacity,
+			      client->delayed_count + 1) == 0);
+	client->delayed[client->delayed_count++] = delayed;
+}
+
+static int client_put(struct lsm_objects *objects, struct lsm_object_put *put,
+		      struct lsm_error *error)
+{
+	struct client *client = client_of(objects);
+	enum fate fate = begin(client, REQUEST_PUT, put->name);
+	struct lsm_object_put first = *put;
+	int r = 0;
+
+	if (fate == FATE_REPEATS)
+		store(client->server, &first);
+	if (fate == FATE_DELAYED)
+		delay(client, *put);
+	if (arrives(fate)) {
+		r = store(client->server, put);
+		client->sent_bytes += put->size;
+	}
+	return end(client, fate, r, error);
+}
+
+static int client_remove(struct lsm_objects *objects, const char *name, struct lsm_error *error)
+{
+	struct client *client = client_of(objects);
+	enum fate fate = begin(client, REQUEST_REMOVE, name);
+
+	if (fate == FATE_DELAYED)
+		delay(client, (struct lsm_object_put){ .name = name });
+	if (arrives(fate))
+		server_remove(client->server, name);
+	return end(client, fate, 0, error);
+}
+
+static int client_list(struct lsm_objects *objects, const char *prefix, lsm_object_fn fn,
+		       void *context, struct lsm_error *error)
+{
+	struct client *client = client_of(objects);
+	enum fate fate = begin(client, REQUEST_LIST, prefix);
+	CLEANUP(server_freep) struct server *copy = server_copy(client->server);
+	int r = 0;
+
+	/* One whose reply is lost breaks off half way. */
+	for (size_t i = 0; arrives(fate) && r >= 0 && i < copy->count; i++) {
+		const struct object *object = copy->objects[i];
+
+		if (fate == FATE_LOSES_REPLY && i > copy->count / 2)
+			break;
+		if (strncmp(object->name.text, prefix, strlen(prefix)) == 0)
+			r = fn(context,
+			       &(struct lsm_object_info){ object->name.text, object->size, 0 });
+	}
+	return end(client, fate, MIN(r, 0), error);
+}
+
+struct lsm_object_traffic client_traffic(struct lsm_objects *client)
+{
+	const struct client *own = client_of(client);
+
+	return (struct lsm_object_traffic){ own->requests, own->sent_bytes, own->received_bytes };
+}
+
+static void report_traffic(struct lsm_objects *objects, struct lsm_object_traffic *ret)
+{
+	*ret = client_traffic(objects);
+}
+
+static void client_cancel(struct lsm_objects *objects)
+{
+	struct client *client = client_of(objects);
+
+	WITH_MUTEX(&client->mutex);
+	client->cancelled = true;
+	pthread_cond_broadcast(&client->changed);
+}
+
+void client_free(struct lsm_objects *client)
+{
+	struct client *own = client_of(client);
+
+	for (size_t i = 0; i < own->delayed_count; i++)
+		object_unref(own->delayed[i].object);
+	pthread_cond_destroy(&own->changed);
+	pthread_mutex_destroy(&own->mutex);
+	free(own->delayed);
+	free(own);
+}
+
+struct lsm_objects *client_new(struct server *server, const char *url)
+{
+	static const struct lsm_objects_ops ops = {
+		client_get,  client_read,    client_put,    client_remove,
+		client_list, report_traffic, client_cancel, client_free,
+	};
+	struct client *client = calloc(1, sizeof(*client));
+
+	REQUIRE(client);
+	client->objects = (struct lsm_objects){ &ops, url };
+	client->server = server;
+	pthread_mutex_init(&client->mutex, NULL);
+	pthread_cond_init(&client->changed, NULL);
+	return &client->objects;
+}
+
+void client_set_fate(struct lsm_objects *client, enum fate fate)
+{
+	client_of(client)->fate = fate;
+}
+
+void client_set_hook(struct lsm_objects *client, request_hook_fn hook, void *context)
+{
+	client_of(client)->hook = hook;
+	client_of(client)->context = context;
+}
+
+void client_deliver(struct lsm_objects *client)
+{
+	struct client *own = client_of(client);
+
+	WITH_MUTEX(&own->mutex);
+	for (size_t i = 0; i < own->delayed_count; i++) {
+		struct delayed *delayed = &own->delayed[i];
+
+		if (delayed->put.data)
+			store(own->server, &delayed->put);
+		else
+			server_remove(own->server, delayed->put.name);
+		object_unref(delayed->object);
+	}
+	own->delayed_count = 0;
+}
