@@ -68,8 +68,9 @@ def with_example(page, store):
 
 
 def main(folder, page):
-    (folder / "contents.txt").write_text("\n".join(lines_of_store(Store(folder / "store"))) + "\n")
-    page.write_text(with_example(page.read_text(), Store(folder / "example")))
+    lines = lines_of_store(Store.in_directory(folder / "store"))
+    (folder / "contents.txt").write_text("".join(f"{line}\n" for line in lines))
+    page.write_text(with_example(page.read_text(), Store.in_directory(folder / "example")))
 
 
 if __name__ == "__main__":

@@ -15,6 +15,11 @@ ITEMS = [None, "note", "feature", "tree", "counters", "table", "values", "remove
          "drop"]
 DELETE, INLINE, REF, MERGE, RANGE_DELETE, FRAMES = range(6)
 SEGMENT, TABLE, PACK = range(3)
+SUFFIXES = ["log", "sst", "pack"]
+
+
+def file_name(kind, number):
+    return f"{number:06}.{SUFFIXES[kind]}"
 
 
 class Version(NamedTuple):
@@ -70,11 +75,36 @@ def read_pack_root(f):
     return payload_size, addresses, dict(salts)
 
 
+def read_item(body, seen):
+    name = ITEMS[body.begin("item").varint("tag")]
+    f = body.sized(name)
+    seen.add(f"item {name}")
+    if name in ("table", "values"):
+        values = [*f.varints("file_kind number"), f.raw(16, "id"), f.varint("size")]
+        if name == "table":
+            values += [*f.varints("tree level run flags"), read_summary(f)]
+        elif values[0] == PACK:
+            values.append(read_pack_root(f))
+    else:
+        values = {
+            "note": lambda: [f.varint("time_ns"), f.bytes("text")],
+            "feature": lambda: [f.fixed(8, "required"), f.bytes("name")],
+            "tree": lambda: [f.varint("tree"), f.bytes("name"), f.bytes("merge_operator")],
+            "counters": lambda: f.varints(
+                "replay_segment last_seq next_file next_snapshot settled"),
+            "remove": lambda: f.varints("file_kind number"),
+            "snapshot": lambda: [*f.varints("snapshot_id seq time_ns"), f.bytes("name")],
+            "drop": lambda: f.varints("snapshot_id"),
+        }[name]()
+    f.end()
+    return name, values
+
+
 class File:
     """`seen` collects the names of the parts of the format that are met."""
 
-    def __init__(self, path, magic, seen):
-        self.data, self.seen = path.read_bytes(), seen
+    def __init__(self, data, magic, seen):
+        self.data, self.seen = data, seen
         self.fields = f = Fields(self.data)
         assert f.begin("header").text(8, "magic") == magic
         assert [f.fixed(32, "version"), f.fixed(16, "cipher"), f.fixed(16, "tag_size"),
@@ -110,8 +140,8 @@ class File:
 
 
 class Segment(File):
-    def __init__(self, path, seen):
-        super().__init__(path, b"LSMFSLOG", seen)
+    def __init__(self, data, seen):
+        super().__init__(data, b"LSMFSLOG", seen)
         self.contents = self.records(salt_of(self.store) ^ self.number, self.read_batch)
         self.valid_size = self.fields.offset
         if self.fields.left:
@@ -155,8 +185,8 @@ class Segment(File):
 
 
 class Manifest(File):
-    def __init__(self, path, seen):
-        super().__init__(path, b"LSMFSMAN", seen)
+    def __init__(self, data, seen):
+        super().__init__(data, b"LSMFSMAN", seen)
         self.contents = self.records(salt_of(self.store) ^ self.salt, self.read_edit)
         self.fields.end()
         self.edits = [(seq, items) for _, _, kind, seq, items in self.contents if kind == "E"]
@@ -165,31 +195,7 @@ class Manifest(File):
 
     def read_edit(self, kind, seq, body, frames):
         assert kind == "E"
-        return body.repeat(self.read_item)
-
-    def read_item(self, body):
-        name = ITEMS[body.begin("item").varint("tag")]
-        f = body.sized(name)
-        self.seen.add(f"item {name}")
-        if name in ("table", "values"):
-            values = [*f.varints("file_kind number"), f.raw(16, "id"), f.varint("size")]
-            if name == "table":
-                values += [*f.varints("tree level run flags"), read_summary(f)]
-            elif values[0] == PACK:
-                values.append(read_pack_root(f))
-        else:
-            values = {
-                "note": lambda: [f.varint("time_ns"), f.bytes("text")],
-                "feature": lambda: [f.fixed(8, "required"), f.bytes("name")],
-                "tree": lambda: [f.varint("tree"), f.bytes("name"), f.bytes("merge_operator")],
-                "counters": lambda: f.varints(
-                    "replay_segment last_seq next_file next_snapshot settled"),
-                "remove": lambda: f.varints("file_kind number"),
-                "snapshot": lambda: [*f.varints("snapshot_id seq time_ns"), f.bytes("name")],
-                "drop": lambda: f.varints("snapshot_id"),
-            }[name]()
-        f.end()
-        return name, values
+        return body.repeat(lambda body: read_item(body, self.seen))
 
 
 class BlockFile(File):
@@ -244,8 +250,8 @@ class BlockFile(File):
 
 
 class Pack(BlockFile):
-    def __init__(self, path, seen):
-        super().__init__(path, b"LSMFSPAK", seen)
+    def __init__(self, data, seen):
+        super().__init__(data, b"LSMFSPAK", seen)
         f = self.read_footer()
         self.root = payload_size, addresses, self.salts = read_pack_root(f)
         f.end()

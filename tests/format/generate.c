@@ -1,12 +1,18 @@
 /*
- * Makes FOLDER/store, which uses all that the format has, and FOLDER/example, the
- * small store of lsmfs-format(5). Clock and randomness are fixed, so a run repeats.
+ * Makes these in FOLDER. Clock and randomness are fixed, so a run repeats.
+ *
+ *   example  the small store of lsmfs-format(5)
+ *   store    one that uses all that the format has
+ *   bucket   the objects of a remote with the same contents
+ *   evicted  a store that is pulled from those, and leaves its large values there
  */
 #include "db/commit.h"
 #include "format/bucket.h"
 #include "format/keys.h"
 #include "fs_check.h"
 #include "fs_snapshot.h"
+#include "lsm_remote.h"
+#include "support/memory_objects.h"
 #include "support/random.h"
 
 #include <err.h>
@@ -19,14 +25,17 @@
 
 #define MUST(call) must((call), #call, __LINE__)
 #define SECRET_OFFSET 28
+#define URL "s3://bucket/golden"
+#define SETTINGS URL "\n\n"
 #define START_S 1700000000
 #define NAMES_TRIED 100000
 
 struct maker {
 	const char *path;
-	struct random random;
+	struct random random, noise; /* for the store, and for the data of files */
 	uint64_t now_s;
-	uint64_t segment_size; /* 0 for the default */
+	uint64_t segment_size;      /* 0 for the default */
+	struct lsm_objects *remote; /* or NULL */
 	struct fs *fs;
 };
 
@@ -66,6 +75,15 @@ static struct fs_options options_of(struct maker *m, enum lsm_codec codec, size_
 static void begin(struct maker *m, enum lsm_codec codec, size_t block_size)
 {
 	struct fs_options options = options_of(m, codec, block_size);
+	struct lsm_remote_options remote;
+
+	/* After a repair that loses data, only a takeover may push. */
+	lsm_remote_options_init(&remote);
+	remote.objects = m->remote;
+	remote.push = remote.transfer.takeover = true;
+	remote.transfer.settings = SETTINGS;
+	remote.transfer.transfers = 1;
+	options.lsm.remote = m->remote ? &remote : NULL;
 
 	m->now_s += 60;
 	MUST(fs_open(m->path, &options, &m->fs, NULL));
@@ -100,7 +118,7 @@ static uint64_t write_noise(struct maker *m, uint64_t ino, uint64_t offset, size
 {
 	static uint8_t data[128 * KIB];
 
-	random_fill(&m->random, data, size);
+	random_fill(&m->noise, data, size);
 	MUST(fs_write(m->fs, &root, ino, offset, size, data));
 	return load_le64(data + size / 2);
 }
@@ -111,11 +129,13 @@ static void cut_off(struct maker *m, uint64_t ino, uint64_t size)
 			NULL));
 }
 
-static void for_each_file(const char *pattern, void (*fn)(const char *path, uint64_t argument),
-			  uint64_t argument)
+static void for_each_file(const char *store, const char *names,
+			  void (*fn)(const char *path, uint64_t argument), uint64_t argument)
 {
+	char pattern[64];
 	glob_t found;
 
+	snprintf(pattern, sizeof(pattern), "%s/%s", store, names);
 	if (glob(pattern, 0, NULL, &found) != 0)
 		errx(EXIT_FAILURE, "no file matches %s", pattern);
 	for (size_t i = 0; i < found.gl_pathc; i++)
@@ -174,10 +194,10 @@ static void make_losses(struct maker *m)
 	MUST(fs_snapshot_create(m->fs, "damaged", NULL));
 	MUST(fs_close(m->fs));
 
-	for_each_file("store/*.sst", damage_file, in_table);
-	for_each_file("store/*.pack", damage_file, in_pack);
+	for_each_file(m->path, "*.sst", damage_file, in_table);
+	for_each_file(m->path, "*.pack", damage_file, in_pack);
 	MUST(fs_check(m->path, &check, &result, NULL));
-	for_each_file("store/*.damaged", remove_file, 0);
+	for_each_file(m->path, "*.damaged", remove_file, 0);
 }
 
 static void make_names_with_one_hash(struct maker *m, uint64_t parent)
@@ -314,10 +334,71 @@ static void make_example(struct maker *m)
 	MUST(fs_close(m->fs));
 }
 
+static void make_store(struct maker *m, struct lsm_objects *remote)
+{
+	/* The secret for hashing names is drawn first, so that it is the same with a remote. */
+	begin(m, LSM_CODEC_LZ4, 4 * KIB);
+	MUST(fs_close(m->fs));
+
+	m->remote = remote;
+	make_losses(m);
+	make_tree(m);
+	make_tail(m);
+}
+
+static void save_objects(struct server *server)
+{
+	CLEANUP(buffer_release) struct buffer bytes = { 0 };
+
+	MUST(mkdir("bucket", 0777));
+	MUST(mkdir("bucket/files", 0777));
+	for (size_t i = 0; i < server_count(server, ""); i++) {
+		struct server_name name = server_name_at(server, "", i);
+		char path[sizeof(name.text) + 8];
+		FILE *file;
+
+		snprintf(path, sizeof(path), "bucket/%s", name.text);
+		file = fopen(path, "w");
+		if (!file || !server_get(server, name.text, &bytes) ||
+		    fwrite(bytes.data, bytes.size, 1, file) != 1 || fclose(file) != 0)
+			err(EXIT_FAILURE, "%s", path);
+	}
+}
+
+/* A head has a log if a write follows the push's flush, or that fails, as here on a taken name. */
+static void push_with_log(struct maker *m)
+{
+	struct lsm *db = fs_store(m->fs);
+	char taken[64];
+
+	snprintf(taken, sizeof(taken), "%s/%s", m->path,
+		 file_name_of(FILE_TABLE, db->next_file).text);
+	MUST(symlink("nothing", taken));
+	MUST(lsm_remote_wait(db, 0, NULL, NULL, NULL));
+}
+
+static void make_remote(struct maker *m)
+{
+	struct lsm_pull_options pull = { .settings = SETTINGS, .transfers = 1, .evicted = true };
+	struct fs_options options = options_of(m, LSM_CODEC_LZ4, 4 * KIB);
+	struct server *server = server_new();
+
+	make_store(m, client_new(server, URL));
+	push_with_log(m);
+	save_objects(server);
+	for_each_file(m->path, "*", remove_file, 0);
+	MUST(rmdir(m->path));
+
+	fs_set_trees(&options.lsm);
+	options.lsm.create = false;
+	MUST(lsm_pull(m->remote, "evicted", &options.lsm, &pull, NULL, NULL));
+}
+
 int main(int argc, char **argv)
 {
 	struct maker example = { .path = "example", .random = { 1 }, .now_s = START_S };
 	struct maker store = { .path = "store", .random = { 2 }, .now_s = START_S };
+	struct maker pushed = { .path = "pushed", .random = { 2 }, .now_s = START_S };
 
 	if (argc != 2)
 		errx(2, "usage: generate FOLDER");
@@ -325,9 +406,8 @@ int main(int argc, char **argv)
 		err(EXIT_FAILURE, "%s", argv[1]);
 
 	make_example(&example);
-	make_losses(&store);
-	make_tree(&store);
-	make_tail(&store);
-	for_each_file("*/RESERVE", remove_file, 0);
+	make_store(&store, NULL);
+	make_remote(&pushed);
+	for_each_file("*", "RESERVE", remove_file, 0);
 	_exit(EXIT_SUCCESS);
 }

@@ -5,8 +5,8 @@ from collections import defaultdict
 from itertools import zip_longest
 
 from fields import check, expand
-from files import (DELETE, MERGE, OPS, PACK, RANGE_DELETE, SEGMENT, TABLE, Manifest, Pack,
-                   Segment, Version)
+from files import (DELETE, MERGE, OPS, PACK, RANGE_DELETE, SEGMENT, SUFFIXES, TABLE, Manifest, Pack,
+                   Segment, Version, file_name)
 from table import Table
 
 NOW = 2**56
@@ -20,6 +20,11 @@ def add64(older, newer):
     pairs = zip_longest(*(struct.unpack(f"<{len(each) // 8}Q", each) for each in (older, newer)),
                         fillvalue=0)
     return b"".join(struct.pack("<Q", (a + b) % 2**64) for a, b in pairs)
+
+
+def files_under(path):
+    return {str(each.relative_to(path)): each.read_bytes()
+            for each in path.rglob("*") if each.is_file()}
 
 
 class Tree:
@@ -56,23 +61,36 @@ class Tree:
 
 
 class Store:
-    def __init__(self, path):
-        self.path, self.seen = path, set()
-        self.trees, self.listed, self.snapshots, self.files = {}, {}, {}, {}
-        self.manifest, copy = (self.open(Manifest, name) for name in ("MANIFEST", "MANIFEST.copy"))
-        assert (self.manifest.number, copy.number) == (0, 1) and self.manifest.edits == copy.edits
+    """From the bytes of its files by name, the store's id, and the items of its edits."""
 
-        for number, (seq, items) in enumerate(self.manifest.edits, self.manifest.edits[0][0]):
-            assert seq == number
-            for name, values in items:
-                self.apply(name, values)
+    def __init__(self, data, identifier, items, seen):
+        self.data, self.id, self.seen = data, identifier, seen
+        self.trees, self.listed, self.snapshots, self.files = {}, {}, {}, {}
+        for name, values in items:
+            self.apply(name, values)
         for (kind, number), values in self.listed.items():
             self.open_listed(kind, number, *values)
         self.replay()
-        assert sorted(self.files) == sorted(each.name for each in path.iterdir())
+        assert sorted(self.files) == sorted(data)
 
-    def open(self, kind, name):
-        self.files[name] = kind(self.path / name, self.seen)
+    @classmethod
+    def with_manifest(cls, data):
+        seen, data = set(), dict(data)
+        manifest, copy = (Manifest(data.pop(name), seen) for name in ("MANIFEST", "MANIFEST.copy"))
+        assert (manifest.number, copy.number) == (0, 1) and manifest.edits == copy.edits
+        numbers, edits = zip(*manifest.edits)
+        assert list(numbers) == list(range(numbers[0], numbers[-1] + 1))
+        store = cls(data, manifest.store, sum(edits, []), seen)
+        store.manifest = manifest
+        return store
+
+    @classmethod
+    def in_directory(cls, path):
+        return cls.with_manifest(files_under(path))
+
+    def open(self, kind, number):
+        name = file_name(kind, number)
+        self.files[name] = [Segment, Table, Pack][kind](self.data[name], self.seen)
         return self.files[name]
 
     def apply(self, name, values):
@@ -92,10 +110,9 @@ class Store:
             assert not values[0], "a feature is required"
 
     def open_listed(self, kind, number, identifier, size, *rest):
-        reader, suffix = {SEGMENT: (Segment, "log"), TABLE: (Table, "sst"), PACK: (Pack, "pack")}[kind]
-        file = self.open(reader, f"{number:06}.{suffix}")
+        file = self.open(kind, number)
         assert (file.number, file.id, len(file.data)) == (number, identifier, size)
-        self.seen.add(f"listed {suffix}")
+        self.seen.add(f"listed {SUFFIXES[kind]}")
         if kind == PACK:
             assert [file.root] == list(rest)
         elif kind == TABLE:
@@ -119,9 +136,9 @@ class Store:
 
     def replay(self):
         number, previous = self.replay_segment, None
-        while (self.path / f"{number:06}.log").exists():
-            segment = self.open(Segment, f"{number:06}.log")
-            assert (segment.number, segment.store) == (number, self.manifest.store)
+        while file_name(SEGMENT, number) in self.data:
+            segment = self.open(SEGMENT, number)
+            assert (segment.number, segment.store) == (number, self.id)
             if previous:
                 assert segment.previous_size == previous.valid_size
                 self.seen.add("several replayed segments")
@@ -132,6 +149,7 @@ class Store:
                     self.trees[tree].add(version)
                     self.seen.add(f"replayed {OPS[op]}")
             number, previous = number + 1, segment
+        self.log_end = previous.valid_size if previous else 0
         if previous and previous.contents[-1][2] == "B":
             self.seen.add("batch past the last mark")
 

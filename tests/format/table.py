@@ -80,8 +80,8 @@ def read_sample(f):
 
 
 class Table(BlockFile):
-    def __init__(self, path, seen):
-        super().__init__(path, b"LSMFSSST", seen)
+    def __init__(self, data, seen):
+        super().__init__(data, b"LSMFSSST", seen)
         self.versions, self.raw_sizes = [], []
         f = self.read_footer()
         self.summary = read_summary(f)

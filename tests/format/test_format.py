@@ -11,6 +11,7 @@ import pytest
 from contents import KEYS, lines_of_store
 from example import with_example
 from files import BLOCKS, CODECS, ITEMS, OPS
+from remote import bucket_store, evicted_store
 from store import Store
 
 SOURCE = Path(__file__).resolve().parents[2]
@@ -33,6 +34,7 @@ EVERYTHING = {f"{what} {name}" for what, names in {
     "inode": "-dlcbps",
     "flag": [hex(1 << bit) for bit in range(9)],
     "slot": "01",
+    "remote": ["log", "dead object", "stub of a log", "stub of a pack", "tie"],
 }.items() for name in names} | {
     "batch past the last mark", "level 0", "lower level", "several partitions", "slots", "no slots",
     "older version", "deleted range", "lost range", "lost span", "padding",
@@ -40,8 +42,13 @@ EVERYTHING = {f"{what} {name}" for what, names in {
 
 
 def read(folder):
-    store = Store(folder / "store")
-    return list(lines_of_store(store)), store.seen
+    """The contents, which all three forms of the store must have, and what was met."""
+    stores = [Store.in_directory(folder / "store"), bucket_store(folder / "bucket"),
+              evicted_store(folder / "evicted", folder / "bucket")]
+    first, *others = (list(lines_of_store(store)) for store in stores)
+    assert others == [first, first]
+    return first, stores[0].seen | {what for store in stores for what in store.seen
+                                    if what.startswith("remote ")}
 
 
 @pytest.mark.parametrize("header, name, known", [
@@ -74,7 +81,7 @@ def test_this_build_writes_what_the_page_describes(tmp_path):
 
 def test_the_example_of_the_page_shows_the_bytes_of_a_store():
     page = (SOURCE / "man/lsmfs-format.5").read_text()
-    assert page == with_example(page, Store(RELEASES[-1] / "example")), "run ./dev golden"
+    assert page == with_example(page, Store.in_directory(RELEASES[-1] / "example")), "run ./dev golden"
 
 
 def test_the_reader_passes_over_no_byte(tmp_path):
@@ -84,5 +91,5 @@ def test_the_reader_passes_over_no_byte(tmp_path):
         for at in range(0, len(sound), 7):
             path.write_bytes(sound[:at] + bytes([sound[at] ^ 1]) + sound[at + 1:])
             with pytest.raises((AssertionError, ValueError, IndexError)):
-                Store(copy)
+                Store.in_directory(copy)
         path.write_bytes(sound)

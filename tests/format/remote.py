@@ -1,0 +1,94 @@
+"""Reads a remote, and a store with evicted files, as lsmfs-format(5) says."""
+
+from fields import Fields, hash_of
+from files import PACK, SUFFIXES, file_name, read_item
+from store import Store, files_under
+
+
+def open_envelope(data, magic):
+    f = Fields(data[:-8])
+    assert int.from_bytes(data[-8:], "little") == hash_of(f.data)
+    assert (f.raw(8, "magic"), f.fixed(32, "version")) == (magic, 1)
+    return f
+
+
+def counted(f, read):
+    return [read(f) for _ in range(f.varint("count"))]
+
+
+def read_object(f):
+    return f.varint("epoch"), f.raw(16, "id"), f.checksum(64, "hash")
+
+
+def read_named(f):
+    return *f.varints("file_kind number size"), read_object(f)
+
+
+def object_name(epoch, identifier, hashed):
+    return f"files/{epoch:016x}-{identifier.hex()}-{hashed:016x}"
+
+
+class Head:
+    def __init__(self, bucket):
+        self.objects = files_under(bucket)
+        f = open_envelope(self.objects["head"], b"LSMFSHED")
+        self.remote, self.commit, self.store = (f.raw(16, "id") for _ in range(3))
+        self.epoch, self.seq, _ = f.varints("epoch seq time_ns")
+        assert f.fixed(8, "claim") in (0, 1)
+        self.log_end, self.state = f.varint("log_end"), f.sized("state")
+        self.named = counted(f, read_named)
+        self.dead = counted(f, lambda f: (f.varint("since_s"), read_object(f)))
+        f.end()
+
+        used = [each[-1] for each in self.named + self.dead]
+        assert self.named == sorted(self.named) and all(each[0] <= self.epoch for each in used)
+        assert set(self.objects) == {"head", "probe", *(object_name(*each) for each in used)}
+
+    def fetch(self, size, reference):
+        data = self.objects[object_name(*reference)]
+        assert (len(data), data[24:40], hash_of(data)) == (size, *reference[1:])
+        return data
+
+
+def bucket_store(bucket):
+    head, seen = Head(bucket), set()
+    data = {file_name(kind, number): head.fetch(*rest) for kind, number, *rest in head.named}
+    store = Store(data, head.store, head.state.repeat(lambda f: read_item(f, seen)), seen)
+    assert (store.last_seq, store.log_end) == (head.seq, head.log_end)
+    seen.update(["remote log"] * bool(head.log_end), ["remote dead object"] * bool(head.dead))
+    return store
+
+
+def read_stub(stub, head):
+    """Returns the kind, the name and the bytes of the file that it stands for."""
+    f = open_envelope(stub, b"LSMFSEVI")
+    assert f.raw(16, "remote") == head.remote
+    kind, number, *rest = read_named(f)
+    data, front, back = head.fetch(*rest), f.bytes("front"), f.bytes("back")
+    f.end()
+    assert front == data[:80] and data.endswith(back) and bool(back) == (kind == PACK)
+    return kind, file_name(kind, number), data
+
+
+def read_tie(f):
+    return (f.raw(16, "remote"), f.bytes("url"), f.bytes("settings"), f.varint("kept_seq"),
+            counted(f, lambda f: f.raw(16, "commit")))
+
+
+def evicted_store(path, bucket):
+    head, data, seen = Head(bucket), files_under(path), {"remote tie"}
+    f = open_envelope(data.pop("REMOTE"), b"LSMFSREM")
+    owner, ((remote, url, settings, kept_seq, commits),) = f.raw(16, "store"), counted(f, read_tie)
+    f.end()
+    assert (remote, settings.split(b"\n"), kept_seq) == (head.remote, [url, b"", b""], 2**64 - 1)
+    assert head.commit in commits
+
+    for stub in [name for name in data if name.endswith(".evicted")]:
+        kind, name, data[stub.removesuffix(".evicted")] = read_stub(data.pop(stub), head)
+        assert stub == f"{name}.evicted"
+        seen.add(f"remote stub of a {SUFFIXES[kind]}")
+
+    store = Store.with_manifest(data)
+    assert store.id == owner
+    store.seen |= seen
+    return store
