@@ -9,11 +9,12 @@
  * Besides the errors of lsm_objects.h, the calls that write to a remote give:
  *
  *   -EPERM            the head is from another store, a fork, a copy or a pulled twin that
- *                     went on without this one, or this store was rolled back behind it
+ *                     went on without this one, or this store has since lost writes of it to a
+ *                     rollback or a repair
  *   -EOPNOTSUPP       the server ignores conditional writes
  *   -EUCLEAN          a file to be sent, or the head, is damaged
  *   -EPROTONOSUPPORT  the head has an unknown format version
- *   -EREMOTE          the store's evicted files are in a different remote
+ *   -EREMOTE          the store's evicted files are in a different remote, or in one with no head
  *
  * A read of bytes that are only in a remote gives -EREMOTEIO if that cannot be reached, with
  * the cause in an LSM_EVENT_WARNING. This is never taken for damage, and does not stick. If

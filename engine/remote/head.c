@@ -7,6 +7,8 @@
 
 #define HEAD_SIZE_MAX ((size_t)1 << 30)
 #define ENTRY_SIZE_MIN 26
+#define FLAG_CLAIM 1U
+#define FLAG_EVICTS 2U
 #define EPOCH_MAX ((uint64_t)INT64_MAX)
 
 struct object_name object_name_of(const struct object_ref *object)
@@ -125,7 +127,8 @@ int head_encode(const struct head *head, struct buffer *out)
 	encode_varint(out, head->epoch);
 	encode_varint(out, head->sequence);
 	encode_varint(out, head->time_ns);
-	encode_u8(out, head->claim);
+	encode_u8(out,
+		  (uint8_t)((head->claim ? FLAG_CLAIM : 0) | (head->evicts ? FLAG_EVICTS : 0)));
 	encode_varint(out, head->log_end);
 	encode_bytes(out, buffer_slice(&head->state));
 
@@ -217,6 +220,7 @@ static int check_files(const struct head *head)
 int head_decode(struct slice in, struct head *ret)
 {
 	struct decoder d;
+	uint64_t flags;
 	int r = envelope_open(in, HEAD_MAGIC, &d);
 
 	if (r != 0)
@@ -228,7 +232,9 @@ int head_decode(struct slice in, struct head *ret)
 	ret->epoch = decode_bounded(&d, EPOCH_MAX);
 	ret->sequence = decode_bounded(&d, SEQ_MAX);
 	ret->time_ns = decode_varint(&d);
-	ret->claim = decode_bounded(&d, 1);
+	flags = decode_bounded(&d, FLAG_CLAIM | FLAG_EVICTS);
+	ret->claim = flags & FLAG_CLAIM;
+	ret->evicts = flags & FLAG_EVICTS;
 	ret->log_end = decode_varint(&d);
 	r = buffer_assign(&ret->state, decode_bytes(&d));
 	if (r == 0)

@@ -13,11 +13,12 @@
  *
  * head   := an envelope (remote/envelope.h) with the magic "LSMFSHED" around
  *           remote:16 commit:16 store:16 epoch:varint sequence:varint time_ns:varint
- *           claim:u8 log_end:varint state:bytes count:varint file* count:varint dead*
+ *           flags:u8 log_end:varint state:bytes count:varint file* count:varint dead*
  * file   := kind:varint number:varint size:varint object
  * dead   := since_s:varint object
  * object := epoch:varint id:16 hash:le64
  *
+ * The flags are 1 for `claim` and 2 for `evicts`, as in struct head.
  * `state` is the first record of a manifest (manifest/item.h). The files are those that it
  * lists, and the segments from its replay point on, the last of which has `log_end` valid bytes.
  */
@@ -75,7 +76,8 @@ struct head {
 	struct file_id commit; /* random */
 	struct file_id store;
 	uint64_t epoch, sequence, time_ns;
-	bool claim; /* a new writer's first: the contents are still those of the old one */
+	bool claim;  /* a new writer's first: the contents are still those of the old one */
+	bool evicts; /* the store has files that are nowhere else, or soon may */
 	uint64_t log_end;
 	struct buffer state;
 	struct head_file *files; /* in order */

@@ -321,7 +321,7 @@ int lsm_remote_wait(struct lsm *db, unsigned timeout_ms, lsm_progress_fn progres
 		    void *progress_context, struct lsm_error *error)
 {
 	struct wait wait = { timeout_ms > 0 ? timeout_ms * NS_PER_MS : UINT64_MAX,
-			     .progress = { progress, progress_context } };
+			     .progress = { progress, .context = progress_context } };
 	struct pusher *pusher = db->remote.pusher;
 	int r;
 

@@ -199,7 +199,7 @@ void pusher_run_round(struct pusher *pusher)
 	struct round round = {
 		.pusher = pusher,
 		.request = { .force = pusher->must_commit || pusher->must_evict_all || crowded,
-			     .progress = { note_progress, pusher } },
+			     .progress = { note_progress, .context = pusher } },
 		.start_ns = context_now_ns(&db->context),
 		.evict_all = pusher->must_evict_all,
 	};

@@ -129,18 +129,29 @@ static int find_home(const struct session *session, struct file_id *ret)
 	return tier ? tier_find_remote(tier, ret) : 0;
 }
 
-static int refuse_head(struct session *session, const char *why)
+/* 1 if the store's evicted files are in the session's remote, else 0. */
+static int is_home(const struct session *session)
 {
 	struct file_id home;
-	bool at_risk = find_home(session, &home) > 0 && file_id_equal(&home, &session->head.remote);
+	int r = find_home(session, &home);
 
+	return r > 0 ? file_id_equal(&home, &session->head.remote) : r;
+}
+
+static int refuse_head(struct session *session, const char *why)
+{
+	const char *risk = "";
+
+	if (is_home(session) > 0)
+		risk = ". This store's evicted files are there, and the other writer deletes those "
+		       "that it does not need after its grace period: fork this store now to keep "
+		       "them";
+	else if (session->head.evicts)
+		risk = ". Its writer evicts files, which are nowhere else: a takeover destroys "
+		       "them";
 	return error_set(&session->error, -EPERM,
 			 "%s: %s; push elsewhere, or use takeover to replace what is there%s",
-			 session->objects->url, why,
-			 at_risk ? ". This store's evicted files are there, and the other writer "
-				   "deletes those that it does not need after its grace period: "
-				   "fork this store now to keep them"
-				 : "");
+			 session->objects->url, why, risk);
 }
 
 static int check_home(struct session *session, const struct ties *ties)
@@ -164,11 +175,19 @@ static int name_remote(struct session *session, const struct ties *ties)
 {
 	const struct tie *tie =
 		ties_find_place(ties, session->objects->url, session->options.settings);
+	int r;
 
 	if (!tie)
 		return context_new_id(&session->db->context, &session->head.remote);
+
 	session->head.remote = tie->remote;
-	return 0;
+	r = session->options.takeover ? 0 : is_home(session);
+	if (r <= 0)
+		return r;
+	return error_set(&session->error, -EREMOTE,
+			 "%s should hold this store's evicted files, but has no head; check the "
+			 "endpoint, or use takeover if only the head was deleted",
+			 session->objects->url);
 }
 
 static bool place_has_changed(const struct session *session, const struct tie *tie)
@@ -247,8 +266,8 @@ int session_attach(struct session *session)
 			return r;
 
 		session->head_is_known = true;
-		/* A damaged head cannot be claimed: the first push replaces it. */
-		session->options.takeover &= session->has_tag && !session->has_head;
+		/* With no head to claim, the first push is the takeover. */
+		session->options.takeover &= !session->has_head;
 		return 0;
 	}
 	return error_set(&session->error, -EAGAIN,
@@ -313,6 +332,8 @@ int session_commit(struct session *session, struct head *next)
 
 	next->remote = session->head.remote;
 	next->epoch = session->head.epoch + 1;
+	next->evicts = (session->reads_evicted && session->db->remote.options.local_size > 0) ||
+		       is_home(session) > 0;
 	if (r == 0)
 		r = head_encode(next, &bytes);
 	if (r == 0)

@@ -33,9 +33,11 @@ struct fuzz_target {
 
 extern const struct fuzz_target fuzz_log, fuzz_table, fuzz_pack, fuzz_manifest, fuzz_store;
 extern const struct fuzz_target fuzz_key, fuzz_value, fuzz_tree;
+extern const struct fuzz_target fuzz_head, fuzz_stub, fuzz_ties;
 
 #define FUZZ_TARGETS(each)                                                                         \
-	each(log) each(table) each(pack) each(manifest) each(store) each(key) each(value) each(tree)
+	each(log) each(table) each(pack) each(manifest) each(store) each(key) each(value)          \
+		each(tree) each(head) each(stub) each(ties)
 
 /* Stores a file after recomputing every checksum in it that its own structure leads to. */
 void put_resealed(struct lsm_storage *storage, const char *name, struct slice file);

@@ -232,6 +232,7 @@ struct client {
 	_Atomic(enum fate) fate;
 	request_hook_fn hook;
 	void *context;
+	void (*enter)(void), (*leave)(void);
 	_Atomic uint64_t requests, sent_bytes, received_bytes;
 
 	pthread_mutex_t mutex;
@@ -250,6 +251,8 @@ static enum fate begin(struct client *client, enum request_kind kind, const char
 {
 	enum fate fate = client->fate;
 
+	if (client->enter)
+		client->enter();
 	client->requests++;
 	if (client->hook)
 		fate = client->hook(client->context, &(struct request){ kind, name });
@@ -277,6 +280,8 @@ static int end(struct client *client, enum fate fate, int r, struct lsm_error *e
 	if (r < 0)
 		snprintf(error->message, sizeof(error->message), "%s: %s", client->objects.url,
 			 strerror(-r));
+	if (client->leave)
+		client->leave();
 	return r;
 }
 
@@ -296,7 +301,9 @@ static int client_get(struct lsm_objects *objects, struct lsm_object_get *get,
 		return r;
 
 	get->data = malloc(object->size + 1);
-	REQUIRE(get->data);
+	if (!get->data)
+		return -ENOMEM;
+
 	memcpy(get->data, object->bytes, object->size);
 	get->size = object->size;
 	get->tag = tag_of(object);
@@ -448,6 +455,12 @@ void client_set_hook(struct lsm_objects *client, request_hook_fn hook, void *con
 {
 	client_of(client)->hook = hook;
 	client_of(client)->context = context;
+}
+
+void client_set_guard(struct lsm_objects *client, void (*enter)(void), void (*leave)(void))
+{
+	client_of(client)->enter = enter;
+	client_of(client)->leave = leave;
 }
 
 void client_deliver(struct lsm_objects *client)

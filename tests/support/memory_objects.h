@@ -72,6 +72,8 @@ DEFINE_CLEANUP(struct lsm_objects, client_free)
 void client_set_fate(struct lsm_objects *client, enum fate fate);
 /* Not while requests are being made. NULL removes it. */
 void client_set_hook(struct lsm_objects *client, request_hook_fn hook, void *context);
+/* As memory_storage_set_guard(), around each request. */
+void client_set_guard(struct lsm_objects *client, void (*enter)(void), void (*leave)(void));
 /* Lets the delayed requests arrive. */
 void client_deliver(struct lsm_objects *client);
 

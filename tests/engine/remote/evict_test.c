@@ -245,6 +245,20 @@ static void a_damaged_stub_is_made_anew(void **state)
 	expect_store(site->db, SITE_KEYS);
 }
 
+static void a_head_that_was_deleted_is_made_anew_by_a_takeover(void **state)
+{
+	SITE *site = evicted_site(*state, SITE_KEYS);
+
+	site_close(site);
+	server_remove(*state, "head");
+	site->remote.transfer.takeover = true;
+	site->remote.transfer.grace_s = 0;
+	assert_ok(site_open(site));
+	site_close(site);
+	expect_server(*state, SITE_KEYS);
+	assert_null(judge_files(&site->options));
+}
+
 static int connect_by_settings(void *context, const char *settings, struct lsm_objects **ret,
 			       struct lsm_error *error)
 {
@@ -264,6 +278,8 @@ static void a_store_finds_its_remote_or_says_that_it_needs_one(void **state)
 	site_close(site);
 
 	moved = site_crashed(site, other, CRASH_KEEP_ALL, 0);
+	assert_int_equal(site_open(moved), -EREMOTE);
+	expect_text(&moved->error, "has no head");
 	moved->remote.transfer.settings = "endpoint=there";
 	assert_int_equal(site_open(moved), -EREMOTE);
 
@@ -382,6 +398,8 @@ static void after_a_takeover_evicted_files_last_for_the_grace_period(void **stat
 	SITE *old = evicted_site(*state, SITE_KEYS), *new = site_started(*state, 0);
 	uint64_t evicted = site_status(old).evicted_files;
 
+	assert_int_equal(site_push(new, false), -EPERM);
+	expect_text(&new->error, "a takeover destroys them");
 	assert_ok(site_push(new, true));
 	site_write(old, 200);
 	assert_true(site_status(old).fenced);
@@ -438,6 +456,7 @@ int main(void)
 		server_test(what_is_really_gone_is_lost),
 		server_test(a_file_whose_object_has_vanished_is_not_evicted),
 		server_test(a_damaged_stub_is_made_anew),
+		server_test(a_head_that_was_deleted_is_made_anew_by_a_takeover),
 		server_test(a_store_finds_its_remote_or_says_that_it_needs_one),
 		server_test(a_fork_is_whole_and_a_rollback_needs_no_remote),
 		server_test(reclamation_downloads_only_what_pays),

@@ -360,6 +360,7 @@ static void close_in_place(struct site *reader)
 static void a_remote_is_read_without_downloading_it(void **state)
 {
 	CLEANUP(tmpdir_remove) struct tmpdir dir = tmpdir_make();
+	CLEANUP(storage_freep) struct lsm_storage *cache = NULL;
 	SITE *site = site_started(*state, 0);
 	uint64_t digest;
 
@@ -382,8 +383,8 @@ static void a_remote_is_read_without_downloading_it(void **state)
 		close_in_place(reader);
 	}
 	assert_int_equal(server_digest(*state), digest);
-	assert_int_equal(remove(dir.path), 0);
-	dir = tmpdir_make();
+	assert_ok(posix_storage_new(dir.path, false, false, &cache));
+	assert_string_equal(name_ending(cache, "").text, "");
 }
 
 static void a_reader_that_outlives_the_grace_period_gets_an_error(void **state)

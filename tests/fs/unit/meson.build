@@ -1,4 +1,4 @@
-foreach name : ['attr', 'clone', 'codec', 'data', 'diff', 'names', 'snapshot', 'stress']
+foreach name : ['attr', 'clone', 'codec', 'data', 'diff', 'names', 'remote', 'snapshot', 'stress']
   test('fs_' + name,
     executable('fs_' + name + '_test', name + '_test.c', dependencies: [fs_internals, test_support]),
     suite: 'fs', timeout: 300)
