@@ -34,7 +34,7 @@ class Head:
         f = open_envelope(self.objects["head"], b"LSMFSHED")
         self.remote, self.commit, self.store = (f.raw(16, "id") for _ in range(3))
         self.epoch, self.seq, _ = f.varints("epoch seq time_ns")
-        assert f.fixed(8, "flags") in (0, 1)
+        assert f.fixed(8, "flags") < 4
         self.log_end, self.state = f.varint("log_end"), f.sized("state")
         self.named = counted(f, read_named)
         self.dead = counted(f, lambda f: (f.varint("since_s"), read_object(f)))
