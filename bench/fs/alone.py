@@ -2,7 +2,6 @@
 
 import subprocess
 import time
-from dataclasses import replace
 from pathlib import Path
 
 from bench.fs.measure import (AMPLIFICATION, MIB, RATE, SIZE, TIME, Figures, Scale,
@@ -24,11 +23,11 @@ def daemon_field(system: System, file: str, name: str) -> int:
 
 
 def steady_overwrites(system: System, scale: Scale) -> Figures:
-    """random 4 KiB overwrites of a file, twice its size, after as many again"""
-    size = scale.file_size // 2
-    fio(system, replace(scale, file_size=size), "seq-write")
+    """random 4 KiB overwrites of a file, as many as its blocks, after as many again"""
+    size = scale.file_size
+    fio(system, scale, "seq-write")
     command = ["fio", "--name=steady", f"--filename={system.point}/seq", "--rw=randwrite", "--bs=4k",
-               f"--size={size}", f"--io_size={2 * size}", "--norandommap=1", "--randrepeat=0",
+               f"--size={size}", "--norandommap=1", "--randrepeat=0",
                "--refill_buffers=1", "--end_fsync=1"]
     run(*command)
 
@@ -39,12 +38,12 @@ def steady_overwrites(system: System, scale: Scale) -> Figures:
             time.sleep(0.1)
     if writer.returncode != 0:
         raise RunFailed(f"fio gave {writer.returncode}")
-    yield "rand-write-steady", RATE, 2 * size / 4096 / (time.monotonic() - start)
+    yield "rand-write-steady", RATE, size / 4096 / (time.monotonic() - start)
 
     # Not drained: a steady state ends with as much dead space as it began with.
     after = device_bytes_written(system)
     if before is not None and after is not None:
-        yield "rand-write-steady", AMPLIFICATION, (after - before) / (2 * size)
+        yield "rand-write-steady", AMPLIFICATION, (after - before) / size
     yield "rand-write-steady", Metric("peak space", "times"), peak / size
     yield "rand-write-steady", Metric("drain", "s"), system.drain()
     yield "rand-write-steady", Metric("drained space", "times"), system.used_bytes() / size

@@ -41,6 +41,7 @@ struct lsm {
 	struct log *log; /* NULL if read-only */
 	struct generation *active;
 	uint64_t bytes_since_write_back;
+	_Atomic uint64_t early_flush_bytes; /* of the log, if not 0; set by reclamation */
 	_Atomic uint64_t visible_seq;
 	_Atomic uint64_t batches, user_bytes, value_raw_bytes, value_stored_bytes;
 

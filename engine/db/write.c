@@ -49,7 +49,10 @@ static bool active_is_full(const struct lsm *db)
 {
 	const struct generation *active = db->active;
 	uint64_t limit = db->options.memtable_size;
+	uint64_t early = atomic_load_explicit(&db->early_flush_bytes, memory_order_relaxed);
 
+	if (early > 0 && active->log_bytes >= MAX(early, limit))
+		return true;
 	return atomic_load_explicit(&active->bytes, memory_order_relaxed) >= limit ||
 	       active->log_bytes >= LOG_BYTES_PER_MEMTABLE_BYTE * limit ||
 	       active->last_segment - active->first_segment >= SEGMENTS_PER_GENERATION_MAX;

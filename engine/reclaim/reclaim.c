@@ -47,10 +47,16 @@ static uint64_t dead_bytes(const struct value_file *file)
 
 static void note_reclaimable(struct lsm *db, struct value_file *const *files, size_t count)
 {
-	uint64_t dead = 0;
+	uint64_t total = 0, dead = 0;
 
-	for (size_t i = 0; i < count; i++)
+	for (size_t i = 0; i < count; i++) {
+		total += files[i]->info.payload;
 		dead += dead_bytes(files[i]);
+	}
+
+	/* What the memtables hide cannot be counted, so under overwrites they must not hide much.
+	 */
+	db->early_flush_bytes = dead > total / 8 ? total / 32 : 0;
 
 	WITH_MUTEX(&db->mutex);
 	db->stats.reclaimable_bytes = dead;
@@ -146,7 +152,7 @@ static bool too_much_is_dead(const struct lsm *db, enum urgency urgency,
 		dead += gain(files[i]);
 	}
 	if (urgency == URGENCY_BUSY)
-		return dead > total / 3 + 2 * unit;
+		return dead > total / 4 + unit;
 	return urgency == URGENCY_FULL || dead > total / 12 + MIN(unit / 8, total / 2);
 }
 
