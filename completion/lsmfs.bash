@@ -44,7 +44,8 @@ _lsmfs_mount_options() {
 	local before=${cur%"${cur##*,}"} options=(
 		ro allow_other create nocreate writeback strictopen nopoll compress= cache= inode_cache=
 		size= durability= compaction= rate= memtable= segment= table= block= inline= bloom=
-		compaction_threads= nouring nopoll
+		compaction_threads= nouring remote= push_interval= local= endpoint= credentials=
+		takeover grace= unmount_wait= transfers=
 		rw relatime noatime strictatime nodiratime sync dirsync exec noexec suid nosuid dev
 		nodev remount
 	)
@@ -78,7 +79,7 @@ _lsmfsck() {
 	_init_completion || return
 
 	if [[ $cur == -* ]]; then
-		_lsmfs_offer -n -p -a -y -f -v -h -V --quick --json --help --version
+		_lsmfs_offer -n -p -a -y -f -v -h -V --quick --json --endpoint --credentials --help --version
 	else
 		_filedir -d
 	fi
@@ -114,7 +115,8 @@ _lsmctl_syntax() {
 	case $1 in
 	"") kinds=(command) ;;
 	snapshot) kinds=(action) ;;
-	"snapshot create" | sync | compact) kinds=(mount) ;;
+	"snapshot create" | compact) kinds=(mount) ;;
+	sync) kinds=(mount) options=(--remote --timeout) ;;
 	"snapshot list" | events) kinds=(mount) options=(--json) ;;
 	"snapshot delete") kinds=(mount snapshot) ;;
 	"snapshot prune") kinds=(mount) options=(--keep) ;;
@@ -122,6 +124,8 @@ _lsmctl_syntax() {
 	clone) kinds=(file file) ;;
 	fork) kinds=(directory directory) options=(--snapshot) ;;
 	rollback) kinds=(directory) options=(--discard-later) ;;
+	push) kinds=(directory) options=(--takeover --grace --endpoint --credentials --json) ;;
+	pull) kinds=(url directory) options=(--snapshot --evicted --endpoint --credentials --json) ;;
 	list) options=(--json) ;;
 	stats) kinds=(mount) options=(--watch --count --json --prometheus) ;;
 	info) kinds=(file) options=(--json) ;;
@@ -131,7 +135,7 @@ _lsmctl_syntax() {
 
 _lsmctl() {
 	local cur prev words cword operands=() kinds=() options=() length=1
-	local valued=(--keep --count --snapshot --rate)
+	local valued=(--keep --count --snapshot --rate --grace --timeout --endpoint --credentials)
 	_init_completion -n =: || return
 	_lsmfs_operands "${valued[@]}"
 
@@ -141,6 +145,8 @@ _lsmctl() {
 
 	if [[ $prev == --snapshot ]]; then
 		_lsmfs_snapshots "${operands[0]-}"
+	elif [[ $prev == --credentials ]]; then
+		_filedir
 	elif [[ " ${valued[*]} " == *" $prev "* ]]; then
 		return
 	elif [[ $cur == -* ]]; then
@@ -149,7 +155,7 @@ _lsmctl() {
 		case ${kinds[${#operands[@]}]-} in
 		command)
 			_lsmfs_offer snapshot diff clone fork rollback list stats events info sync \
-				compact scrub
+				compact scrub push pull
 			;;
 		action) _lsmfs_offer create list delete prune ;;
 		mount) _lsmfs_mounts ;;

@@ -86,7 +86,7 @@ static int remove_object(struct lsm_objects *objects, const char *name, struct l
 }
 
 static int fetch_page(struct client *client, const char *prefix, const char *token,
-		      struct page *page, struct lsm_error *error)
+		      struct list_page *page, struct lsm_error *error)
 {
 	CLEANUP(buffer_release) struct buffer query = { 0 };
 	CLEANUP(reply_release) struct reply reply = { 0 };
@@ -109,7 +109,7 @@ static int fetch_page(struct client *client, const char *prefix, const char *tok
 	if (r != 0)
 		return r;
 
-	r = page_parse(page, buffer_slice(&reply.body));
+	r = list_page_parse(page, buffer_slice(&reply.body));
 	if (r == -ENOMEM)
 		return s3_no_memory(error);
 	if (r != 0 || (token && page->next_token && strcmp(token, page->next_token) == 0))
@@ -133,7 +133,7 @@ static int list_objects(struct lsm_objects *objects, const char *prefix, lsm_obj
 		return s3_no_memory(error);
 
 	do {
-		CLEANUP(page_release) struct page page = { 0 };
+		CLEANUP(list_page_release) struct list_page page = { 0 };
 		int r = fetch_page(client, (const char *)start.data, token, &page, error);
 
 		for (size_t i = 0; r >= 0 && i < page.count; i++) {

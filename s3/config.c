@@ -51,7 +51,8 @@ static int full_path(const char *path, char **ret)
 		start = user ? user->pw_dir : variable("HOME");
 		path += 2;
 	} else if (path[0] != '/') {
-		start = directory = get_current_dir_name();
+		directory = get_current_dir_name();
+		start = directory;
 	}
 	if (start && asprintf(ret, "%s%s%s", start, *start ? "/" : "", path) < 0) {
 		*ret = NULL;

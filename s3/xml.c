@@ -103,7 +103,7 @@ void error_document_parse(struct slice body, struct error_document *ret)
 }
 
 struct page_reader {
-	struct page *page;
+	struct list_page *page;
 	struct page_entry entry;
 	bool has_size, has_time;
 	bool has_root, truncated, encoded;
@@ -144,7 +144,7 @@ static int replace(char **field, const char *text)
 
 static int end_entry(struct page_reader *reader)
 {
-	struct page *page = reader->page;
+	struct list_page *page = reader->page;
 
 	if (!reader->entry.key || !reader->has_size || !reader->has_time)
 		return -EBADMSG;
@@ -203,7 +203,7 @@ static int decode_key(char *key)
 	return 0;
 }
 
-int page_parse(struct page *page, struct slice body)
+int list_page_parse(struct list_page *page, struct slice body)
 {
 	struct page_reader reader = { .page = page };
 	int r = walk_document(body, take_page_element, &reader);
@@ -219,11 +219,11 @@ int page_parse(struct page *page, struct slice body)
 	return r;
 }
 
-void page_release(struct page *page)
+void list_page_release(struct list_page *page)
 {
 	for (size_t i = 0; i < page->count; i++)
 		free(page->entries[i].key);
 	free(page->entries);
 	free(page->next_token);
-	*page = (struct page){ 0 };
+	*page = (struct list_page){ 0 };
 }

@@ -11,8 +11,8 @@ struct error_document {
 
 void error_document_parse(struct slice body, struct error_document *ret);
 
-/* Zero-initialise it, and release it whatever page_parse() returns. */
-struct page {
+/* Zero-initialise it, and release it whatever list_page_parse() returns. */
+struct list_page {
 	struct page_entry {
 		char *key;
 		uint64_t size, modified_s;
@@ -22,5 +22,5 @@ struct page {
 };
 
 /* -EBADMSG unless `body` is a whole answer to ListObjectsV2. */
-MUST_CHECK int page_parse(struct page *page, struct slice body);
-void page_release(struct page *page);
+MUST_CHECK int list_page_parse(struct list_page *page, struct slice body);
+void list_page_release(struct list_page *page);

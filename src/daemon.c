@@ -4,6 +4,7 @@
 #include "control/control.h"
 #include "fs_store.h"
 #include "log.h"
+#include "offsite.h"
 #include "ops/ops.h"
 #include "places.h"
 #include "process.h"
@@ -16,6 +17,7 @@ struct daemon {
 	const struct daemon_config *config;
 	struct places places;
 	struct fs_options fs_options;
+	struct offsite offsite;
 	struct session *session;
 	struct volume volume;
 	int directory; /* the store's, to carry the mark that it is closing */
@@ -50,7 +52,11 @@ static int prepare(struct daemon *daemon)
 	if (r < 0)
 		return log_error(r, "%s", error.message);
 
-	r = places_resolve(&daemon->places, config->store, config->point);
+	r = offsite_prepare(&daemon->offsite, &config->options.remote, config->store, lsm);
+	if (r < 0)
+		return r;
+
+	r = places_resolve(&daemon->places, daemon->offsite.store, config->point);
 	if (r < 0)
 		return r;
 
@@ -175,9 +181,14 @@ static int start(struct daemon *daemon)
 	if (r < 0)
 		return r;
 
-	r = open_store(daemon);
+	r = offsite_attach(&daemon->offsite, daemon->places.store, &daemon->fs_options.lsm);
+	if (r == 0)
+		r = open_store(daemon);
 	if (r < 0)
 		return r;
+
+	offsite_greet(&daemon->offsite, daemon->volume.fs, daemon->places.store,
+		      daemon->volume.control);
 
 	r = session_start(daemon->session);
 	if (r < 0)
@@ -230,6 +241,9 @@ static int stop(struct daemon *daemon)
 			 "closing %s failed, and its last writes may be lost: %s; run lsmfsck",
 			 escape(daemon->places.store).text, lsm_strerror(r));
 
+	if (daemon->volume.fs && r == 0)
+		r = offsite_finish(&daemon->offsite, daemon->directory);
+
 	if (daemon->directory >= 0)
 		close(daemon->directory);
 	return r;
@@ -262,6 +276,7 @@ int daemon_run(const struct daemon_config *config)
 	int r = run(&daemon);
 
 	control_free(daemon.volume.control);
+	offsite_release(&daemon.offsite);
 	places_release(&daemon.places);
 	return r;
 }

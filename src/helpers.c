@@ -3,6 +3,7 @@
 #include "base/escape.h"
 #include "fs_store.h"
 #include "log.h"
+#include "offsite.h"
 #include "places.h"
 #include "remount.h"
 
@@ -140,7 +141,11 @@ int umount_helper_run(int argc, char **argv)
 
 	call.paths[0] = places.point;
 	status = run_umount(&call);
-	if (status == EXIT_SUCCESS && !has_flag(&call, 'l'))
-		places_await_close(&places);
-	return status;
+	if (status != EXIT_SUCCESS || has_flag(&call, 'l'))
+		return status;
+
+	places_await_close(&places);
+	/* To umount(8), a failure means that it is still mounted. */
+	offsite_report_unsent(places.store);
+	return EXIT_SUCCESS;
 }

@@ -15,6 +15,7 @@
 static void print_help(void)
 {
 	fputs("usage: lsmfs [-f] [-o OPTIONS] [STORE] MOUNTPOINT\n"
+	      "       lsmfs [-f] -o ro s3://BUCKET/PREFIX MOUNTPOINT\n"
 	      "       lsmfs -u MOUNTPOINT\n"
 	      "\n"
 	      "Mounts the file system kept in the directory STORE, which is created if it is\n"
@@ -29,8 +30,9 @@ static void print_help(void)
 	      "Options, with their defaults:\n",
 	      stdout);
 	options_print_help(stdout);
-	fputs("\nA SIZE is like 512M or 1.5GiB. The general options of mount(8), such as noatime,\n"
-	      "sync and noexec, work too. See lsmfs(1).\n",
+	fputs("\nA SIZE is like 512M or 1.5GiB, and a TIME like 90s, 15m or 7d. The general "
+	      "options\n"
+	      "of mount(8), such as noatime, sync and noexec, work too. See lsmfs(1).\n",
 	      stdout);
 }
 

@@ -1,14 +1,18 @@
 #include "options.h"
 
+#include "base/duration.h"
 #include "base/escape.h"
 #include "base/size.h"
 #include "log.h"
+#include "lsm_remote.h"
 
 enum kind {
 	SWITCH, /* stores `value` */
 	CHOICE, /* stores the position in `choices` plus `value` */
 	SIZE,
 	COUNT,
+	TIME, /* stores milliseconds */
+	TEXT, /* `choices` says what of */
 	LABEL,
 };
 
@@ -59,6 +63,22 @@ static const struct setting table[] = {
 	{ "compaction_threads", COUNT, FIELD(fs.lsm.compaction_threads),
 	  .help = "compactions at a time" },
 	{ "nouring", SWITCH, false, FIELD(fs.lsm.io_uring), .help = "do not use io_uring" },
+
+	{ "remote", TEXT, FIELD(remote.url), .help = "push to this bucket continuously",
+	  .choices = "s3://BUCKET/PREFIX" },
+	{ "push_interval", TIME, FIELD(remote.push_interval_ms),
+	  .help = "push each change within this time" },
+	{ "local", SIZE, FIELD(remote.local_size),
+	  .help = "keep about this much on disk, and the rest only in the bucket" },
+	{ "endpoint", TEXT, FIELD(remote.endpoint), .help = "the S3 server", .choices = "URL" },
+	{ "credentials", TEXT, FIELD(remote.credentials), .help = "its keys, in AWS's format",
+	  .choices = "FILE" },
+	{ "takeover", SWITCH, true, FIELD(remote.takeover),
+	  .help = "replace another store as the bucket's writer" },
+	{ "grace", TIME, FIELD(remote.grace_ms), .help = "keep dead objects for this long" },
+	{ "unmount_wait", TIME, FIELD(remote.unmount_wait_ms),
+	  .help = "longest wait for the last push" },
+	{ "transfers", COUNT, FIELD(remote.transfers), .help = "uploads at a time" },
 
 	{ "relatime", SWITCH, FS_ATIME_RELATIVE, FIELD(fs.atime) },
 	{ "atime", SWITCH, FS_ATIME_RELATIVE, FIELD(fs.atime) },
@@ -149,13 +169,16 @@ static bool parse_value(const struct setting *option, const char *text, uint64_t
 	if (option->kind == COUNT && text[strspn(text, "0123456789")] != '\0')
 		return false;
 
-	return size_parse(text, ret) == 0 && (option->width == sizeof(*ret) || *ret <= UINT32_MAX);
+	return (option->kind == TIME ? duration_parse : size_parse)(text, ret) == 0 &&
+	       (option->width == sizeof(*ret) || *ret <= UINT32_MAX);
 }
 
 static const char *expectation(const struct setting *option)
 {
 	if (option->kind == CHOICE)
 		return option->choices;
+	if (option->kind == TIME)
+		return "a time such as 90s, 15m or 7d";
 	return option->kind == SIZE ? "a size such as 512M or 1.5GiB" : "a whole number";
 }
 
@@ -169,6 +192,13 @@ static int apply(struct options *options, const struct setting *option, const ch
 		buffer_printf(&options->labels, ",%s", word);
 		return buffer_status(&options->labels) < 0 ? log_error(-ENOMEM, "out of memory")
 							   : 0;
+	case TEXT:
+		/* Not repeated, for a mistaken one may hold a key. */
+		if (!equals || !equals[1] || strlen(equals + 1) >= option->width)
+			return log_error(-EINVAL, "option %s= takes %s, of under %zu bytes",
+					 option->name, option->choices, option->width);
+		strncpy((char *)options + option->offset, equals + 1, option->width);
+		return 0;
 	case SWITCH:
 		if (equals)
 			return log_error(-EINVAL, "option '%s' takes no value", option->name);
@@ -205,7 +235,7 @@ static int parse_word(struct options *options, const char *word)
 	if (is_ignored(word) || options->sloppy)
 		return 0;
 	return log_error(-EINVAL, "unknown option '%s'; `lsmfs --help` lists the options",
-			 escape(word).text);
+			 escape_slice(name).text);
 }
 
 int options_parse(struct options *options, const char *list)
@@ -248,8 +278,15 @@ bool options_come_from_mount(const char *list)
 
 void options_init(struct options *options)
 {
+	struct lsm_remote_options remote;
+
 	*options = (struct options){ .create = true, .exec = true };
 	fs_options_init(&options->fs);
+	lsm_remote_options_init(&remote);
+	options->remote.push_interval_ms = remote.push_interval_ms;
+	options->remote.unmount_wait_ms = remote.close_wait_ms;
+	options->remote.transfers = remote.transfer.transfers;
+	options->remote.grace_ms = remote.transfer.grace_s * 1000;
 }
 
 void options_release(struct options *options)
@@ -324,6 +361,11 @@ static void print_default(FILE *out, const struct options *defaults, const struc
 		fprintf(out, " (%.*s)", (int)word.size, (const char *)word.data);
 	} else if (option->kind == COUNT) {
 		fprintf(out, " (%u)", (unsigned)value);
+	} else if (option->kind == TIME) {
+		bool in_hours = value >= 3600000;
+
+		fprintf(out, " (%g%s)", (double)value / (in_hours ? 3600e3 : 1e3),
+			in_hours ? "h" : "s");
 	} else if (value > 0) {
 		fprintf(out, " (%s)", size_format(value).text);
 	}
@@ -335,7 +377,9 @@ void options_print_help(FILE *out)
 
 	options_init(&defaults);
 	for (const struct setting *option = table; option < table + ARRAY_SIZE(table); option++) {
-		const char *value = option->kind == SIZE ? "SIZE" : "N";
+		const char *value = option->kind == SIZE   ? "SIZE"
+				    : option->kind == TIME ? "TIME"
+							   : "N";
 		char usage[64];
 
 		if (!option->help)
@@ -345,9 +389,10 @@ void options_print_help(FILE *out)
 			snprintf(usage, sizeof(usage), "%s", option->name);
 		else
 			snprintf(usage, sizeof(usage), "%s=%s", option->name,
-				 option->kind == CHOICE ? option->choices : value);
+				 option->kind == CHOICE || option->kind == TEXT ? option->choices
+										: value);
 		fprintf(out, "  %-29s %s", usage, option->help);
-		if (option->kind != SWITCH)
+		if (option->kind != SWITCH && option->kind != TEXT)
 			print_default(out, &defaults, option);
 		fputc('\n', out);
 	}

@@ -6,8 +6,17 @@
 
 #include <stdio.h>
 
+/* Texts are empty where left out, and padded with zeros so that they compare as bytes. */
+struct remote_options {
+	char url[1100], endpoint[1024], credentials[1024];
+	uint64_t local_size, grace_ms;
+	unsigned push_interval_ms, unmount_wait_ms, transfers;
+	bool takeover;
+};
+
 struct options {
 	struct fs_options fs;
+	struct remote_options remote;
 	bool create, remount;
 	bool nofail; /* to mount(8), an absent store is no failure */
 	bool sloppy; /* unknown options from here on are passed over */

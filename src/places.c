@@ -3,6 +3,7 @@
 #include "base/escape.h"
 #include "fs_store.h"
 #include "log.h"
+#include "offsite.h"
 #include "session/session.h"
 #include "utab.h"
 
@@ -65,6 +66,11 @@ static int resolve_store(struct places *places, const char *argument)
 			return log_error(r, "cannot place the default store: %s; name a STORE",
 					 strerror(-r));
 		return 0;
+	}
+
+	if (s3_is_url(argument)) {
+		places->store = strdup(argument);
+		return places->store ? 0 : log_error(-ENOMEM, "out of memory");
 	}
 
 	r = fs_store_resolve(argument, &places->store, &error);
@@ -176,5 +182,5 @@ int places_unmount(const char *point)
 	if (in_utab)
 		utab_remove(places.point);
 	places_await_close(&places);
-	return 0;
+	return offsite_report_unsent(places.store);
 }

@@ -455,7 +455,9 @@ void pusher_finish(struct lsm *db)
 			     "%s lacks %s, written in the last %.0f s, until the next push: %s",
 			     pusher->session.objects->url, size_format(status.unsent_bytes).text,
 			     (double)status.lag_ns / NS_PER_S,
-			     status.error ? status.cause.message : lsm_strerror(r));
+			     status.error      ? status.cause.message
+			     : r == -ETIMEDOUT ? "the wait ran out"
+					       : lsm_strerror(r));
 }
 
 void pusher_free(struct lsm *db)

@@ -32,7 +32,8 @@ static bool view_sees_damage(struct checker *check, const struct lsm_affected *a
 	if (r == -EREMOTEIO)
 		return false;
 
-	checker_found(check, r);
+	/* An evicted file that its remote has lost is damage, not a failure of the check. */
+	checker_found(check, r == -ESTALE ? -EUCLEAN : r);
 	return r < 0;
 }
 

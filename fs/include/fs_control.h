@@ -19,7 +19,7 @@
 #include <limits.h>
 #include <sys/ioctl.h>
 
-#define FS_CONTROL_VERSION 1
+#define FS_CONTROL_VERSION 2
 #define FS_CONTROL_PAGE_SIZE 16000 /* an ioctl's argument must stay below 16 KiB */
 
 enum fs_command {
@@ -33,6 +33,9 @@ enum fs_command {
 	FS_COMMAND_SYNC,
 	FS_COMMAND_COMPACT,
 	FS_COMMAND_SCRUB, /* numbers: bytes a second, or 0 for any */
+	/* numbers: take over, the grace period in s or UINT64_MAX; data: from s3_export() */
+	FS_COMMAND_PUSH,
+	FS_COMMAND_AWAIT_PUSH, /* numbers: a limit in ms, or 0 for none */
 };
 
 struct fs_control_request {
@@ -42,6 +45,8 @@ struct fs_control_request {
 	uint64_t numbers[2];
 	char name[NAME_MAX + 1];
 	char path[PATH_MAX];
+	uint32_t data_size;
+	uint8_t data[10240];
 };
 
 struct fs_control_reply {
@@ -69,6 +74,9 @@ enum fs_record_kind {
 	FS_RECORD_EVENT,    /* time_ns, duration_ns, bytes in, bytes out; kind, cause */
 	FS_RECORD_PROBLEM,  /* is an error, offset; path or empty, file of the store, text */
 	FS_RECORD_SCRUBBED, /* errors, notes, tables, value files, value bytes */
+	FS_RECORD_PUSHED,   /* committed, files, bytes, files sent, bytes sent, objects deleted */
+	FS_RECORD_TRAFFIC,  /* requests, bytes sent, bytes received */
+	FS_RECORD_NOTICE,   /* none; a failure that the command waits out */
 };
 
 struct fs_record {

@@ -90,3 +90,8 @@ MUST_CHECK int fs_store_wait(const char *store, bool read_only, struct lsm_error
  * `directory` is a descriptor of it; the mark lasts until that is closed.
  */
 MUST_CHECK int fs_store_mark_closing(int directory);
+
+/* A line that a daemon leaves in a store when it gives up its last push. */
+#define FS_UNSENT_NAME "UNSENT"
+
+void fs_store_forget_unsent(const char *store);

@@ -212,6 +212,8 @@ static int resolve(const char *argument, char **ret)
 		return r;
 
 	mount = fs_mounts_at(&mounts, path);
+	if (mount && strncmp(mount->store, "s3://", 5) == 0)
+		return -EREMOTE;
 	if (mount)
 		return fs_path_canonical(mount->store, ret);
 
@@ -236,9 +238,11 @@ int fs_store_resolve(const char *argument, char **ret, struct lsm_error *error)
 	int r = resolve(argument, ret);
 
 	if (r < 0)
-		snprintf(error->message, sizeof(error->message), "%.400s: %s",
-			 escape(argument).text,
-			 r == -ENOENT ? "no such store, and no mount point that has one"
-				      : strerror(-r));
+		snprintf(
+			error->message, sizeof(error->message), "%.400s: %s", escape(argument).text,
+			r == -ENOENT ? "no such store, and no mount point that has one"
+			: r == -EREMOTE
+				? "a bucket is mounted there, not a store; give its URL, or pull it"
+				: strerror(-r));
 	return r;
 }

@@ -64,7 +64,8 @@ static bool is_mounted(const char *store, struct lsm_error *error)
 
 static int wait_unlocked(int directory, const char *store, bool read_only, struct lsm_error *error)
 {
-	for (unsigned unexplained_ms = 0; is_locked(directory, read_only); usleep(POLL_MS * 1000)) {
+	for (unsigned unexplained_ms = 0; is_locked(directory, read_only) || is_closing(directory);
+	     usleep(POLL_MS * 1000)) {
 		if (is_closing(directory))
 			continue;
 		if (unexplained_ms == 0 && is_mounted(store, error))
@@ -93,4 +94,14 @@ int fs_store_wait(const char *store, bool read_only, struct lsm_error *error)
 	r = wait_unlocked(directory, store, read_only, error);
 	close(directory);
 	return r;
+}
+
+void fs_store_forget_unsent(const char *store)
+{
+	int directory = open(store, O_PATH | O_DIRECTORY | O_CLOEXEC);
+
+	if (directory >= 0) {
+		unlinkat(directory, FS_UNSENT_NAME, 0);
+		close(directory);
+	}
 }

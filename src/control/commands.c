@@ -14,13 +14,6 @@ static const char *unless_empty(const char *word)
 	return *word ? word : NULL;
 }
 
-static int explain(struct job *job, int r, const char *why)
-{
-	int sent = job_emit(job, &(struct fs_record){ FS_RECORD_ERROR, .words = { why } });
-
-	return sent < 0 ? sent : r;
-}
-
 static int list_snapshots(struct job *job)
 {
 	struct lsm_snapshot_info info = { 0 };
@@ -74,7 +67,8 @@ static int clone_tree(struct job *job)
 
 	/* The kernel remembers that the name was absent. An ioctl holds none of its locks. */
 	r = session_drop_entry(job->req, clone.parent, clone.name);
-	return r < 0 ? explain(job, r, "the clone was made, but may stay hidden until a remount")
+	return r < 0 ? job_explain(job, r,
+				   "the clone was made, but may stay hidden until a remount")
 		     : 0;
 }
 
@@ -93,7 +87,7 @@ static int fork_store(struct job *job)
 	/* The new store is made with the daemon's rights, which must be no more than the caller's.
 	 */
 	if (caller != 0 && caller != geteuid())
-		return explain(job, -EPERM, "only root or the user who mounted it may fork it");
+		return job_explain(job, -EPERM, "only root or the user who mounted it may fork it");
 	if (job->request->path[0] != '/')
 		return -EINVAL;
 
@@ -101,10 +95,10 @@ static int fork_store(struct job *job)
 	if (r < 0)
 		return r;
 	if (fs_path_within(path, job->control->point))
-		return explain(job, -EINVAL, "the new store cannot lie within the mount");
+		return job_explain(job, -EINVAL, "the new store cannot lie within the mount");
 
 	r = fs_fork(job->fs, path, options, &error);
-	return r < 0 ? explain(job, r, error.message) : 0;
+	return r < 0 ? job_explain(job, r, error.message) : 0;
 }
 
 static int show_layout(struct job *job)
@@ -199,6 +193,10 @@ int command_run(struct job *job)
 		return lsm_compact(fs_store(job->fs));
 	case FS_COMMAND_SCRUB:
 		return scrub_store(job);
+	case FS_COMMAND_PUSH:
+		return command_push(job);
+	case FS_COMMAND_AWAIT_PUSH:
+		return command_await_push(job);
 	default:
 		return -EOPNOTSUPP;
 	}

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/list.h"
-#include "lsm.h"
+#include "lsm_objects.h"
 #include "session/session.h"
 
 #include <pthread.h>
@@ -17,7 +17,9 @@ struct event {
 };
 
 struct control {
-	const char *point; /* canonical */
+	const char *point;           /* canonical */
+	uint64_t grace_s;            /* for a push that names none */
+	struct lsm_objects *objects; /* the bucket that the options name, or NULL */
 
 	pthread_mutex_t jobs_mutex; /* also guards each job's output */
 	pthread_cond_t jobs_changed;

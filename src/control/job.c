@@ -88,6 +88,13 @@ int job_emit(struct job *job, const struct fs_record *record)
 	return wait_for_reader(job, OUTPUT_MAX);
 }
 
+int job_explain(struct job *job, int r, const char *why)
+{
+	int sent = job_emit(job, &(struct fs_record){ FS_RECORD_ERROR, .words = { why } });
+
+	return sent < 0 ? sent : r;
+}
+
 int job_progress(void *context, uint64_t done, uint64_t total)
 {
 	struct job *job = context;

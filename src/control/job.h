@@ -24,6 +24,9 @@ uint64_t job_clock_ns(clockid_t clock);
  */
 MUST_CHECK int job_emit(struct job *job, const struct fs_record *record);
 
+/* Says why the command fails, and returns `r`. */
+MUST_CHECK int job_explain(struct job *job, int r, const char *why);
+
 /* An lsm_progress_fn whose context is the job. It fails as job_emit() does. */
 MUST_CHECK int job_progress(void *context, uint64_t done, uint64_t total);
 
@@ -32,3 +35,5 @@ MUST_CHECK int command_run(struct job *job);
 
 MUST_CHECK int command_stats(struct job *job);
 MUST_CHECK int command_events(struct job *job);
+MUST_CHECK int command_push(struct job *job);
+MUST_CHECK int command_await_push(struct job *job);

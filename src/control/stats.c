@@ -2,6 +2,8 @@
  */
 #include "control/job.h"
 
+#include "lsm_remote.h"
+
 /* The first failure sticks. */
 struct sheet {
 	struct job *job;
@@ -110,6 +112,43 @@ static void add_shape(struct sheet *sheet, const struct lsm_stats *s)
 		 "Bytes stored for each live byte, estimated");
 }
 
+static void add_pushing(struct sheet *sheet, const struct lsm_remote_status *s)
+{
+	add_real(sheet, "remote_lag_seconds", seconds(s->lag_ns),
+		 "The age of the oldest change that the bucket lacks");
+	add_count(sheet, "remote_unsent_bytes", s->unsent_bytes, "Bytes of files that it lacks");
+	add_count(sheet, "remote_current", s->current, "1 if it has every change");
+	add_count(sheet, "remote_failing", s->error != 0, "1 if the last push failed");
+	add_count(sheet, "remote_fenced", s->fenced, "1 if another store has taken it over");
+	add_count(sheet, "remote_commits_total", s->commits, "Pushes that were committed");
+	add_count(sheet, "remote_deletions_total", s->deleted_objects, "Dead objects deleted");
+}
+
+/* A store that has no dealings with a bucket has none of these. */
+static void add_remote(struct sheet *sheet)
+{
+	struct lsm_objects *objects = sheet->job->control->objects;
+	struct lsm_remote_status s;
+
+	lsm_remote_status(fs_store(sheet->job->fs), &s);
+	if (objects)
+		objects->ops->traffic(objects, &s.traffic);
+	else if (s.evicted_files == 0)
+		return;
+
+	if (s.pushing || s.fenced)
+		add_pushing(sheet, &s);
+	add_count(sheet, "remote_requests_total", s.traffic.requests, "Requests to the bucket");
+	add_count(sheet, "remote_sent_bytes_total", s.traffic.sent_bytes, "Bytes sent to it");
+	add_count(sheet, "remote_received_bytes_total", s.traffic.received_bytes,
+		  "Bytes received from it");
+	add_count(sheet, "evicted_files", s.evicted_files, "Files that are only in the bucket");
+	add_count(sheet, "evicted_bytes", s.evicted_bytes, "Bytes of those");
+	add_count(sheet, "local_bytes", s.local_bytes, "What the store takes on the local disk");
+	add_count(sheet, "remote_cache_bytes", s.cache_bytes,
+		  "Of that, the cache of evicted files");
+}
+
 int command_stats(struct job *job)
 {
 	struct sheet sheet = { .job = job };
@@ -128,6 +167,7 @@ int command_stats(struct job *job)
 	add_requests(&sheet);
 	add_work(&sheet, &stats);
 	add_shape(&sheet, &stats);
+	add_remote(&sheet);
 	add_count(&sheet, "used_bytes", space.used, "The store's files");
 	add_count(&sheet, "available_bytes", space.available, "Room for ordinary writes");
 	add_count(&sheet, "snapshots", (uint64_t)snapshots.stat.st_size, "Named snapshots");

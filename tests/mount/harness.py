@@ -180,6 +180,12 @@ class Sandbox:
         self.mounts.append(Mount(self, self.path / name, store, options))
         return self.mounts[-1]
 
+    def bucket(self, url):
+        """A new mount point for reading a pushed store in place."""
+        mount = self.volume(f"bucket-{len(self.mounts)}", "ro")
+        mount.store, mount.check_at_end = url, False
+        return mount
+
     def tree(self):
         """The size and time of everything here, to show that nothing changed."""
         mounted = [entry[0] for entry in mount_table() if self.path in entry[0].parents]

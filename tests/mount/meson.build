@@ -23,6 +23,8 @@ foreach name : [
   'operations',
   'programs',
   's3_client',
+  's3_commands',
+  's3_seaweed',
   'snapshots',
   'space',
   'workloads',

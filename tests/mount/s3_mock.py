@@ -27,6 +27,7 @@ class Fault:
     times: float
     method: str
     key: str
+    condition: object = lambda *_: True
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -222,7 +223,8 @@ class Mock(ThreadingHTTPServer):
         with self.lock:
             self.requests.append((method, key))
             for fault in list(self.faults):
-                if fault.times > 0 and fault.method in ("", method) and re.search(fault.key, key):
+                if (fault.times > 0 and fault.method in ("", method) and re.search(fault.key, key)
+                        and fault.condition()):
                     fault.times -= 1
                     return fault
         return None

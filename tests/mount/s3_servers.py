@@ -9,6 +9,7 @@ import socket
 import subprocess
 import tempfile
 import time
+import zlib
 from pathlib import Path
 
 import pytest
@@ -40,6 +41,33 @@ def lsmctl_json(*arguments):
     return json.loads(lsmctl(*arguments, "--json").stdout)
 
 
+def fill(volume, size, seed=0):
+    """Writes eight files that do not compress, and returns them."""
+    generator = random.Random(seed)
+    files = {f"file-{seed}-{number}": generator.randbytes(size // 8) for number in range(8)}
+    for name, data in files.items():
+        (volume / name).write_bytes(data)
+    return Files(files)
+
+
+class Files(dict):
+    """Keeps megabytes out of a failure's report."""
+
+    def __repr__(self):
+        return repr({name: (len(data), zlib.crc32(data)) for name, data in self.items()})
+
+
+def contents(directory):
+    return Files({path.name: path.read_bytes() for path in directory.iterdir()})
+
+
+def pulled(sandbox, url, *arguments):
+    """A mounted copy of what the bucket holds."""
+    copy = sandbox.volume(f"pulled-{len(sandbox.mounts)}")
+    lsmctl("pull", url, copy.store, *arguments)
+    return copy.mount()
+
+
 @pytest.fixture
 def mock(monkeypatch):
     """Name it before `sandbox`, so that it outlives the mounts."""
@@ -69,23 +97,25 @@ class Seaweed:
         self.ports = dict(zip(("master", "volume", "filer", "s3"), free_ports(4)))
         self.endpoint = f"http://127.0.0.1:{self.ports['s3']}"
         self.keeper = None
-        (self.path / "s3.json").write_text(json.dumps({"identities": [{
-            "name": "test", "credentials": [{"accessKey": KEY_ID, "secretKey": SECRET}],
-            "actions": ["Admin", "Read", "Write", "List"]}]}))
+        self.is_filled = False
+        # An administrator's write would create a bucket that is absent.
+        (self.path / "s3.json").write_text(json.dumps({"identities": [
+            {"name": key, "credentials": [{"accessKey": key, "secretKey": SECRET}], "actions": actions}
+            for key, actions in (("admin", ["Admin"]), (KEY_ID, ["Read", "Write", "List"]))]}))
 
     def curl(self, path, *arguments):
         return run("curl", "-qfsS", "--noproxy", "*", "--max-time", 5, "--aws-sigv4",
-                   "aws:amz:us-east-1:s3", "-u", f"{KEY_ID}:{SECRET}", "-H",
+                   "aws:amz:us-east-1:s3", "-u", f"admin:{SECRET}", "-H",
                    "x-amz-content-sha256: UNSIGNED-PAYLOAD", *arguments,
                    f"{self.endpoint}/{path}", check=False).returncode == 0
 
     def is_ready(self):
-        assert self.keeper.poll() is None, (self.path / "log").read_text()[-2000:]
+        """For reads. In its first 15 s it holds most writes back, which clients wait out."""
         time.sleep(0.1)
-        if not self.curl(BUCKET, "-I"):
+        if not self.is_filled:
             self.curl(BUCKET, "-X", "PUT")
-            return False
-        return self.curl(f"{BUCKET}/ready", "-T", self.path / "s3.json")
+            self.is_filled = self.curl(f"{BUCKET}/ready", "-T", self.path / "s3.json")
+        return self.curl(f"{BUCKET}/ready")
 
     def start(self):
         command = [self.program, "server", "-s3", "-ip=127.0.0.1", "-ip.bind=127.0.0.1",
@@ -97,12 +127,19 @@ class Seaweed:
                 ["sh", "-c", '"$@" & read -r _; kill -9 $!; wait', "sh", *command],
                 stdin=subprocess.PIPE, stdout=log, stderr=log, cwd=self.path)
         SERVERS.add(self.keeper.pid)
-        wait_until(self.is_ready, "SeaweedFS")
+        try:
+            wait_until(self.is_ready, "SeaweedFS")
+        except AssertionError:
+            print((self.path / "log").read_text()[-4000:])
+            raise
 
     def kill(self):
         self.keeper.stdin.close()
         self.keeper.wait(TIMEOUT_S)
         SERVERS.discard(self.keeper.pid)
+        for name, port in self.ports.items():
+            Path(f"/tmp/seaweedfs-{name}-{port}.sock").unlink(missing_ok=True)
+            Path(f"/tmp/seaweedfs-{name}-grpc-{port + GRPC_OFFSET}.sock").unlink(missing_ok=True)
 
 
 @pytest.fixture(scope="session")

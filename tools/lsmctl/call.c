@@ -51,6 +51,10 @@ static int show(struct listener *listener, const struct fs_record *record)
 	}
 
 	progress_clear(&listener->progress);
+	if (record->kind == FS_RECORD_NOTICE) {
+		complain("still trying: %s", escape(record->words[0]).text);
+		return 0;
+	}
 	return call->on_record ? call->on_record(call->context, record) : 0;
 }
 

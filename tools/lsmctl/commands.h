@@ -8,9 +8,10 @@
 
 struct arguments {
 	const char *operands[OPERANDS_MAX]; /* NULL where left out */
-	bool json, prometheus, watch, discard_later;
-	const char *snapshot;
-	uint64_t keep, count, rate;
+	bool json, prometheus, watch, discard_later, takeover, evicted, remote;
+	const char *snapshot, *endpoint, *credentials;
+	uint64_t keep, count, rate, timeout_ms;
+	uint64_t grace_ms; /* UINT64_MAX where left out */
 };
 
 int run_snapshot_create(const struct arguments *arguments);
@@ -25,6 +26,9 @@ int run_info(const struct arguments *arguments);
 int run_list(const struct arguments *arguments);
 int run_fork(const struct arguments *arguments);
 int run_rollback(const struct arguments *arguments);
+
+int run_push(const struct arguments *arguments);
+int run_pull(const struct arguments *arguments);
 
 int run_stats(const struct arguments *arguments);
 int run_events(const struct arguments *arguments);

@@ -1,3 +1,4 @@
+#include "base/duration.h"
 #include "base/size.h"
 #include "lsmctl/commands.h"
 #include "lsmctl/output.h"
@@ -17,6 +18,13 @@ enum {
 	SNAPSHOT = 1 << 13,
 	DISCARD_LATER = 1 << 14,
 	RATE = 1 << 15,
+	TAKEOVER = 1 << 16,
+	GRACE = 1 << 17,
+	EVICTED = 1 << 18,
+	ENDPOINT = 1 << 19,
+	CREDENTIALS = 1 << 20,
+	REMOTE = 1 << 21,
+	TIMEOUT = 1 << 22,
 };
 
 static const struct option options[] = {
@@ -28,6 +36,13 @@ static const struct option options[] = {
 	{ "snapshot", required_argument, NULL, SNAPSHOT },
 	{ "discard-later", no_argument, NULL, DISCARD_LATER },
 	{ "rate", required_argument, NULL, RATE },
+	{ "takeover", no_argument, NULL, TAKEOVER },
+	{ "grace", required_argument, NULL, GRACE },
+	{ "evicted", no_argument, NULL, EVICTED },
+	{ "endpoint", required_argument, NULL, ENDPOINT },
+	{ "credentials", required_argument, NULL, CREDENTIALS },
+	{ "remote", no_argument, NULL, REMOTE },
+	{ "timeout", required_argument, NULL, TIMEOUT },
 	{ "help", no_argument, NULL, 'h' },
 	{ "version", no_argument, NULL, 'V' },
 	{ 0 },
@@ -56,6 +71,12 @@ static const struct command {
 	  "make an independent store that shares this one's files", run_fork, 2, 2, SNAPSHOT, 0 },
 	{ "rollback", "STORE NAME [--discard-later]", "take an unmounted store back to a snapshot",
 	  run_rollback, 2, 2, DISCARD_LATER, 0 },
+	{ "push", "MOUNTPOINT|STORE s3://BUCKET/PREFIX [--takeover] [--grace TIME] [--json]",
+	  "send what the bucket lacks, then commit it", run_push, 2, 2,
+	  TAKEOVER | GRACE | ENDPOINT | CREDENTIALS | JSON, 0 },
+	{ "pull", "s3://BUCKET/PREFIX STORE [--snapshot NAME] [--evicted] [--json]",
+	  "restore a store from a bucket; with --evicted, leave file data there", run_pull, 2, 2,
+	  SNAPSHOT | EVICTED | ENDPOINT | CREDENTIALS | JSON, 0 },
 	{ "list", "[--json]", "show mounts and default stores", run_list, 0, 0, JSON, 0 },
 	{ "stats", "MOUNTPOINT [--watch [--count N]] [--json] | MOUNTPOINT --prometheus",
 	  "show counters, or their change each second", run_stats, 1, 1,
@@ -65,7 +86,9 @@ static const struct command {
 	  0 },
 	{ "info", "PATH [--json]", "show a file's extents, stored size and compression", run_info,
 	  1, 1, JSON, 0 },
-	{ "sync", "MOUNTPOINT", "make all writes durable", run_sync, 1, 1, 0, 0 },
+	{ "sync", "MOUNTPOINT [--remote [--timeout TIME]]",
+	  "make all writes durable; with --remote, wait until the bucket has them", run_sync, 1, 1,
+	  REMOTE | TIMEOUT, 0 },
 	{ "compact", "MOUNTPOINT", "merge all tables and reclaim dead space now", run_compact, 1, 1,
 	  0, 0 },
 	{ "scrub", "MOUNTPOINT [--rate SIZE] [--json]",
@@ -81,6 +104,9 @@ static void print_help(FILE *out)
 	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
 		fprintf(out, "  %s %s\n      %s\n", commands[i].name, commands[i].usage,
 			commands[i].help);
+	fputs("\npush and pull take the server and the keys from AWS's variables and files, or\n"
+	      "from --endpoint URL and --credentials FILE. A TIME is like 90s, 15m or 7d.\n",
+	      out);
 	fputs("\n  -h, --help     show this\n  -V, --version  show the version\n", out);
 }
 
@@ -101,6 +127,17 @@ static int take_option(struct arguments *arguments, int option, const char *word
 	arguments->prometheus |= option == PROMETHEUS;
 	arguments->watch |= option == WATCH || option == COUNT;
 	arguments->discard_later |= option == DISCARD_LATER;
+	arguments->takeover |= option == TAKEOVER;
+	arguments->evicted |= option == EVICTED;
+	arguments->remote |= option == REMOTE;
+	if (option == ENDPOINT)
+		arguments->endpoint = optarg;
+	if (option == CREDENTIALS)
+		arguments->credentials = optarg;
+	if ((option == GRACE || option == TIMEOUT) &&
+	    duration_parse(optarg,
+			   option == GRACE ? &arguments->grace_ms : &arguments->timeout_ms) < 0)
+		return fail(-EINVAL, "'%s' is not a time, such as 90s or 7d", escape(optarg).text);
 	if (option == SNAPSHOT)
 		arguments->snapshot = optarg;
 	if (option == KEEP || option == COUNT)
@@ -130,7 +167,8 @@ static bool fits(const struct command *command, int operands, int given)
 {
 	return operands >= command->operands_min && operands <= command->operands_max &&
 	       !(given & ~command->allowed) && !(command->required & ~given) &&
-	       (!(given & PROMETHEUS) || given == PROMETHEUS);
+	       (!(given & PROMETHEUS) || given == PROMETHEUS) &&
+	       (!(given & TIMEOUT) || (given & REMOTE));
 }
 
 static int dispatch(char **words, int count, struct arguments *arguments, int given)
@@ -159,7 +197,9 @@ static int dispatch(char **words, int count, struct arguments *arguments, int gi
 
 static int run(int argc, char **argv)
 {
-	struct arguments arguments = { .count = UINT64_MAX, .rate = SCRUB_RATE };
+	struct arguments arguments = { .count = UINT64_MAX,
+				       .rate = SCRUB_RATE,
+				       .grace_ms = UINT64_MAX };
 	int option, given = 0;
 
 	while ((option = getopt_long(argc, argv, ":hV", options, NULL)) != -1) {

@@ -94,6 +94,31 @@ static void print_levels(const json_t *f)
 		       get_size(json_object_get(f, "level_bytes"), level).text);
 }
 
+static bool is_pushing(const json_t *f)
+{
+	return json_object_get(f, "remote_lag_seconds");
+}
+
+static void print_remote(const json_t *f)
+{
+	const char *trouble = get(f, "remote_failing") > 0 ? "; failing, see `lsmctl events`" : "";
+
+	if (get(f, "remote_fenced") > 0)
+		trouble = "; ended, for another store has taken the bucket over";
+	if (is_pushing(f))
+		printf("push           lag %.1f s, %s unsent, %.0f commits%s\n",
+		       get(f, "remote_lag_seconds"), get_size(f, "remote_unsent_bytes").text,
+		       get(f, "remote_commits_total"), trouble);
+	if (json_object_get(f, "remote_requests_total"))
+		printf("bucket         %.0f requests, %s sent, %s received\n",
+		       get(f, "remote_requests_total"), get_size(f, "remote_sent_bytes_total").text,
+		       get_size(f, "remote_received_bytes_total").text);
+	if (get(f, "evicted_files") > 0)
+		printf("evicted        %s in %.0f files; %s is local, of which %s is cache\n",
+		       get_size(f, "evicted_bytes").text, get(f, "evicted_files"),
+		       get_size(f, "local_bytes").text, get_size(f, "remote_cache_bytes").text);
+}
+
 static void print_summary(const json_t *f)
 {
 	double hits = get(f, "cache_hits_total"), misses = get(f, "cache_misses_total");
@@ -104,6 +129,7 @@ static void print_summary(const json_t *f)
 	printf("space          %s used, %s available, %s known to be reclaimable\n",
 	       get_size(f, "used_bytes").text, get_size(f, "available_bytes").text,
 	       get_size(f, "reclaimable_bytes").text);
+	print_remote(f);
 	printf("snapshots      %.0f\n", get(f, "snapshots"));
 	printf("log            %s in %.0f batches; %.0f syncs of %s on average\n",
 	       get_size(f, "log_bytes_total").text, get(f, "batches_total"), syncs,
@@ -157,10 +183,10 @@ static void print_interval(const struct interval *i, bool heading)
 	double mib_s = (double)MIB * i->seconds;
 
 	if (heading)
-		puts("   req/s  mean us  log MiB/s  sync/s  flush  compact  MiB/s  reclaim  stall "
-		     "ms"
-		     "  hit %   L0  used MiB");
-	printf("%8.0f %8.1f %10.1f %7.0f %6.0f %8.0f %6.1f %8.0f %9.0f %6.1f %4.0f %9.0f\n",
+		printf("   req/s  mean us  log MiB/s  sync/s  flush  compact  MiB/s  reclaim"
+		       "  stall ms  hit %%   L0  used MiB%s\n",
+		       is_pushing(i->after) ? "   lag s  unsent MiB" : "");
+	printf("%8.0f %8.1f %10.1f %7.0f %6.0f %8.0f %6.1f %8.0f %9.0f %6.1f %4.0f %9.0f",
 	       requests / i->seconds, 1e6 * ratio(rise(i, "request_seconds_total"), requests),
 	       rise(i, "log_bytes_total") / mib_s, rise(i, "log_syncs_total") / i->seconds,
 	       rise(i, "flushes_total"), rise(i, "compactions_total"),
@@ -169,6 +195,10 @@ static void print_interval(const struct interval *i, bool heading)
 	       100 * ratio(hits, hits + rise(i, "cache_misses_total")),
 	       get(json_object_get(i->after, "level_tables"), "0"),
 	       get(i->after, "used_bytes") / (double)MIB);
+	if (is_pushing(i->after))
+		printf(" %7.1f %11.0f", get(i->after, "remote_lag_seconds"),
+		       get(i->after, "remote_unsent_bytes") / (double)MIB);
+	putchar('\n');
 }
 
 static double now_s(void)

@@ -1,9 +1,11 @@
 /* The commands that concern whole stores: list, fork and rollback. */
-#include "common/progress.h"
+#include "lsmctl/store.h"
+
 #include "fs_snapshot.h"
 #include "lsmctl/commands.h"
 #include "lsmctl/output.h"
 #include "lsmctl/target.h"
+#include "s3_access.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -87,12 +89,7 @@ int run_list(const struct arguments *arguments)
 	return r < 0 ? fail(r, "cannot list the stores: %s", strerror(-r)) : 0;
 }
 
-struct work {
-	struct progress progress;
-	const char *phase;
-};
-
-static int show_progress(void *context, uint64_t done, uint64_t total)
+int work_show(void *context, uint64_t done, uint64_t total)
 {
 	struct work *work = context;
 
@@ -100,7 +97,7 @@ static int show_progress(void *context, uint64_t done, uint64_t total)
 	return 0;
 }
 
-static int resolve(const char *argument, char **ret)
+int store_resolve(const char *argument, char **ret)
 {
 	struct lsm_error error;
 	int r = fs_store_resolve(argument, ret, &error);
@@ -108,8 +105,7 @@ static int resolve(const char *argument, char **ret)
 	return r < 0 ? fail(r, "%s", error.message) : 0;
 }
 
-/* Waits for a store that is closing. */
-static int approach(const char *store, bool read_only)
+int store_approach(const char *store, bool read_only)
 {
 	struct lsm_error error;
 	struct stat status;
@@ -122,24 +118,35 @@ static int approach(const char *store, bool read_only)
 	return r < 0 ? fail(r, "%s", error.message) : 0;
 }
 
+const struct fs_mount *store_mount(const struct fs_mounts *mounts, const char *store)
+{
+	for (size_t i = 0; i < mounts->count; i++)
+		if (strcmp(mounts->items[i].store, store) == 0 && !fs_mount_dead(&mounts->items[i]))
+			return &mounts->items[i];
+	return NULL;
+}
+
 static int fork_unmounted(const char *store, const char *path, const char *snapshot)
 {
+	CLEANUP(s3_access_release) struct s3_access access = { 0 };
 	struct work work = { .phase = "forking" };
 	struct lsm_checkpoint_options how = {
 		.snapshot = snapshot,
-		.progress = show_progress,
+		.progress = work_show,
 		.progress_context = &work,
 	};
 	struct lsm_error error = { "" };
 	struct fs_options options;
 	struct fs *fs;
-	int r = approach(store, true);
+	int r = store_approach(store, true);
 
 	if (r < 0)
 		return r;
 
 	fs_options_init(&options);
 	options.lsm.read_only = true;
+	s3_access_init(&access, NULL, NULL);
+	s3_access_directory(&access, store, &options.lsm);
 	r = fs_open(store, &options, &fs, &error);
 	if (r >= 0) {
 		progress_init(&work.progress);
@@ -194,10 +201,10 @@ static bool make_for_owner(const char *store, const char *path)
 static int fork_store(const struct fs_mounts *mounts, const char *store, const char *path,
 		      const char *snapshot)
 {
-	for (size_t i = 0; i < mounts->count; i++)
-		if (strcmp(mounts->items[i].store, store) == 0 && !fs_mount_dead(&mounts->items[i]))
-			return fork_mounted(mounts->items[i].point, path, snapshot);
-	return fork_unmounted(store, path, snapshot);
+	const struct fs_mount *mount = store_mount(mounts, store);
+
+	return mount ? fork_mounted(mount->point, path, snapshot)
+		     : fork_unmounted(store, path, snapshot);
 }
 
 int run_fork(const struct arguments *arguments)
@@ -209,7 +216,7 @@ int run_fork(const struct arguments *arguments)
 	bool made;
 
 	if (r >= 0)
-		r = resolve(arguments->operands[0], &store);
+		r = store_resolve(arguments->operands[0], &store);
 	if (r < 0)
 		return r;
 
@@ -232,12 +239,13 @@ int run_fork(const struct arguments *arguments)
 
 int run_rollback(const struct arguments *arguments)
 {
+	CLEANUP(s3_access_release) struct s3_access access = { 0 };
 	CLEANUP(freep) char *store = NULL;
 	struct work work = { .phase = "rolling back" };
 	struct lsm_rollback_options how = {
 		.snapshot = arguments->operands[1],
 		.discard_later = arguments->discard_later,
-		.progress = show_progress,
+		.progress = work_show,
 		.progress_context = &work,
 	};
 	struct lsm_error error = { "" };
@@ -245,13 +253,15 @@ int run_rollback(const struct arguments *arguments)
 	int r = snapshot_check_name(how.snapshot);
 
 	if (r >= 0)
-		r = resolve(arguments->operands[0], &store);
+		r = store_resolve(arguments->operands[0], &store);
 	if (r >= 0)
-		r = approach(store, false);
+		r = store_approach(store, false);
 	if (r < 0)
 		return r;
 
 	fs_options_init(&options);
+	s3_access_init(&access, NULL, NULL);
+	s3_access_directory(&access, store, &options.lsm);
 	progress_init(&work.progress);
 	r = fs_rollback(store, &options, how, &error);
 	progress_clear(&work.progress);

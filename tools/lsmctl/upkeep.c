@@ -12,6 +12,11 @@ int run_sync(const struct arguments *arguments)
 	struct call call = { .request.command = FS_COMMAND_SYNC, .doing = "sync" };
 	int r = target_open(&target, arguments->operands[0]);
 
+	if (arguments->remote) {
+		call.request.command = FS_COMMAND_AWAIT_PUSH;
+		call.request.numbers[0] = arguments->timeout_ms;
+		call.phase = "pushing";
+	}
 	if (r >= 0)
 		r = target_write_back(&target);
 	return r < 0 ? r : target_call(&target, &call);

@@ -3,10 +3,12 @@
 
 #include "lsmdump/print.h"
 #include "lsmdump/request.h"
+#include "s3_access.h"
 
 /* Zero-initialise it. */
 struct store {
-	char *path;
+	char *path; /* or URL */
+	struct s3_access access;
 	struct lsm *db;
 	struct lsm_snapshot *snapshot; /* NULL for the present */
 	bool is_file_system, mounted;

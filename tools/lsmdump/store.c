@@ -42,6 +42,9 @@ static int open_as_either(struct store *store, struct lsm_error *error)
 	options.read_only = options.unlocked = options.manual = true;
 	options.salvage = store->salvaged;
 	options.on_event = show_warning;
+	options.storage = store->access.storage;
+	if (!options.storage)
+		s3_access_directory(&store->access, store->path, &options);
 
 	with_trees = options;
 	fs_set_trees(&with_trees);
@@ -50,18 +53,43 @@ static int open_as_either(struct store *store, struct lsm_error *error)
 	return r == -EINVAL ? lsm_open(store->path, &options, &store->db, error) : r;
 }
 
-int store_open(struct store *store, const struct request *request)
+static int find_bucket(struct store *store, const char *url)
+{
+	struct lsm_options options = { .on_event = show_warning };
+	struct lsm_error error;
+
+	if (s3_access_open(&store->access, url, &error) != 0 ||
+	    s3_access_bucket(&store->access, &options, &error) != 0)
+		return complain("%s", escape(error.message).text);
+
+	store->path = strdup(store->access.remote.objects->url);
+	return store->path ? 0 : complain("%s", strerror(ENOMEM));
+}
+
+static int find_directory(struct store *store, const char *argument)
 {
 	struct lsm_error error;
-	int r;
 
-	if (fs_store_resolve(request->target, &store->path, &error) < 0)
+	if (fs_store_resolve(argument, &store->path, &error) < 0)
 		return complain("%s", error.message);
 
 	/* A store that is closing is about to remove files that we would read. */
 	store->mounted = is_mounted(store->path);
 	if (!store->mounted)
 		store->mounted = fs_store_wait(store->path, true, &error) == -EBUSY;
+	return 0;
+}
+
+int store_open(struct store *store, const struct request *request)
+{
+	struct lsm_error error;
+	int r;
+
+	s3_access_init(&store->access, NULL, NULL);
+	r = s3_is_url(request->target) ? find_bucket(store, request->target)
+				       : find_directory(store, request->target);
+	if (r != 0)
+		return r;
 
 	r = open_as_either(store, &error);
 	if (r == -EUCLEAN || r == -ESTALE) {
@@ -91,6 +119,7 @@ void store_close(struct store *store)
 	if (store->snapshot)
 		lsm_snapshot_release(store->snapshot);
 	lsm_close(store->db);
+	s3_access_release(&store->access);
 	free(store->path);
 }
 

@@ -3,6 +3,7 @@
 #include "fs.h"
 #include "fs_store.h"
 #include "lsmfsck/output.h"
+#include "s3_access.h"
 
 #include <getopt.h>
 #include <stdio.h>
@@ -22,7 +23,8 @@ enum status {
 
 struct command {
 	const char *store;
-	int mode; /* 'n', 'p', 'y', or 0 */
+	const char *endpoint, *credentials; /* or NULL */
+	int mode;                           /* 'n', 'p', 'y', or 0 */
 	bool force, quick;
 	struct output output;
 };
@@ -30,8 +32,10 @@ struct command {
 static void print_help(void)
 {
 	puts("Usage: lsmfsck [-n|-p|-a|-y] [-f] [-v] [--quick] [--json] STORE\n"
+	     "       lsmfsck [-v] [--quick] [--json] s3://BUCKET/PREFIX\n"
 	     "\n"
 	     "Checks an lsmfs store that is not mounted. STORE may also be its mount point.\n"
+	     "A pushed store is verified where it is, and so are a store's evicted files.\n"
 	     "\n"
 	     "  -n             change nothing (the default)\n"
 	     "  -p, -a         repair only if nothing is lost by it; skip a cleanly closed store\n"
@@ -40,6 +44,8 @@ static void print_help(void)
 	     "  -v             show each phase, and each finding's code and inode\n"
 	     "      --quick    do not read file data\n"
 	     "      --json     print one JSON object\n"
+	     "      --endpoint URL, --credentials FILE\n"
+	     "                 the S3 server and its keys, in place of AWS's variables\n"
 	     "  -h, --help     show this help\n"
 	     "  -V, --version  show the version\n"
 	     "\n"
@@ -67,6 +73,8 @@ enum {
 	OPTION_VERSION,
 	OPTION_QUICK,
 	OPTION_JSON,
+	OPTION_ENDPOINT,
+	OPTION_CREDENTIALS,
 };
 
 static int take_flag(struct command *command, int flag, const char *word)
@@ -90,6 +98,14 @@ static int take_flag(struct command *command, int flag, const char *word)
 	case OPTION_JSON:
 		command->output.json = true;
 		return GO_ON;
+	case OPTION_ENDPOINT:
+		command->endpoint = optarg;
+		return GO_ON;
+	case OPTION_CREDENTIALS:
+		command->credentials = optarg;
+		return GO_ON;
+	case ':':
+		return usage_error("a value is missing after ", word);
 	case 'C':
 	case 'r':
 		/* fsck(8) may pass these, for a progress bar and for questions. */
@@ -113,6 +129,8 @@ static int take_flag(struct command *command, int flag, const char *word)
 static int parse(int argc, char **argv, struct command *command)
 {
 	static const struct option long_options[] = {
+		{ "credentials", required_argument, NULL, OPTION_CREDENTIALS },
+		{ "endpoint", required_argument, NULL, OPTION_ENDPOINT },
 		{ "help", no_argument, NULL, OPTION_HELP },
 		{ "json", no_argument, NULL, OPTION_JSON },
 		{ "quick", no_argument, NULL, OPTION_QUICK },
@@ -133,6 +151,9 @@ static int parse(int argc, char **argv, struct command *command)
 		return usage_error("one argument too many: ", argv[optind + 1]);
 
 	command->store = argv[optind];
+	command->output.is_bucket = s3_is_url(command->store);
+	if (command->output.is_bucket && command->mode == 'y')
+		return usage_error("a bucket is never repaired in place; pull it first", "");
 	return GO_ON;
 }
 
@@ -143,8 +164,40 @@ static enum fs_repair repair_of(int mode)
 	return mode == 'p' ? FS_REPAIR_SAFE : FS_REPAIR_NONE;
 }
 
+/* Sets `options` for the store, and gives its name. */
+static int reach(const struct command *command, struct s3_access *access,
+		 struct fs_check_options *options, char **name, struct lsm_error *error)
+{
+	int r;
+
+	s3_access_init(access, command->endpoint, command->credentials);
+	if (!command->output.is_bucket) {
+		r = fs_store_resolve(command->store, name, error);
+		if (r != 0)
+			return r;
+
+		s3_access_directory(access, *name, &options->store);
+		return fs_store_wait(*name, false, error);
+	}
+
+	options->repair = FS_REPAIR_NONE;
+	r = s3_access_open(access, command->store, error);
+	if (r == 0)
+		r = s3_access_bucket(access, &options->store, error);
+	if (r != 0) {
+		snprintf(error->message, sizeof(error->message), "%.500s",
+			 escape(error->message).text);
+		return r;
+	}
+
+	*name = strdup(access->remote.objects->url);
+	snprintf(error->message, sizeof(error->message), "out of memory");
+	return *name ? 0 : -ENOMEM;
+}
+
 static int run(struct command *command)
 {
+	CLEANUP(s3_access_release) struct s3_access access = { 0 };
 	struct fs_check_options options = {
 		.repair = repair_of(command->mode),
 		.quick = command->quick,
@@ -164,8 +217,7 @@ static int run(struct command *command)
 	options.store.cache_size = CACHE_SIZE;
 
 	output_begin(&command->output);
-	if (fs_store_resolve(command->store, &store, &error) < 0 ||
-	    fs_store_wait(store, false, &error) < 0 ||
+	if (reach(command, &access, &options, &store, &error) != 0 ||
 	    fs_check(store, &options, &result, &error) < 0) {
 		output_failure(&command->output, &error, STATUS_OPERATIONAL);
 		return STATUS_OPERATIONAL;
@@ -175,6 +227,8 @@ static int run(struct command *command)
 		status = STATUS_UNCORRECTED;
 	else
 		status = result.problems > 0 ? STATUS_CORRECTED : STATUS_CLEAN;
+	if (result.unread_files > 0 && !command->quick)
+		status |= STATUS_OPERATIONAL;
 	output_verdict(&command->output, store, options.repair, &result, status);
 	return status;
 }

@@ -159,6 +159,8 @@ static void print_verdict_json(struct output *output, const char *store,
 		set_number(output, members, "directories", result->directories);
 		set_number(output, members, "bytes", result->bytes);
 		set_number(output, members, "snapshots", result->snapshots);
+		set_number(output, members, "evicted_files", result->evicted_files);
+		set_number(output, members, "unread_files", result->unread_files);
 	}
 	end_json(output, members, status);
 }
@@ -168,7 +170,8 @@ static void print_count(uint64_t count, const char *noun)
 	printf("%" PRIu64 " %s%s", count, noun, count == 1 ? "" : "s");
 }
 
-static void print_verdict_text(enum fs_repair repair, const struct fs_check_result *result)
+static void print_verdict_text(const struct output *output, enum fs_repair repair,
+			       const struct fs_check_result *result)
 {
 	if (result->skipped) {
 		puts("closed cleanly, not checked (-f checks it)");
@@ -177,7 +180,9 @@ static void print_verdict_text(enum fs_repair repair, const struct fs_check_resu
 
 	if (result->remaining > 0) {
 		print_count(result->remaining, "problem");
-		if (result->remaining == result->in_snapshots)
+		if (output->is_bucket)
+			puts("; push the store to a new prefix, and check that");
+		else if (result->remaining == result->in_snapshots)
 			puts(" in snapshots, which cannot be repaired; delete those named above");
 		else if (repair == FS_REPAIR_ALL)
 			puts(" left after the repair; run lsmfsck -y again");
@@ -192,6 +197,13 @@ static void print_verdict_text(enum fs_repair repair, const struct fs_check_resu
 	print_count(result->inodes, "inode");
 	printf(", %s of data, ", size_format(result->bytes).text);
 	print_count(result->snapshots, "snapshot");
+	if (result->evicted_files > 0) {
+		fputs("; ", stdout);
+		print_count(result->evicted_files, "evicted file");
+	}
+	if (result->unread_files > 0)
+		printf(", of which %" PRIu64 " could not be reached and went unchecked",
+		       result->unread_files);
 	putchar('\n');
 }
 
@@ -206,7 +218,7 @@ void output_verdict(struct output *output, const char *store, enum fs_repair rep
 
 	print_escaped(output, store);
 	fputs(": ", stdout);
-	print_verdict_text(repair, result);
+	print_verdict_text(output, repair, result);
 }
 
 void output_failure(struct output *output, const struct lsm_error *error, int status)

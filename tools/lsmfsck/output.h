@@ -6,6 +6,7 @@
 
 struct output {
 	bool json, verbose;
+	bool is_bucket;
 	bool failed; /* memory ran out, so something was left out */
 	uint64_t findings;
 	const char *phase;

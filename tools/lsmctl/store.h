@@ -1,0 +1,22 @@
+/* What the commands on whole stores share. Failures are told to the user. */
+#pragma once
+
+#include "common/progress.h"
+#include "fs_store.h"
+
+struct work {
+	struct progress progress;
+	const char *phase;
+};
+
+/* An lsm_progress_fn whose context is a `struct work`. */
+int work_show(void *context, uint64_t done, uint64_t total);
+
+/* The directory that a STORE argument means, to free(). */
+MUST_CHECK int store_resolve(const char *argument, char **ret);
+
+/* Checks the caller's right to an unmounted store, and waits if it is closing. */
+MUST_CHECK int store_approach(const char *store, bool read_only);
+
+/* A live mount of the store, or NULL. */
+const struct fs_mount *store_mount(const struct fs_mounts *mounts, const char *store);
