@@ -12,6 +12,7 @@
 
 struct slot {
 	uint64_t key, block, hash;
+	uint8_t *memory;   /* without a file; made on first use */
 	struct slot *next; /* in its chain */
 	enum {
 		SLOT_FREE,
@@ -32,8 +33,7 @@ struct fetch {
 };
 
 struct range_cache {
-	struct file *file;
-	uint8_t *memory; /* without a file */
+	struct file *file; /* or NULL */
 	size_t block_size, slot_count;
 	uint64_t fetch_blocks_max;
 
@@ -73,7 +73,8 @@ void range_cache_free(struct range_cache *cache)
 	file_closep(&cache->file);
 	pthread_cond_destroy(&cache->fetched);
 	pthread_mutex_destroy(&cache->mutex);
-	free(cache->memory);
+	for (size_t i = 0; i < cache->touched; i++)
+		free(cache->slots[i].memory);
 	free(cache->slots);
 	free(cache->chains);
 	free(cache);
@@ -99,9 +100,7 @@ int range_cache_new(struct file *file, uint64_t size, struct range_cache **ret)
 
 	cache->slots = calloc(cache->slot_count, sizeof(*cache->slots));
 	cache->chains = calloc(cache->slot_count, sizeof(struct slot *));
-	if (!file)
-		cache->memory = malloc(cache->slot_count * cache->block_size);
-	if (!cache->slots || !cache->chains || (!file && !cache->memory)) {
+	if (!cache->slots || !cache->chains) {
 		range_cache_free(cache);
 		return -ENOMEM;
 	}
@@ -221,8 +220,8 @@ static bool read_slot(struct reading *reading, struct slot *slot)
 	bool good;
 
 	slot->recently_used = true;
-	if (cache->memory) {
-		deliver(reading, cache->memory + position_of(cache, slot), block, 1);
+	if (!cache->file) {
+		deliver(reading, slot->memory, block, 1);
 		return true;
 	}
 
@@ -248,18 +247,22 @@ static void keep_block(struct range_cache *cache, uint64_t key, uint64_t block, 
 		return;
 
 	pthread_mutex_unlock(&cache->mutex);
-	if (cache->memory) {
-		slice_copy_to(bytes, cache->memory + position_of(cache, slot));
-	} else {
+	if (cache->file) {
 		hash = hash_bytes(bytes);
 		r = file_write(cache->file, position_of(cache, slot), bytes);
+	} else {
+		slot->memory = slot->memory ?: malloc(cache->block_size);
+		if (slot->memory)
+			slice_copy_to(bytes, slot->memory);
+		else
+			r = -ENOMEM;
 	}
 	pthread_mutex_lock(&cache->mutex);
 
 	link = link_of(cache, key, block);
 	slot->state = SLOT_FREE;
 	if (r == 0 && !*link) {
-		*slot = (struct slot){ key, block, hash, .state = SLOT_READY };
+		*slot = (struct slot){ key, block, hash, slot->memory, .state = SLOT_READY };
 		*link = slot;
 	}
 }
@@ -322,7 +325,7 @@ static int read_missing(struct reading *reading, uint64_t block)
 int range_cache_read(struct range_cache *cache, struct range_source *source, uint64_t offset,
 		     const struct iovec *vectors, size_t count)
 {
-	CLEANUP(freep) uint8_t *buffer = malloc(cache->memory ? 1 : cache->block_size);
+	CLEANUP(freep) uint8_t *buffer = malloc(cache->file ? cache->block_size : 1);
 	struct reading reading = {
 		cache, source, offset, offset + iovec_total(vectors, count), { vectors, 0 }, buffer,
 	};
