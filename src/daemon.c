@@ -234,8 +234,10 @@ static int stop(struct daemon *daemon)
 		utab_remove(daemon->places.point);
 
 	session_free(daemon->session);
-	if (daemon->volume.fs)
+	if (daemon->volume.fs) {
+		offsite_begin_close(&daemon->offsite, daemon->directory);
 		r = fs_close(daemon->volume.fs);
+	}
 	if (r < 0)
 		log_line(LOG_ERR,
 			 "closing %s failed, and its last writes may be lost: %s; run lsmfsck",

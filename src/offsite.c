@@ -8,6 +8,7 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <sys/file.h>
 #include <unistd.h>
 
 #define CACHE_DIRECTORY "/var/tmp" /* /tmp is often memory */
@@ -147,17 +148,24 @@ void offsite_greet(const struct offsite *offsite, struct fs *fs, const char *sto
 			 size_format(status.evicted_bytes).text, escape(store).text);
 }
 
-/* The log has it too, so a failure here loses nothing. */
-static void leave_note(int directory, const char *text)
+/*
+ * The store is unlocked before the outcome is known here. So the note is made beforehand, and
+ * its own lock holds a reader back until it is filled or removed. The log gets its text too.
+ */
+void offsite_begin_close(struct offsite *offsite, int directory)
 {
-	int note = openat(directory, FS_UNSENT_NAME, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
 	struct stat owner;
+	int note;
 
-	if (note < 0 || dprintf(note, "%s\n", text) < 0 || fstat(directory, &owner) < 0 ||
+	if (!offsite->access.remote.push)
+		return;
+
+	note = openat(directory, FS_UNSENT_NAME, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+	if (note < 0 || flock(note, LOCK_EX | LOCK_NB) < 0 || fstat(directory, &owner) < 0 ||
 	    (geteuid() == 0 && fchown(note, owner.st_uid, owner.st_gid) < 0))
-		log_line(LOG_NOTICE, "cannot leave word of that in the store: %s", strerror(errno));
-	if (note >= 0)
-		close(note);
+		log_line(LOG_NOTICE, "cannot make " FS_UNSENT_NAME " in the store: %s",
+			 strerror(errno));
+	offsite->note = MAX(note, 0);
 }
 
 int offsite_finish(const struct offsite *offsite, int directory)
@@ -165,6 +173,8 @@ int offsite_finish(const struct offsite *offsite, int directory)
 	const struct lsm_remote_status *status = &offsite->closing;
 	char text[3072];
 
+	if (offsite->note > 0 && status->current)
+		unlinkat(directory, FS_UNSENT_NAME, 0);
 	if (!offsite->access.remote.push || status->current)
 		return 0;
 
@@ -178,12 +188,15 @@ int offsite_finish(const struct offsite *offsite, int directory)
 			 : "unmount_wait= ran out",
 		 status->fenced ? ", to another prefix or with a takeover" : "");
 	log_line(LOG_ERR, "%s", text);
-	leave_note(directory, text);
+	if (offsite->note > 0)
+		dprintf(offsite->note, "%s\n", text);
 	return -ETIMEDOUT;
 }
 
 void offsite_release(struct offsite *offsite)
 {
+	if (offsite->note > 0)
+		close(offsite->note);
 	s3_access_release(&offsite->access);
 }
 
@@ -201,8 +214,12 @@ int offsite_report_unsent(const char *store)
 	if (note < 0)
 		return 0;
 
+	TEMP_FAILURE_RETRY(flock(note, LOCK_SH));
 	size = read(note, text, sizeof(text));
 	close(note);
+	if (size == 0 && access((char *)path.data, F_OK) < 0)
+		return 0;
+
 	return log_error(-ETIMEDOUT, "%s",
 			 size > 1 ? escape_slice(slice_of(text, (size_t)size - 1)).text
 				  : "unmounted, but the last push did not finish");

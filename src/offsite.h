@@ -10,6 +10,7 @@ struct offsite {
 	struct s3_access access;
 	struct lsm_remote_status closing;
 	const char *store; /* as it was typed, but a URL is made canonical */
+	int note;          /* a descriptor of FS_UNSENT_NAME while the store closes, or 0 */
 	bool read_only;
 	bool is_bucket; /* the store is a bucket, read in place */
 };
@@ -32,9 +33,10 @@ void offsite_greet(const struct offsite *offsite, struct fs *fs, const char *sto
 		   struct control *control);
 
 /*
- * After the close: fails if the last push did not finish, and leaves word of that in the
- * store's `directory` for whoever waits for the unmount.
+ * Around the close. The second fails if the last push did not finish, and leaves word of that
+ * in the store's `directory` for whoever waits for the unmount.
  */
+void offsite_begin_close(struct offsite *offsite, int directory);
 MUST_CHECK int offsite_finish(const struct offsite *offsite, int directory);
 
 void offsite_release(struct offsite *offsite);

@@ -64,8 +64,7 @@ static bool is_mounted(const char *store, struct lsm_error *error)
 
 static int wait_unlocked(int directory, const char *store, bool read_only, struct lsm_error *error)
 {
-	for (unsigned unexplained_ms = 0; is_locked(directory, read_only) || is_closing(directory);
-	     usleep(POLL_MS * 1000)) {
+	for (unsigned unexplained_ms = 0; is_locked(directory, read_only); usleep(POLL_MS * 1000)) {
 		if (is_closing(directory))
 			continue;
 		if (unexplained_ms == 0 && is_mounted(store, error))

@@ -191,6 +191,27 @@ def test_fstab_with_the_usual_options(system):
     assert not system.mounts() and system.utab() == ""
 
 
+def test_fstab_with_a_bucket(mock, system, monkeypatch):
+    keys = system.sandbox.path / "keys"
+    keys.write_text(f"[default]\naws_access_key_id={os.environ['AWS_ACCESS_KEY_ID']}\n"
+                    f"aws_secret_access_key={mock.secret}\n")
+    monkeypatch.delenv("AWS_ACCESS_KEY_ID")
+    monkeypatch.delenv("AWS_SECRET_ACCESS_KEY")
+    options = f"_netdev,endpoint={mock.endpoint},credentials={keys}"
+
+    system.fstab(f"{options},create,remote=s3://bucket/kv,local=100G")
+    system.run("mount", "-a")
+    (system / system.point / "file").write_text("text")
+    system.run("mount", "-o", "remount,noexec", system.point)
+    assert system.run("umount", system.point).stderr == ""
+
+    system.fstab(f"{options},ro", source="s3://bucket/kv")
+    for _ in range(2):
+        system.run("mount", "-a")
+    assert (system / system.point / "file").read_text() == "text"
+    system.run("fsck.fuse.lsmfs", "--endpoint", mock.endpoint, "--credentials", keys, "s3://bucket/kv")
+
+
 def test_fstab_may_name_a_default_store_by_its_mount_point(system):
     system.run("lsmfs", system.point)
     system.run("lsmfs", "-u", system.point)
