@@ -39,6 +39,17 @@ def choose(parser: argparse.ArgumentParser, given: str | None, known: list[str])
     return names
 
 
+def choose_scale(parser: argparse.ArgumentParser, arguments: argparse.Namespace) -> Scale:
+    scale = QUICK if arguments.quick else FULL
+    for name, least in ("files", 1000), ("mebibytes", 64), ("seconds", 0.1):
+        if getattr(arguments, name) is not None and getattr(arguments, name) < least:
+            parser.error(f"--{name} must be at least {least}")
+    if arguments.files:
+        scale = replace(scale, files=arguments.files, entries=2 * arguments.files)
+    return replace(scale, file_size=(arguments.mebibytes or 0) * MIB or scale.file_size,
+                   seconds=arguments.seconds or scale.seconds)
+
+
 def run_suite(arguments: argparse.Namespace, scale: Scale, groups: list[Group], names: list[str],
               directory: Path) -> Results:
     def make(name: str, codec: str = "") -> System:
@@ -80,6 +91,10 @@ def main() -> int:
     add("--workloads", metavar="LIST", help=f"only these of {','.join(g.name for g in GROUPS)}")
     add("--systems", metavar="LIST", help=f"only these of {','.join(SYSTEMS)}")
     add("--reference", default="btrfs", choices=SYSTEMS, help="for the ratios (default: btrfs)")
+    add("--files", type=int, metavar="N",
+        help=f"small ones; a listing has twice as many (default: {FULL.files:,})")
+    add("--mebibytes", type=int, metavar="N",
+        help=f"in a large file (default: {FULL.file_size // MIB:,})")
     add("--seconds", type=float, metavar="N",
         help=f"the most that a random row runs (default: {FULL.seconds:g})")
     add("--build", type=Path, required=True, help=argparse.SUPPRESS)
@@ -90,10 +105,7 @@ def main() -> int:
     wanted = choose(parser, arguments.workloads, [group.name for group in GROUPS])
     groups = [group for group in GROUPS if group.name in wanted
               and (group.quick or arguments.workloads or not arguments.quick)]
-    scale = QUICK if arguments.quick else FULL
-    if arguments.seconds is not None and arguments.seconds < 0.1:
-        parser.error("--seconds must be at least 0.1")
-    scale = replace(scale, seconds=arguments.seconds or scale.seconds)
+    scale = choose_scale(parser, arguments)
     if os.geteuid() != 0:
         parser.error("it needs root, for loop devices and to drop the kernel's caches")
 

@@ -97,7 +97,7 @@ def snapshots(system: System, scale: Scale) -> Figures:
 
 
 def many_files(system: System, scale: Scale) -> Figures:
-    """create and stat-cold of 100,000 files in a new store and in a large one; mounting that"""
+    """create and stat-cold of some files in a new store and in a large one; mounting that"""
     def create(below: str, count: int) -> float:
         (system.point / below).mkdir()
         return small_files_rate(system, "create", count, below=below)
@@ -127,7 +127,7 @@ def many_files(system: System, scale: Scale) -> Figures:
 
 
 def many_files_direct(system: System, scale: Scale) -> Figures:
-    """create and stat-cold of 100,000 files in a new store and in a large one, with no mount"""
+    """create and stat-cold of some files in a new store and in a large one, with no mount"""
     def measure(action: str, first: int, count: int) -> tuple[float, float]:
         drop_caches()
         seconds, memory = run(system.build / "bench/fs/direct-files", action, system.backing, first,

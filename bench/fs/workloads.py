@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bench.fs import alone
-from bench.fs.measure import (AMPLIFICATION, FULL, MIB, RATE, SIZE, Figures, Scale, fio, fio_row,
+from bench.fs.measure import (AMPLIFICATION, MIB, QUICK, RATE, SIZE, Figures, Scale, fio, fio_row,
                               make_durable, small_files_rate, timed)
 from bench.fs.memory import limited_memory
 from bench.fs.systems import RunFailed, System, run
@@ -116,7 +116,7 @@ def aged(system: System, scale: Scale) -> Figures:
 def programs(system: System, scale: Scale) -> Figures:
     """real programs; the tree is /usr/include, and a rate counts its files"""
     archive = system.directory / "tree.tar"
-    tree = SOURCE_TREE if scale.files == FULL.files else SOURCE_TREE / "linux"
+    tree = SOURCE_TREE if scale.files > QUICK.files else SOURCE_TREE / "linux"
     files = len(run("tar", "-cvf", archive, "-C", tree, ".").splitlines())
 
     def shell(script: str) -> float:
