@@ -1,9 +1,10 @@
-"""The stores of every release keep working."""
+"""The stores and the remotes of every release keep working."""
 
 import errno
 import os
 import shutil
 import sys
+import time
 
 import pytest
 
@@ -12,12 +13,20 @@ from harness import SOURCE, opened, run, tool
 sys.path.append(str(SOURCE / "tests/format"))
 
 from contents import lines_of_mount  # noqa: E402
+from store import files_under  # noqa: E402
+
+RELEASES = sorted((SOURCE / "tests/format/golden").iterdir())
+URL = "s3://bucket/golden"
 
 
-@pytest.fixture(params=sorted((SOURCE / "tests/format/golden").iterdir()), ids=lambda p: p.name)
+def contents_of(release):
+    return (release / "contents.txt").read_text().splitlines()
+
+
+@pytest.fixture(params=RELEASES, ids=lambda path: path.name)
 def expected(request, volume):
     shutil.copytree(request.param / "store", volume.store)
-    return (request.param / "contents.txt").read_text().splitlines()
+    return contents_of(request.param)
 
 
 @pytest.mark.root
@@ -44,3 +53,30 @@ def test_only_what_was_lost_is_unreadable(volume, expected, name, lost, sound):
         with pytest.raises(OSError) as error:
             os.pread(file, 40, lost * 4096)
         assert error.value.errno == errno.EIO
+
+
+@pytest.fixture(params=RELEASES, ids=lambda path: path.name)
+def pushed(request, mock):
+    """A release's folder, whose bucket the mock server holds."""
+    for name, data in files_under(request.param / "bucket").items():
+        mock.objects[f"golden/{name}"], mock.times[f"golden/{name}"] = data, time.time()
+    return request.param
+
+
+@pytest.mark.root
+def test_its_bucket_is_clean_and_can_be_pulled(pushed, volume):
+    assert "clean" in run(tool("lsmfsck"), URL).stdout
+    run(tool("lsmctl"), "pull", URL, volume.store)
+    assert list(lines_of_mount(volume.mount().point)) == contents_of(pushed)
+
+
+@pytest.mark.root
+def test_its_evicted_files_are_read_and_its_bucket_is_pushed_to(pushed, mock, volume):
+    shutil.copytree(pushed / "evicted", volume.store)
+    head = mock.objects["golden/head"]
+    volume.mount(f"remote={URL},endpoint={mock.endpoint}")
+    assert list(lines_of_mount(volume.point)) == contents_of(pushed)
+
+    (volume / "new").write_text("new")
+    run(tool("lsmctl"), "sync", "--remote", volume.point)
+    assert mock.objects["golden/head"] != head
