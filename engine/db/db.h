@@ -69,6 +69,12 @@ static inline int db_writable(const struct lsm *db)
 	return db->options.read_only ? -EROFS : context_failure(&db->context);
 }
 
+/* After a failed sync, the host's cache may hold the only copy of what was written. */
+static inline bool db_drops_behind(const struct lsm *db)
+{
+	return db->options.drop_behind && context_failure(&db->context) == 0;
+}
+
 /* These bracket a get or a write, and do nothing without `time_operations`. */
 static inline uint64_t db_timing_start(const struct lsm *db)
 {

@@ -121,7 +121,6 @@ int lsm_gather_new(struct lsm *db, struct lsm_gather **ret)
 		return -ENOMEM;
 
 	gather->db = db;
-	gather->gather.drop_behind = db->options.drop_behind;
 	*ret = gather;
 	return 0;
 }
@@ -145,5 +144,6 @@ int lsm_gather_add(struct lsm_gather *gather, const struct lsm_value *value, siz
 
 int lsm_gather_run(struct lsm_gather *gather)
 {
+	gather->gather.drop_behind = db_drops_behind(gather->db);
 	return gather_run(&gather->gather);
 }

@@ -122,7 +122,7 @@ static void *timer_thread(void *argument)
 			upkeep->write_back_wanted = false;
 			pthread_mutex_unlock(&db->mutex);
 			more = log_write_back(db->log);
-			if (db->options.drop_behind)
+			if (db_drops_behind(db))
 				log_uncache(db->log);
 			pthread_mutex_lock(&db->mutex);
 			upkeep->write_back_wanted |= more;

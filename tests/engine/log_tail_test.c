@@ -111,12 +111,46 @@ static void compression_resumes_after_frames_of_noise(void **state)
 	assert_in_range(stats.value_stored_bytes, MIB / 2, MIB / 2 + 16 * KIB);
 }
 
+static void gather_value(struct lsm *db, unsigned number, size_t size)
+{
+	CLEANUP(lsm_value_release) struct lsm_value value = { 0 };
+	CLEANUP(freep) uint8_t *bytes = malloc(size);
+	struct lsm_gather *gather = NULL;
+
+	assert_non_null(bytes);
+	assert_int_equal(
+		lsm_find(db, NULL, 0, numbered_key(number).text, NUMBERED_KEY_SIZE, &value), 1);
+	assert_ok(lsm_gather_new(db, &gather));
+	assert_ok(lsm_gather_add(gather, &value, 0, size, bytes));
+	assert_ok(lsm_gather_run(gather));
+	lsm_gather_free(gather);
+}
+
+static void what_a_failed_sync_left_in_the_cache_is_not_dropped(void **state)
+{
+	struct store_fixture *f = *state;
+	struct memory_fault fault = { CALL_SYNC, ".log", .outcome.error = -EIO };
+
+	f->options.drop_behind = true;
+	f->options.codec = LSM_CODEC_NONE;
+	store_reopen(f);
+	store_put(f->db, 0, 0, 128 * KIB);
+	store_put(f->db, 1, 1, 128 * KIB);
+	memory_storage_set_fault(f->storage, &fault);
+	assert_int_equal(lsm_sync(f->db), -EIO);
+
+	gather_value(f->db, 1, 128 * KIB);
+	assert_holds(f->db, 2);
+	assert_int_equal(lsm_close(TAKE(f->db)), -EIO);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		store_test(small_syncs_pad_a_segment_until_it_is_sealed),
 		cmocka_unit_test(a_mapped_log_outlives_its_process),
 		store_test(compression_resumes_after_frames_of_noise),
+		store_test(what_a_failed_sync_left_in_the_cache_is_not_dropped),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
