@@ -1,5 +1,6 @@
 /* A store that pushes by itself. */
 #include "site.h"
+#include "support/tmpdir.h"
 
 #include <pthread.h>
 
@@ -231,6 +232,28 @@ static void it_commits_under_constant_writes_and_reads(void **state)
 	}
 }
 
+static void it_evicts_from_a_real_directory(void **state)
+{
+	CLEANUP(tmpdir_remove) struct tmpdir dir = tmpdir_make();
+	SITE *site = threaded_site(*state, MIB);
+	struct lsm_remote_info info;
+
+	site->options.storage = NULL;
+	assert_ok(lsm_open(dir.path, &site->options, &site->db, NULL));
+	site_write(site, 400);
+	expect_store(site->db, 400);
+	assert_true(site_status(site).local_bytes < MIB + 128 * KIB);
+	assert_int_equal(lsm_remote_info(dir.path, &info, NULL), 1);
+	assert_true(info.evicted_files > 50);
+	assert_string_equal(info.settings, SITE_URL);
+	site_close(site);
+
+	assert_ok(lsm_open(dir.path, &site->options, &site->db, NULL));
+	expect_store(site->db, 400);
+	site_close(site);
+	expect_server(*state, 400);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -241,6 +264,7 @@ int main(void)
 		server_test(the_open_fails_for_a_remote_that_it_cannot_use),
 		server_test(a_close_gives_up_on_a_server_that_hangs),
 		cmocka_unit_test(it_commits_under_constant_writes_and_reads),
+		server_test(it_evicts_from_a_real_directory),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
