@@ -17,6 +17,8 @@ th:first-child { text-align: left; padding-left: 0; font-weight: normal }
 svg { display: block; max-width: 100%; height: auto; font-size: 13px; fill: currentColor }
 line { stroke: currentColor }
 """
+SVG_STYLE = ("<style>svg { --ours: #2a78d6; --loss: #d9662b; background: white; "
+             "font: 13px sans-serif } line { stroke: black }</style>")
 LABEL_WIDTH, PLOT_WIDTH, VALUE_WIDTH, ROW_HEIGHT = 200, 480, 160, 22
 RATIO_LIMIT = 16  # the overview's axis runs from its inverse to this
 
@@ -37,11 +39,13 @@ def rule(start: float, end: float, top: float, bottom: float) -> str:
 
 def chart(title: str, rows: int, shapes: list[str]) -> str:
     width, height = LABEL_WIDTH + PLOT_WIDTH + VALUE_WIDTH, rows * ROW_HEIGHT
-    return (f'<svg role="img" aria-label="{escape(title)}" width="{width}" height="{height}" '
+    return (f'<svg xmlns="http://www.w3.org/2000/svg" role="img" aria-label="{escape(title)}" '
+            f'width="{width}" height="{height}" '
             f'viewBox="0 0 {width} {height}">{"".join(shapes)}</svg>')
 
 
-def overview(results: Results) -> str:
+def ratio_shapes(results: Results) -> list[str]:
+    """A bar for each rate, and then their axis."""
     shapes: list[str] = []
     for workload in results.workloads:
         rate = workload.lines.get("rate")
@@ -50,13 +54,26 @@ def overview(results: Results) -> str:
             end = 0.5 + max(-1.0, min(1.0, math.log(ratio, RATIO_LIMIT))) / 2
             shapes.append(bar(len(shapes), workload.name, 0.5, end,
                               "ours" if ratio >= 1 else "loss", f"{ratio:.2f}×"))
-    if not shapes:
-        return ""
+    return [*shapes, rule(0.5, 0.5, 0, len(shapes) * ROW_HEIGHT)]
 
-    title = f"The rate of {OURS} over that of {results.reference}"
-    axis = rule(0.5, 0.5, 0, len(shapes) * ROW_HEIGHT)
+
+def ratio_title(results: Results) -> str:
+    return f"The rate of {OURS} over that of {results.reference}"
+
+
+def overview(results: Results) -> str:
+    title, shapes = ratio_title(results), ratio_shapes(results)
+    if len(shapes) == 1:
+        return ""
     return (f"<h2>{escape(title)}</h2><p>The scale is logarithmic; losses point left.</p>"
-            + chart(title, len(shapes), [*shapes, axis]))
+            + chart(title, len(shapes) - 1, shapes))
+
+
+def write_svg(results: Results, path: Path) -> None:
+    """The overview alone."""
+    shapes = ratio_shapes(results)
+    path.write_text(chart(ratio_title(results), len(shapes) - 1, [SVG_STYLE, *shapes]) + "\n",
+                    encoding="utf-8")
 
 
 def line_chart(line: Line) -> str:

@@ -98,7 +98,7 @@ def main() -> int:
         return 0
 
     try:
-        publish(run_suite(arguments, scale, rows), arguments.csv, report)
+        publish(run_suite(arguments, scale, rows), arguments, report)
     except (OSError, RunFailed) as error:
         print(f"bench: {error}", file=sys.stderr)
         return 1

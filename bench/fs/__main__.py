@@ -112,7 +112,7 @@ def main() -> int:
     try:
         with tempfile.TemporaryDirectory(prefix="lsmfs-bench-", dir=arguments.directory) as place:
             publish(run_suite(arguments, scale, groups, names, Path(place).resolve()),
-                    arguments.csv, report)
+                    arguments, report)
     except (OSError, RunFailed, subprocess.TimeoutExpired) as error:
         print(f"bench: {error}", file=sys.stderr)
         return 1
