@@ -11,7 +11,7 @@
 #define FANOUT 8
 #define LEVEL0_RUNS_TO_COMPACT 4
 #define TIERED_RUNS_TO_COMPACT 6
-#define BULK_RUNS_TO_COMPACT 6
+#define BULK_RUNS_TO_COMPACT 7
 #define BULK_MEMTABLES_MAX 32
 
 struct shape {

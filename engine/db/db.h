@@ -59,6 +59,7 @@ struct lsm {
 	pthread_mutex_t view_mutex;
 	struct view *view; /* changed under `mutex` too */
 	struct list views;
+	atomic_bool flushes_queue; /* it has as many generations as there may be */
 
 	struct histogram latencies[LATENCY_KINDS];
 };

@@ -44,5 +44,6 @@ struct view *view_install(struct lsm *db, struct view *memory, const struct view
 	WITH_MUTEX(&db->view_mutex);
 	list_append(&db->views, &view->link);
 	db->view = view;
+	db->flushes_queue = view->generation_count == GENERATIONS_MAX;
 	return old;
 }

@@ -51,6 +51,9 @@ static bool active_is_full(const struct lsm *db)
 	uint64_t limit = db->options.memtable_size;
 	uint64_t early = atomic_load_explicit(&db->early_flush_bytes, memory_order_relaxed);
 
+	/* Filling these too would take memory, and only put the stall off. */
+	if (atomic_load_explicit(&db->flushes_queue, memory_order_relaxed))
+		limit /= 4;
 	if (early > 0 && active->log_bytes >= MAX(early, limit))
 		return true;
 	return atomic_load_explicit(&active->bytes, memory_order_relaxed) >= limit ||
