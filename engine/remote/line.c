@@ -97,11 +97,16 @@ static int confirm_loss(struct lsm_objects *objects, const struct stub *stub,
 	CLEANUP(head_release) struct head head = { 0 };
 	int r = head_fetch(objects, &head, NULL, error);
 
-	if (r == 0 && file_id_equal(&head.remote, &stub->remote))
-		return head_explain_object(objects, &stub->file, -ENOENT, error);
-	if (r == 0)
-		error_set(error, r, "%s is not the remote that it was evicted to", objects->url);
-	return -EREMOTEIO;
+	if (r != 0)
+		return -EREMOTEIO;
+	if (!file_id_equal(&head.remote, &stub->remote))
+		return error_set(error, -EREMOTEIO, "%s is not the remote that it was evicted to",
+				 objects->url);
+	if (head.epoch < stub->file.object.epoch)
+		return error_set(error, -EREMOTEIO,
+				 "%s is an older copy of the remote that it was evicted to",
+				 objects->url);
+	return head_explain_object(objects, &stub->file, -ENOENT, error);
 }
 
 static int line_fetch(struct origin *origin, const struct stub *stub, uint64_t offset, void *buffer,

@@ -198,6 +198,21 @@ static void a_repair_without_the_remote_keeps_evicted_files(void **state)
 	expect_store(site->db, 800);
 }
 
+static void an_older_copy_of_the_remote_proves_no_loss(void **state)
+{
+	CLEANUP(server_freep) struct server *older = NULL;
+	SITE *site = evicted_site(*state, SITE_KEYS), *astray = NULL;
+	struct lsm_verify_result result;
+
+	older = server_copy(*state);
+	site_write(site, SITE_KEYS);
+	site_close(site);
+	astray = site_crashed(site, older, CRASH_KEEP_ALL, 0);
+	result = verify(astray);
+	assert_int_equal(result.errors, 0);
+	assert_true(result.unread_files > 0);
+}
+
 static void what_is_really_gone_is_lost(void **state)
 {
 	CLEANUP(server_freep) struct server *empty = server_new();
@@ -453,6 +468,7 @@ int main(void)
 		server_test(a_capacity_counts_evicted_files),
 		server_test(a_server_that_is_down_is_never_taken_for_damage),
 		server_test(a_repair_without_the_remote_keeps_evicted_files),
+		server_test(an_older_copy_of_the_remote_proves_no_loss),
 		server_test(what_is_really_gone_is_lost),
 		server_test(a_file_whose_object_has_vanished_is_not_evicted),
 		server_test(a_damaged_stub_is_made_anew),
