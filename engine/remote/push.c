@@ -202,6 +202,22 @@ static bool head_is_current(const struct session *session, const struct capture 
 	       slice_equal(buffer_slice(&head->state), buffer_slice(&capture->state));
 }
 
+/* 1 if there is something to commit, else 0. */
+static int is_needed(struct session *session, const struct push_request *request)
+{
+	int r;
+
+	if (request->force || !head_is_current(session, &request->capture))
+		return 1;
+	if (!request->audit || session->surveyed)
+		return 0;
+
+	r = session_survey(session);
+	for (size_t i = 0; i < session->head.file_count && r == 0; i++)
+		r = !is_there(session, &session->head.files[i]);
+	return r;
+}
+
 static int push_once(struct session *session, struct push_request *request)
 {
 	struct capture *capture = &request->capture;
@@ -215,8 +231,8 @@ static int push_once(struct session *session, struct push_request *request)
 	if (lsm_flush(db) == -ENOMEM)
 		return -ENOMEM;
 
-	r = capture_take(db, capture);
-	if (r != 0 || (!request->force && head_is_current(session, capture)))
+	r = capture_take(db, capture) ?: is_needed(session, request);
+	if (r <= 0)
 		return r;
 
 	r = session_probe(session);

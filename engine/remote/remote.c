@@ -203,7 +203,8 @@ int lsm_push(struct lsm *db, struct lsm_objects *objects,
 	     void *progress_context, struct lsm_transfer_result *ret, struct lsm_error *error)
 {
 	CLEANUP(session_release) struct session session = { .db = db, .objects = objects };
-	struct push_request request = { .progress = { progress, .context = progress_context } };
+	struct push_request request = { .audit = true,
+					.progress = { progress, .context = progress_context } };
 	struct pusher *pusher = db->remote.pusher;
 	int r = db_writable(db);
 

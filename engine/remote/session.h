@@ -70,6 +70,7 @@ MUST_CHECK int session_recommit(struct session *session, bool claim);
 struct push_request {
 	/* Commit even if nothing changed, which proves that this store is the writer. */
 	bool force;
+	bool audit; /* even if nothing changed, look for objects that the remote has lost */
 	struct progress progress;
 	struct lsm_transfer_result result; /* out */
 	struct capture capture;            /* out, and to release: what the head now describes */

@@ -63,9 +63,21 @@ static void a_push_sends_only_what_changed(void **state)
 	digest = memory_storage_digest(site->storage);
 	assert_ok(site_push(site, false));
 	assert_false(site->result.committed);
-	assert_int_equal(requests(site) - before, 1);
+	assert_int_equal(requests(site) - before, 2); /* the head, and a listing */
 	assert_int_equal(memory_storage_digest(site->storage), digest);
 	expect_server(*state, SITE_KEYS + 1);
+}
+
+static void a_push_without_changes_sends_what_the_remote_has_lost(void **state)
+{
+	SITE *site = site_started(*state, 0);
+
+	site_write(site, 50);
+	assert_ok(site_push(site, false));
+	server_remove(*state, server_name_at(*state, "files/", 0).text);
+	assert_ok(site_push(site, false));
+	assert_int_equal(site->result.moved_files, 1);
+	expect_server(*state, 50);
 }
 
 static void refuse_tables(struct site *site)
@@ -441,6 +453,7 @@ int main(void)
 		server_test(pull_restores_the_store_and_its_snapshots),
 		server_test(an_empty_store_goes_there_and_back),
 		server_test(a_push_sends_only_what_changed),
+		server_test(a_push_without_changes_sends_what_the_remote_has_lost),
 		server_test(the_log_is_sent_when_it_cannot_be_flushed),
 		server_test(damage_in_a_pushed_log_is_not_cut_off),
 		cmocka_unit_test(a_torn_tail_is_no_obstacle),
