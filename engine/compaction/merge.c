@@ -316,6 +316,8 @@ int merge_job_run(struct merge_job *job)
 	merge_job_discard(job);
 	merge.policy = DAMAGE_IS_NOTED;
 	r = find_damage(&merge);
+	if (r == 0 && merge.lost_count > 0)
+		r = remote_note_loss(job->db);
 	merge.policy = DAMAGE_IS_KNOWN;
 	return r < 0 ? r : write_tables(&merge);
 }

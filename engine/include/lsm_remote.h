@@ -10,7 +10,7 @@
  *
  *   -EPERM            the head is from another store, a fork, a copy or a pulled twin that
  *                     went on without this one, or this store has since lost writes of it to a
- *                     rollback or a repair
+ *                     rollback, a repair, or a compaction that met damage
  *   -EOPNOTSUPP       the server ignores conditional writes
  *   -EUCLEAN          a file to be sent, or the head, is damaged
  *   -EPROTONOSUPPORT  the head has an unknown format version
@@ -126,7 +126,7 @@ LSM_MUST_CHECK int lsm_pull(struct lsm_objects *objects, const char *path,
 struct lsm_remote_status {
 	bool pushing;          /* continuously; if not, only the last five fields are set */
 	bool current;          /* the remote has all that the store has */
-	bool fenced;           /* another store is the writer now, so pushing has ended */
+	bool fenced;           /* a push gave -EPERM, so pushing has ended */
 	uint64_t lag_ns;       /* the age of the oldest change that the remote lacks, or 0 */
 	uint64_t unsent_bytes; /* in files that it lacks */
 	uint64_t pushed_sequence;

@@ -130,6 +130,12 @@ int remote_start_writing(struct lsm *db)
 				      usable / CACHE_SHARE));
 }
 
+int remote_note_loss(struct lsm *db)
+{
+	WITH_MUTEX(&db->remote.ties_mutex);
+	return ties_note_undoing(&db->context, 0);
+}
+
 bool remote_is_reachable(struct lsm *db)
 {
 	return db->remote.tier && line_is_up(tier_line(db->remote.tier), NULL);

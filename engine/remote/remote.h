@@ -36,5 +36,8 @@ MUST_CHECK int remote_start_writing(struct lsm *db);
 /* After all of the store's files are closed. */
 void remote_release(struct lsm *db);
 
+/* Call it before keys are given up: a remote may still have them, so no push may replace it. */
+MUST_CHECK int remote_note_loss(struct lsm *db);
+
 /* Whether evicted bytes can be read, as far as is known. */
 bool remote_is_reachable(struct lsm *db);

@@ -103,7 +103,21 @@ static int load_own_ties(struct lsm *db, struct ties *ret)
 	return r;
 }
 
-/* Why the store may not replace the head, or NULL. */
+static bool head_has_lost_writes(const struct session *session, const struct tie *tie)
+{
+	return !session->head.claim &&
+	       session->head.sequence > MIN(tie->kept_seq, lsm_sequence(session->db));
+}
+
+static int refuse_loss(struct session *session)
+{
+	return error_set(&session->error, -EPERM,
+			 "%s: it has writes that this store has since lost, to damage, a repair or "
+			 "a rollback; pull it to get them back, or use takeover to replace it",
+			 session->objects->url);
+}
+
+/* Why the head is not this store's, or NULL. */
 static const char *objection(const struct session *session, const struct tie *tie)
 {
 	const struct head *head = &session->head;
@@ -116,8 +130,6 @@ static const char *objection(const struct session *session, const struct tie *ti
 		return tie && tie->commit_count > 0 ? "another store has taken it over"
 						    : "it holds another store";
 	}
-	if (!head->claim && head->sequence > MIN(tie->kept_seq, lsm_sequence(db)))
-		return "it has writes that this store has since lost, to a rollback or a repair";
 	return NULL;
 }
 
@@ -220,6 +232,8 @@ static int judge_head(struct session *session)
 	why = objection(session, tie);
 	if (why)
 		return session->options.takeover ? 0 : refuse_head(session, why);
+	if (tie && head_has_lost_writes(session, tie))
+		return session->options.takeover ? 0 : refuse_loss(session);
 
 	if (tie && place_has_changed(session, tie))
 		r = ties_use(&ties, &session->head.remote, session->objects->url,
@@ -292,8 +306,12 @@ static int remember(struct session *session, const struct head *next)
 	if (r != 0)
 		return r;
 
-	/* Heads that were foreign must stay so, should this commit fail. */
+	/* A compaction may have given keys up since the head was judged. */
 	tie = &ties.items[0];
+	if (session->has_head && !next->claim && head_has_lost_writes(session, tie))
+		return refuse_loss(session);
+
+	/* Heads that were foreign must stay so, should this commit fail. */
 	if (tie->kept_seq != UINT64_MAX)
 		tie->commit_count = 0;
 	if (session->has_head && !next->claim)

@@ -22,7 +22,7 @@ struct tie {
 	struct file_id remote;
 	char url[LSM_SETTINGS_MAX + 1];
 	char settings[LSM_SETTINGS_MAX + 1];
-	/* Writes after this were undone since, by a rollback or a repair. Else UINT64_MAX. */
+	/* Writes after this were undone since, by a rollback or by damage. Else UINT64_MAX. */
 	uint64_t kept_seq;
 	struct file_id commits[TIE_COMMITS_MAX]; /* newest first */
 	size_t commit_count;

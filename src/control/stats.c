@@ -119,7 +119,7 @@ static void add_pushing(struct sheet *sheet, const struct lsm_remote_status *s)
 	add_count(sheet, "remote_unsent_bytes", s->unsent_bytes, "Bytes of files that it lacks");
 	add_count(sheet, "remote_current", s->current, "1 if it has every change");
 	add_count(sheet, "remote_failing", s->error != 0, "1 if the last push failed");
-	add_count(sheet, "remote_fenced", s->fenced, "1 if another store has taken it over");
+	add_count(sheet, "remote_fenced", s->fenced, "1 if a takeover or damage ended pushing");
 	add_count(sheet, "remote_commits_total", s->commits, "Pushes that were committed");
 	add_count(sheet, "remote_deletions_total", s->deleted_objects, "Dead objects deleted");
 }

@@ -104,7 +104,7 @@ static void print_remote(const json_t *f)
 	const char *trouble = get(f, "remote_failing") > 0 ? "; failing, see `lsmctl events`" : "";
 
 	if (get(f, "remote_fenced") > 0)
-		trouble = "; ended, for another store has taken the bucket over";
+		trouble = "; ended by damage, or as another store has taken the bucket over";
 	if (is_pushing(f))
 		printf("push           lag %.1f s, %s unsent, %.0f commits%s\n",
 		       get(f, "remote_lag_seconds"), get_size(f, "remote_unsent_bytes").text,

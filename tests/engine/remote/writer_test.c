@@ -1,6 +1,8 @@
 /* One writer at a time: lineage, takeovers and the races between them. */
 #include "site.h"
 
+#include "format/header.h"
+
 static struct site *pushed_site(struct server *server, uint64_t steps)
 {
 	struct site *site = site_started(server, 0);
@@ -125,6 +127,44 @@ static void a_repair_that_loses_data_does_not_replace_the_good_copy(void **state
 	assert_ok(site_open(site));
 	expect_refusal(site, "repair");
 	expect_server(*state, 20);
+}
+
+static void compact_a_rotten_table(struct site *site)
+{
+	assert_ok(memory_storage_flip(site->storage, name_ending(site->storage, ".sst").text,
+				      FILE_HEADER_SIZE + 40, 1));
+	site_write(site, 5);
+	assert_ok(lsm_compact(site->db));
+	expect_text(&site->warning, "recorded as lost");
+}
+
+static void a_compaction_that_loses_keys_does_not_replace_the_good_copy(void **state)
+{
+	SITE *site = pushed_site(*state, 50);
+
+	compact_a_rotten_table(site);
+	expect_refusal(site, "damage");
+	expect_server(*state, 50);
+	assert_ok(site_push(site, true));
+	site_write(site, 1);
+	assert_ok(site_push(site, false));
+}
+
+static void continuous_pushing_ends_when_a_compaction_loses_keys(void **state)
+{
+	SITE *site = site_started(*state, UINT64_MAX);
+
+	site_write(site, 50);
+	assert_ok(site_wait(site));
+	compact_a_rotten_table(site);
+	assert_int_equal(site_wait(site), -EPERM);
+	expect_text(&site->error, "damage");
+	site_pass(site, 2 * DAY_S);
+	expect_server(*state, 50);
+
+	assert_ok(site_push(site, true));
+	site_write(site, 1);
+	assert_ok(site_wait(site));
 }
 
 static void a_server_that_ignores_conditions_is_refused(void **state)
@@ -306,6 +346,8 @@ int main(void)
 		server_test(a_pulled_store_goes_on_and_fences_the_old_writer),
 		server_test(a_rollback_behind_the_head_must_take_over),
 		server_test(a_repair_that_loses_data_does_not_replace_the_good_copy),
+		server_test(a_compaction_that_loses_keys_does_not_replace_the_good_copy),
+		server_test(continuous_pushing_ends_when_a_compaction_loses_keys),
 		cmocka_unit_test(a_server_that_ignores_conditions_is_refused),
 		server_test(a_commit_is_recognised_without_its_reply),
 		cmocka_unit_test(a_commit_that_lands_late_is_still_the_stores_own),
