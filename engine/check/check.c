@@ -63,6 +63,7 @@ int check_report(struct check *check, const struct file_identity *file, struct l
 		check->result.notes++;
 	else
 		check->result.errors++;
+	check->result.unrepairable += problem.severity == LSM_SEVERITY_ERROR && !problem.repairable;
 	if (!check->how.on_problem)
 		return 0;
 

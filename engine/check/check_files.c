@@ -1,5 +1,6 @@
 /* Checks single files, against themselves and against what the manifest says of them. */
 #include "check/check.h"
+#include "remote/tier.h"
 #include "table/table_verify.h"
 #include "values/pack.h"
 
@@ -63,14 +64,17 @@ static int check_identity(struct check *check, struct store_file *file, struct f
 /* 1 if it is worth reading on. `whole` is what the loss of the file affects. */
 static int check_file(struct check *check, struct store_file *file, struct lsm_affected whole)
 {
+	const char *unopened = "cannot be opened";
 	struct file *handle;
 	int r = store_file_pin(file, &handle);
 
+	if (r < 0 && tier_is_evicted(check->db->remote.tier, store_file_identity(file)))
+		unopened = "is evicted, and its stub is damaged; a repair asks the remote for it";
 	if (error_is_damage(r))
 		return limit_file(check, file, 0,
 				  check_report(check, store_file_identity(file),
 					       error_of(LSM_PROBLEM_MISSING, 0, whole), "%s",
-					       r == -ESTALE ? "is missing" : "cannot be opened"));
+					       r == -ESTALE ? "is missing" : unopened));
 	if (r < 0)
 		return r;
 

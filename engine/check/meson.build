@@ -9,5 +9,6 @@ engine_sources += files(
   'remains.c',
   'repair.c',
   'rewrite.c',
+  'stubs.c',
   'verify.c',
 )

@@ -6,6 +6,7 @@
 #include "check/repair.h"
 
 #include "check/aside.h"
+#include "check/stubs.h"
 #include "compaction/compaction.h"
 #include "db/commit.h"
 #include "reclaim/live.h"
@@ -410,6 +411,23 @@ static int finish_earlier(struct repair *repair)
 	return r > 0 ? recovery_start_writing(recovery) : r;
 }
 
+static int open_with_stubs(struct repair *repair, const char *path,
+			   const struct lsm_options *options, struct lsm_error *error)
+{
+	struct lsm_verify_options how = repair->check.how;
+	int r = check_open(&repair->check, path, options, error);
+
+	if (r == 0)
+		r = repair_stubs(repair, error);
+	if (r <= 0)
+		return r;
+
+	/* A catalog that was worked out from the files lacks those with damaged stubs. */
+	check_release(&repair->check);
+	repair->check = (struct check){ .how = how };
+	return check_open(&repair->check, path, options, error);
+}
+
 int lsm_repair(const char *path, const struct lsm_options *options,
 	       const struct lsm_repair_options *how, struct lsm_repair_result *ret,
 	       struct lsm_error *error)
@@ -428,7 +446,7 @@ int lsm_repair(const char *path, const struct lsm_options *options,
 		.context = &repair,
 	};
 	own.read_only = false;
-	r = check_open(&repair.check, path, &own, &cause);
+	r = open_with_stubs(&repair, path, &own, &cause);
 	if (r == 0)
 		r = check_store(&repair.check);
 	if (r == 0)

@@ -1,6 +1,7 @@
 /* Checks a store as a whole: its manifest, its log, and each of its files. */
 #include "check/aside.h"
 #include "check/check.h"
+#include "remote/bucket.h"
 #include "remote/tier.h"
 
 /* What is wrong with a copy of the manifest, or NULL. */
@@ -130,6 +131,42 @@ static int check_value_files(struct check *check)
 	return r;
 }
 
+/* A pull refuses an object that is damaged anywhere, even in bytes that nothing refers to. */
+static int check_objects(struct check *check)
+{
+	struct lsm_storage *storage = check->db->context.storage;
+	const struct head *head = check->how.quick ? NULL : bucket_head(storage);
+	size_t count = head ? head->file_count : 0;
+	int r = 0;
+
+	for (size_t i = 0; i < count; i++)
+		check->total += head->files[i].size;
+
+	for (size_t i = 0; i < count && r == 0; i++) {
+		const struct head_file *file = &head->files[i];
+		struct lsm_problem problem = { .severity = LSM_SEVERITY_ERROR };
+		struct lsm_error cause = { "" };
+
+		r = bucket_test_object(storage, file, &cause);
+		if (r != 0 && r != -ESTALE && r != -EUCLEAN)
+			return error_set(check->recovery->error, r, "%s", cause.message);
+
+		problem.kind = r == -ESTALE ? LSM_PROBLEM_MISSING : LSM_PROBLEM_MISMATCH;
+		if (r != 0)
+			r = check_report(
+				check,
+				&(struct file_identity){ .kind = file->kind,
+							 .number = file->number },
+				problem,
+				"its object %s is %s, so a pull would fail; push to a new prefix",
+				object_name_of(&file->object).text,
+				r == -ESTALE ? "missing" : "damaged");
+		if (r == 0)
+			r = check_advance(check, file->size);
+	}
+	return r;
+}
+
 static void count_work(struct check *check, const struct version *version)
 {
 	struct lsm_remote_status status = { 0 };
@@ -163,7 +200,9 @@ int check_store(struct check *check)
 
 	count_work(check, db->view->version);
 	check->total += check->how.quick ? 0 : db->active->log_bytes;
-	r = check_manifest(check);
+	r = check_objects(check);
+	if (r == 0)
+		r = check_manifest(check);
 	if (r == 0)
 		r = check_interruptions(check);
 	if (r == 0)

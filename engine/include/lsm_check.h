@@ -156,6 +156,9 @@ struct lsm_repair_result {
  *
  * `options` must give the trees with their merge operators: they name the trees
  * if no manifest does. `ret` and `error` may be NULL. Fails as lsm_verify() does.
+ *
+ * A damaged stub of an evicted file is made anew from the remote. If that cannot
+ * be read, it gives -EREMOTEIO before it repairs anything else.
  */
 LSM_MUST_CHECK int lsm_repair(const char *path, const struct lsm_options *options,
 			      const struct lsm_repair_options *how, struct lsm_repair_result *ret,

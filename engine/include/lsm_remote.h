@@ -232,6 +232,9 @@ struct lsm_bucket_options {
  * Objects are read by range, as they are needed, and nothing is written to the remote. Once
  * the writer has deleted an object, after its grace period, reads of it give -ESTALE.
  *
+ * A verification that is not quick also tests every object whole, as a pull does. What the
+ * cache cannot hold is then fetched twice.
+ *
  * `objects` must outlive the storage. `options`, `head` and `error` may be NULL.
  * -ENOENT if the remote has no head.
  */

@@ -1,4 +1,6 @@
 /* One head of a remote, as a read-only storage. */
+#include "remote/bucket.h"
+
 #include "db/db.h"
 #include "remote/image.h"
 #include "remote/object_file.h"
@@ -17,6 +19,7 @@ struct bucket {
 	struct head head;
 	struct image image;
 	struct range_cache *cache;
+	uint64_t cache_size;
 	atomic_bool failing;
 };
 
@@ -150,6 +153,39 @@ void lsm_bucket_free(struct lsm_storage *storage)
 	free(bucket);
 }
 
+const struct head *bucket_head(struct lsm_storage *storage)
+{
+	return storage->ops->open == bucket_open ? &bucket_of(storage)->head : NULL;
+}
+
+struct download {
+	struct range_source source;
+	const uint8_t *bytes;
+};
+
+static int copy_download(struct range_source *source, uint64_t offset, void *buffer, size_t size)
+{
+	memcpy(buffer, container_of(source, struct download, source)->bytes + offset, size);
+	return 0;
+}
+
+int bucket_test_object(struct lsm_storage *storage, const struct head_file *file,
+		       struct lsm_error *error)
+{
+	CLEANUP(buffer_release) struct buffer bytes = { 0 };
+	struct download download = { .source = { file->object.hash, file->size, copy_download } };
+	struct bucket *bucket = bucket_of(storage);
+	int r = head_file_download(bucket->objects, file, &bytes, error);
+
+	if (r != 0 || file->size > bucket->cache_size)
+		return r;
+
+	/* To read the bytes through the cache, onto themselves, leaves them in it. */
+	download.bytes = bytes.data;
+	return range_cache_read(bucket->cache, &download.source, 0,
+				&(struct iovec){ bytes.data, bytes.size }, 1);
+}
+
 static int create_nameless(struct bucket *bucket, const char *directory, struct file **ret)
 {
 	CLEANUP(storage_freep) struct lsm_storage *storage = NULL;
@@ -188,6 +224,7 @@ static int set_up(struct bucket *bucket, const struct lsm_bucket_options *option
 		return error_set(error, r, "%s: cannot keep a cache there: %s", directory,
 				 strerror(-r));
 
+	bucket->cache_size = size;
 	r = range_cache_new(file, size, &bucket->cache)
 		    ?: image_make(&bucket->head, &bucket->image);
 	return r < 0 ? error_set(error, r, "%s: %s", bucket->objects->url, lsm_strerror(r)) : 0;

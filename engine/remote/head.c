@@ -290,6 +290,25 @@ void head_describe(const struct head *head, struct lsm_transfer_result *result)
 		result->bytes += head->files[i].size;
 }
 
+bool head_file_is_whole(const struct head_file *file, struct slice bytes)
+{
+	return bytes.size == file->size && hash_bytes(bytes) == file->object.hash;
+}
+
+int head_file_download(struct lsm_objects *objects, const struct head_file *file,
+		       struct buffer *ret, struct lsm_error *error)
+{
+	struct object_name name = object_name_of(&file->object);
+	struct lsm_object_get get = { .name = name.text, .size_max = (size_t)file->size };
+	int r = objects->ops->get(objects, &get, error);
+
+	if (r == 0)
+		*ret = (struct buffer){ .data = get.data, .size = get.size, .capacity = get.size };
+	if (r == -EFBIG || (r == 0 && !head_file_is_whole(file, buffer_slice(ret))))
+		r = -EUCLEAN;
+	return head_explain_object(objects, file, r, error);
+}
+
 int head_explain_object(const struct lsm_objects *objects, const struct head_file *file, int r,
 			struct lsm_error *error)
 {

@@ -110,6 +110,11 @@ DEFINE_CLEANUP(struct catalog, catalog_free)
 /* Sets the fields of `result` that describe a head. */
 void head_describe(const struct head *head, struct lsm_transfer_result *result);
 
+bool head_file_is_whole(const struct head_file *file, struct slice bytes);
+/* Fetches all of the file's object: -ESTALE or -EUCLEAN. Release `ret` on failure too. */
+MUST_CHECK int head_file_download(struct lsm_objects *objects, const struct head_file *file,
+				  struct buffer *ret, struct lsm_error *error);
+
 /* Words the -ENOENT, as -ESTALE, or the -EUCLEAN that a file's object gave. Others pass. */
 int head_explain_object(const struct lsm_objects *objects, const struct head_file *file, int r,
 			struct lsm_error *error);

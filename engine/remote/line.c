@@ -60,7 +60,7 @@ static int line_cache(struct origin *origin, struct range_cache **ret)
 	return r;
 }
 
-static int connect_line(struct line *line, const struct file_id *remote, struct lsm_error *error)
+int line_connect(struct line *line, const struct file_id *remote, struct lsm_error *error)
 {
 	const struct lsm_remote_options *options = line->options;
 	CLEANUP(ties_release) struct ties ties = { 0 };
@@ -117,7 +117,7 @@ static int line_fetch(struct origin *origin, const struct stub *stub, uint64_t o
 	struct lsm_error cause = { "" };
 	int r = -EREMOTEIO;
 
-	if (line->objects || connect_line(line, &stub->remote, &cause) == 0) {
+	if (line->objects || line_connect(line, &stub->remote, &cause) == 0) {
 		struct lsm_objects *objects = line->objects;
 
 		r = object_read_result(objects->ops->read(objects,

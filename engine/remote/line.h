@@ -27,6 +27,10 @@ void line_init(struct line *line, struct context *context,
 	       const struct lsm_remote_options *options);
 void line_release(struct line *line);
 
+/* Sets `objects`, if that is not set, by what the store has saved of this remote. */
+MUST_CHECK int line_connect(struct line *line, const struct file_id *remote,
+			    struct lsm_error *error);
+
 /* Whether a read may be expected to work. If not, `cause`, if given, says why. */
 bool line_is_up(struct line *line, struct lsm_error *cause);
 /* What a request has shown: NULL for success. Returns whether the line was up. */

@@ -119,11 +119,6 @@ static int claim_directory(struct pull *pull, const char *path)
 
 /* ---- The files ---- */
 
-static bool is_whole(const struct head_file *file, struct slice bytes)
-{
-	return bytes.size == file->size && hash_bytes(bytes) == file->object.hash;
-}
-
 /* Whether an earlier pull left it, and it is durable now. */
 static bool is_kept(struct lsm_storage *storage, const struct head_file *file, const char *name)
 {
@@ -135,22 +130,16 @@ static bool is_kept(struct lsm_storage *storage, const struct head_file *file, c
 
 	file_drop_cache(handle, 0);
 	return whole_file_read(storage, name, file->size, &bytes) == 0 &&
-	       is_whole(file, buffer_slice(&bytes));
+	       head_file_is_whole(file, buffer_slice(&bytes));
 }
 
 static int download(struct pull *pull, const struct head_file *file, struct buffer *ret,
 		    struct lsm_error *error)
 {
-	struct object_name name = object_name_of(&file->object);
-	struct lsm_object_get get = { .name = name.text, .size_max = (size_t)file->size };
-	int r = pull->objects->ops->get(pull->objects, &get, error);
+	int r = head_file_download(pull->objects, file, ret, error);
 
-	if (r == 0)
-		*ret = (struct buffer){ .data = get.data, .size = get.size, .capacity = get.size };
-	if (r == -EFBIG || (r == 0 && !is_whole(file, buffer_slice(ret))))
-		r = -EUCLEAN;
 	if (r != 0)
-		return head_explain_object(pull->objects, file, r, error);
+		return r;
 
 	pull->moved_files++;
 	pull->moved_bytes += file->size;

@@ -260,6 +260,84 @@ static void a_damaged_stub_is_made_anew(void **state)
 	expect_store(site->db, SITE_KEYS);
 }
 
+/* Closes the store, and keeps the next open from pushing, which would mend the stub. */
+static void damage_stub(struct site *site, const char *suffix)
+{
+	site_close(site);
+	site->remote.push = false;
+	site->remote.local_size = 0;
+	assert_ok(
+		memory_storage_flip(site->storage, name_ending(site->storage, suffix).text, 40, 1));
+}
+
+static void expect_repair_without_loss(struct site *site)
+{
+	struct lsm_repair_result repaired;
+
+	assert_ok(lsm_repair(NULL, &site->options, NULL, &repaired, NULL));
+	assert_true(repaired.mended > 0);
+	assert_int_equal(repaired.lost + repaired.reverted + repaired.set_aside, 0);
+	assert_null(judge_files(&site->options));
+	assert_ok(site_open(site));
+	expect_store(site->db, site->steps);
+}
+
+static void a_repair_makes_a_damaged_stub_anew_or_leaves_it(void **state)
+{
+	CLEANUP(server_freep) struct server *other = server_new();
+	SITE *site = evicted_site(*state, SITE_KEYS), *stranger = site_started(other, 0);
+	struct lsm_objects *wrong[] = { NULL, site->client, stranger->client };
+	uint64_t digest;
+
+	assert_ok(site_push(stranger, false));
+	damage_stub(site, ".log.evicted");
+	assert_true(verify(site).errors > 0);
+	digest = memory_storage_digest(site->storage);
+	client_set_fate(site->client, FATE_FAILS);
+	for (size_t i = 0; i < ARRAY_SIZE(wrong); i++) {
+		site->remote.objects = wrong[i];
+		assert_int_equal(lsm_repair(NULL, &site->options, NULL, NULL, &site->error),
+				 -EREMOTEIO);
+		expect_text(&site->error, "000001.log.evicted is damaged");
+		expect_text(&site->error, "repair again");
+		assert_int_equal(memory_storage_digest(site->storage), digest);
+	}
+	site->remote.objects = site->client;
+	client_set_fate(site->client, FATE_WORKS);
+	expect_repair_without_loss(site);
+}
+
+static void a_repair_finds_an_object_that_no_head_names(void **state)
+{
+	SITE *old = evicted_site(*state, SITE_KEYS), *new = site_started(*state, 0);
+	struct lsm_repair_result repaired;
+
+	damage_stub(old, ".log.evicted");
+	assert_ok(site_push(new, true));
+	expect_repair_without_loss(old);
+
+	damage_stub(old, ".log.evicted");
+	while (server_count(*state, "files/") > 0)
+		server_remove(*state, server_name_at(*state, "files/", 0).text);
+	assert_ok(lsm_repair(NULL, &old->options, NULL, &repaired, NULL));
+	assert_true(repaired.lost > 0);
+	assert_int_equal(verify(old).errors, 0);
+}
+
+static void a_repair_makes_the_stub_of_a_pack_without_a_manifest(void **state)
+{
+	SITE *site = evicted_site(*state, 600);
+
+	assert_ok(lsm_compact(site->db));
+	site_write(site, 200);
+	damage_stub(site, ".pack.evicted");
+	assert_ok(storage_remove(site->storage, "MANIFEST"));
+	assert_ok(storage_remove(site->storage, "MANIFEST.copy"));
+	assert_ok(lsm_repair(NULL, &site->options, NULL, NULL, NULL));
+	assert_ok(site_open(site));
+	expect_store(site->db, 800);
+}
+
 static void a_head_that_was_deleted_is_made_anew_by_a_takeover(void **state)
 {
 	SITE *site = evicted_site(*state, SITE_KEYS);
@@ -472,6 +550,9 @@ int main(void)
 		server_test(what_is_really_gone_is_lost),
 		server_test(a_file_whose_object_has_vanished_is_not_evicted),
 		server_test(a_damaged_stub_is_made_anew),
+		server_test(a_repair_makes_a_damaged_stub_anew_or_leaves_it),
+		server_test(a_repair_finds_an_object_that_no_head_names),
+		server_test(a_repair_makes_the_stub_of_a_pack_without_a_manifest),
 		server_test(a_head_that_was_deleted_is_made_anew_by_a_takeover),
 		server_test(a_store_finds_its_remote_or_says_that_it_needs_one),
 		server_test(a_fork_is_whole_and_a_rollback_needs_no_remote),

@@ -1,4 +1,6 @@
 /* Pushing once, pulling, and reading a remote in place. */
+#include "db/context.h"
+#include "remote/head.h"
 #include "site.h"
 #include "support/tmpdir.h"
 
@@ -312,6 +314,52 @@ static void damage_that_nothing_needs_is_no_obstacle(void **state)
 	assert_int_equal(verify_in_place(site).errors, 0);
 }
 
+static int keep_text(void *context, const struct lsm_problem *problem)
+{
+	return error_set(context, 0, "%s", problem->text);
+}
+
+static void a_full_check_fails_where_a_pull_would(void **state)
+{
+	SITE *site = site_started(*state, 0), *twin = site_new(*state, NULL);
+	CLEANUP(buffer_release) struct buffer sound = { 0 };
+	struct lsm_verify_options how = { .on_problem = keep_text, .context = &site->error };
+	struct lsm_options options = site->options;
+	struct lsm_verify_result result;
+	CLEANUP(head_release) struct head head = { 0 };
+	struct object_name name;
+
+	site_write(site, 30);
+	assert_ok(lsm_delete(site->db, 0, "\0\0\0\0", 4, NULL));
+	assert_ok(site_push(site, false));
+	assert_int_equal(verify_in_place(twin).errors, 0);
+	assert_true(client_traffic(twin->client).received_bytes < server_bytes(*state) * 5 / 4);
+
+	assert_ok(head_fetch(site->client, &head, NULL, NULL));
+	name = object_name_of(&head_find(&head, FILE_SEGMENT, 1)->object);
+	assert_true(server_get(*state, name.text, &sound));
+	buffer_append(&sound, slice_of_string("x"));
+	for (int too_long = 0; too_long < 2; too_long++) {
+		if (too_long)
+			server_put(*state, name.text, buffer_slice(&sound));
+		else
+			server_flip(*state, name.text, 500); /* in the deleted value */
+		assert_int_equal(lsm_pull(twin->client, NULL, &twin->options, NULL, NULL, NULL),
+				 -EUCLEAN);
+
+		for (int quick = 0; quick < 2; quick++) {
+			how.quick = quick;
+			assert_ok(
+				lsm_bucket_open(twin->client, NULL, &options.storage, NULL, NULL));
+			assert_ok(lsm_verify(SITE_URL, &options, &how, &result, NULL));
+			lsm_bucket_free(options.storage);
+			assert_int_equal(result.errors, !quick);
+			assert_int_equal(result.unrepairable, !quick);
+		}
+		expect_text(&site->error, name.text);
+	}
+}
+
 static int stop_at_half(void *context, uint64_t done, uint64_t total)
 {
 	uint64_t *last = context;
@@ -463,6 +511,7 @@ int main(void)
 		server_test(a_pull_refuses_what_it_must),
 		cmocka_unit_test(damaged_files_are_not_pushed),
 		server_test(damage_that_nothing_needs_is_no_obstacle),
+		server_test(a_full_check_fails_where_a_pull_would),
 		server_test(transfers_run_in_parallel_on_a_directory),
 		server_test(a_remote_is_read_without_downloading_it),
 		server_test(a_reader_that_outlives_the_grace_period_gets_an_error),

@@ -1,0 +1,208 @@
+#include "check/stubs.h"
+
+#include "remote/evicted.h"
+#include "remote/tier.h"
+#include "remote/ties.h"
+
+struct mending {
+	struct repair *repair;
+	const struct recovery *recovery;
+	struct line *line;
+	struct evicted_set damaged;
+	struct file_id home; /* the remote that the sound stubs name */
+	bool has_home;
+
+	struct head head;
+	struct catalog *catalog; /* the head's, if the store's is lost and the head is its own */
+	bool is_only_place;      /* what this remote lacks is nowhere */
+	struct lsm_error cause;
+};
+
+static void mending_release(struct mending *m)
+{
+	evicted_release(&m->damaged);
+	catalog_freep(&m->catalog);
+	head_release(&m->head);
+}
+
+static int judge_stub(struct mending *m, const struct head_file *file)
+{
+	const struct catalog_file *listed =
+		catalog_find(&m->recovery->catalog, file->kind, file->number);
+	CLEANUP(buffer_release) struct buffer bytes = { 0 };
+	struct stub stub = { 0 };
+	int r;
+
+	if (!listed && !m->recovery->rebuilt)
+		return 0;
+
+	r = stub_read(m->line->directory, file->kind, file->number, &bytes, &stub);
+	if (r == 0 && listed &&
+	    !file_id_equal(&stub.file.object.id, &catalog_file_identity(listed)->id))
+		r = -EUCLEAN;
+	if (error_is_damage(r))
+		return evicted_add(&m->damaged, file->kind, file->number) ? 0 : -ENOMEM;
+	if (r == 0) {
+		m->home = stub.remote;
+		m->has_home = true;
+	}
+	return r;
+}
+
+static int find_damaged(struct mending *m)
+{
+	CLEANUP(evicted_release) struct evicted_set stubs = { 0 }, idle = { 0 };
+	int r = evicted_scan(m->line->directory, &stubs, &idle);
+
+	for (size_t i = 0; i < stubs.count && r == 0; i++)
+		r = judge_stub(m, &stubs.items[i].file);
+	return r;
+}
+
+static int reach_home(struct mending *m)
+{
+	CLEANUP(ties_release) struct ties ties = { 0 };
+	const struct tie *tie;
+	int r = ties_load(m->line->directory, &ties);
+
+	if (r != 0)
+		return r;
+	if (!m->has_home && ties.count > 0)
+		m->home = ties.items[0].remote;
+	r = line_connect(m->line, &m->home, &m->cause);
+	if (r == 0)
+		r = head_fetch(m->line->objects, &m->head, NULL, &m->cause);
+	if (r != 0)
+		return r;
+
+	/* Without a sound stub, one of several remotes may be a mere backup. */
+	tie = ties_find(&ties, &m->head.remote);
+	m->is_only_place =
+		m->has_home ? file_id_equal(&m->home, &m->head.remote) : tie && ties.count == 1;
+	if (!m->is_only_place && (m->has_home || !m->head.evicts))
+		return error_set(&m->cause, -EREMOTE, "%s is not known as the remote that has it",
+				 m->line->objects->url);
+	if (!m->recovery->rebuilt)
+		return 0;
+	if (!tie || !tie_has_commit(tie, &m->head.commit))
+		return error_set(&m->cause, -EPERM,
+				 "the manifest is lost too, and the head of %s is another store's",
+				 m->line->objects->url);
+	return head_catalog(&m->head, &m->catalog, &m->cause);
+}
+
+static int make_from(struct mending *m, const struct value_file_info *info,
+		     const struct object_ref *object, struct buffer *out)
+{
+	struct head_file file = { *object, info->identity.kind, info->identity.number, info->size };
+	struct head head = { .remote = m->head.remote, .files = &file, .file_count = 1 };
+
+	return stub_make(m->line->objects, &head, info, out, &m->cause);
+}
+
+struct search {
+	const struct value_file_info *info;
+	struct object_ref object;
+	bool found;
+};
+
+static int note_object(void *context, const struct lsm_object_info *listed)
+{
+	struct search *search = context;
+	struct object_ref object;
+
+	if (listed->size == search->info->size && object_name_parse(listed->name, &object) &&
+	    file_id_equal(&object.id, &search->info->identity.id)) {
+		search->object = object;
+		search->found = true;
+	}
+	return 0;
+}
+
+/* -ESTALE if the remote has no object of the file. */
+static int make_stub(struct mending *m, const struct value_file_info *info, struct buffer *out)
+{
+	const struct head_file *file =
+		head_find(&m->head, info->identity.kind, info->identity.number);
+	struct lsm_objects *objects = m->line->objects;
+	struct search search = { .info = info };
+	int r = -ESTALE;
+
+	if (file && file->size == info->size && file_id_equal(&file->object.id, &info->identity.id))
+		r = make_from(m, info, &file->object, out);
+	if (r != -ESTALE)
+		return r;
+
+	/* After a takeover no head names it, but it lasts for the grace period. */
+	r = objects->ops->list(objects, OBJECT_PREFIX, note_object, &search, &m->cause);
+	if (r != 0)
+		return r;
+	return search.found ? make_from(m, info, &search.object, out)
+			    : error_set(&m->cause, -ESTALE, "it is not in %s", objects->url);
+}
+
+static int refuse(const struct mending *m, const struct head_file *file, int r,
+		  struct lsm_error *error)
+{
+	if (r == -ENOMEM)
+		return r;
+	return error_set(
+		error, -EREMOTEIO,
+		"%s is damaged, and is left alone because its remote may have the data; "
+		"repair again when that can be read, or move this file out of the store to "
+		"give the data up: %s",
+		stub_name_of(file->kind, file->number).text,
+		m->cause.message[0] ? m->cause.message : lsm_strerror(r));
+}
+
+/* 1, or 0 if there is nothing to make it from. */
+static int mend_stub(struct mending *m, const struct head_file *file, struct lsm_error *error)
+{
+	const struct catalog_file *listed =
+		catalog_find(m->catalog ?: &m->recovery->catalog, file->kind, file->number);
+	struct stub_name name = stub_name_of(file->kind, file->number);
+	CLEANUP(buffer_release) struct buffer bytes = { 0 };
+	int r = listed ? make_stub(m, &listed->item.values, &bytes) : -ESTALE;
+
+	if (r == -ESTALE && m->is_only_place)
+		return 0;
+	if (r != 0)
+		return refuse(m, file, r, error);
+
+	r = whole_file_replace(m->line->directory, NULL, name.text, buffer_slice(&bytes));
+	if (r == 0)
+		r = storage_sync(m->line->directory);
+	if (r < 0)
+		return error_set(error, r, "cannot write %s: %s", name.text, strerror(-r));
+
+	r = repair_tell(m->repair, LSM_ACTION_MENDED, catalog_file_identity(listed),
+			AFFECTS_NOTHING, "its stub is made anew from the remote");
+	return r ?: 1;
+}
+
+int repair_stubs(struct repair *repair, struct lsm_error *error)
+{
+	CLEANUP(mending_release)
+	struct mending m = { .repair = repair, .recovery = repair->check.recovery };
+	struct tier *tier = repair->check.db->remote.tier;
+	bool any = false;
+	int r;
+
+	if (!tier)
+		return 0;
+
+	m.line = tier_line(tier);
+	r = find_damaged(&m);
+	if (r != 0 || m.damaged.count == 0)
+		return r;
+
+	r = reach_home(&m);
+	if (r != 0)
+		return refuse(&m, &m.damaged.items[0].file, r, error);
+
+	for (size_t i = 0; i < m.damaged.count && r >= 0; i++) {
+		r = mend_stub(&m, &m.damaged.items[i].file, error);
+		any |= r > 0;
+	}
+	return r < 0 ? r : any;
+}
