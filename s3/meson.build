@@ -5,6 +5,7 @@ have_s3 = curl.found() and expat.found()
 
 s3_include = [include_directories('include'), engine_public_include]
 s3_private_include = include_directories('.')
+s3_stand_in = files('absent.c', 'message.c')
 
 if have_s3
   s3_sources = files(
@@ -13,6 +14,7 @@ if have_s3
     'config.c',
     'handover.c',
     'judge.c',
+    'message.c',
     'profile.c',
     'retry.c',
     'transfer.c',
@@ -20,11 +22,11 @@ if have_s3
   )
   s3_libraries = [curl, expat, sodium, threads]
 else
-  s3_sources = files('absent.c')
+  s3_sources = s3_stand_in
   s3_libraries = []
 endif
 
-s3_library = static_library('s3', s3_sources, files('access.c', 'message.c'),
+s3_library = static_library('s3', s3_sources, files('access.c'),
   include_directories: s3_include,
   dependencies: [base, s3_libraries],
   c_args: strict_warnings,

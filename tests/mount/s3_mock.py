@@ -74,6 +74,10 @@ class Handler(BaseHTTPRequestHandler):
         self.answer()
         self.drop()
 
+    def hold(self, seconds):
+        self.server.released.wait(seconds)
+        self.answer()
+
     def hang(self):
         self.server.released.wait()
         self.drop()

@@ -200,3 +200,8 @@ def test_keys_that_expire_are_read_again_from_their_file(server, monkeypatch, tm
     server.note = lambda *request: write_keys(TOKEN) or note(*request)
     assert call("read", "old", 0, 3) == "abc"
     assert len(server.requests) == 2
+
+
+def test_a_build_without_s3_says_so():
+    result = run(f"{OBJECTS}_without_s3", URL, "get", "old", check=False)
+    assert "lacks S3 support" in result.stdout and "-Ds3=enabled" in result.stdout

@@ -4,10 +4,11 @@ import errno
 import json
 import os
 import re
+import subprocess
 
 import pytest
 
-from harness import LSMFS, MIB, TINY, run, tool, wait_until
+from harness import LSMFS, MIB, TIMEOUT_S, TINY, run, tool, wait_until
 from s3_mock import KEY_ID, SECRET
 from s3_servers import contents, fill, lsmctl, lsmctl_json, pulled
 
@@ -86,6 +87,26 @@ def test_transfers_get_through_faults_and_lost_replies(source, mock, sandbox):
     mock.fail("cut_reply", times=3)
     assert contents(pulled(sandbox, URL).point) == source.files
     assert mock.all_faults_were_met()
+
+
+def on_a_terminal(*command):
+    """What it writes to standard error."""
+    screen, terminal = os.openpty()
+    subprocess.run(command, stderr=terminal, timeout=TIMEOUT_S, check=True)
+    os.write(terminal, b"\0")
+    shown = b""
+    while not shown.endswith(b"\0"):
+        shown += os.read(screen, 4096)
+    os.close(screen)
+    os.close(terminal)
+    return shown.decode()
+
+
+def test_slow_transfers_show_their_progress(source, mock, sandbox):
+    mock.fail("hold", 0.5, method="PUT", key="files/")
+    assert re.search(r"pushing: \d+%", on_a_terminal(tool("lsmctl"), "push", source.point, URL))
+    mock.fail("hold", 0.5, key="files/")
+    assert re.search(r"pulling: \d+%", on_a_terminal(tool("lsmctl"), "pull", URL, sandbox.path / "copy"))
 
 
 def test_interrupted_transfers_resume(source, mock, sandbox):

@@ -12,7 +12,7 @@ import pytest
 from harness import FULL_SIZE, MIB, SOURCE, TIMEOUT_S, TINY, run, store_bytes, tool, wait_until
 from s3_servers import OBJECTS, contents, fill, lsmctl, lsmctl_json, pulled
 
-LOCAL = 256 * MIB if FULL_SIZE else 4 * MIB
+LOCAL = 128 * MIB if FULL_SIZE else 4 * MIB
 KILLS = 20 if FULL_SIZE else 3
 SERVER_KILLS = 6 if FULL_SIZE else 1
 KEPT = 12

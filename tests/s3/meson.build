@@ -1,4 +1,9 @@
-s3_test_programs = []
+s3_test_programs = [
+  executable('objects_without_s3', 'objects.c', s3_stand_in,
+    include_directories: s3_include,
+    dependencies: base,
+  ),
+]
 
 if have_s3
   test('s3_config',
