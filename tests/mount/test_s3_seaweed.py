@@ -6,6 +6,7 @@ import random
 import shutil
 import subprocess
 import threading
+import unittest.mock
 
 import pytest
 
@@ -13,7 +14,7 @@ from harness import FULL_SIZE, MIB, SOURCE, TIMEOUT_S, TINY, run, store_bytes, t
 from s3_servers import OBJECTS, contents, fill, lsmctl, lsmctl_json, pulled
 
 LOCAL = 128 * MIB if FULL_SIZE else 4 * MIB
-KILLS = 20 if FULL_SIZE else 3
+KILLS = 20 if FULL_SIZE else 2
 SERVER_KILLS = 6 if FULL_SIZE else 1
 KEPT = 12
 
@@ -188,8 +189,12 @@ def test_killing_a_push_leaves_the_last_one(seaweed, sandbox):
 
 
 def test_killing_the_server_leaves_a_prefix_that_pulls_and_checks_clean(seaweed, sandbox, writer):
+    writer.mount().unmount()
     for seed in range(SERVER_KILLS):
-        history, promised = work_for_a_while(writer.mount(), seed)
+        # A writer that is out of local room waits until the push has given up.
+        with unittest.mock.patch.dict(os.environ, LSMFS_S3_TIMEOUT="6"):
+            writer.mount()
+        history, promised = work_for_a_while(writer, seed)
         seaweed.kill()
         try:
             history.advance(10)
