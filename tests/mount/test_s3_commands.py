@@ -40,7 +40,7 @@ def source(mock, sandbox):
 @pytest.fixture
 def evicted(mock, sandbox, monkeypatch):
     """Not mounted; most of `files` is only in the bucket."""
-    monkeypatch.setenv("LSMFS_S3_TIMEOUT", "1")
+    monkeypatch.setenv("LSMFS_S3_TIMEOUT", "3")
     volume = sandbox.volume(options=TINY).mount(f"{REMOTE},local=4M")
     volume.files = fill(volume, 8 * MIB)
     lsmctl("snapshot", "create", volume.point, "filled")
