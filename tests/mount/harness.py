@@ -186,6 +186,13 @@ class Sandbox:
         mount.store, mount.check_at_end = url, False
         return mount
 
+    def guest_environment(self):
+        """Under gcov, another user's program cannot save its counts in the build, and says so."""
+        counts = self.path / "counts"
+        counts.mkdir(exist_ok=True)
+        counts.chmod(0o777)
+        return {"GCOV_PREFIX": str(counts)}
+
     def tree(self):
         """The size and time of everything here, to show that nothing changed."""
         mounted = [entry[0] for entry in mount_table() if self.path in entry[0].parents]

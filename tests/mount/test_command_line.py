@@ -248,7 +248,7 @@ def as_user(sandbox, device_mode, script):
         mount --bind ../dev/fuse /dev/fuse
         exec setpriv --reuid {NOBODY} --regid {NOBODY} --clear-groups sh -ec "$0"
         """, script, cwd=home, check=False,
-        env={"HOME": str(home), "PATH": os.environ["PATH"], "GCOV_ERROR_FILE": "/dev/null"})
+        env={"HOME": str(home), "PATH": os.environ["PATH"], **sandbox.guest_environment()})
 
 
 @pytest.mark.root

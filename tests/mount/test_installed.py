@@ -50,6 +50,8 @@ class System:
         assert self.holder.stdout.readline() == "ready\n"
         self.enter = ["nsenter", f"--mount=/proc/{self.holder.pid}/ns/mnt", "env",
                       "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"]
+        self.nobody = ["env", *map("=".join, sandbox.guest_environment().items()), "setpriv",
+                       f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"]
 
     def __truediv__(self, path):
         """The way to a path of the namespace."""
@@ -59,8 +61,7 @@ class System:
         return run(*self.enter, *command, **keywords)
 
     def as_nobody(self, *command, **keywords):
-        return self.run("setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups",
-                        *command, **keywords)
+        return self.run(*self.nobody, *command, **keywords)
 
     def mount(self, *arguments, **keywords):
         return self.run("mount", "-t", "fuse.lsmfs", *arguments, self.store, self.point, **keywords)
@@ -254,8 +255,7 @@ def test_a_user_mounts_and_unmounts_by_fstab(system):
     system.as_nobody("mount", system.point)
     assert {"nosuid", "nodev", "noexec", f"user_id={NOBODY}"} <= system.mounts()[0]
     system.as_nobody("touch", system.point / "file")
-    assert umount_waits(system, "setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}",
-                        "--clear-groups", "umount")
+    assert umount_waits(system, *system.nobody, "umount")
 
 
 def test_umount_of_a_busy_a_bound_and_a_dead_mount(system):
