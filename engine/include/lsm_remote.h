@@ -35,7 +35,8 @@ extern "C" {
 struct lsm_transfer_options {
 	/*
 	 * Text that the store keeps for `connect`, such as the URL and the endpoint. It must
-	 * hold no secret. NULL keeps what was saved, or else saves the remote's URL.
+	 * hold no secret. NULL keeps what was saved, or else saves the remote's URL. lsm_push()
+	 * saves it only for a remote that is new to the store, since it may be given a copy of one.
 	 */
 	const char *settings;
 	unsigned transfers; /* at once; 8. Each holds one whole file in memory. */

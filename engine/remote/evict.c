@@ -70,9 +70,13 @@ int session_mend_stubs(struct session *session, const struct capture *capture)
 	struct tier *tier = session->db->remote.tier;
 	struct batch batch = { .session = session };
 	struct file_id home;
-	int r = tier ? tier_find_remote(tier, &home) : 0;
+	int r;
 
-	if (r < 0 || !tier)
+	if (!tier || session->is_visitor)
+		return 0;
+
+	r = tier_find_remote(tier, &home);
+	if (r < 0)
 		return r;
 	if (r > 0 ? !file_id_equal(&home, &session->head.remote) : !session->reads_evicted)
 		return 0;

@@ -296,6 +296,26 @@ static struct fetch *run_fetch(struct reading *reading, uint64_t first)
 	return fetch;
 }
 
+/* Past the cache, and no further than `limit`. */
+static int read_exactly(struct reading *reading, uint64_t limit)
+{
+	size_t size = (size_t)(MIN(reading->end, limit) - reading->offset);
+	CLEANUP(freep) uint8_t *bytes = malloc(size);
+	int r;
+
+	if (!bytes)
+		return -ENOMEM;
+
+	pthread_mutex_unlock(&reading->cache->mutex);
+	r = reading->source->fetch(reading->source, reading->offset, bytes, size);
+	if (r == 0) {
+		scatter_copy(&reading->to, bytes, size);
+		reading->offset += size;
+	}
+	pthread_mutex_lock(&reading->cache->mutex);
+	return r;
+}
+
 static int read_missing(struct reading *reading, uint64_t block)
 {
 	struct range_cache *cache = reading->cache;
@@ -316,6 +336,9 @@ static int read_missing(struct reading *reading, uint64_t block)
 		pthread_mutex_unlock(&cache->mutex);
 		deliver(reading, fetch->bytes, fetch->first, fetch->count);
 		pthread_mutex_lock(&cache->mutex);
+	} else if (r == -EUCLEAN) {
+		/* The source ends early, but perhaps only in what this reader does not want. */
+		r = read_exactly(reading, (fetch->first + fetch->count) * cache->block_size);
 	}
 	if (--fetch->readers == 0)
 		free(fetch);

@@ -23,7 +23,10 @@ struct range_source {
 	int (*fetch)(struct range_source *source, uint64_t offset, void *buffer, size_t size);
 };
 
-/* The range must lie within the source. Readers of one block share a fetch, and its failure. */
+/*
+ * The range must lie within the source. Readers of one block share a fetch, and its failure,
+ * except that -EUCLEAN is given only for bytes of the range itself.
+ */
 MUST_CHECK int range_cache_read(struct range_cache *cache, struct range_source *source,
 				uint64_t offset, const struct iovec *vectors, size_t count);
 

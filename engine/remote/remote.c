@@ -133,6 +133,7 @@ int remote_start_writing(struct lsm *db)
 int remote_note_loss(struct lsm *db)
 {
 	WITH_MUTEX(&db->remote.ties_mutex);
+	db->remote.losses++;
 	return ties_note_undoing(&db->context, 0);
 }
 

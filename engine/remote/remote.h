@@ -19,6 +19,7 @@ struct remote {
 	struct pusher *pusher;             /* NULL unless it pushes continuously */
 	pthread_mutex_t push_mutex;        /* one lsm_push() at a time */
 	pthread_mutex_t ties_mutex;        /* for changes to the file REMOTE */
+	_Atomic uint64_t losses; /* calls of remote_note_loss(); raised under that mutex */
 };
 
 MUST_CHECK int remote_options_check(const struct lsm_options *options, struct lsm_error *error);

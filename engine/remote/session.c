@@ -105,8 +105,11 @@ static int load_own_ties(struct lsm *db, struct ties *ret)
 
 static bool head_has_lost_writes(const struct session *session, const struct tie *tie)
 {
-	return !session->head.claim &&
-	       session->head.sequence > MIN(tie->kept_seq, lsm_sequence(session->db));
+	const struct head *head = &session->head;
+
+	/* A claim bears the old writer's sequence number, which this store need never reach. */
+	return head->sequence > tie->kept_seq ||
+	       (!head->claim && head->sequence > lsm_sequence(session->db));
 }
 
 static int refuse_loss(struct session *session)
@@ -220,6 +223,8 @@ static int judge_head(struct session *session)
 	int r;
 
 	WITH_MUTEX(&db->remote.ties_mutex);
+	session->losses = db->remote.losses;
+	session->is_visitor = false;
 	r = load_own_ties(db, &ties);
 	if (r == 0 && !session->has_head)
 		r = name_remote(session, &ties);
@@ -229,13 +234,14 @@ static int judge_head(struct session *session)
 		return r < 0 ? r : 1;
 
 	tie = ties_find(&ties, &session->head.remote);
+	session->is_visitor = tie && !session->reads_evicted && place_has_changed(session, tie);
 	why = objection(session, tie);
 	if (why)
 		return session->options.takeover ? 0 : refuse_head(session, why);
 	if (tie && head_has_lost_writes(session, tie))
 		return session->options.takeover ? 0 : refuse_loss(session);
 
-	if (tie && place_has_changed(session, tie))
+	if (tie && session->reads_evicted && place_has_changed(session, tie))
 		r = ties_use(&ties, &session->head.remote, session->objects->url,
 			     session->options.settings)
 			    ?: ties_save(&db->context, &ties);
@@ -266,7 +272,7 @@ static int read_head(struct session *session)
  */
 int session_attach(struct session *session)
 {
-	if (session->head_is_known)
+	if (session->head_is_known && session->losses == session->db->remote.losses)
 		return 0;
 
 	for (unsigned tries = 0; tries < CLAIM_TRIES; tries++) {
@@ -291,33 +297,47 @@ int session_attach(struct session *session)
 
 /* ---- Committing ---- */
 
+/* Sets `ret` to the remote's tie, which is made or brought up to date unless this is a visit. */
+static int use_tie(const struct session *session, struct ties *ties, struct tie **ret)
+{
+	const struct file_id *remote = &session->head.remote;
+	int r = 0;
+
+	if (!session->is_visitor || !ties_find(ties, remote))
+		r = ties_use(ties, remote, session->objects->url, session->options.settings);
+	*ret = ties_find(ties, remote);
+	return r;
+}
+
 static int remember(struct session *session, const struct head *next)
 {
 	CLEANUP(ties_release) struct ties ties = { 0 };
+	bool has_own_head = session->has_head && !next->claim, has_new_loss;
 	struct lsm *db = session->db;
-	struct tie *tie;
+	struct tie *tie = NULL;
 	int r;
 
 	WITH_MUTEX(&db->remote.ties_mutex);
-	r = load_own_ties(db, &ties);
-	if (r == 0)
-		r = ties_use(&ties, &next->remote, session->objects->url,
-			     session->options.settings);
+	r = load_own_ties(db, &ties) ?: use_tie(session, &ties, &tie);
 	if (r != 0)
 		return r;
 
-	/* A compaction may have given keys up since the head was judged. */
-	tie = &ties.items[0];
-	if (session->has_head && !next->claim && head_has_lost_writes(session, tie))
+	/* A compaction may have given keys up since the head was judged, when there was no tie. */
+	has_new_loss = session->losses != db->remote.losses;
+	if (has_new_loss)
+		tie->kept_seq = 0;
+	if (has_own_head && head_has_lost_writes(session, tie))
 		return refuse_loss(session);
 
 	/* Heads that were foreign must stay so, should this commit fail. */
 	if (tie->kept_seq != UINT64_MAX)
 		tie->commit_count = 0;
-	if (session->has_head && !next->claim)
+	if (has_own_head)
 		tie_add_commit(tie, &session->head.commit);
 	tie_add_commit(tie, &next->commit);
-	tie->kept_seq = UINT64_MAX;
+
+	/* `next` may have those keys still, so it must not be replaced in its turn. */
+	tie->kept_seq = has_new_loss ? 0 : UINT64_MAX;
 	return ties_save(&db->context, &ties);
 }
 

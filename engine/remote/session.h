@@ -22,11 +22,16 @@ struct session {
 	struct head head;
 	bool has_head, has_tag; /* a damaged head has only a tag */
 	struct lsm_object_tag tag;
+	uint64_t losses; /* the store's, when the head was judged */
+	/* It came another way than the store has saved, so this may be only a copy of the remote.
+	 */
+	bool is_visitor;
 
 	bool probed;
 	/* Since the last listing, all that was sent is in the head, and nothing was found missing.
 	 */
 	bool surveyed;
+	uint64_t surveyed_ns;
 	struct listed_object *listed; /* sorted; kept from the listing until the next commit */
 	size_t listed_count, listed_capacity;
 
@@ -80,7 +85,7 @@ MUST_CHECK int session_push(struct session *session, struct push_request *reques
 
 /* ---- sweep.c ---- */
 
-/* Lists the objects, unless the session is `surveyed`. */
+/* Lists the objects, unless the session is `surveyed` and did so within the hour. */
 MUST_CHECK int session_survey(struct session *session);
 
 /* The object of that name as the listing had it, or NULL. */

@@ -399,6 +399,58 @@ static void a_store_finds_its_remote_or_says_that_it_needs_one(void **state)
 	assert_null(judge_files(&site->options));
 }
 
+static void a_push_to_a_copy_of_the_remote_leaves_the_store_tied_to_the_original(void **state)
+{
+	CLEANUP(server_freep) struct server *copy = NULL;
+	CLEANUP(client_freep) struct lsm_objects *client = NULL;
+	SITE *site = site_new(*state, NULL);
+	struct lsm_transfer_options options = site->remote.transfer;
+
+	site->remote.transfer.settings = "endpoint=here";
+	site_push_continuously(site, MIB);
+	assert_ok(site_open(site));
+	site_write(site, SITE_KEYS);
+	copy = server_copy(*state);
+	client = client_new(copy, SITE_URL);
+
+	/* The copy gets these files under other names than the stubs bear. */
+	site_write(site, 200);
+	site_close(site);
+	lsm_remote_options_init(&site->remote);
+	site->remote.connect = connect_by_settings;
+	site->remote.connect_context = *state;
+	assert_ok(site_open(site));
+	options.settings = "endpoint=there";
+	assert_ok(lsm_push(site->db, client, &options, NULL, NULL, NULL, NULL));
+	expect_server(copy, site->steps);
+	site_close(site);
+	assert_null(judge_files(&site->options));
+}
+
+static void the_sound_part_of_a_truncated_object_is_read(void **state)
+{
+	CLEANUP(buffer_release) struct buffer bytes = { 0 };
+	SITE *site = site_new(*state, NULL), *twin = NULL;
+	struct lsm_value value;
+	struct server_name name;
+
+	site->options.segment_size = site->options.memtable_size = 4 * MIB;
+	assert_ok(site_open(site));
+	for (unsigned i = 0; i < 100; i++)
+		assert_ok(put_bulk(site, i));
+	assert_ok(site_push(site, false));
+	twin = site_pulled(*state, &(struct lsm_pull_options){ .evicted = true });
+
+	for (size_t i = 0; bytes.size < MIB; i++) {
+		name = server_name_at(*state, "files/", i);
+		assert_true(server_get(*state, name.text, &bytes));
+	}
+	server_put(*state, name.text, slice_of(bytes.data, 50 * BULK_SIZE + BULK_SIZE / 2));
+	for (unsigned i = 0; i < 50; i++)
+		expect_bulk(twin, i);
+	assert_int_equal(lsm_get(twin->db, NULL, 0, "bulk\0\0\0\62", 8, &value), -EUCLEAN);
+}
+
 static int fork_into(struct site *site, struct site *fork)
 {
 	return lsm_checkpoint(site->db, NULL,
@@ -555,6 +607,8 @@ int main(void)
 		server_test(a_repair_makes_the_stub_of_a_pack_without_a_manifest),
 		server_test(a_head_that_was_deleted_is_made_anew_by_a_takeover),
 		server_test(a_store_finds_its_remote_or_says_that_it_needs_one),
+		server_test(a_push_to_a_copy_of_the_remote_leaves_the_store_tied_to_the_original),
+		server_test(the_sound_part_of_a_truncated_object_is_read),
 		server_test(a_fork_is_whole_and_a_rollback_needs_no_remote),
 		server_test(reclamation_downloads_only_what_pays),
 		server_test(the_sweep_spares_what_the_writer_still_reads),

@@ -167,6 +167,73 @@ static void continuous_pushing_ends_when_a_compaction_loses_keys(void **state)
 	assert_ok(site_wait(site));
 }
 
+static int rot_once_all_is_sent(void *site, uint64_t done_bytes, uint64_t total_bytes)
+{
+	if (done_bytes == total_bytes && ((struct site *)site)->warnings == 0)
+		compact_a_rotten_table(site);
+	return 0;
+}
+
+static int push_and_rot(struct site *site, bool takeover)
+{
+	struct lsm_transfer_options options = site->remote.transfer;
+
+	options.takeover = takeover;
+	return lsm_push(site->db, site->client, &options, rot_once_all_is_sent, site, NULL, NULL);
+}
+
+static void a_loss_during_the_first_push_does_not_replace_what_it_sent(void **state)
+{
+	SITE *site = site_started(*state, 0);
+
+	site_write(site, 50);
+	assert_ok(push_and_rot(site, false));
+	expect_refusal(site, "damage");
+	expect_server(*state, 50);
+}
+
+static void a_takeover_accepts_no_loss_that_comes_after_it(void **state)
+{
+	SITE *old = pushed_site(*state, 20), *new = site_started(*state, 0);
+
+	site_write(new, 50);
+	assert_int_equal(push_and_rot(new, true), -EPERM);
+	expect_refusal(new, "damage");
+	expect_server(*state, 20);
+	assert_ok(site_push(new, true));
+}
+
+static void a_store_pulled_from_a_claim_does_not_replace_the_good_copy(void **state)
+{
+	SITE *old = pushed_site(*state, 50), *new = site_new(*state, NULL), *pulled = NULL;
+
+	new->remote.transfer.takeover = true;
+	site_push_continuously(new, UINT64_MAX);
+	assert_ok(site_open(new));
+	pulled = site_pulled(*state, NULL);
+	compact_a_rotten_table(pulled);
+	expect_refusal(pulled, "damage");
+	expect_server(*state, 50);
+}
+
+static void a_loss_that_is_accepted_for_a_copy_is_not_for_the_original(void **state)
+{
+	CLEANUP(server_freep) struct server *copy = NULL;
+	CLEANUP(client_freep) struct lsm_objects *client = NULL;
+	SITE *site = site_started(*state, UINT64_MAX);
+	struct lsm_transfer_options options = site->remote.transfer;
+
+	site_write(site, 50);
+	assert_ok(site_wait(site));
+	copy = server_copy(*state);
+	client = client_new(copy, "s3://copy");
+	compact_a_rotten_table(site);
+	options.takeover = true;
+	assert_ok(lsm_push(site->db, client, &options, NULL, NULL, NULL, NULL));
+	assert_int_equal(site_wait(site), -EPERM);
+	expect_server(*state, 50);
+}
+
 static void a_server_that_ignores_conditions_is_refused(void **state)
 {
 	for (int condition = LSM_PUT_IF_ABSENT; condition <= LSM_PUT_IF_MATCH; condition++) {
@@ -348,6 +415,10 @@ int main(void)
 		server_test(a_repair_that_loses_data_does_not_replace_the_good_copy),
 		server_test(a_compaction_that_loses_keys_does_not_replace_the_good_copy),
 		server_test(continuous_pushing_ends_when_a_compaction_loses_keys),
+		server_test(a_loss_during_the_first_push_does_not_replace_what_it_sent),
+		server_test(a_takeover_accepts_no_loss_that_comes_after_it),
+		server_test(a_store_pulled_from_a_claim_does_not_replace_the_good_copy),
+		server_test(a_loss_that_is_accepted_for_a_copy_is_not_for_the_original),
 		cmocka_unit_test(a_server_that_ignores_conditions_is_refused),
 		server_test(a_commit_is_recognised_without_its_reply),
 		cmocka_unit_test(a_commit_that_lands_late_is_still_the_stores_own),
