@@ -105,24 +105,30 @@ static void await_round(struct pusher *pusher, uint64_t round)
 		pthread_cond_wait(&pusher->changed, &pusher->mutex);
 }
 
-static bool hold_back(struct pusher *pusher)
+static bool writers_must_wait(const struct pusher *pusher)
 {
 	struct lsm *db = pusher->db;
+
+	return pusher->status.error == 0 && local_file_bytes(db) > pusher->limit &&
+	       space_used(db->context.space) > pusher->granted_bytes;
+}
+
+static bool hold_back(struct pusher *pusher)
+{
 	bool waited = false;
 	uint64_t round;
 
 	WITH_MUTEX(&pusher->mutex);
 	if (is_due(pusher))
 		pthread_cond_broadcast(&pusher->changed);
-	if (pusher->status.error != 0 || local_file_bytes(db) <= pusher->limit)
+	if (!writers_must_wait(pusher))
 		return false;
 
 	/* The next round to begin can evict all that is there now, so no later one is waited for.
 	 */
 	pusher_budget(pusher);
 	round = pusher->rounds_begun + 1;
-	while (pusher->status.error == 0 && pusher->rounds_ended < round &&
-	       local_file_bytes(db) > pusher->limit) {
+	while (pusher->rounds_ended < round && writers_must_wait(pusher)) {
 		await_round(pusher, round);
 		waited = true;
 	}

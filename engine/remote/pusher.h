@@ -54,6 +54,12 @@ struct pusher {
 	bool stuck; /* the last round evicted nothing */
 	uint64_t rounds_begun, rounds_ended, evictions;
 	uint64_t budgeted_bytes; /* the store's, when the three marks above were set */
+	/*
+	 * A round that begins above `limit` may take hours, and frees nothing until its end.
+	 * Writers go on meanwhile until the whole store has `granted_bytes`, which rises with what
+	 * is sent.
+	 */
+	uint64_t start_bytes, backlog_bytes, granted_bytes;
 
 	uint64_t pushed_round; /* the number of the last that pushed, from 1 */
 	struct stamp pushed;

@@ -63,6 +63,19 @@ static int keep_going(void *context, uint64_t done, uint64_t total)
 	return pusher->stopping ? -ECANCELED : 0;
 }
 
+/* Half of what is sent, so that each backlog is at most half of the one before. */
+static void grant(struct pusher *pusher, uint64_t sent_bytes)
+{
+	uint64_t head_start = pusher->limit - pusher->target;
+
+	if (pusher->backlog_bytes == 0)
+		return;
+
+	pusher->granted_bytes =
+		pusher->start_bytes + MIN(head_start + sent_bytes, pusher->backlog_bytes) / 2;
+	pthread_cond_broadcast(&pusher->changed);
+}
+
 static int note_progress(void *context, uint64_t done, uint64_t total)
 {
 	struct pusher *pusher = context;
@@ -70,6 +83,7 @@ static int note_progress(void *context, uint64_t done, uint64_t total)
 	WITH_MUTEX(&pusher->mutex);
 	pusher->done_bytes = done;
 	pusher->total_bytes = total;
+	grant(pusher, done);
 	return keep_going(context, done, total);
 }
 
@@ -209,6 +223,9 @@ void pusher_run_round(struct pusher *pusher)
 	pusher->wanted = pusher->must_confirm = pusher->must_evict_all = false;
 	pusher->running = true;
 	pusher->rounds_begun++;
+	pusher->start_bytes = space_used(db->context.space);
+	pusher->backlog_bytes = minus(local_file_bytes(db), pusher->limit);
+	grant(pusher, 0);
 	pthread_mutex_unlock(&pusher->mutex);
 	r = run(&round);
 	pthread_mutex_lock(&pusher->mutex);
@@ -217,7 +234,7 @@ void pusher_run_round(struct pusher *pusher)
 	pusher->must_commit = r != 0 && (pusher->must_commit || round.request.result.committed);
 	if (r == 0)
 		pusher->retry_delay_ns = 0;
-	pusher->done_bytes = pusher->total_bytes = 0;
+	pusher->done_bytes = pusher->total_bytes = pusher->granted_bytes = 0;
 	pusher_note_head(pusher);
 	pusher_budget(pusher);
 	pusher->running = false;

@@ -6,6 +6,9 @@
 #include "remote/session.h"
 #include "remote/tier.h"
 
+/* So that a mount that lasts for months notices objects that were deleted behind its back. */
+#define SURVEY_LIFETIME_NS (3600 * NS_PER_S)
+
 static int note_object(void *context, const struct lsm_object_info *info)
 {
 	struct session *session = context;
@@ -24,13 +27,15 @@ static int note_object(void *context, const struct lsm_object_info *info)
 int session_survey(struct session *session)
 {
 	struct lsm_objects *objects = session->objects;
-	uint64_t last_epoch;
+	uint64_t now_ns = context_now_ns(&session->db->context), last_epoch;
 	int r;
 
 	session->listed_count = 0;
-	if (session->surveyed)
+	if (session->surveyed && now_ns - session->surveyed_ns < SURVEY_LIFETIME_NS)
 		return 0;
 
+	session->surveyed = false;
+	session->surveyed_ns = now_ns;
 	r = objects->ops->list(objects, OBJECT_PREFIX, note_object, session, &session->error);
 	if (r < 0 || session->listed_count == 0)
 		return r;

@@ -3,6 +3,7 @@
 #include "support/tmpdir.h"
 
 #include <pthread.h>
+#include <semaphore.h>
 
 static uint64_t requests(struct site *site)
 {
@@ -75,6 +76,20 @@ static void an_idle_store_sweeps_once(void **state)
 	before = requests(site);
 	site_pass(site, DAY_S);
 	assert_int_equal(requests(site), before);
+}
+
+static void a_commit_sends_again_what_went_missing_over_an_hour_ago(void **state)
+{
+	SITE *site = site_started(*state, UINT64_MAX);
+
+	site_write(site, 50);
+	assert_ok(site_wait(site));
+	while (server_count(*state, "files/") > 0)
+		server_remove(*state, server_name_at(*state, "files/", 0).text);
+	site_pass(site, 3600);
+	site_write(site, 1);
+	assert_ok(site_wait(site));
+	expect_server(*state, 51);
 }
 
 static void local_work_goes_on_while_the_server_is_down(void **state)
@@ -232,6 +247,55 @@ static void it_commits_under_constant_writes_and_reads(void **state)
 	}
 }
 
+struct gate {
+	sem_t opened;
+	atomic_bool passed, timed_out;
+};
+
+static enum fate hold_first_commit(void *context, const struct request *request)
+{
+	struct timespec deadline = { .tv_sec = time(NULL) + 20 };
+	struct gate *gate = context;
+
+	if (request->kind == REQUEST_PUT && strcmp(request->name, "head") == 0 &&
+	    !atomic_exchange(&gate->passed, true))
+		gate->timed_out = sem_timedwait(&gate->opened, &deadline) < 0;
+	return FATE_WORKS;
+}
+
+static void writers_go_on_while_a_backlog_is_sent(void **state)
+{
+	static struct gate gate;
+	SITE *site = threaded_site(*state, MIB);
+	uint64_t start_bytes;
+
+	site->options.remote = NULL;
+	assert_ok(site_open(site));
+	for (int i = 0; i < 5; i++) {
+		site_write(site, SITE_KEYS);
+		site_snapshot(site);
+	}
+	start_bytes = site_status(site).local_bytes;
+	assert_true(start_bytes > 6 * MIB);
+	site_close(site);
+
+	assert_ok(sem_init(&gate.opened, 0, 0));
+	client_set_hook(site->client, hold_first_commit, &gate);
+	site->options.remote = &site->remote;
+	assert_ok(site_open(site));
+	site_write(site, 100);
+	assert_ok(sem_post(&gate.opened));
+	assert_false(gate.timed_out);
+
+	/* They are slowed enough for the directory to shrink all the same. */
+	while (site_status(site).local_bytes > MIB) {
+		site_write(site, 1);
+		assert_true(site_status(site).local_bytes < start_bytes + start_bytes / 2 + MIB);
+	}
+	site_close(site);
+	expect_server(*state, site->steps);
+}
+
 static void it_evicts_from_a_real_directory(void **state)
 {
 	CLEANUP(tmpdir_remove) struct tmpdir dir = tmpdir_make();
@@ -260,10 +324,12 @@ int main(void)
 		server_test(a_change_is_sent_within_the_interval_and_then_nothing_is),
 		server_test(a_new_snapshot_is_a_change),
 		server_test(an_idle_store_sweeps_once),
+		server_test(a_commit_sends_again_what_went_missing_over_an_hour_ago),
 		server_test(local_work_goes_on_while_the_server_is_down),
 		server_test(the_open_fails_for_a_remote_that_it_cannot_use),
 		server_test(a_close_gives_up_on_a_server_that_hangs),
 		cmocka_unit_test(it_commits_under_constant_writes_and_reads),
+		server_test(writers_go_on_while_a_backlog_is_sent),
 		server_test(it_evicts_from_a_real_directory),
 	};
 
