@@ -140,9 +140,8 @@ static int list_objects(struct lsm_objects *objects, const char *prefix, lsm_obj
 			const struct page_entry *entry = &page.entries[i];
 
 			if (slice_starts_with(slice_of_string(entry->key), buffer_slice(&start)))
-				r = fn(context,
-				       &(struct lsm_object_info){ entry->key + strlen(root),
-								  entry->size, entry->modified_s });
+				r = fn(context, &(struct lsm_object_info){
+							entry->key + strlen(root), entry->size });
 		}
 		if (r < 0)
 			return r;

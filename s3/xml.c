@@ -4,7 +4,6 @@
 #include <expat.h>
 #include <limits.h>
 #include <stdio.h>
-#include <time.h>
 
 /* Gets each element as it ends, with a path such as "/Error/Code". */
 typedef int (*element_fn)(void *context, const char *path, const char *text);
@@ -105,7 +104,7 @@ void error_document_parse(struct slice body, struct error_document *ret)
 struct page_reader {
 	struct list_page *page;
 	struct page_entry entry;
-	bool has_size, has_time;
+	bool has_size;
 	bool has_root, truncated, encoded;
 };
 
@@ -114,25 +113,6 @@ static bool parse_size(const char *text, uint64_t *ret)
 	errno = 0;
 	*ret = strtoull(text, NULL, 10);
 	return *text && text[strspn(text, "0123456789")] == '\0' && errno == 0;
-}
-
-/* 2026-01-31T12:00:00.000Z */
-static bool parse_time(const char *text, uint64_t *ret)
-{
-	struct tm parts = { 0 };
-	const char *rest = strptime(text, "%Y-%m-%dT%H:%M:%S", &parts);
-	time_t seconds;
-	long offset_s;
-
-	if (rest)
-		rest = strptime(rest + strspn(rest, ".0123456789"), "%z", &parts);
-	if (!rest || *rest)
-		return false;
-
-	offset_s = parts.tm_gmtoff;
-	seconds = timegm(&parts) - offset_s;
-	*ret = (uint64_t)MAX(seconds, 0);
-	return true;
 }
 
 static int replace(char **field, const char *text)
@@ -146,14 +126,14 @@ static int end_entry(struct page_reader *reader)
 {
 	struct list_page *page = reader->page;
 
-	if (!reader->entry.key || !reader->has_size || !reader->has_time)
+	if (!reader->entry.key || !reader->has_size)
 		return -EBADMSG;
 	if (ARRAY_RESERVE(page->entries, page->capacity, page->count + 1) != 0)
 		return -ENOMEM;
 
 	page->entries[page->count++] = reader->entry;
 	reader->entry.key = NULL;
-	reader->has_size = reader->has_time = false;
+	reader->has_size = false;
 	return 0;
 }
 
@@ -175,8 +155,6 @@ static int take_page_element(void *context, const char *path, const char *text)
 
 	if (strcmp(path, "/Contents/Size") == 0)
 		reader->has_size = parse_size(text, &reader->entry.size);
-	else if (strcmp(path, "/Contents/LastModified") == 0)
-		reader->has_time = parse_time(text, &reader->entry.modified_s);
 	else if (strcmp(path, "/IsTruncated") == 0)
 		reader->truncated = strcmp(text, "false") != 0;
 	else if (strcmp(path, "/EncodingType") == 0)

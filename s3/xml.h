@@ -15,7 +15,7 @@ void error_document_parse(struct slice body, struct error_document *ret);
 struct list_page {
 	struct page_entry {
 		char *key;
-		uint64_t size, modified_s;
+		uint64_t size;
 	} * entries;
 	size_t count, capacity;
 	char *next_token; /* NULL on the last page */

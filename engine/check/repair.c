@@ -437,6 +437,8 @@ int lsm_repair(const char *path, const struct lsm_options *options,
 	struct lsm_options own = *options;
 	int r;
 
+	if (how && CHECK_RESERVED(how, error) < 0)
+		return -EINVAL;
 	if (how)
 		repair.how = *how;
 	repair.check.how = (struct lsm_verify_options){

@@ -229,6 +229,8 @@ int lsm_verify(const char *path, const struct lsm_options *options,
 	CLEANUP(check_release) struct check check = { 0 };
 	int r;
 
+	if (how && CHECK_RESERVED(how, error) < 0)
+		return -EINVAL;
 	if (how)
 		check.how = *how;
 	r = open_shared(&check, path, options, &cause);
@@ -245,6 +247,8 @@ int lsm_scrub(struct lsm *db, const struct lsm_verify_options *how, struct lsm_v
 	CLEANUP(check_release) struct check check = { .db = db, .result.opens = true };
 	int r;
 
+	if (how && CHECK_RESERVED(how, NULL) < 0)
+		return -EINVAL;
 	if (how)
 		check.how = *how;
 	count_work(&check, view->version);

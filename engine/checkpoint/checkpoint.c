@@ -212,9 +212,8 @@ int lsm_checkpoint(struct lsm *db, const char *path, const struct lsm_checkpoint
 	options = options ?: &defaults;
 	if (!path && !options->storage)
 		return error_set(error, -EINVAL, "no path was given for the checkpoint");
-	if (!is_zeroed(options->reserved, ARRAY_SIZE(options->reserved)))
-		return error_set(error, -EINVAL,
-				 "an option is set that this release does not know");
+	if (CHECK_RESERVED(options, error) < 0)
+		return -EINVAL;
 
 	r = make_checkpoint(db, path, options, &cause);
 	if (r == 0)

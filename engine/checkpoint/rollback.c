@@ -95,11 +95,12 @@ int lsm_rollback(const char *path, const struct lsm_options *store_options,
 	struct lsm *db;
 	int r, closed;
 
-	if (!options->snapshot || offline.read_only ||
-	    !is_zeroed(options->reserved, ARRAY_SIZE(options->reserved)))
-		return error_set(error, -EINVAL,
-				 "a rollback needs a snapshot's name, a store that is not "
-				 "read_only, and zeros in `reserved`");
+	if (!options->snapshot || offline.read_only)
+		return error_set(
+			error, -EINVAL,
+			"a rollback needs a snapshot's name, and a store that is not read_only");
+	if (CHECK_RESERVED(options, error) < 0)
+		return -EINVAL;
 
 	offline.create = false;
 	offline.manual = true;

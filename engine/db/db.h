@@ -94,8 +94,10 @@ static inline void db_timing_end(struct lsm *db, enum lsm_latency_kind kind, uin
  */
 MUST_CHECK int db_rotate(struct lsm *db);
 
-/* For the `reserved` fields of options. */
-bool is_zeroed(const uint64_t *words, size_t count);
+/* -EINVAL unless the `reserved` field of `options` is all zeros. `error` may be NULL. */
+#define CHECK_RESERVED(options, error)                                                             \
+	check_reserved((options)->reserved, ARRAY_SIZE((options)->reserved), (error))
+MUST_CHECK int check_reserved(const uint64_t *words, size_t count, struct lsm_error *error);
 
 /* Shrinks the sizes to suit a store that can never exceed `total` bytes. */
 void options_scale(struct lsm_options *options, uint64_t total);

@@ -52,7 +52,7 @@ static int check_tree(const struct lsm_options *options, unsigned number, struct
 	if (tree->inline_threshold > LSM_INLINE_MAX)
 		return error_set(error, -EINVAL, "tree \"%s\": inline_threshold must be at most %s",
 				 tree->name, size_format(LSM_INLINE_MAX).text);
-	return 0;
+	return CHECK_RESERVED(tree, error) ?: merge ? CHECK_RESERVED(merge, error) : 0;
 }
 
 static int check_ranges(const struct lsm_options *o, struct lsm_error *error)
@@ -93,11 +93,13 @@ static int check_ranges(const struct lsm_options *o, struct lsm_error *error)
 	return 0;
 }
 
-bool is_zeroed(const uint64_t *words, size_t count)
+int check_reserved(const uint64_t *words, size_t count, struct lsm_error *error)
 {
-	while (count > 0 && words[count - 1] == 0)
-		count--;
-	return count == 0;
+	for (size_t i = 0; i < count; i++)
+		if (words[i] != 0)
+			return error_set(error, -EINVAL,
+					 "an option is set that this release does not know");
+	return 0;
 }
 
 int lsm_options_check(const struct lsm_options *options, struct lsm_error *error)
@@ -112,9 +114,8 @@ int lsm_options_check(const struct lsm_options *options, struct lsm_error *error
 	if ((options->unlocked || options->salvage) && !options->read_only)
 		return error_set(error, -EINVAL, "%s needs read_only",
 				 options->unlocked ? "unlocked" : "salvage");
-	if (!is_zeroed(options->reserved, ARRAY_SIZE(options->reserved)))
-		return error_set(error, -EINVAL,
-				 "an option is set that this release does not know");
+	if (CHECK_RESERVED(options, error) < 0)
+		return -EINVAL;
 	if (options->create && options->read_only)
 		return error_set(error, -EINVAL, "create cannot be combined with read_only");
 	return remote_options_check(options, error);

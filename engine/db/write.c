@@ -180,6 +180,8 @@ static int write_batch(struct lsm *db, struct lsm_batch *batch,
 	};
 	int r = batch->error < 0 ? batch->error : buffer_status(&batch->body);
 
+	if (options && CHECK_RESERVED(options, NULL) < 0)
+		return -EINVAL;
 	if (options && options->durability != LSM_DURABILITY_DEFAULT)
 		durability = options->durability;
 	if (r == 0)

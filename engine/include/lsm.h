@@ -13,7 +13,9 @@
  * iterator, a gather, a diff, a transaction and a value from one at a time. Free
  * them all before lsm_close().
  *
- * Fields named `reserved` are room for later releases, and must be left zero.
+ * Fields named `reserved` are room for later releases. Leave them zero: the library
+ * refuses others with -EINVAL, and zeroes those of what it returns. Structs that only
+ * the library makes, such as an event, may grow at their end.
  */
 #pragma once
 
@@ -73,6 +75,7 @@ enum lsm_compaction {
 	LSM_COMPACTION_TIERED,
 };
 
+/* Zero-initialise it. It must outlive the store. */
 struct lsm_merge_operator {
 	/* Recorded in the store; a later open must give an operator of the same name. */
 	const char *name;
@@ -80,15 +83,18 @@ struct lsm_merge_operator {
 	 * Combines an older value or operand with a newer operand into `result`,
 	 * which has room for LSM_INLINE_MAX bytes, and returns the result's size
 	 * or -errno. It must be associative. An operand with nothing under it is
-	 * itself the value.
+	 * itself the value. It runs on any thread, and must not call into the store.
 	 */
-	int (*merge)(const void *older, size_t older_size, const void *newer, size_t newer_size,
-		     void *result);
+	int (*merge)(void *context, const void *older, size_t older_size, const void *newer,
+		     size_t newer_size, void *result);
+	void *context;
+	uint64_t reserved[3];
 };
 
 /* Adds arrays of little-endian 64-bit integers, wrapping; missing elements are 0. */
 LSM_API extern const struct lsm_merge_operator lsm_merge_add64;
 
+/* Zero-initialise it. */
 struct lsm_tree_options {
 	const char *name;
 	const struct lsm_merge_operator *merge; /* or NULL */
@@ -96,6 +102,7 @@ struct lsm_tree_options {
 	size_t prefix_size;
 	/* Replaces lsm_options.inline_threshold for this tree, if not 0. */
 	size_t inline_threshold;
+	uint64_t reserved[8];
 };
 
 enum lsm_event_kind {
@@ -244,7 +251,7 @@ struct lsm_value {
 	struct {
 		const void *ref;
 		size_t ref_size;
-		void *view, *block, *heap;
+		void *view, *block, *heap, *reserved;
 	} internal;
 };
 
@@ -307,9 +314,10 @@ struct lsm_iter_options {
 	const void *prefix; /* NULL for none; uses filters if it reaches the tree's prefix_size */
 	size_t prefix_size;
 	bool bypass_cache; /* for one pass over much data */
+	uint64_t reserved[4];
 };
 
-/* An iterator starts on no key. It holds back reclamation of what it can see. */
+/* It starts on no key, and holds back reclamation of what it can see. `options` may be NULL. */
 LSM_MUST_CHECK int lsm_iter_new(struct lsm *db, unsigned tree,
 				const struct lsm_iter_options *options, struct lsm_iter **ret);
 LSM_API void lsm_iter_free(struct lsm_iter *iter);
@@ -379,10 +387,12 @@ LSM_API void lsm_batch_delete(struct lsm_batch *batch, unsigned tree, const void
 LSM_API void lsm_batch_delete_range(struct lsm_batch *batch, unsigned tree, const void *start,
 				    size_t start_size, const void *end, size_t end_size);
 
+/* Zero-initialise it. */
 struct lsm_write_options {
 	enum lsm_durability durability;
 	/* The batch frees space, or is tiny and vital: let it draw on the reserve. */
 	bool use_reserve;
+	uint64_t reserved[2];
 };
 
 /*
@@ -415,6 +425,7 @@ struct lsm_snapshot_info {
 	uint64_t id; /* counts from 1, and is never used again */
 	uint64_t sequence;
 	uint64_t created_ns; /* since the epoch */
+	uint64_t reserved[4];
 };
 
 /* Durably records the present under `name`; -EEXIST if that is taken. `ret` may be NULL. */
@@ -575,6 +586,7 @@ struct lsm_space {
 	uint64_t total;     /* used + available + the reserve */
 	uint64_t used;      /* by the store's files, dead bytes included */
 	uint64_t available; /* to ordinary writes */
+	uint64_t reserved[5];
 };
 
 LSM_MUST_CHECK int lsm_space(struct lsm *db, struct lsm_space *ret);

@@ -74,6 +74,7 @@ struct lsm_verify_options {
 	int (*on_progress)(void *context, uint64_t done, uint64_t total);
 	int (*on_problem)(void *context, const struct lsm_problem *problem);
 	void *context;
+	uint64_t reserved[4];
 };
 
 struct lsm_verify_result {
@@ -86,6 +87,7 @@ struct lsm_verify_result {
 	uint64_t unread_files;  /* of those: their remote was out of reach */
 	/* lsm_open() would work. If not, it does with `read_only` and `salvage`. */
 	bool opens;
+	uint64_t reserved[8];
 };
 
 /*
@@ -142,10 +144,12 @@ struct lsm_repair_options {
 	int (*on_progress)(void *context, uint64_t done, uint64_t total);
 	int (*on_action)(void *context, const struct lsm_action *action);
 	void *context;
+	uint64_t reserved[4];
 };
 
 struct lsm_repair_result {
 	uint64_t mended, set_aside, lost, reverted; /* actions of each kind */
+	uint64_t reserved[4];
 };
 
 /*

@@ -48,10 +48,12 @@ struct lsm_fact {
 	size_t field_count;
 };
 
+/* Zero-initialise it. */
 struct lsm_inspector {
 	int (*take)(void *context, const struct lsm_fact *fact);
 	void *context;
 	bool load; /* "span" facts carry their bytes, where those are within reach */
+	uint64_t reserved[2];
 };
 
 /*

@@ -14,6 +14,10 @@
 
 #include "lsm.h"
 
+#ifdef __cplusplus
+extern "C" {
+#endif
+
 /* Names one state of an object. Equal bytes may give equal tags. */
 struct lsm_object_tag {
 	char text[128];
@@ -22,7 +26,6 @@ struct lsm_object_tag {
 struct lsm_object_info {
 	const char *name;
 	uint64_t size;
-	uint64_t modified_s; /* since 1970, by the server's clock */
 };
 
 /* A negative result ends the listing and is returned from it. */
@@ -55,6 +58,7 @@ struct lsm_object_traffic {
 	uint64_t requests, sent_bytes, received_bytes;
 };
 
+/* A client embeds it in a struct of its own. Both fields must stay valid until free(). */
 struct lsm_objects {
 	const struct lsm_objects_ops *ops;
 	const char *url; /* for messages */
@@ -82,4 +86,10 @@ struct lsm_objects_ops {
 	/* Makes running and later calls fail soon. */
 	void (*cancel)(struct lsm_objects *objects);
 	void (*free)(struct lsm_objects *objects);
+	/* For calls that later releases add, all of them optional. Leave them NULL. */
+	void (*reserved[8])(void);
 };
+
+#ifdef __cplusplus
+}
+#endif

@@ -206,6 +206,7 @@ LSM_MUST_CHECK int lsm_remote_wait(struct lsm *db, unsigned timeout_ms, lsm_prog
 struct lsm_remote_info {
 	char settings[LSM_SETTINGS_MAX + 1];
 	uint64_t evicted_files;
+	uint64_t reserved[4];
 };
 
 /*

@@ -1,4 +1,5 @@
 /* Finds out what a file is, with the help of its store's manifest if that is at hand. */
+#include "db/db.h"
 #include "inspect/walk.h"
 #include "manifest/load.h"
 #include "remote/stub.h"
@@ -180,6 +181,8 @@ int lsm_inspect_file(const char *path, const struct lsm_inspector *inspector)
 	char stub[PATH_MAX + sizeof(STUB_SUFFIX)], *slash;
 	int r;
 
+	if (CHECK_RESERVED(inspector, NULL) < 0)
+		return -EINVAL;
 	if (!real && errno == ENOENT) {
 		snprintf(stub, sizeof(stub), "%s" STUB_SUFFIX, path);
 		real = realpath(stub, NULL);

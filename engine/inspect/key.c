@@ -147,7 +147,7 @@ int lsm_inspect_key(struct lsm *db, unsigned tree, const void *key, size_t key_s
 		.key = slice_of(key, key_size),
 	};
 
-	if (tree >= db->tree_count)
+	if (tree >= db->tree_count || CHECK_RESERVED(inspector, NULL) < 0)
 		return -EINVAL;
 
 	for (unsigned i = 0; i < view->generation_count; i++)

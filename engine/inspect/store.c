@@ -101,7 +101,7 @@ int lsm_inspect_store(struct lsm *db, const struct lsm_inspector *inspector)
 	struct walk walk = { .inspector = inspector };
 	int r;
 
-	if (!db->options.read_only)
+	if (!db->options.read_only || CHECK_RESERVED(inspector, NULL) < 0)
 		return -EINVAL;
 
 	TELL(&walk, 0, "store", id_field("id", &db->context.store),
@@ -120,11 +120,15 @@ int lsm_inspect_store(struct lsm *db, const struct lsm_inspector *inspector)
 
 int lsm_inspect_history(struct lsm *db, const struct lsm_inspector *inspector)
 {
-	struct catalog *catalog = calloc(1, sizeof(*catalog));
+	struct catalog *catalog;
 	struct manifest_state state;
 	const struct manifest_copy *copies = state.copies;
 	int r;
 
+	if (CHECK_RESERVED(inspector, NULL) < 0)
+		return -EINVAL;
+
+	catalog = calloc(1, sizeof(*catalog));
 	if (!catalog)
 		return -ENOMEM;
 

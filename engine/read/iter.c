@@ -102,6 +102,8 @@ int iter_new(struct lsm *db, unsigned tree, const struct lsm_iter_options *optio
 
 	if (tree >= db->tree_count || (options->snapshot && options->snapshot->db != db))
 		return -EINVAL;
+	if (CHECK_RESERVED(options, NULL) < 0)
+		return -EINVAL;
 	if (MAX(options->lower_size, options->upper_size) > LSM_KEY_MAX + 1 ||
 	    options->prefix_size > LSM_KEY_MAX)
 		return -ENAMETOOLONG;

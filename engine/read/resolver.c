@@ -1,7 +1,7 @@
 #include "read/resolver.h"
 
-static int add64(const void *older, size_t older_size, const void *newer, size_t newer_size,
-		 void *result)
+static int add64(void *context, const void *older, size_t older_size, const void *newer,
+		 size_t newer_size, void *result)
 {
 	size_t size = MAX(older_size, newer_size);
 
@@ -19,7 +19,7 @@ static int add64(const void *older, size_t older_size, const void *newer, size_t
 	return (int)((size + 7) / 8 * 8);
 }
 
-const struct lsm_merge_operator lsm_merge_add64 = { "add64", add64 };
+const struct lsm_merge_operator lsm_merge_add64 = { .name = "add64", .merge = add64 };
 
 void resolver_release(struct resolver *resolver)
 {
@@ -38,7 +38,8 @@ int merge_into(const struct lsm_merge_operator *merge, struct slice older, struc
 	if (!*scratch && !(*scratch = malloc(LSM_INLINE_MAX)))
 		return -ENOMEM;
 
-	size = merge->merge(older.data, older.size, newer->data, newer->size, *scratch);
+	size = merge->merge(merge->context, older.data, older.size, newer->data, newer->size,
+			    *scratch);
 	if (size < 0)
 		return size;
 	if ((size_t)size > LSM_INLINE_MAX)

@@ -253,9 +253,8 @@ int lsm_bucket_open(struct lsm_objects *objects, const struct lsm_bucket_options
 	int r;
 
 	options = options ?: &defaults;
-	if (!is_zeroed(options->reserved, ARRAY_SIZE(options->reserved)))
-		return error_set(error, -EINVAL,
-				 "an option is set that this release does not know");
+	if (CHECK_RESERVED(options, error) < 0)
+		return -EINVAL;
 
 	bucket = calloc(1, sizeof(*bucket));
 	if (!bucket)

@@ -294,8 +294,10 @@ int lsm_pull(struct lsm_objects *objects, const char *path, const struct lsm_opt
 	lsm_transfer_options_init(&pull.transfer);
 	pull.transfer.settings = pull.options->settings;
 	pull.transfer.transfers = pull.options->transfers ?: pull.transfer.transfers;
-	memcpy(pull.transfer.reserved, pull.options->reserved, sizeof(pull.transfer.reserved));
-	r = lsm_options_check(&pull.store, error) ?: transfer_options_check(&pull.transfer, error);
+	r = lsm_options_check(&pull.store, error);
+	if (r == 0)
+		r = CHECK_RESERVED(pull.options, error)
+			    ?: transfer_options_check(&pull.transfer, error);
 	if (r != 0)
 		return r;
 	if (!path && !pull.store.storage)

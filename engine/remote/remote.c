@@ -21,9 +21,8 @@ int remote_options_check(const struct lsm_options *options, struct lsm_error *er
 
 	if (!remote)
 		return 0;
-	if (!is_zeroed(remote->reserved, ARRAY_SIZE(remote->reserved)))
-		return error_set(error, -EINVAL,
-				 "an option is set that this release does not know");
+	if (CHECK_RESERVED(remote, error) < 0)
+		return -EINVAL;
 	if (remote->push && (!remote->objects || options->read_only))
 		return error_set(error, -EINVAL,
 				 "pushing needs a remote, and a store that is not read_only");
@@ -179,8 +178,8 @@ int lsm_remote_info(const char *path, struct lsm_remote_info *ret, struct lsm_er
 	if (!tie && status.evicted_files == 0)
 		return 0;
 
+	*ret = (struct lsm_remote_info){ .evicted_files = status.evicted_files };
 	snprintf(ret->settings, sizeof(ret->settings), "%s", tie ? tie->settings : "");
-	ret->evicted_files = status.evicted_files;
 	return 1;
 }
 

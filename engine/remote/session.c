@@ -36,10 +36,7 @@ int transfer_options_check(const struct lsm_transfer_options *options, struct ls
 				 LSM_SETTINGS_MAX);
 	if (options->grace_s > UINT32_MAX)
 		return error_set(error, -EINVAL, "grace_s must be at most %u", UINT32_MAX);
-	if (!is_zeroed(options->reserved, ARRAY_SIZE(options->reserved)))
-		return error_set(error, -EINVAL,
-				 "an option is set that this release does not know");
-	return 0;
+	return CHECK_RESERVED(options, error);
 }
 
 /* ---- The probe ---- */

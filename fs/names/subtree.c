@@ -136,7 +136,8 @@ static int remove_entry(struct txn *txn, void *argument)
 	if (victim->inode.entries > 0)
 		return -EIO;
 
-	txn->write_options = (struct lsm_write_options){ LSM_DURABILITY_BUFFER, true };
+	txn->write_options =
+		(struct lsm_write_options){ LSM_DURABILITY_BUFFER, .use_reserve = true };
 	txn->incidental = true;
 	inode_drop_link(txn, victim);
 	return directory_set(txn, directory, &place, NULL);

@@ -324,7 +324,7 @@ static void takes_the_most_trees_and_no_more(void **state)
 static void trees_may_be_added_but_not_changed(void **state)
 {
 	struct fixture *f = *state;
-	const struct lsm_merge_operator other = { "other", lsm_merge_add64.merge };
+	const struct lsm_merge_operator other = { .name = "other", .merge = lsm_merge_add64.merge };
 	const struct lsm_tree_options changes[][2] = {
 		{ trees[COUNTERS], trees[PLAIN] },
 		{ trees[PLAIN], { .name = "renamed", .merge = &lsm_merge_add64 } },

@@ -1,4 +1,5 @@
 foreach name : [
+  'abi',
   'bulk_read',
   'cache',
   'checkpoint',

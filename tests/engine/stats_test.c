@@ -121,15 +121,6 @@ static void filters_and_compression_are_counted(void **state)
 	assert_in_range(stats.table_bytes, 1, stats.table_raw_bytes / 2);
 }
 
-static void an_option_of_a_later_release_is_refused(void **state)
-{
-	struct lsm_options options;
-
-	lsm_options_init(&options);
-	options.reserved[5] = 1;
-	assert_int_equal(lsm_options_check(&options, NULL), -EINVAL);
-}
-
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -138,7 +129,6 @@ int main(void)
 		store_test(gets_and_writes_are_timed_only_on_request),
 		store_test(compaction_trades_writes_for_reads_and_space),
 		store_test(filters_and_compression_are_counted),
-		cmocka_unit_test(an_option_of_a_later_release_is_refused),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -69,5 +69,5 @@ static int touch(void *context, const struct lsm_fact *fact)
 
 struct lsm_inspector touching_inspector(unsigned *flaws)
 {
-	return (struct lsm_inspector){ touch, flaws, true };
+	return (struct lsm_inspector){ touch, flaws, .load = true };
 }

@@ -75,9 +75,8 @@ def test_conditions_hold(server):
 def test_a_listing_takes_all_pages_on_one_connection(server):
     names = [f"x/{i} +%&<" for i in range(10)]
     server.objects.update({PREFIX + name: b"12" for name in names})
-    server.times.update(dict.fromkeys(server.objects, 1_700_000_000))
     server.page_size = 3
-    assert call("list", "x/").splitlines() == [f"{name} 2 1700000000" for name in names]
+    assert call("list", "x/").splitlines() == [f"{name} 2" for name in names]
     assert (len(server.requests), server.connections) == (4, 1)
 
 
@@ -98,7 +97,7 @@ def test_a_broken_listing_is_not_taken_for_a_short_one(server, page):
     ("drop",), ("lose_reply",), ("cut_reply",)], ids=str)
 def test_passing_failures_are_tried_again(server, fault):
     for words, result in ((("get", "old"), alphabet(MIB)), (("read", "old", 1, 4), "bcde"),
-                          (("list", ""), f"old {MIB} 0\n")):
+                          (("list", ""), f"old {MIB}\n")):
         server.fail(*fault, times=2)
         assert call(*words) == result
         assert server.all_faults_were_met()

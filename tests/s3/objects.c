@@ -18,7 +18,7 @@ static size_t number(const char *text)
 
 static int print_object(void *context, const struct lsm_object_info *object)
 {
-	printf("%s %" PRIu64 " %" PRIu64 "\n", object->name, object->size, object->modified_s);
+	printf("%s %" PRIu64 "\n", object->name, object->size);
 	return 0;
 }
 

@@ -392,7 +392,7 @@ static int client_list(struct lsm_objects *objects, const char *prefix, lsm_obje
 			break;
 		if (strncmp(object->name.text, prefix, strlen(prefix)) == 0)
 			r = fn(context,
-			       &(struct lsm_object_info){ object->name.text, object->size, 0 });
+			       &(struct lsm_object_info){ object->name.text, object->size });
 	}
 	return end(client, fate, MIN(r, 0), error);
 }
@@ -433,8 +433,14 @@ void client_free(struct lsm_objects *client)
 struct lsm_objects *client_new(struct server *server, const char *url)
 {
 	static const struct lsm_objects_ops ops = {
-		client_get,  client_read,    client_put,    client_remove,
-		client_list, report_traffic, client_cancel, client_free,
+		.get = client_get,
+		.read = client_read,
+		.put = client_put,
+		.remove = client_remove,
+		.list = client_list,
+		.traffic = report_traffic,
+		.cancel = client_cancel,
+		.free = client_free,
 	};
 	struct client *client = calloc(1, sizeof(*client));
 

@@ -213,10 +213,11 @@ int page_collect(struct page *page, const struct store *store)
 	int r;
 
 	page->foreign = !store->is_file_system;
-	r = lsm_inspect_store(store->db, &(struct lsm_inspector){ take_shape, page, false });
+	r = lsm_inspect_store(store->db,
+			      &(struct lsm_inspector){ take_shape, page, .load = false });
 	if (r >= 0)
-		r = lsm_inspect_history(store->db,
-					&(struct lsm_inspector){ take_history, page, false });
+		r = lsm_inspect_history(
+			store->db, &(struct lsm_inspector){ take_history, page, .load = false });
 
 	for (size_t first = 0, end = 0; first < page->table_count && r >= 0; first = end) {
 		while (end < page->table_count &&

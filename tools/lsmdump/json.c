@@ -53,7 +53,7 @@ static int set_decoded(struct printer *printer, json_t *object, const struct lsm
 {
 	json_auto_t *list = json_array();
 	struct nesting nesting = { printer, list };
-	const struct lsm_inspector to = { add_nested, &nesting, false };
+	const struct lsm_inspector to = { add_nested, &nesting, .load = false };
 	int r = field == key ? describe_key(printer->foreign, key, &to)
 			     : describe_value(printer->foreign, key, field, SIZE_MAX, &to);
 

@@ -143,13 +143,14 @@ static int format_nested(void *context, const struct lsm_fact *fact)
 
 int format_key(struct buffer *out, bool foreign, const struct lsm_field *key)
 {
-	return describe_key(foreign, key, &(struct lsm_inspector){ format_nested, out, false });
+	return describe_key(foreign, key,
+			    &(struct lsm_inspector){ format_nested, out, .load = false });
 }
 
 static int format_text(struct printer *printer, const struct lsm_fact *fact)
 {
 	struct buffer *out = &printer->line;
-	const struct lsm_inspector nested = { format_nested, out, false };
+	const struct lsm_inspector nested = { format_nested, out, .load = false };
 	const struct lsm_field *key = NULL;
 	int r = 0;
 

@@ -18,7 +18,7 @@ int printer_take(void *context, const struct lsm_fact *fact);
 
 static inline struct lsm_inspector printer_inspector(struct printer *printer)
 {
-	return (struct lsm_inspector){ printer_take, printer, printer->hex };
+	return (struct lsm_inspector){ printer_take, printer, .load = printer->hex };
 }
 
 /* Ends the output and frees what the printer holds. */

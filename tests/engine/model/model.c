@@ -7,8 +7,8 @@
 #define TAIL_SIZE 48
 #define COUNTERS_MAX 6
 
-static int merge_tails(const void *older, size_t older_size, const void *newer, size_t newer_size,
-		       void *result)
+static int merge_tails(void *context, const void *older, size_t older_size, const void *newer,
+		       size_t newer_size, void *result)
 {
 	size_t size = MIN(older_size + newer_size, TAIL_SIZE);
 	uint8_t tail[TAIL_SIZE];
@@ -24,7 +24,7 @@ static int merge_tails(const void *older, size_t older_size, const void *newer, 
 
 void model_tree_options(struct lsm_tree_options ret[MODEL_TREES])
 {
-	static const struct lsm_merge_operator tails = { "tails", merge_tails };
+	static const struct lsm_merge_operator tails = { .name = "tails", .merge = merge_tails };
 
 	ret[TREE_TAILS] = (struct lsm_tree_options){ .name = "tails", .merge = &tails };
 	ret[TREE_PLAIN] = (struct lsm_tree_options){ .name = "plain" };
@@ -272,8 +272,8 @@ static struct blob *merged(unsigned tree, const struct blob *older, const struct
 	size_t size = 0;
 
 	if (tree == TREE_TAILS)
-		size = (size_t)merge_tails(older->bytes, older->size, newer->bytes, newer->size,
-					   result);
+		size = (size_t)merge_tails(NULL, older->bytes, older->size, newer->bytes,
+					   newer->size, result);
 	else
 		for (; size < MAX(older->size, newer->size); size += 8)
 			store_le64(result + size,

@@ -573,7 +573,7 @@ static void inspection_says_evicted(void **state)
 {
 	SITE *site = evicted_site(*state, SITE_KEYS);
 	unsigned count = 0;
-	struct lsm_inspector inspector = { count_facts, &count, true };
+	struct lsm_inspector inspector = { count_facts, &count, .load = true };
 
 	site_close(site);
 	assert_ok(inspect_file(site->storage, "000001.log.evicted", &inspector));

@@ -199,7 +199,7 @@ static void a_takeover_accepts_no_loss_that_comes_after_it(void **state)
 	site_write(new, 50);
 	assert_int_equal(push_and_rot(new, true), -EPERM);
 	expect_refusal(new, "damage");
-	expect_server(*state, 20);
+	expect_server(*state, old->steps);
 	assert_ok(site_push(new, true));
 }
 
@@ -213,7 +213,7 @@ static void a_store_pulled_from_a_claim_does_not_replace_the_good_copy(void **st
 	pulled = site_pulled(*state, NULL);
 	compact_a_rotten_table(pulled);
 	expect_refusal(pulled, "damage");
-	expect_server(*state, 50);
+	expect_server(*state, old->steps);
 }
 
 static void a_loss_that_is_accepted_for_a_copy_is_not_for_the_original(void **state)
