@@ -11,6 +11,7 @@ void hints_release(struct hints *hints)
 	free(hints->tables);
 	free(hints->snapshots);
 	free(hints->dropped);
+	features_release(&hints->features);
 }
 
 static int take_table(struct hints *hints, const struct listing *listing,
@@ -45,9 +46,11 @@ static void take_name(char name[LSM_NAME_MAX + 1], struct slice given)
 		snprintf(name, LSM_NAME_MAX + 1, "%.*s", (int)given.size, (const char *)given.data);
 }
 
-static int take_item(struct hints *hints, const struct listing *listing, const struct item *item)
+static int take_item(struct hints *hints, const struct recovery *recovery, const struct item *item)
 {
 	switch (item->tag) {
+	case ITEM_FEATURE:
+		return features_add(&hints->features, item, recovery->error);
 	case ITEM_TREE:
 		take_name(hints->trees[item->tree.number].name, item->tree.name);
 		take_name(hints->trees[item->tree.number].merge, item->tree.merge);
@@ -56,7 +59,7 @@ static int take_item(struct hints *hints, const struct listing *listing, const s
 		take_counters(&hints->counters, &item->counters);
 		return 0;
 	case ITEM_TABLE:
-		return take_table(hints, listing, &item->table);
+		return take_table(hints, &recovery->listing, &item->table);
 	case ITEM_SNAPSHOT:
 		if (ARRAY_RESERVE(hints->snapshots, hints->snapshot_capacity,
 				  hints->snapshot_count + 1) < 0)
@@ -81,8 +84,7 @@ static int take_edit(struct hints *hints, const struct recovery *recovery, struc
 	int r;
 
 	while ((r = item_decode(&d, &item)) > 0) {
-		r = item.tag == ITEM_FEATURE ? catalog_check_feature(&item, recovery->error)
-					     : take_item(hints, &recovery->listing, &item);
+		r = take_item(hints, recovery, &item);
 		item_release(&item);
 		if (r < 0)
 			return r;

@@ -407,8 +407,10 @@ static int fill_catalog(struct rebuild *rebuild, const struct lsm_options *given
 {
 	CLEANUP(buffer_release) struct buffer out = { 0 };
 	struct recovery *recovery = rebuild->recovery;
-	int r = encode_trees(rebuild, given, &out);
+	int r;
 
+	buffer_append(&out, buffer_slice(&rebuild->hints.features.items));
+	r = encode_trees(rebuild, given, &out);
 	item_encode(&(struct item){ .tag = ITEM_COUNTERS, .counters = rebuild->counters }, &out);
 	for (size_t i = 0; i < rebuild->listing->count; i++)
 		if (rebuild->files[i].usable && !rebuild->files[i].dead)

@@ -130,7 +130,7 @@ static void begin_state(struct checkpoint *checkpoint)
 	};
 
 	item_encode(&item, &checkpoint->state);
-	db_encode_trees(db, &checkpoint->state);
+	db_encode_preamble(db, &checkpoint->state);
 }
 
 static int end_state(struct checkpoint *checkpoint)
@@ -215,7 +215,8 @@ int lsm_checkpoint(struct lsm *db, const char *path, const struct lsm_checkpoint
 	if (CHECK_RESERVED(options, error) < 0)
 		return -EINVAL;
 
-	r = make_checkpoint(db, path, options, &cause);
+	r = features_check_writing(&db->features, &cause)
+		    ?: make_checkpoint(db, path, options, &cause);
 	if (r == 0)
 		return 0;
 	return error_set(error, r, "%s: cannot make the checkpoint: %s", path ?: "store",

@@ -29,10 +29,11 @@ static void encode_removal(const struct store_file *file, struct buffer *out)
 		    out);
 }
 
-void db_encode_trees(const struct lsm *db, struct buffer *out)
+void db_encode_preamble(const struct lsm *db, struct buffer *out)
 {
 	struct item item = { .tag = ITEM_TREE };
 
+	buffer_append(out, buffer_slice(&db->features.items));
 	for (unsigned tree = 0; tree < db->tree_count; tree++) {
 		item.tree.number = tree;
 		item.tree.name = slice_of_string(db->trees[tree].names.name);
@@ -53,7 +54,7 @@ int db_encode_state(struct lsm *db, const struct counters *counters, struct buff
 	if (r < 0)
 		return r;
 
-	db_encode_trees(db, out);
+	db_encode_preamble(db, out);
 	item_encode(&(struct item){ .tag = ITEM_COUNTERS, .counters = *counters }, out);
 
 	for (size_t i = 0; i < count; i++)

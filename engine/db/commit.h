@@ -29,7 +29,8 @@ struct edit {
  */
 MUST_CHECK int db_commit(struct lsm *db, const struct edit *edit);
 
-void db_encode_trees(const struct lsm *db, struct buffer *out);
+/* The features and the trees, which every whole state starts with. */
+void db_encode_preamble(const struct lsm *db, struct buffer *out);
 
 /* Appends the whole committed state, with `counters` for its own. */
 MUST_CHECK int db_encode_state(struct lsm *db, const struct counters *counters, struct buffer *out);

@@ -31,6 +31,7 @@ struct lsm {
 	struct lsm_options options; /* scaled to the capacity, and without the trees */
 	struct tree trees[LSM_TREES_MAX];
 	unsigned tree_count;
+	struct features features;
 	bool owns_storage, locked;
 	bool unfinished; /* a pull is still making it, and holds the lock */
 	struct remote remote;

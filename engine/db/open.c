@@ -16,6 +16,7 @@ void db_free(struct lsm *db)
 	view_unrefp(&db->view);
 	generation_unrefp(&db->active);
 	snapshots_release(&db->snapshots);
+	features_release(&db->features);
 	if (db->log)
 		log_free(db->log);
 	if (db->manifest)

@@ -128,9 +128,17 @@ static int adopt_trees(struct recovery *recovery, const struct lsm_options *give
 
 int recovery_read_catalog(struct recovery *recovery, const struct lsm_options *given)
 {
+	struct lsm *db = recovery->db;
 	int r = read_catalog(recovery, given);
 
-	return r < 0 ? r : adopt_trees(recovery, given);
+	if (r == 0 && !db->options.read_only)
+		r = features_check_writing(&recovery->catalog.features, recovery->error);
+	if (r < 0)
+		return r;
+
+	db->features = recovery->catalog.features;
+	recovery->catalog.features = (struct features){ 0 };
+	return adopt_trees(recovery, given);
 }
 
 static int adopt_table(struct lsm *db, const struct table_info *info, struct placed_table *ret)

@@ -33,6 +33,7 @@ int file_header_decode(struct slice in, struct file_header *ret)
 	struct decoder d = { .rest = in };
 	struct slice magic = decode_raw(&d, MAGIC_SIZE);
 	uint16_t cipher, tag_size;
+	uint64_t key_id;
 	size_t kind = 0;
 
 	while (!slice_equal(magic, slice_of_string(kinds[kind].magic)))
@@ -43,7 +44,7 @@ int file_header_decode(struct slice in, struct file_header *ret)
 	ret->version = decode_le32(&d);
 	cipher = decode_le16(&d);
 	tag_size = decode_le16(&d);
-	decode_le64(&d);
+	key_id = decode_le64(&d);
 	slice_copy_to(decode_raw(&d, sizeof(ret->id.bytes)), ret->id.bytes);
 	slice_copy_to(decode_raw(&d, sizeof(ret->store.bytes)), ret->store.bytes);
 	ret->number = decode_le64(&d);
@@ -52,7 +53,8 @@ int file_header_decode(struct slice in, struct file_header *ret)
 	if (in.size < FILE_HEADER_SIZE ||
 	    decode_le64(&d) != hash_bytes(slice_of(in.data, CHECKED_SIZE)))
 		return -EUCLEAN;
-	if (ret->version != FORMAT_VERSION || cipher != 0 || tag_size != CHECKSUM_SIZE)
+	if (ret->version != FORMAT_VERSION || cipher != 0 || tag_size != CHECKSUM_SIZE ||
+	    key_id != 0)
 		return -EPROTONOSUPPORT;
 	return 0;
 }

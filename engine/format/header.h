@@ -34,8 +34,8 @@ void file_header_encode(const struct file_header *header, uint8_t out[FILE_HEADE
 
 /*
  * -EBADMSG for no known magic, -EUCLEAN for a short or damaged header, and
- * -EPROTONOSUPPORT for an unknown version or cipher. With the last two, `ret`
- * is still filled, with whatever the bytes say.
+ * -EPROTONOSUPPORT for an unknown version or any sign of encryption. With the
+ * last two, `ret` is still filled, with whatever the bytes say.
  */
 MUST_CHECK int file_header_decode(struct slice in, struct file_header *ret);
 MUST_CHECK int file_header_read(struct file *file, struct file_header *ret);

@@ -64,7 +64,7 @@ int ref_reader_next(struct ref_reader *reader, struct span *ret)
 
 	segment = decode_bounded(d, UINT32_MAX - 1);
 	span.address = address_of(segment, decode_bounded(d, UINT32_MAX));
-	span.codec = (enum lsm_codec)decode_bounded(d, CODEC_LAST);
+	span.codec = (enum lsm_codec)decode_bounded_u8(d, CODEC_LAST);
 	raw = span.codec == LSM_CODEC_NONE;
 	span.raw_size = (uint32_t)decode_bounded(d, raw ? LSM_VALUE_MAX : FRAME_SIZE);
 	if (!raw)

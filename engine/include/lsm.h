@@ -213,7 +213,7 @@ LSM_MUST_CHECK int lsm_options_check(const struct lsm_options *options, struct l
  *   -ENOENT           no store there, and `create` is not set
  *   -ENOTEMPTY        the directory holds something that is not a store
  *   -EBUSY            the store is in use
- *   -EPROTONOSUPPORT  an unknown format version or required feature
+ *   -EPROTONOSUPPORT  an unknown format version, or a feature that forbids this kind of open
  *   -EUCLEAN          the manifest or the log is damaged, and needs a repair
  *   -EINVAL           a wrong option
  *   -EREMOTE          some of its files are evicted, and `remote` is not set
@@ -537,8 +537,9 @@ struct lsm_checkpoint_options {
  * The new store is durable on success, and removed on failure. What a crash
  * leaves of it is either whole or refused by lsm_open() with -ENOTEMPTY.
  *
- *   -ENOENT     no such snapshot, or no parent directory
- *   -ENOTEMPTY  the directory holds something
+ *   -ENOENT           no such snapshot, or no parent directory
+ *   -ENOTEMPTY        the directory holds something
+ *   -EPROTONOSUPPORT  `db` has a feature with which this release can only read it
  */
 LSM_MUST_CHECK int lsm_checkpoint(struct lsm *db, const char *path,
 				  const struct lsm_checkpoint_options *options,

@@ -13,7 +13,7 @@
  *                     rollback, a repair, or a compaction that met damage
  *   -EOPNOTSUPP       the server ignores conditional writes
  *   -EUCLEAN          a file to be sent, or the head, is damaged
- *   -EPROTONOSUPPORT  the head has an unknown format version
+ *   -EPROTONOSUPPORT  the head has an unknown format version, or a feature that forbids this
  *   -EREMOTE          the store's evicted files are in a different remote, or in one with no head
  *
  * A read of bytes that are only in a remote gives -EREMOTEIO if that cannot be reached, with

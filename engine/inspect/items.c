@@ -28,6 +28,7 @@ void walk_snapshot(struct walk *walk, unsigned depth, const struct lsm_snapshot_
 
 static void tell_item(struct walk *walk, const struct item *item)
 {
+	static const char *const classes[] = { "optional", "read-only", "required" };
 	struct file_name name;
 
 	switch (item->tag) {
@@ -37,7 +38,7 @@ static void tell_item(struct walk *walk, const struct item *item)
 		break;
 	case ITEM_FEATURE:
 		TELL(walk, 1, "feature", text_field("name", item->feature.name),
-		     lsm_flag("required", item->feature.required));
+		     lsm_text("class", classes[item->feature.class]));
 		break;
 	case ITEM_TREE:
 		TELL(walk, 1, "tree", lsm_number("tree", item->tree.number),
@@ -71,6 +72,8 @@ static void tell_item(struct walk *walk, const struct item *item)
 	case ITEM_DROP_SNAPSHOT:
 		TELL(walk, 1, "drop_snapshot", lsm_number("id", item->snapshot.id));
 		break;
+	default:
+		TELL(walk, 1, "unknown_item", lsm_number("tag", item->tag));
 	}
 }
 

@@ -30,7 +30,7 @@ static int read_frames(struct op_reader *reader, struct slice *ret)
 		struct span frame = { .address = reader->address };
 
 		frame.raw_size = frame.length = MIN(left, FRAME_SIZE);
-		frame.codec = (enum lsm_codec)decode_bounded(d, CODEC_LAST);
+		frame.codec = (enum lsm_codec)decode_bounded_u8(d, CODEC_LAST);
 		if (frame.codec != LSM_CODEC_NONE)
 			frame.stored_size = (uint32_t)decode_bounded(d, frame.raw_size);
 
@@ -79,8 +79,8 @@ int op_reader_next(struct op_reader *reader, struct op *ret)
 	if (d->rest.size == 0)
 		return !d->failed && reader->address == reader->frames_end ? 0 : -EUCLEAN;
 
-	op.kind = (enum op_kind)decode_bounded(d, OP_FRAMES);
-	op.tree = (unsigned)decode_bounded(d, LSM_TREES_MAX - 1);
+	op.kind = (enum op_kind)decode_bounded_u8(d, OP_FRAMES);
+	op.tree = decode_bounded_u8(d, LSM_TREES_MAX - 1);
 	op.key = decode_bytes(d);
 	if (op.kind == OP_FRAMES) {
 		r = read_frames(reader, &op.value);

@@ -336,11 +336,9 @@ int log_replay(struct replay *replay, struct lsm_error *error)
 		if (r == 0)
 			r = settle_segment(&state, segment);
 		if (r == -EPROTONOSUPPORT)
-			return error_set(error, r,
-					 "%s has format version %" PRIu32
-					 " or a cipher, which this release does not know",
-					 file_name_of(FILE_SEGMENT, segment->number).text,
-					 segment->header.version);
+			return error_unknown_format(
+				error, file_name_of(FILE_SEGMENT, segment->number).text,
+				&segment->header);
 		if (r < 0)
 			return error_set(error, r, "cannot read %s: %s",
 					 file_name_of(FILE_SEGMENT, segment->number).text,

@@ -1,9 +1,5 @@
 #include "manifest/catalog.h"
 
-#include "db/context.h"
-
-#include <ctype.h>
-
 static void file_release(struct catalog_file *file)
 {
 	item_release(&file->item);
@@ -16,7 +12,14 @@ void catalog_release(struct catalog *catalog)
 		file_release(&catalog->files[i]);
 	free(catalog->files);
 	free(catalog->snapshots);
+	features_release(&catalog->features);
 	memset(catalog, 0, sizeof(*catalog));
+}
+
+void catalog_free(struct catalog *catalog)
+{
+	catalog_release(catalog);
+	free(catalog);
 }
 
 const struct file_identity *catalog_file_identity(const struct catalog_file *file)
@@ -143,29 +146,13 @@ static int set_tree(struct catalog *catalog, const struct item *item)
 	return 0;
 }
 
-/* This release knows no features, so it passes over the optional and refuses the required. */
-int catalog_check_feature(const struct item *item, struct lsm_error *error)
-{
-	char name[LSM_NAME_MAX + 1] = "";
-
-	if (!item->feature.required)
-		return 0;
-
-	for (size_t i = 0; i < item->feature.name.size; i++)
-		name[i] = (char)(isprint(item->feature.name.data[i]) ? item->feature.name.data[i]
-								     : '?');
-	return error_set(error, -EPROTONOSUPPORT,
-			 "the store needs the feature \"%s\", which this release does not have",
-			 name);
-}
-
 static int apply_item(struct catalog *catalog, struct item *item, struct lsm_error *error)
 {
 	switch (item->tag) {
 	case ITEM_NOTE:
 		return 0;
 	case ITEM_FEATURE:
-		return catalog_check_feature(item, error);
+		return features_add(&catalog->features, item, error);
 	case ITEM_TREE:
 		return set_tree(catalog, item);
 	case ITEM_COUNTERS:
@@ -181,7 +168,7 @@ static int apply_item(struct catalog *catalog, struct item *item, struct lsm_err
 	case ITEM_DROP_SNAPSHOT:
 		return drop_snapshot(catalog, item->snapshot.id);
 	}
-	return -EUCLEAN;
+	return 0; /* a later release's */
 }
 
 int catalog_apply(struct catalog *catalog, struct slice edit, struct lsm_error *error)
@@ -196,9 +183,6 @@ int catalog_apply(struct catalog *catalog, struct slice edit, struct lsm_error *
 		if (r < 0)
 			return r;
 	}
-	if (r == -EPROTONOSUPPORT)
-		return error_set(error, r,
-				 "the manifest has an item that this release does not know");
 	if (r == 0 && (catalog->tree_count == 0 || catalog->counters.replay_segment == 0))
 		return -EUCLEAN;
 	return r;

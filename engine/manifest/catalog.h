@@ -1,7 +1,7 @@
 /* The state that a manifest's edits add up to, as plain data. */
 #pragma once
 
-#include "manifest/item.h"
+#include "manifest/features.h"
 
 struct tree_names {
 	char name[LSM_NAME_MAX + 1];
@@ -15,6 +15,7 @@ struct catalog_file {
 
 /* Zero-initialise it. */
 struct catalog {
+	struct features features;
 	struct tree_names trees[LSM_TREES_MAX];
 	unsigned tree_count;
 	struct counters counters;
@@ -25,15 +26,15 @@ struct catalog {
 };
 
 void catalog_release(struct catalog *catalog);
+/* For one on the heap. */
+void catalog_free(struct catalog *catalog);
+DEFINE_CLEANUP(struct catalog, catalog_free)
 
 /*
  * Applies one edit. -EUCLEAN if it contradicts the state, and -EPROTONOSUPPORT,
  * with the name in `error`, if it requires a feature. Either leaves it half applied.
  */
 MUST_CHECK int catalog_apply(struct catalog *catalog, struct slice edit, struct lsm_error *error);
-
-/* What catalog_apply() does with an ITEM_FEATURE. */
-MUST_CHECK int catalog_check_feature(const struct item *item, struct lsm_error *error);
 
 const struct file_identity *catalog_file_identity(const struct catalog_file *file);
 uint64_t catalog_file_size(const struct catalog_file *file);

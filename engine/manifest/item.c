@@ -30,8 +30,9 @@ static void fields_encode(const struct item *item, struct buffer *out)
 		encode_bytes(out, item->note.text);
 		break;
 	case ITEM_FEATURE:
-		encode_u8(out, item->feature.required);
+		encode_u8(out, (uint8_t)item->feature.class);
 		encode_bytes(out, item->feature.name);
+		buffer_append(out, item->feature.data);
 		break;
 	case ITEM_TREE:
 		encode_varint(out, item->tree.number);
@@ -103,6 +104,15 @@ static struct slice name_decode(struct decoder *d)
 	return name;
 }
 
+static void feature_decode(struct decoder *d, struct item *item)
+{
+	uint8_t class = decode_u8(d);
+
+	item->feature.class = class < FEATURE_REQUIRED ? class : FEATURE_REQUIRED;
+	item->feature.name = name_decode(d);
+	item->feature.data = decode_raw(d, d->rest.size);
+}
+
 static void table_decode(struct decoder *d, struct table_info *table)
 {
 	table->size = file_decode(d, &table->identity);
@@ -145,8 +155,7 @@ static int fields_decode(struct decoder *d, struct item *item)
 		item->note.text = decode_bytes(d);
 		return 0;
 	case ITEM_FEATURE:
-		item->feature.required = decode_bounded(d, 1);
-		item->feature.name = name_decode(d);
+		feature_decode(d, item);
 		return 0;
 	case ITEM_TREE:
 		item->tree.number = (unsigned)decode_bounded(d, LSM_TREES_MAX - 1);
@@ -174,7 +183,7 @@ static int fields_decode(struct decoder *d, struct item *item)
 		item->snapshot.id = decode_varint(d);
 		return 0;
 	}
-	return -EPROTONOSUPPORT;
+	return 0;
 }
 
 int item_decode(struct decoder *d, struct item *ret)
@@ -189,13 +198,13 @@ int item_decode(struct decoder *d, struct item *ret)
 	memset(&item, 0, sizeof(item));
 	item.tag = (enum item_tag)decode_bounded(d, INT32_MAX);
 	fields.rest = decode_bytes(d);
-	if (d->failed)
+	if (d->failed || item.tag == 0)
 		return -EUCLEAN;
 
 	r = fields_decode(&fields, &item);
 	if (r < 0)
 		return r;
-	if (!decoder_done(&fields))
+	if (fields.failed)
 		return -EUCLEAN;
 
 	*ret = item;

@@ -4,7 +4,7 @@
  *
  * item     := tag:varint fields:bytes
  * NOTE     := time_ns:varint text:bytes
- * FEATURE  := required:u8 name:bytes
+ * FEATURE  := class:u8 name:bytes data
  * TREE     := tree:varint name:bytes merge_operator:bytes
  * COUNTERS := replay_segment last_seq next_file next_snapshot settled, all varint
  * TABLE    := file tree:varint level:varint run:varint flags:varint summary
@@ -13,6 +13,8 @@
  * SNAPSHOT := id:varint seq:varint time_ns:varint name:bytes
  * DROP     := id:varint
  * file     := kind:varint number:varint id:16 size:varint
+ *
+ * A later release may add tags, and fields after these.
  */
 #pragma once
 
@@ -29,6 +31,13 @@ enum item_tag {
 	ITEM_REMOVE,
 	ITEM_SNAPSHOT,
 	ITEM_DROP_SNAPSHOT,
+};
+
+/* What a release that lacks the feature may do with the store. */
+enum feature_class {
+	FEATURE_OPTIONAL,  /* anything */
+	FEATURE_READ_ONLY, /* read it */
+	FEATURE_REQUIRED,  /* nothing; any higher class decodes as this */
 };
 
 struct counters {
@@ -81,8 +90,8 @@ struct item {
 			struct slice text;
 		} note;
 		struct {
-			bool required;
-			struct slice name;
+			enum feature_class class;
+			struct slice name, data;
 		} feature;
 		struct {
 			unsigned number;
@@ -99,8 +108,8 @@ struct item {
 void item_encode(const struct item *item, struct buffer *out);
 
 /*
- * 1, 0 at the end, -EPROTONOSUPPORT for an unknown tag, or -errno. The item
- * borrows from the decoder, and must be released before the next is read.
+ * 1, 0 at the end, or -errno. An item of a later release has its tag and nothing else.
+ * The item borrows from the decoder, and must be released before the next is read.
  */
 MUST_CHECK int item_decode(struct decoder *d, struct item *ret);
 void item_release(struct item *item);

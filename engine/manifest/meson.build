@@ -1,5 +1,6 @@
 engine_sources += files(
   'catalog.c',
+  'features.c',
   'item.c',
   'load.c',
   'manifest.c',

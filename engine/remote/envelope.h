@@ -3,7 +3,8 @@
  *
  * envelope := magic:8 version:le32 body checksum:le64
  *
- * The checksum is hash_bytes() of all that comes before it.
+ * The checksum is hash_bytes() of all that comes before it. A later release may add fields at
+ * the end of a body.
  */
 #pragma once
 

@@ -171,13 +171,7 @@ static int decode_lists(struct decoder *d, struct head *head)
 		if (dead->object.epoch > head->epoch)
 			return -EUCLEAN;
 	}
-	return decoder_done(d) ? 0 : -EUCLEAN;
-}
-
-void catalog_free(struct catalog *catalog)
-{
-	catalog_release(catalog);
-	free(catalog);
+	return d->failed ? -EUCLEAN : 0;
 }
 
 int head_catalog(const struct head *head, struct catalog **ret, struct lsm_error *error)
@@ -190,17 +184,11 @@ int head_catalog(const struct head *head, struct catalog **ret, struct lsm_error
 	return r;
 }
 
-static int check_files(const struct head *head)
+static int check_files(const struct head *head, const struct catalog *catalog)
 {
-	CLEANUP(catalog_freep) struct catalog *catalog = NULL;
-	uint64_t next_segment, last_size = 0;
+	uint64_t next_segment = catalog->counters.replay_segment, last_size = 0;
 	size_t listed = 0;
-	int r = head_catalog(head, &catalog, NULL);
 
-	if (r != 0)
-		return r;
-
-	next_segment = catalog->counters.replay_segment;
 	for (const struct head_file *f = head->files; f < head->files + head->file_count; f++) {
 		const struct catalog_file *own = catalog_find(catalog, f->kind, f->number);
 
@@ -217,12 +205,18 @@ static int check_files(const struct head *head)
 	return (last_size > 0) == (head->log_end > 0) ? 0 : -EUCLEAN;
 }
 
-int head_decode(struct slice in, struct head *ret)
+static int head_decode(struct slice in, struct head *ret, struct lsm_error *error)
 {
+	CLEANUP(catalog_freep) struct catalog *catalog = NULL;
 	struct decoder d;
-	uint64_t flags;
+	uint8_t flags;
 	int r = envelope_open(in, HEAD_MAGIC, &d);
 
+	if (r == -EPROTONOSUPPORT)
+		return error_set(error, r,
+				 "its head has format version %" PRIu32
+				 "; this release knows version %d",
+				 load_le32(in.data + ENVELOPE_MAGIC_SIZE), ENVELOPE_VERSION);
 	if (r != 0)
 		return r;
 
@@ -232,20 +226,34 @@ int head_decode(struct slice in, struct head *ret)
 	ret->epoch = decode_bounded(&d, EPOCH_MAX);
 	ret->sequence = decode_bounded(&d, SEQ_MAX);
 	ret->time_ns = decode_varint(&d);
-	flags = decode_bounded(&d, FLAG_CLAIM | FLAG_EVICTS);
+	flags = decode_u8(&d);
 	ret->claim = flags & FLAG_CLAIM;
 	ret->evicts = flags & FLAG_EVICTS;
 	ret->log_end = decode_varint(&d);
 	r = buffer_assign(&ret->state, decode_bytes(&d));
+
+	/* The state comes first: a feature in it may be why the rest makes no sense. */
 	if (r == 0)
-		r = decode_lists(&d, ret);
-	return r ?: check_files(ret);
+		r = head_catalog(ret, &catalog, error);
+	if (r == 0)
+		r = flags & ~(FLAG_CLAIM | FLAG_EVICTS) ? -EUCLEAN : decode_lists(&d, ret);
+	return r ?: check_files(ret, catalog);
+}
+
+static int explain(const struct lsm_objects *objects, int r, const struct lsm_error *cause,
+		   struct lsm_error *error)
+{
+	if (r == 0)
+		return 0;
+	return error_set(error, r, "%s: %s", objects->url,
+			 cause->message[0] ? cause->message : lsm_strerror(r));
 }
 
 int head_fetch(struct lsm_objects *objects, struct head *ret, struct lsm_object_tag *tag,
 	       struct lsm_error *error)
 {
 	struct lsm_object_get get = { .name = HEAD_NAME, .size_max = HEAD_SIZE_MAX };
+	struct lsm_error cause = { "" };
 	int r = objects->ops->get(objects, &get, error);
 
 	if (r == -ENOENT)
@@ -255,7 +263,7 @@ int head_fetch(struct lsm_objects *objects, struct head *ret, struct lsm_object_
 
 	if (tag)
 		*tag = get.tag;
-	r = head_decode(slice_of(get.data, get.size), ret);
+	r = head_decode(slice_of(get.data, get.size), ret, &cause);
 	free(get.data);
 	if (r == -EUCLEAN)
 		return error_set(error, r,
@@ -263,12 +271,19 @@ int head_fetch(struct lsm_objects *objects, struct head *ret, struct lsm_object_
 				 "\" is damaged, or is not a store's; "
 				 "a push with takeover replaces it",
 				 objects->url);
-	if (r == -EPROTONOSUPPORT)
-		return error_set(error, r,
-				 "%s: its head has a format version or a feature that this release "
-				 "does not know",
-				 objects->url);
-	return r < 0 ? error_set(error, r, "%s: %s", objects->url, lsm_strerror(r)) : 0;
+	return explain(objects, r, &cause, error);
+}
+
+int head_check_writing(const struct lsm_objects *objects, const struct head *head,
+		       struct lsm_error *error)
+{
+	CLEANUP(catalog_freep) struct catalog *catalog = NULL;
+	struct lsm_error cause = { "" };
+	int r = head_catalog(head, &catalog, &cause);
+
+	if (r == 0)
+		r = features_check_writing(&catalog->features, &cause);
+	return explain(objects, r, &cause, error);
 }
 
 const struct head_file *head_find(const struct head *head, enum file_kind kind, uint64_t number)

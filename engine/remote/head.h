@@ -89,23 +89,24 @@ struct head {
 void head_release(struct head *head);
 
 MUST_CHECK int head_encode(const struct head *head, struct buffer *out);
-/* Also checks that the files are those of the state. Release `ret` on failure too. */
-MUST_CHECK int head_decode(struct slice in, struct head *ret);
 
 /*
- * Reads and decodes the remote's head: -ENOENT if it has none. `tag` may be NULL, and is
- * set even if the head is damaged. Release `ret` on failure too.
+ * Reads and decodes the remote's head, and checks that its files are those of its state. -ENOENT if
+ * there is none. `tag` may be NULL, and is set even if the head is damaged. Release `ret` on
+ * failure too.
  */
 MUST_CHECK int head_fetch(struct lsm_objects *objects, struct head *ret, struct lsm_object_tag *tag,
 			  struct lsm_error *error);
+
+/* As features_check_writing(), for one who is about to replace the head. */
+MUST_CHECK int head_check_writing(const struct lsm_objects *objects, const struct head *head,
+				  struct lsm_error *error);
 
 /* NULL if the head does not name it. */
 const struct head_file *head_find(const struct head *head, enum file_kind kind, uint64_t number);
 
 /* A catalog on the heap, which is large. */
 MUST_CHECK int head_catalog(const struct head *head, struct catalog **ret, struct lsm_error *error);
-void catalog_free(struct catalog *catalog);
-DEFINE_CLEANUP(struct catalog, catalog_free)
 
 /* Sets the fields of `result` that describe a head. */
 void head_describe(const struct head *head, struct lsm_transfer_result *result);

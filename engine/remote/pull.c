@@ -262,6 +262,8 @@ static int run_pull(struct pull *pull, const char *path)
 
 	if (r == 0)
 		r = head_catalog(&pull->head, &pull->catalog, pull->error);
+	if (r == 0)
+		r = features_check_writing(&pull->catalog->features, pull->error);
 	if (r == 0 && pull->options->snapshot)
 		r = find_snapshot(pull);
 	if (r == 0)

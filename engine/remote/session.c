@@ -252,6 +252,8 @@ static int read_head(struct session *session)
 	head_release(&session->head);
 	session->head_is_known = false;
 	r = head_fetch(session->objects, &session->head, &session->tag, &session->error);
+	if (r == 0)
+		r = head_check_writing(session->objects, &session->head, &session->error);
 	session->has_head = r == 0;
 	session->has_tag = r != -ENOENT;
 	if (r == -ENOENT || (r == -EUCLEAN && session->options.takeover)) {

@@ -48,7 +48,7 @@ int stub_decode(struct slice in, struct stub *ret)
 	stub.file = head_file_decode(&d);
 	stub.front = decode_bytes(&d);
 	stub.back = decode_bytes(&d);
-	if (!decoder_done(&d) || stub.file.kind == FILE_TABLE ||
+	if (d.failed || stub.file.kind == FILE_TABLE ||
 	    stub.front.size + stub.back.size > stub.file.size)
 		return -EUCLEAN;
 

@@ -63,7 +63,7 @@ int ties_decode(struct slice in, struct ties *ret)
 		for (size_t i = 0; i < tie->commit_count; i++)
 			tie->commits[i] = decode_id(&d);
 	}
-	return decoder_done(&d) ? 0 : -EUCLEAN;
+	return d.failed ? -EUCLEAN : 0;
 }
 
 int ties_load(struct lsm_storage *storage, struct ties *ret)

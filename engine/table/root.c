@@ -89,7 +89,7 @@ int table_root_decode(struct table_root *root)
 	root->addresses = block_ref_decode(&d);
 	root->samples = block_ref_decode(&d);
 	top = decode_bytes(&d);
-	if (!decoder_done(&d) || (top.size == 0) != (root->summary.entries == 0))
+	if (d.failed || (top.size == 0) != (root->summary.entries == 0))
 		return -EUCLEAN;
 	if (top.size == 0)
 		return 0;

@@ -8,7 +8,7 @@
  * origin  := tree:varint replay_segment:varint inputs:numbers retired:numbers
  * numbers := count:varint number:varint[count]
  *
- * A table without entries has an empty top index.
+ * A table without entries has an empty top index. A later release may add fields after it.
  */
 #pragma once
 

@@ -198,7 +198,7 @@ struct table_sample table_sample_decode(struct decoder *d)
 
 	sample.key = decode_raw(d, decode_bounded(d, LSM_KEY_MAX));
 	sample.seq = decode_bounded(d, SEQ_MAX);
-	sample.kind = (enum entry_kind)decode_bounded(d, ENTRY_MERGE);
+	sample.kind = (enum entry_kind)decode_bounded_u8(d, ENTRY_MERGE);
 	sample.weight = decode_varint(d);
 	return sample;
 }

@@ -37,7 +37,7 @@ int pack_root_decode(struct slice in, struct value_file_info *ret)
 		if (i > 0 && members[i].segment <= members[i - 1].segment)
 			return -EUCLEAN;
 	}
-	if (!decoder_done(&d))
+	if (d.failed)
 		return -EUCLEAN;
 
 	ret->payload = payload;

@@ -90,10 +90,11 @@ static void report_on_snapshots(struct checker *check)
 /* The file system's own refusals. The options are sound, so -EINVAL is about the trees. */
 static int word_refusal(struct run *run, int r)
 {
-	const char *cause = "this is a key-value store, but not an lsmfs file system";
+	char cause[96] = "this is a key-value store, but not an lsmfs file system";
 
 	if (r == -EPROTONOSUPPORT)
-		cause = "its file system format or a feature is unknown; use a newer lsmfsck";
+		snprintf(cause, sizeof(cause), UNKNOWN_VERSION_FORMAT,
+			 run->check.superblock.version);
 	snprintf(run->error.message, sizeof(run->error.message), "%.400s: %s",
 		 escape(run->path ? run->path : "the store").text, cause);
 	return r == -EINVAL ? -EMEDIUMTYPE : r;

@@ -21,18 +21,15 @@ static bool is_foreign(struct checker *check)
 int load_superblock(struct checker *check)
 {
 	CLEANUP(lsm_value_release) struct lsm_value value = { 0 };
-	struct superblock *superblock = &check->superblock;
+	int r = checker_get(check, key_of_kind(0, KEY_SUPERBLOCK), &value)
+			? superblock_decode(slice_of_value(&value), &check->superblock)
+			: -ENOENT;
 
 	check->secret_is_new = false;
-	check->has_secret = checker_get(check, key_of_kind(0, KEY_SUPERBLOCK), &value) &&
-			    superblock_decode(slice_of_value(&value), superblock) == 0;
-	if (!check->has_secret)
-		return is_foreign(check) && check->error == 0 ? -EMEDIUMTYPE : 0;
-
-	if (superblock->version != FS_FORMAT_VERSION ||
-	    (superblock->required_features & ~FS_KNOWN_FEATURES) != 0)
-		return -EPROTONOSUPPORT;
-	return 0;
+	check->has_secret = r == 0;
+	if (r == 0 || r == -EPROTONOSUPPORT)
+		return r;
+	return is_foreign(check) && check->error == 0 ? -EMEDIUMTYPE : 0;
 }
 
 void check_superblock(struct checker *check)

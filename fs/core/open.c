@@ -2,7 +2,6 @@
 #include "core/orphan.h"
 #include "lsm_remote.h"
 
-#include <inttypes.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -46,12 +45,11 @@ static int complain_foreign(const struct complaint *to)
 			"this is a key-value store, but not an lsmfs file system");
 }
 
-static int complain_unknown(const struct complaint *to, const char *what, uint64_t number)
+static int complain_version(const struct complaint *to, uint32_t version)
 {
 	char cause[128];
 
-	snprintf(cause, sizeof(cause), "file system %s %" PRIu64 " is unknown; use a newer lsmfs",
-		 what, number);
+	snprintf(cause, sizeof(cause), UNKNOWN_VERSION_FORMAT, version);
 	return complain(to, -EPROTONOSUPPORT, cause);
 }
 
@@ -87,25 +85,18 @@ static int find_superblock(struct lsm *db, struct superblock *ret)
 	return r < 0 ? r : 1;
 }
 
-/* As find_superblock(), and refuses what this version cannot use. */
+/* As find_superblock(), with a failure put into words. */
 static int read_superblock(struct lsm *db, const struct complaint *to, struct superblock *ret)
 {
-	uint64_t unknown;
 	int r = find_superblock(db, ret);
 
 	if (r == -EMEDIUMTYPE)
 		return complain_foreign(to);
 	if (r == -EUCLEAN)
 		return complain(to, r, "the file system's superblock is damaged; run lsmfsck");
-	if (r <= 0)
-		return r < 0 ? complain(to, r, lsm_strerror(r)) : 0;
-
-	if (ret->version != FS_FORMAT_VERSION)
-		return complain_unknown(to, "format version", ret->version);
-	unknown = ret->required_features & ~FS_KNOWN_FEATURES;
-	if (unknown != 0)
-		return complain_unknown(to, "feature", (uint64_t)__builtin_ctzll(unknown));
-	return 1;
+	if (r == -EPROTONOSUPPORT)
+		return complain_version(to, ret->version);
+	return r < 0 ? complain(to, r, lsm_strerror(r)) : r;
 }
 
 static int open_store(const char *path, const struct lsm_options *options,
@@ -122,7 +113,7 @@ static int probe(const char *path, struct lsm_options options, const struct comp
 {
 	CLEANUP(lsm_closep) struct lsm *db = NULL;
 	struct lsm_remote_options unconnected;
-	struct superblock superblock;
+	struct superblock superblock = { 0 };
 	int r;
 
 	/* Only file data is ever evicted. */

@@ -86,7 +86,7 @@ int inode_decode(struct slice in, struct inode *ret)
 	inode.ctime = decode_time(&d);
 	inode.birth_time = decode_time(&d);
 	decode_body(&d, &inode);
-	if (!decoder_done(&d) || !inode_type_is_valid(inode.mode))
+	if (d.failed || !inode_type_is_valid(inode.mode))
 		return -EUCLEAN;
 
 	*ret = inode;

@@ -9,7 +9,8 @@
  *            | (nothing)                                a FIFO or a socket
  *
  * Every number is a varint; zigzag stores n >= 0 as 2n, and n < 0 as -2n - 1.
- * `mode` and `device` are as in Linux's struct stat.
+ * `mode` and `device` are as in Linux's struct stat. A later release may add
+ * fields after the body, which are skipped, and flags, which must be kept.
  */
 #pragma once
 

@@ -9,8 +9,6 @@ void superblock_encode(const struct superblock *superblock, struct buffer *out)
 {
 	buffer_append(out, MAGIC);
 	encode_le32(out, superblock->version);
-	encode_le64(out, superblock->required_features);
-	encode_le64(out, superblock->optional_features);
 	buffer_append(out, slice_of(superblock->name_secret, NAME_SECRET_SIZE));
 }
 
@@ -23,16 +21,13 @@ int superblock_decode(struct slice in, struct superblock *ret)
 		return -EMEDIUMTYPE;
 
 	superblock.version = decode_le32(&d);
-	if (superblock.version == FS_FORMAT_VERSION) {
-		superblock.required_features = decode_le64(&d);
-		superblock.optional_features = decode_le64(&d);
+	if (superblock.version == FS_FORMAT_VERSION)
 		slice_copy_to(decode_raw(&d, NAME_SECRET_SIZE), superblock.name_secret);
-	}
 	if (d.failed)
 		return -EUCLEAN;
 
 	*ret = superblock;
-	return 0;
+	return superblock.version == FS_FORMAT_VERSION ? 0 : -EPROTONOSUPPORT;
 }
 
 void lease_encode(uint64_t limit, struct buffer *out)

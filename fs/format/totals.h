@@ -2,32 +2,33 @@
  * The records of the file system as a whole. The first batch writes all three
  * and the root, so a store without them has no keys at all.
  *
- * superblock := "lsmfs-fs" version:le32 required_features:le64 optional_features:le64
- *               name_secret:16 ...
+ * superblock := "lsmfs-fs" version:le32 name_secret:16
  * lease      := limit:le64                     every inode number ever used is below it
  * counters   := inodes:le64 data_bytes:le64    sums over all inodes, orphans included
  *
- * Bytes after the secret belong to features. Counters change by
- * lsm_merge_add64 operands of the same form.
+ * A later release may add fields after the secret. The file system's features are in the
+ * manifest, with the engine's. Counters change by lsm_merge_add64 operands of the same form.
  */
 #pragma once
 
 #include "format/bucket.h"
 
+#include <inttypes.h>
+
 #define FS_FORMAT_VERSION 1
-#define FS_KNOWN_FEATURES UINT64_C(0)
+#define UNKNOWN_VERSION_FORMAT                                                                     \
+	"file system format version %" PRIu32 " is unknown; use a newer release"
 
 struct superblock {
 	uint32_t version;
-	uint64_t required_features, optional_features;
 	uint8_t name_secret[NAME_SECRET_SIZE];
 };
 
 void superblock_encode(const struct superblock *superblock, struct buffer *out);
 
 /*
- * Returns 0, -EMEDIUMTYPE without the magic, or -EUCLEAN. Of an unknown version
- * it reads only the number: the caller checks that, and the features.
+ * Returns 0, -EMEDIUMTYPE without the magic, -EUCLEAN, or -EPROTONOSUPPORT for
+ * an unknown version, which it leaves in `ret` for the message.
  */
 MUST_CHECK int superblock_decode(struct slice in, struct superblock *ret);
 

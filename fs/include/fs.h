@@ -87,7 +87,7 @@ void fs_set_trees(struct lsm_options *options);
  * lsm_open() does, and also, with nothing written, with:
  *
  *   -EMEDIUMTYPE      the store is not a file system
- *   -EPROTONOSUPPORT  an unknown file system version or required feature
+ *   -EPROTONOSUPPORT  an unknown file system version
  */
 MUST_CHECK int fs_open(const char *path, const struct fs_options *options, struct fs **ret,
 		       struct lsm_error *error);

@@ -174,11 +174,11 @@ static int state_totals(enum key_kind kind, struct slice value, const struct lsm
 	struct superblock superblock;
 	struct counters counters;
 	uint64_t limit;
+	int r;
 
-	if (kind == KEY_SUPERBLOCK && superblock_decode(value, &superblock) == 0)
-		return STATE(to, "superblock", lsm_number("version", superblock.version),
-			     lsm_number("required_features", superblock.required_features),
-			     lsm_number("optional_features", superblock.optional_features));
+	if (kind == KEY_SUPERBLOCK &&
+	    ((r = superblock_decode(value, &superblock)) == 0 || r == -EPROTONOSUPPORT))
+		return STATE(to, "superblock", lsm_number("version", superblock.version));
 	if (kind == KEY_LEASE && lease_decode(value, &limit) == 0)
 		return STATE(to, "lease", lsm_number("limit", limit));
 	if (kind == KEY_COUNTERS && counters_decode(value, &counters) == 0)

@@ -115,11 +115,11 @@ static int read_superblock(const struct fs_view *view, struct superblock *ret)
 	CLEANUP(lsm_value_release) struct lsm_value value = { 0 };
 	int r = fs_view_get(view, key_of_kind(0, KEY_SUPERBLOCK), &value);
 
-	if (r <= 0 || superblock_decode(slice_of_value(&value), ret) < 0)
+	if (r <= 0)
 		return r == -ENOMEM ? r : 0;
-	if (ret->version != FS_FORMAT_VERSION || (ret->required_features & ~FS_KNOWN_FEATURES))
-		return -EPROTONOSUPPORT;
-	return 1;
+
+	r = superblock_decode(slice_of_value(&value), ret);
+	return r == -EPROTONOSUPPORT ? r : r == 0;
 }
 
 /* Moves `path` past a leading inode number. */

@@ -59,6 +59,8 @@ static void an_unknown_version_or_cipher_is_not_damage(void **state)
 	assert_int_equal(file_header_decode(header_with(8, 99, bytes), &header), -EPROTONOSUPPORT);
 	assert_int_equal(header.version, 99);
 	assert_int_equal(file_header_decode(header_with(12, 1, bytes), &header), -EPROTONOSUPPORT);
+	assert_int_equal(file_header_decode(header_with(14, 16, bytes), &header), -EPROTONOSUPPORT);
+	assert_int_equal(file_header_decode(header_with(23, 1, bytes), &header), -EPROTONOSUPPORT);
 }
 
 static void only_proper_names_parse(void **state)
@@ -134,6 +136,7 @@ static void a_malformed_reference_is_refused(void **state)
 {
 	const struct slice malformed[] = {
 		BYTES("\x01\x03\x00\x09\x02\x01\x00\x01"),             /* unknown codec */
+		BYTES("\x01\x03\x00\x80\x00\x01\x00\x01"),             /* a varint for the codec */
 		BYTES("\x01\x03\x00\x00\x02\x02\x01"),                 /* past its unit */
 		BYTES("\x01\x03\x00\x00\x02\x00\x02"),                 /* past its value */
 		BYTES("\x01\x03\xff\xff\xff\xff\x0f\x00\x01\x00\x01"), /* past its segment */

@@ -57,7 +57,6 @@ def read_meta(key, value, trace=None):
     kind = KEYS[k.fixed(8, "kind", show=lambda kind: f"{kind:#04x}, {KEYS[kind]}")]
     said = {
         "superblock": lambda: [v.begin("superblock").text(8, "magic"), v.fixed(32, "version"),
-                               v.fixed(64, "required_features"), v.fixed(64, "optional_features"),
                                v.raw(16, "secret")],
         "lease": lambda: v.fixed(64, "limit"),
         "counters": lambda: (v.fixed(64, "inodes"), v.fixed(64, "data_bytes")),
@@ -85,7 +84,7 @@ class FileSystem:
             self.seen.add(f"key {kind}")
 
         *superblock, self.secret = self.keys[0, "superblock"][0]
-        assert superblock == [b"lsmfs-fs", 1, 0, 0]
+        assert superblock == [b"lsmfs-fs", 1]
         self.inodes = {ino: said[0] for (ino, kind), said in self.keys.items() if kind == "inode"}
         assert max(self.inodes) < self.keys[0, "lease"][0]
         assert self.keys[0, "counters"] == [

@@ -88,7 +88,7 @@ def read_item(body, seen):
     else:
         values = {
             "note": lambda: [f.varint("time_ns"), f.bytes("text")],
-            "feature": lambda: [f.fixed(8, "required"), f.bytes("name")],
+            "feature": lambda: [f.fixed(8, "class"), f.bytes("name"), f.raw(f.left, "data")],
             "tree": lambda: [f.varint("tree"), f.bytes("name"), f.bytes("merge_operator")],
             "counters": lambda: f.varints(
                 "replay_segment last_seq next_file next_snapshot settled"),

@@ -24,7 +24,7 @@
 #include <unistd.h>
 
 #define MUST(call) must((call), #call, __LINE__)
-#define SECRET_OFFSET 28
+#define SECRET_OFFSET 12
 #define URL "s3://bucket/golden"
 #define SETTINGS URL "\n\n"
 #define START_S 1700000000
@@ -276,7 +276,8 @@ static void make_tree(struct maker *m)
 /* No release writes a feature yet, but every one must pass over an optional one. */
 static void add_feature(struct lsm *db)
 {
-	struct item item = { ITEM_FEATURE, .feature = { false, slice_of_string("golden") } };
+	struct item item = { ITEM_FEATURE, .feature = { FEATURE_OPTIONAL, slice_of_string("golden"),
+							slice_of_string("data") } };
 
 	WITH_MUTEX(&db->commit_mutex);
 	MUST(db_commit(db, &(struct edit){ .cause = "a feature", .item = &item }));

@@ -107,7 +107,7 @@ class Store:
         elif name == "drop":
             del self.snapshots[values[0]]
         elif name == "feature":
-            assert not values[0], "a feature is required"
+            assert values[0] < 2, "a feature is required"
 
     def open_listed(self, kind, number, identifier, size, *rest):
         file = self.open(kind, number)

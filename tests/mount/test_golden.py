@@ -1,4 +1,4 @@
-"""The stores and the remotes of every release keep working."""
+"""The stores and the remotes of every release keep working, and those of a later one are safe."""
 
 import errno
 import os
@@ -8,11 +8,12 @@ import time
 
 import pytest
 
-from harness import SOURCE, opened, run, tool
+from harness import LSMFS, SOURCE, opened, run, tool
 
 sys.path.append(str(SOURCE / "tests/format"))
 
 from contents import lines_of_mount  # noqa: E402
+from later import add_feature  # noqa: E402
 from store import files_under  # noqa: E402
 
 RELEASES = sorted((SOURCE / "tests/format/golden").iterdir())
@@ -80,3 +81,27 @@ def test_its_evicted_files_are_read_and_its_bucket_is_pushed_to(pushed, mock, vo
     (volume / "new").write_text("new")
     run(tool("lsmctl"), "sync", "--remote", volume.point)
     assert mock.objects["golden/head"] != head
+
+
+def refused(volume, *command):
+    """Whether it names the feature. It must fail, and change nothing."""
+    before = files_under(volume.store)
+    result = run(*command, check=False)
+    assert result.returncode != 0 and files_under(volume.store) == before
+    return "teleport" in result.stdout + result.stderr
+
+
+@pytest.mark.root
+def test_a_read_only_feature_allows_only_reading(volume, expected, tmp_path):
+    add_feature(volume.store, 1, b"teleport")
+    assert "read-only" in run(tool("lsmdump"), volume.store / "MANIFEST").stdout
+    assert "clean" in run(tool("lsmfsck"), "-n", volume.store).stdout
+    assert refused(volume, LSMFS, volume.store, volume.point)
+    assert refused(volume, tool("lsmctl"), "rollback", "--discard-later", volume.store, "flushed")
+    assert refused(volume, tool("lsmctl"), "fork", volume.store, tmp_path / "fork")
+    assert not (tmp_path / "fork").exists()
+
+    (volume.store / "MANIFEST.copy").rename(tmp_path / "copy")
+    assert refused(volume, tool("lsmfsck"), "-y", volume.store)
+    (tmp_path / "copy").rename(volume.store / "MANIFEST.copy")
+    assert list(lines_of_mount(volume.mount("ro").point)) == expected

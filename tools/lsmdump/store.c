@@ -131,7 +131,7 @@ int store_resolve(const struct store *store, const struct request *request, stru
 	if (r == 0)
 		return 0;
 	if (r == -EPROTONOSUPPORT)
-		return complain("%s: the file system's version or features are unknown; "
+		return complain("%s: the file system's format version is unknown; "
 				"use a newer lsmdump",
 				escape(store->path).text);
 	if (r == -EIO) {

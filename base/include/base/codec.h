@@ -86,6 +86,17 @@ static inline uint8_t decode_u8(struct decoder *d)
 	return s.size > 0 ? s.data[0] : 0;
 }
 
+/* A byte that fails the decoder when it is above `max`. */
+static inline uint8_t decode_bounded_u8(struct decoder *d, uint8_t max)
+{
+	uint8_t v = decode_u8(d);
+
+	if (v <= max)
+		return v;
+	decoder_fail(d);
+	return 0;
+}
+
 /* Returns the number of bytes stored, at most VARINT_SIZE_MAX. */
 static inline size_t store_varint(uint8_t *p, uint64_t v)
 {

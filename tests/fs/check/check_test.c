@@ -10,6 +10,8 @@
 		put_inode(s, ino, &inode);                                                         \
 	} while (0)
 
+#define LATER_FLAG (UINT32_C(1) << 20)
+
 static const uint8_t zeros[PIECE];
 
 static struct bucket_entry entry_of(uint64_t ino, uint32_t type, const char *name)
@@ -453,7 +455,7 @@ static void refuses_what_is_not_its_to_repair(void **state)
 
 	assert_refused(s, -EBUSY);
 
-	s->superblock.required_features = UINT64_C(1) << 63;
+	s->superblock.version = 77;
 	superblock_encode(&s->superblock, &value);
 	put_key(s, key_of_kind(0, KEY_SUPERBLOCK), value.data, value.size);
 	scene_close(s);
@@ -473,6 +475,58 @@ static void refuses_what_is_not_its_to_repair(void **state)
 	assert_ok(lsm_open("store", options, &s->db, NULL));
 	scene_close(s);
 	assert_refused(s, -EMEDIUMTYPE);
+}
+
+/* With the fields and the flag that a later release might add. */
+static void put_later_inode(struct scene *s, uint64_t ino)
+{
+	CLEANUP(buffer_release) struct buffer value = { 0 };
+	struct inode inode = get_inode(s, ino);
+
+	inode.flags |= LATER_FLAG;
+	inode_encode(&inode, &value);
+	buffer_append(&value, slice_of_string("later"));
+	put_key(s, key_of_kind(ino, KEY_INODE), value.data, value.size);
+}
+
+static void later_fields_are_no_flaw(void **state)
+{
+	CLEANUP(buffer_release) struct buffer value = { 0 };
+	struct scene *s = *state;
+
+	superblock_encode(&s->superblock, &value);
+	buffer_append(&value, slice_of_string("later"));
+	put_key(s, key_of_kind(0, KEY_SUPERBLOCK), value.data, value.size);
+	put_later_inode(s, s->dir);
+	put_later_inode(s, s->file);
+	put_later_inode(s, s->link);
+	assert_clean(s);
+	fixture_open(&s->f);
+	assert_intact(s);
+}
+
+static void later_flags_and_trees_outlast_writes_and_repairs(void **state)
+{
+	struct scene *s = *state;
+	struct lsm_options options = s->f.options.lsm;
+	struct lsm_tree_options trees[3] = { [2] = { .name = "later" } };
+
+	scene_close(s);
+	fs_set_trees(&options);
+	memcpy(trees, options.trees, 2 * sizeof(*trees));
+	options.trees = trees;
+	options.tree_count = ARRAY_SIZE(trees);
+	assert_ok(lsm_open("store", &options, &s->db, NULL));
+	put_key(s, (struct fs_key){ 2, 3, "key" }, "value", 5);
+	put_later_inode(s, s->file);
+	assert_clean(s);
+
+	CHANGE_INODE(s, s->file, inode.links = 9);
+	assert_repaired(s, "link-count /twin");
+	assert_ok(fs_set_flags(s->f.fs, s->file, 0));
+	assert_ok(lsm_compact(fs_store(s->f.fs)));
+	assert_int_equal(count_keys(s->f.fs, 2), 1);
+	assert_true(get_inode(s, s->file).flags & LATER_FLAG);
 }
 
 int main(void)
@@ -505,6 +559,8 @@ int main(void)
 		SCENE_TEST(reports_on_snapshots_and_leaves_them),
 		SCENE_TEST(a_safe_repair_loses_nothing),
 		SCENE_TEST(refuses_what_is_not_its_to_repair),
+		SCENE_TEST(later_fields_are_no_flaw),
+		SCENE_TEST(later_flags_and_trees_outlast_writes_and_repairs),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

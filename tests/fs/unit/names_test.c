@@ -190,12 +190,11 @@ static void unknown_stores_are_refused_untouched(void **state)
 	struct fs_key key = key_of_kind(0, KEY_SUPERBLOCK);
 	struct lsm *db;
 
-	superblock_encode(&(struct superblock){ FS_FORMAT_VERSION, .required_features = 32 },
-			  &value);
+	superblock_encode(&(struct superblock){ .version = 77 }, &value);
 	assert_ok(lsm_put(fs_store(f->fs), key.tree, key.bytes, key.size, value.data, value.size,
 			  NULL));
 	fixture_close(f);
-	assert_refused(f, -EPROTONOSUPPORT, "feature 5");
+	assert_refused(f, -EPROTONOSUPPORT, "format version 77");
 
 	storage_free(f->options.lsm.storage);
 	f->options.lsm.storage = memory_new();
