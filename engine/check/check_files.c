@@ -1,6 +1,6 @@
 /* Checks single files, against themselves and against what the manifest says of them. */
 #include "check/check.h"
-#include "remote/tier.h"
+#include "remote/fetch/tier.h"
 #include "table/table_verify.h"
 #include "values/pack.h"
 

@@ -3,7 +3,7 @@
  * only whether all are sound. If not, a second pass looks at each, down to the unit.
  */
 #include "check/check.h"
-#include "remote/tier.h"
+#include "remote/fetch/tier.h"
 
 #include <inttypes.h>
 

@@ -1,7 +1,7 @@
 #include "check/stubs.h"
 
-#include "remote/evicted.h"
-#include "remote/tier.h"
+#include "remote/fetch/evicted.h"
+#include "remote/fetch/tier.h"
 #include "remote/ties.h"
 
 struct mending {

@@ -1,8 +1,8 @@
 /* Checks a store as a whole: its manifest, its log, and each of its files. */
 #include "check/aside.h"
 #include "check/check.h"
-#include "remote/bucket.h"
-#include "remote/tier.h"
+#include "remote/fetch/bucket.h"
+#include "remote/fetch/tier.h"
 
 /* What is wrong with a copy of the manifest, or NULL. */
 static const char *judge_copy(const struct recovery *recovery, size_t number)

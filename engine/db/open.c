@@ -1,7 +1,7 @@
 /* Sets a store up and takes it down. */
 #include "db/commit.h"
 #include "db/recover.h"
-#include "remote/pusher.h"
+#include "remote/continuous/pusher.h"
 
 /* A store in use may change between the reads of its manifest and of its log. */
 #define UNLOCKED_ATTEMPTS 8

@@ -4,7 +4,7 @@
 #include "check/aside.h"
 #include "check/rebuild.h"
 #include "db/commit.h"
-#include "remote/tier.h"
+#include "remote/fetch/tier.h"
 
 #include <stdio.h>
 

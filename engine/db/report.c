@@ -1,6 +1,6 @@
 /* What a store tells about itself. */
 #include "db/db.h"
-#include "remote/pusher.h"
+#include "remote/continuous/pusher.h"
 #include "stats/amplification.h"
 
 int lsm_failure(struct lsm *db)

@@ -1,6 +1,6 @@
 /* The path of a batch: into the log, into the memtables, and then into sight. */
 #include "db/batch.h"
-#include "remote/pusher.h"
+#include "remote/continuous/pusher.h"
 
 /* These keep the replay after a crash short, however little the memtables hold. */
 #define LOG_BYTES_PER_MEMTABLE_BYTE 8

@@ -2,7 +2,7 @@
 #include "db/listing.h"
 #include "inspect/walk.h"
 #include "reclaim/reclaim.h"
-#include "remote/tier.h"
+#include "remote/fetch/tier.h"
 
 static void tell_level(struct walk *walk, unsigned tree, const struct run *runs, size_t count)
 {

@@ -2,7 +2,7 @@
 
 #include "db/commit.h"
 #include "reclaim/live.h"
-#include "remote/tier.h"
+#include "remote/fetch/tier.h"
 #include "values/pack.h"
 
 #define VICTIMS_MAX 256

@@ -1,24 +1,18 @@
+# The formats, and what a push and a pull share, are here. The folders hold:
+#   push/        one push: capture, send, commit, evict, sweep
+#   continuous/  when pushes happen, and who waits for them
+#   fetch/       objects as files: evicted ones, and a whole remote in place
 engine_sources += files(
-  'bucket.c',
-  'capture.c',
   'crew.c',
   'envelope.c',
-  'evict.c',
-  'evicted.c',
   'head.c',
   'image.c',
-  'line.c',
-  'object_file.c',
   'pull.c',
-  'push.c',
-  'pusher.c',
-  'range_cache.c',
   'remote.c',
-  'round.c',
-  'session.c',
   'stub.c',
-  'sweep.c',
-  'tier.c',
   'ties.c',
-  'vouch.c',
 )
+
+subdir('push')
+subdir('continuous')
+subdir('fetch')

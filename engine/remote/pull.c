@@ -6,7 +6,7 @@
 #include "db/recover.h"
 #include "remote/crew.h"
 #include "remote/image.h"
-#include "remote/session.h"
+#include "remote/push/session.h"
 #include "remote/stub.h"
 #include "remote/ties.h"
 

@@ -1,5 +1,5 @@
-#include "remote/pusher.h"
-#include "remote/tier.h"
+#include "remote/continuous/pusher.h"
+#include "remote/fetch/tier.h"
 #include "remote/ties.h"
 
 #include <inttypes.h>

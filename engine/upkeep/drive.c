@@ -1,5 +1,5 @@
 /* Upkeep that a caller waits for: it runs the jobs itself, unless another thread is at them. */
-#include "remote/pusher.h"
+#include "remote/continuous/pusher.h"
 #include "upkeep/jobs.h"
 
 static bool level0_is_crowded(const struct lsm *db)

@@ -1,7 +1,7 @@
 #include "upkeep/jobs.h"
 
 #include "reclaim/reclaim.h"
-#include "remote/pusher.h"
+#include "remote/continuous/pusher.h"
 
 #define IDLE_AFTER_NS (3 * NS_PER_S)
 /* Dead space is only found in tables, so memtables are flushed at this age however small. */

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "remote/session.h"
+#include "remote/push/session.h"
 
 /* The cache gets one part in this many of `local_size`. */
 #define CACHE_SHARE 4

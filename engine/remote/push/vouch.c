@@ -1,4 +1,4 @@
-#include "remote/vouch.h"
+#include "remote/push/vouch.h"
 
 #include "check/check.h"
 #include "table/table_verify.h"

@@ -3,8 +3,8 @@
  * whoever is the writer by then. remote/head.h says why deleting them is safe.
  */
 #include "remote/crew.h"
-#include "remote/session.h"
-#include "remote/tier.h"
+#include "remote/fetch/tier.h"
+#include "remote/push/session.h"
 
 /* So that a mount that lasts for months notices objects that were deleted behind its back. */
 #define SURVEY_LIFETIME_NS (3600 * NS_PER_S)

@@ -1,7 +1,7 @@
 /* An object as a read-only file. */
 #pragma once
 
-#include "remote/range_cache.h"
+#include "remote/fetch/range_cache.h"
 #include "remote/stub.h"
 
 /* Where such files get their bytes. It must outlive them. */

@@ -1,4 +1,4 @@
-#include "remote/object_file.h"
+#include "remote/fetch/object_file.h"
 
 #include <stdatomic.h>
 

@@ -1,9 +1,9 @@
 /* One head of a remote, as a read-only storage. */
-#include "remote/bucket.h"
+#include "remote/fetch/bucket.h"
 
 #include "db/db.h"
+#include "remote/fetch/object_file.h"
 #include "remote/image.h"
-#include "remote/object_file.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -1,4 +1,4 @@
-#include "remote/capture.h"
+#include "remote/push/capture.h"
 
 #include "db/commit.h"
 

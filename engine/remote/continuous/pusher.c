@@ -1,10 +1,10 @@
 /* When rounds run, and who waits for them. */
-#include "remote/pusher.h"
+#include "remote/continuous/pusher.h"
 
 #include "base/deadline.h"
 #include "base/size.h"
 #include "remote/crew.h"
-#include "remote/tier.h"
+#include "remote/fetch/tier.h"
 #include "remote/ties.h"
 
 #define POLL_NS (NS_PER_S / 5)

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "remote/line.h"
+#include "remote/fetch/line.h"
 
 struct tier;
 

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "remote/capture.h"
+#include "remote/push/capture.h"
 
 /*
  * Judges a table or a segment, whose contents are `bytes`, by itself: 1 if all of it is sound.

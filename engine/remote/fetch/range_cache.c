@@ -1,4 +1,4 @@
-#include "remote/range_cache.h"
+#include "remote/fetch/range_cache.h"
 
 #include "base/list.h"
 #include "base/lock.h"

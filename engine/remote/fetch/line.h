@@ -2,7 +2,7 @@
 #pragma once
 
 #include "db/context.h"
-#include "remote/object_file.h"
+#include "remote/fetch/object_file.h"
 
 #define CACHE_FILE_NAME "CACHE"
 

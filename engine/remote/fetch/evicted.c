@@ -1,4 +1,4 @@
-#include "remote/evicted.h"
+#include "remote/fetch/evicted.h"
 
 #include "remote/stub.h"
 

@@ -1,7 +1,7 @@
 /* Puts stubs in the place of files. */
 #include "remote/crew.h"
-#include "remote/session.h"
-#include "remote/tier.h"
+#include "remote/fetch/tier.h"
+#include "remote/push/session.h"
 
 /* They share one sync of the directory. */
 #define BATCH_MAX 32

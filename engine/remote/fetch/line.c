@@ -1,4 +1,4 @@
-#include "remote/line.h"
+#include "remote/fetch/line.h"
 
 #include "base/lock.h"
 #include "remote/ties.h"

@@ -1,7 +1,7 @@
-#include "remote/tier.h"
+#include "remote/fetch/tier.h"
 
 #include "base/lock.h"
-#include "remote/evicted.h"
+#include "remote/fetch/evicted.h"
 
 #define STUB_TEMPORARY_SUFFIX STUB_SUFFIX REPLACEMENT_SUFFIX
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "checkpoint/progress.h"
-#include "remote/capture.h"
+#include "remote/push/capture.h"
 
 struct listed_object {
 	struct object_ref object;

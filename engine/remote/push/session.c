@@ -1,6 +1,6 @@
-#include "remote/session.h"
+#include "remote/push/session.h"
 
-#include "remote/tier.h"
+#include "remote/fetch/tier.h"
 #include "remote/ties.h"
 
 #define PROBE_NAME "probe"

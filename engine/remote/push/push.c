@@ -1,7 +1,7 @@
 /* One push: capture the store, send what the remote lacks, and commit. */
 #include "remote/crew.h"
-#include "remote/session.h"
-#include "remote/vouch.h"
+#include "remote/push/session.h"
+#include "remote/push/vouch.h"
 
 #define PUSH_TRIES 4
 

@@ -1,6 +1,6 @@
 /* One round of continuous pushing, and how much of the store may stay on the disk. */
-#include "remote/pusher.h"
-#include "remote/tier.h"
+#include "remote/continuous/pusher.h"
+#include "remote/fetch/tier.h"
 
 #define RETRY_MIN_NS NS_PER_S
 #define RETRY_MAX_NS (30 * NS_PER_S)

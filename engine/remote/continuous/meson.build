@@ -1,0 +1,4 @@
+engine_sources += files(
+  'pusher.c',
+  'round.c',
+)

@@ -1,0 +1,8 @@
+engine_sources += files(
+  'bucket.c',
+  'evicted.c',
+  'line.c',
+  'object_file.c',
+  'range_cache.c',
+  'tier.c',
+)

@@ -1,0 +1,8 @@
+engine_sources += files(
+  'capture.c',
+  'evict.c',
+  'push.c',
+  'session.c',
+  'sweep.c',
+  'vouch.c',
+)
