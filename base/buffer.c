@@ -62,3 +62,12 @@ void buffer_printf(struct buffer *buffer, const char *format, ...)
 	vsnprintf((char *)at, (size_t)length + 1, format, arguments);
 	va_end(arguments);
 }
+
+char *buffer_terminate(struct buffer *buffer)
+{
+	if (!buffer_reserve(buffer, 0))
+		return NULL;
+
+	buffer->data[buffer->size] = '\0';
+	return (char *)buffer->data;
+}

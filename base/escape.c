@@ -68,7 +68,7 @@ void escape_append(struct buffer *out, struct slice bytes)
 		buffer_append(out, slice_of_string(piece.text));
 		at += piece.consumed;
 	}
-	buffer_printf(out, "%s", "");
+	buffer_terminate(out);
 }
 
 struct escaped_text escape_slice(struct slice bytes)

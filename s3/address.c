@@ -16,8 +16,7 @@ DEFINE_CLEANUP(char, curl_free)
 /* NULL if there is no memory. */
 static char *take_text(struct buffer *text)
 {
-	buffer_printf(text, "%s", "");
-	return text->failed ? NULL : (char *)TAKE(text->data);
+	return buffer_terminate(text) ? (char *)TAKE(text->data) : NULL;
 }
 
 /* Servers differ on empty parts and dots, so the first are dropped and the others refused. */

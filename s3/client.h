@@ -37,8 +37,7 @@ struct request {
 	const char *condition; /* a header, or NULL */
 	struct slice payload;
 
-	/* Either exactly `size` bytes from `offset` go to `destination`, or at most `size` in all.
-	 */
+	/* Exactly `size` bytes from `offset` go to `destination`; without it, at most `size`. */
 	uint8_t *destination;
 	uint64_t offset;
 	size_t size;

@@ -27,6 +27,7 @@ struct config {
 
 MUST_CHECK int config_load(struct config *config, const struct s3_settings *settings,
 			   struct lsm_error *error);
+/* For another process. The bytes hold the keys. */
 void config_encode(const struct config *config, struct buffer *out);
 MUST_CHECK int config_decode(struct config *config, struct slice in, struct lsm_error *error);
 void config_release(struct config *config);

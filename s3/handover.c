@@ -8,14 +8,6 @@
 #include "base/codec.h"
 #include "message.h"
 
-static const size_t texts[] = {
-	offsetof(struct config, region),      offsetof(struct config, ca_bundle),
-	offsetof(struct config, keys.id),     offsetof(struct config, keys.secret),
-	offsetof(struct config, keys.token),  offsetof(struct config, keys_origin),
-	offsetof(struct config, keys_file),   offsetof(struct config, profile),
-	offsetof(struct config, credentials),
-};
-
 static void encode_text(struct buffer *out, const char *text)
 {
 	encode_bytes(out, slice_of_string(text ? text : ""));
@@ -35,8 +27,15 @@ void config_encode(const struct config *config, struct buffer *out)
 	encode_le32(out, config->timeout_s);
 	encode_text(out, config->address.url);
 	encode_text(out, config->address.is_amazon ? NULL : config->address.endpoint);
-	for (size_t i = 0; i < ARRAY_SIZE(texts); i++)
-		encode_text(out, *(char *const *)(const void *)((const char *)config + texts[i]));
+	encode_text(out, config->region);
+	encode_text(out, config->ca_bundle);
+	encode_text(out, config->keys.id);
+	encode_text(out, config->keys.secret);
+	encode_text(out, config->keys.token);
+	encode_text(out, config->keys_origin);
+	encode_text(out, config->keys_file);
+	encode_text(out, config->profile);
+	encode_text(out, config->credentials);
 }
 
 int config_decode(struct config *config, struct slice in, struct lsm_error *error)
@@ -49,8 +48,15 @@ int config_decode(struct config *config, struct slice in, struct lsm_error *erro
 	config->timeout_s = decode_le32(&d);
 	url = decode_text(&d);
 	endpoint = decode_text(&d);
-	for (size_t i = 0; i < ARRAY_SIZE(texts); i++)
-		*(char **)(void *)((char *)config + texts[i]) = decode_text(&d);
+	config->region = decode_text(&d);
+	config->ca_bundle = decode_text(&d);
+	config->keys.id = decode_text(&d);
+	config->keys.secret = decode_text(&d);
+	config->keys.token = decode_text(&d);
+	config->keys_origin = decode_text(&d);
+	config->keys_file = decode_text(&d);
+	config->profile = decode_text(&d);
+	config->credentials = decode_text(&d);
 	if (!decoder_done(&d) || !url || config->timeout_s == 0 || !config->region ||
 	    !region_is_valid(config->region) || !config->keys.id || !config->keys.secret ||
 	    !config->keys_origin || !config->keys_file != !config->profile)

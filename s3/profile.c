@@ -131,7 +131,7 @@ static int load(const char *path, struct buffer *text)
 		buffer_append(text, slice_of(piece, size));
 	r = ferror(file) ? -errno : 0;
 	fclose(file);
-	buffer_printf(text, "%s", "");
+	buffer_terminate(text);
 	if (r == 0 && text->size > FILE_SIZE_MAX)
 		r = -EFBIG;
 	return r != 0 ? r : buffer_status(text);

@@ -1,6 +1,7 @@
 /* Trying again: with a random wait that doubles, for a bounded time. */
 #include "client.h"
 
+#include "base/clock.h"
 #include "base/deadline.h"
 #include "base/lock.h"
 #include "message.h"
@@ -14,9 +15,7 @@
 
 static uint64_t now_ms(void)
 {
-	struct timespec now = real_time_after(0);
-
-	return (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / NS_PER_MS;
+	return clock_ns(CLOCK_MONOTONIC) / NS_PER_MS;
 }
 
 static void rest(struct client *client, uint64_t duration_ms)

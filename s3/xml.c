@@ -44,9 +44,7 @@ static void on_end(void *context, const char *name)
 	if (walk->result != 0)
 		return;
 
-	buffer_printf(&walk->path, "%s", "");
-	buffer_printf(&walk->text, "%s", "");
-	if (!walk->path.failed && !walk->text.failed)
+	if (buffer_terminate(&walk->path) && buffer_terminate(&walk->text))
 		r = walk->fn(walk->context, (char *)walk->path.data, (char *)walk->text.data);
 	if (r != 0)
 		stop(walk, r);

@@ -45,7 +45,3 @@ uint64_t rewind_bytes(const struct rewind *rewind);
 
 /* The tables are synced, but not their names. */
 MUST_CHECK int rewind_write(struct rewind *rewind, struct progress *progress);
-
-/* lsm_rollback() on a `manual` store that is open, and is closed next. */
-MUST_CHECK int rollback_open_store(struct lsm *db, const struct lsm_rollback_options *options,
-				   struct lsm_error *error);

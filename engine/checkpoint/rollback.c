@@ -1,4 +1,5 @@
-/* Takes a store back to a named snapshot, in one edit of the manifest. */
+#include "checkpoint/rollback.h"
+
 #include "checkpoint/rewind.h"
 #include "db/commit.h"
 #include "remote/ties.h"

@@ -2,9 +2,8 @@
 
 #include "base/deadline.h"
 #include "base/lock.h"
+#include "base/thread.h"
 #include "lsm_remote.h"
-
-#include <signal.h>
 
 /* One piece alone may be larger. */
 #define BUSY_BYTES_MAX (256 * MIB)
@@ -22,21 +21,6 @@ struct shift {
 	uint64_t busy_bytes, unreported_bytes;
 	int result;
 };
-
-int quiet_thread_start(pthread_t *thread, void *(*function)(void *), void *argument,
-		       const char *name)
-{
-	sigset_t all, before;
-	int r;
-
-	sigfillset(&all);
-	pthread_sigmask(SIG_SETMASK, &all, &before);
-	r = -pthread_create(thread, NULL, function, argument);
-	pthread_sigmask(SIG_SETMASK, &before, NULL);
-	if (r == 0)
-		pthread_setname_np(*thread, name);
-	return r;
-}
 
 static uint64_t bytes_of(const struct crew *crew, size_t index)
 {

@@ -3,8 +3,6 @@
 
 #include "checkpoint/progress.h"
 
-#include <pthread.h>
-
 struct crew {
 	unsigned threads; /* 1 runs it all on the caller's */
 	size_t count;
@@ -14,9 +12,8 @@ struct crew {
 	struct progress *progress; /* gets the bytes of each piece; or NULL */
 };
 
-/* After the first failure, which it returns, no more pieces are begun. */
+/*
+ * Returns once all pieces that were begun have ended. After the first failure, which it returns,
+ * no more are begun. Progress is reported on the caller's thread.
+ */
 MUST_CHECK int crew_run(const struct crew *crew, struct lsm_error *error);
-
-/* Starts a thread that takes no signals. */
-MUST_CHECK int quiet_thread_start(pthread_t *thread, void *(*function)(void *), void *argument,
-				  const char *name);

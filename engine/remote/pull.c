@@ -2,11 +2,11 @@
  * Restores a head as a store. The directory holds UNFINISHED_NAME until all of it is durable.
  * Files there may be hard links from a checkpoint that was cut short, so none is changed in place.
  */
-#include "checkpoint/rewind.h"
+#include "checkpoint/rollback.h"
+#include "db/db.h"
 #include "db/recover.h"
 #include "remote/crew.h"
 #include "remote/image.h"
-#include "remote/push/session.h"
 #include "remote/stub.h"
 #include "remote/ties.h"
 

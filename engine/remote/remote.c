@@ -1,3 +1,6 @@
+#include "remote/remote.h"
+
+#include "db/db.h"
 #include "remote/continuous/pusher.h"
 #include "remote/fetch/tier.h"
 #include "remote/ties.h"
@@ -8,6 +11,24 @@
 #define LOCAL_SIZE_MIN MIB
 /* For a store that has evicted files and evicts no more. */
 #define CACHE_SIZE_DEFAULT GIB
+
+void lsm_transfer_options_init(struct lsm_transfer_options *options)
+{
+	*options = (struct lsm_transfer_options){ .transfers = 8, .grace_s = UINT64_C(24) * 3600 };
+}
+
+int transfer_options_check(const struct lsm_transfer_options *options, struct lsm_error *error)
+{
+	if (options->transfers < 1 || options->transfers > LSM_TRANSFERS_MAX)
+		return error_set(error, -EINVAL, "transfers must be from 1 to %d, not %u",
+				 LSM_TRANSFERS_MAX, options->transfers);
+	if (options->settings && strlen(options->settings) > LSM_SETTINGS_MAX)
+		return error_set(error, -EINVAL, "a remote's settings may have at most %d bytes",
+				 LSM_SETTINGS_MAX);
+	if (options->grace_s > UINT32_MAX)
+		return error_set(error, -EINVAL, "grace_s must be at most %u", UINT32_MAX);
+	return CHECK_RESERVED(options, error);
+}
 
 void lsm_remote_options_init(struct lsm_remote_options *options)
 {
@@ -109,6 +130,11 @@ int remote_refuse_evicted(struct lsm *db, struct lsm_error *error)
 				    status.evicted_files, tie ? tie->url : "object storage");
 }
 
+uint64_t local_file_bytes(struct lsm *db)
+{
+	return minus_or_zero(space_used(db->context.space), tier_evicted_bytes(db->remote.tier));
+}
+
 int remote_start_writing(struct lsm *db)
 {
 	uint64_t local_size = db->remote.options.local_size, usable;
@@ -181,62 +207,4 @@ int lsm_remote_info(const char *path, struct lsm_remote_info *ret, struct lsm_er
 	*ret = (struct lsm_remote_info){ .evicted_files = status.evicted_files };
 	snprintf(ret->settings, sizeof(ret->settings), "%s", tie ? tie->settings : "");
 	return 1;
-}
-
-/* ---- Pushing once ---- */
-
-static int push_and_sweep(struct session *session, struct push_request *request)
-{
-	int r = session_push(session, request);
-
-	capture_release(&request->capture);
-	if (r != 0)
-		return r;
-
-	/* The second head spares the next push from deleting the same objects again. */
-	r = session_sweep(session, SIZE_MAX, &request->progress);
-	if (r == 0 && session->deleted_objects > 0)
-		r = session_recommit(session, false);
-	if (r != 0)
-		context_warn(&session->db->context, "dead objects are left for the next push: %s",
-			     session_explain(session, r));
-	request->result.deleted_objects = session->deleted_objects;
-	return 0;
-}
-
-int lsm_push(struct lsm *db, struct lsm_objects *objects,
-	     const struct lsm_transfer_options *options, lsm_progress_fn progress,
-	     void *progress_context, struct lsm_transfer_result *ret, struct lsm_error *error)
-{
-	CLEANUP(session_release) struct session session = { .db = db, .objects = objects };
-	struct push_request request = { .audit = true,
-					.progress = { progress, .context = progress_context } };
-	struct pusher *pusher = db->remote.pusher;
-	int r = db_writable(db);
-
-	if (r != 0)
-		return error_set(error, r, "cannot push a store that takes no writes: %s",
-				 lsm_strerror(r));
-
-	lsm_transfer_options_init(&session.options);
-	if (options)
-		session.options = *options;
-	r = transfer_options_check(&session.options, error);
-	if (r != 0)
-		return r;
-
-	if (pusher && strcmp(objects->url, db->remote.options.objects->url) != 0)
-		pusher = NULL;
-
-	WITH_MUTEX(&db->remote.push_mutex);
-	if (pusher)
-		pusher_pause(pusher);
-	r = push_and_sweep(&session, &request);
-	if (pusher)
-		pusher_resume(pusher, r == 0);
-	if (r != 0)
-		return error_set(error, r, "%s", session_explain(&session, r));
-	if (ret)
-		*ret = request.result;
-	return 0;
 }

@@ -9,6 +9,9 @@
 
 #include <pthread.h>
 
+/* The cache of evicted bytes gets one part in this many of `local_size`. */
+#define CACHE_SHARE 4
+
 struct pusher;
 struct tier;
 
@@ -22,10 +25,12 @@ struct remote {
 	_Atomic uint64_t losses; /* calls of remote_note_loss(); raised under that mutex */
 };
 
+/* These return -EINVAL for options that are wrong. */
 MUST_CHECK int remote_options_check(const struct lsm_options *options, struct lsm_error *error);
+MUST_CHECK int transfer_options_check(const struct lsm_transfer_options *options,
+				      struct lsm_error *error);
 
-/* For work on a store that is not in use: only the way to its evicted files. `given` may be NULL.
- */
+/* For a store that is not in use: only the way to its evicted files. `given` may be NULL. */
 struct lsm_remote_options remote_options_offline(const struct lsm_remote_options *given);
 
 /* In the order in which an open calls them. */
@@ -42,3 +47,6 @@ MUST_CHECK int remote_note_loss(struct lsm *db);
 
 /* Whether evicted bytes can be read, as far as is known. */
 bool remote_is_reachable(struct lsm *db);
+
+/* What the store's files take on the disk. */
+uint64_t local_file_bytes(struct lsm *db);

@@ -6,7 +6,6 @@
 #include "read/changes.h"
 #include "txn/txn.h"
 
-/* Each of these returns 1 for a write after `seq`, 0 or -errno. */
 static bool memtable_has_newer(const struct memtable *memtable, struct slice key, uint64_t seq)
 {
 	const struct memtable_version *version = memtable_find(memtable, key);
@@ -17,6 +16,7 @@ static bool memtable_has_newer(const struct memtable *memtable, struct slice key
 	return entry.seq > seq || memtable_cover(memtable, key, SEQ_MAX).delete_seq > seq;
 }
 
+/* This and the next two return 1 for a write after `seq`, 0 or -errno. */
 static int table_has_newer(struct table_handle *handle, struct slice key, uint64_t seq)
 {
 	struct table_hit hit;

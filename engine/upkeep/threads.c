@@ -2,8 +2,7 @@
 #include "upkeep/jobs.h"
 
 #include "base/deadline.h"
-
-#include <signal.h>
+#include "base/thread.h"
 
 #define BACKOFF_MIN_NS NS_PER_S
 #define BACKOFF_MAX_NS (16 * NS_PER_S)
@@ -136,16 +135,10 @@ static void *timer_thread(void *argument)
 static int start_thread(struct lsm *db, void *(*function)(void *), const char *name)
 {
 	struct upkeep *upkeep = &db->upkeep;
-	sigset_t all, before;
-	int r;
+	int r = quiet_thread_start(&upkeep->threads[upkeep->thread_count], function, db, name);
 
-	/* Signals are for the program's own threads. */
-	sigfillset(&all);
-	pthread_sigmask(SIG_SETMASK, &all, &before);
-	r = -pthread_create(&upkeep->threads[upkeep->thread_count], NULL, function, db);
-	pthread_sigmask(SIG_SETMASK, &before, NULL);
 	if (r == 0)
-		pthread_setname_np(upkeep->threads[upkeep->thread_count++], name);
+		upkeep->thread_count++;
 	return r;
 }
 

@@ -26,6 +26,9 @@ bool buffer_reserve(struct buffer *buffer, size_t extra);
 /* Appends formatted text. A NUL follows it but is not counted in `size`. */
 void buffer_printf(struct buffer *buffer, const char *format, ...) PRINTF_LIKE(2, 3);
 
+/* Puts such a NUL after the bytes and returns them, or NULL if the buffer has failed. */
+char *buffer_terminate(struct buffer *buffer);
+
 /* Appends `size` uninitialised bytes and returns them, or NULL. */
 static inline uint8_t *buffer_extend(struct buffer *buffer, size_t size)
 {

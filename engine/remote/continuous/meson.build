@@ -1,4 +1,6 @@
 engine_sources += files(
+  'pace.c',
   'pusher.c',
   'round.c',
+  'wait.c',
 )

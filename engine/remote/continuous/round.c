@@ -1,40 +1,11 @@
-/* One round of continuous pushing, and how much of the store may stay on the disk. */
-#include "remote/continuous/pusher.h"
+/* One round of continuous pushing. */
+#include "remote/continuous/pusher_private.h"
 #include "remote/fetch/tier.h"
 
 #define RETRY_MIN_NS NS_PER_S
 #define RETRY_MAX_NS (30 * NS_PER_S)
 /* So that a long sweep does not hold up the next commit. */
 #define SWEEP_OBJECTS_MAX 256
-
-static uint64_t minus(uint64_t a, uint64_t b)
-{
-	return a > b ? a - b : 0;
-}
-
-uint64_t local_file_bytes(struct lsm *db)
-{
-	return minus(space_used(db->context.space), tier_evicted_bytes(db->remote.tier));
-}
-
-/* Segments and packs get what the rest leaves, but always enough for writing to go on. */
-void pusher_budget(struct pusher *pusher)
-{
-	struct lsm *db = pusher->db;
-	uint64_t size = db->remote.options.local_size, files, value_bytes, fixed, room;
-
-	if (size == 0)
-		return;
-
-	pusher->budgeted_bytes = space_used(db->context.space);
-	value_store_totals(db->values, &files, &value_bytes);
-	fixed = minus(pusher->budgeted_bytes, value_bytes);
-	room = minus(size - size / CACHE_SHARE, options_reserve(&db->options) + fixed);
-	room = MAX(room, size / 4);
-	pusher->target = fixed + room / 2;
-	pusher->trigger = fixed + room - room / 4;
-	pusher->limit = fixed + room;
-}
 
 void pusher_note_head(struct pusher *pusher)
 {
@@ -63,19 +34,6 @@ static int keep_going(void *context, uint64_t done, uint64_t total)
 	return pusher->stopping ? -ECANCELED : 0;
 }
 
-/* Half of what is sent, so that each backlog is at most half of the one before. */
-static void grant(struct pusher *pusher, uint64_t sent_bytes)
-{
-	uint64_t head_start = pusher->limit - pusher->target;
-
-	if (pusher->backlog_bytes == 0)
-		return;
-
-	pusher->granted_bytes =
-		pusher->start_bytes + MIN(head_start + sent_bytes, pusher->backlog_bytes) / 2;
-	pthread_cond_broadcast(&pusher->changed);
-}
-
 static int note_progress(void *context, uint64_t done, uint64_t total)
 {
 	struct pusher *pusher = context;
@@ -83,7 +41,7 @@ static int note_progress(void *context, uint64_t done, uint64_t total)
 	WITH_MUTEX(&pusher->mutex);
 	pusher->done_bytes = done;
 	pusher->total_bytes = total;
-	grant(pusher, done);
+	pusher_grant(pusher, done);
 	return keep_going(context, done, total);
 }
 
@@ -115,7 +73,8 @@ static int evict(struct round *round)
 {
 	struct pusher *pusher = round->pusher;
 	struct lsm *db = pusher->db;
-	uint64_t excess = minus(local_file_bytes(db), round->evict_all ? 0 : pusher->target);
+	uint64_t excess =
+		minus_or_zero(local_file_bytes(db), round->evict_all ? 0 : pusher->target);
 	struct progress progress = { .report = keep_going, .context = pusher };
 	struct session *session = &pusher->session;
 	uint64_t before = session->evicted_files;
@@ -223,9 +182,9 @@ void pusher_run_round(struct pusher *pusher)
 	pusher->wanted = pusher->must_confirm = pusher->must_evict_all = false;
 	pusher->running = true;
 	pusher->rounds_begun++;
-	pusher->start_bytes = space_used(db->context.space);
-	pusher->backlog_bytes = minus(local_file_bytes(db), pusher->limit);
-	grant(pusher, 0);
+	pusher->start_local_bytes = local_file_bytes(db);
+	pusher->start_used_bytes = space_used(db->context.space);
+	pusher_grant(pusher, 0);
 	pthread_mutex_unlock(&pusher->mutex);
 	r = run(&round);
 	pthread_mutex_lock(&pusher->mutex);

@@ -4,6 +4,8 @@
 #include "db/context.h"
 #include "remote/fetch/object_file.h"
 
+#include <pthread.h>
+
 #define CACHE_FILE_NAME "CACHE"
 
 struct line {

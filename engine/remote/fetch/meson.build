@@ -5,4 +5,5 @@ engine_sources += files(
   'object_file.c',
   'range_cache.c',
   'tier.c',
+  'tier_storage.c',
 )

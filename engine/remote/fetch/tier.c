@@ -1,31 +1,8 @@
-#include "remote/fetch/tier.h"
+#include "remote/fetch/tier_private.h"
 
 #include "base/lock.h"
-#include "remote/fetch/evicted.h"
 
 #define STUB_TEMPORARY_SUFFIX STUB_SUFFIX REPLACEMENT_SUFFIX
-
-struct tier {
-	struct lsm_storage storage;
-	struct lsm_storage *directory;
-	struct line line;
-	struct evicted_set idle; /* stubs that were found beside their files */
-
-	pthread_mutex_t mutex; /* never held across I/O */
-	struct evicted_set evicted;
-	_Atomic uint64_t evicted_bytes;
-};
-
-static struct tier *tier_of(struct lsm_storage *st)
-{
-	return container_of(st, struct tier, storage);
-}
-
-static bool may_be_evicted(const char *name, struct file_identity *ret)
-{
-	return file_name_parse(name, &ret->kind, &ret->number) &&
-	       (ret->kind == FILE_SEGMENT || ret->kind == FILE_PACK);
-}
 
 bool tier_is_evicted(struct tier *tier, const struct file_identity *file)
 {
@@ -36,8 +13,7 @@ bool tier_is_evicted(struct tier *tier, const struct file_identity *file)
 	return evicted_find(&tier->evicted, file->kind, file->number);
 }
 
-/* A copy of the set, to go through without the mutex. */
-static int copy_evicted(struct tier *tier, struct evicted_set *ret)
+int tier_copy_evicted(struct tier *tier, struct evicted_set *ret)
 {
 	WITH_MUTEX(&tier->mutex);
 	if (ARRAY_RESERVE(ret->items, ret->capacity, tier->evicted.count + 1) < 0)
@@ -48,7 +24,7 @@ static int copy_evicted(struct tier *tier, struct evicted_set *ret)
 	return 0;
 }
 
-static void forget(struct tier *tier, const struct file_identity *file)
+void tier_forget(struct tier *tier, const struct file_identity *file)
 {
 	WITH_MUTEX(&tier->mutex);
 	struct evicted_file *evicted = evicted_find(&tier->evicted, file->kind, file->number);
@@ -59,183 +35,24 @@ static void forget(struct tier *tier, const struct file_identity *file)
 	}
 }
 
-/* ---- The storage ---- */
-
-static int tier_open(struct lsm_storage *st, const char *name, enum open_mode mode,
-		     struct file **ret)
-{
-	CLEANUP(buffer_release) struct buffer bytes = { 0 };
-	struct tier *tier = tier_of(st);
-	struct file_identity file;
-	struct stub stub;
-	int r = storage_open(tier->directory, name, mode, ret);
-
-	if (r != -ENOENT || mode != OPEN_READ || !may_be_evicted(name, &file))
-		return r;
-
-	r = stub_read(tier->directory, file.kind, file.number, &bytes, &stub);
-	return r != 0 ? r : object_file_new(&tier->line.origin, &stub, ret);
-}
-
-static int tier_remove_file(struct lsm_storage *st, const char *name)
-{
-	struct tier *tier = tier_of(st);
-	struct file_identity file;
-	int own, stub;
-
-	if (!may_be_evicted(name, &file))
-		return storage_remove(tier->directory, name);
-
-	stub = storage_remove(tier->directory, stub_name_of(file.kind, file.number).text);
-	if (stub < 0 && stub != -ENOENT)
-		return stub;
-
-	forget(tier, &file);
-	own = storage_remove(tier->directory, name);
-	return own == -ENOENT ? stub : own;
-}
-
-/* To set an evicted file aside is to keep its stub. */
-static int tier_rename(struct lsm_storage *st, const char *from, const char *to)
-{
-	struct tier *tier = tier_of(st);
-	struct file_identity file;
-	int r = storage_rename(tier->directory, from, to);
-
-	if (r != -ENOENT || !may_be_evicted(from, &file))
-		return r;
-
-	r = storage_rename(tier->directory, stub_name_of(file.kind, file.number).text, to);
-	if (r == 0)
-		forget(tier, &file);
-	return r;
-}
-
-static int tier_link(struct lsm_storage *st, const char *name, struct lsm_storage *other)
-{
-	struct file_identity file;
-	int r = storage_link(tier_of(st)->directory, name, other);
-
-	return r == -ENOENT && may_be_evicted(name, &file) ? -EXDEV : r;
-}
-
-struct lister {
-	struct evicted_set evicted;
-	storage_list_fn fn;
-	void *context;
-};
-
-static int list_local(void *context, const char *name)
-{
-	const struct lister *lister = context;
-	struct file_identity file;
-
-	if (stub_name_parse(name, &file.kind, &file.number) ||
-	    (may_be_evicted(name, &file) && evicted_find(&lister->evicted, file.kind, file.number)))
-		return 0;
-	return lister->fn(lister->context, name);
-}
-
-static int tier_list(struct lsm_storage *st, storage_list_fn fn, void *context)
-{
-	struct lister lister = { .fn = fn, .context = context };
-	struct tier *tier = tier_of(st);
-	int r = copy_evicted(tier, &lister.evicted);
-
-	if (r == 0)
-		r = storage_list(tier->directory, list_local, &lister);
-	for (size_t i = 0; i < lister.evicted.count && r >= 0; i++) {
-		const struct head_file *file = &lister.evicted.items[i].file;
-
-		r = fn(context, file_name_of(file->kind, file->number).text);
-	}
-	evicted_release(&lister.evicted);
-	return MIN(r, 0);
-}
-
-static int tier_sync(struct lsm_storage *st)
-{
-	return storage_sync(tier_of(st)->directory);
-}
-
-static void tier_read_batch(struct lsm_storage *st, struct read_request *requests, size_t count)
-{
-	int last = 0;
-
-	for (size_t first = 0, end = 0; first < count; first = end) {
-		struct read_request *r = &requests[first];
-
-		while (end < count && !is_object_file(requests[end].file))
-			end++;
-		if (end > first) {
-			storage_read_batch(tier_of(st)->directory, r, end - first);
-			continue;
-		}
-		/* One wait for a server that is down is enough. */
-		if (last != -EREMOTEIO)
-			last = file_readv(r->file, r->offset, r->vectors, r->vector_count);
-		r->result = last;
-		end++;
-	}
-}
-
-static int tier_space(struct lsm_storage *st, struct host_space *ret)
-{
-	return storage_space(tier_of(st)->directory, ret);
-}
-
-static int tier_lock(struct lsm_storage *st, bool exclusive)
-{
-	return storage_lock(tier_of(st)->directory, exclusive);
-}
-
-static void tier_unlock(struct lsm_storage *st)
-{
-	storage_unlock(tier_of(st)->directory);
-}
-
-static void tier_free(struct lsm_storage *st)
-{
-	struct tier *tier = tier_of(st);
-
-	line_release(&tier->line);
-	evicted_release(&tier->evicted);
-	evicted_release(&tier->idle);
-	pthread_mutex_destroy(&tier->mutex);
-	free(tier);
-}
-
 /* ---- Its life ---- */
 
 int tier_insert(struct context *context, const struct lsm_remote_options *options,
 		struct tier **ret)
 {
-	static const struct storage_ops ops = {
-		.open = tier_open,
-		.remove = tier_remove_file,
-		.rename = tier_rename,
-		.link = tier_link,
-		.list = tier_list,
-		.sync = tier_sync,
-		.read_batch = tier_read_batch,
-		.space = tier_space,
-		.lock = tier_lock,
-		.unlock = tier_unlock,
-		.free = tier_free,
-	};
 	struct tier *tier = calloc(1, sizeof(*tier));
 	int r;
 
 	if (!tier)
 		return -ENOMEM;
 
-	tier->storage.ops = &ops;
+	tier->storage.ops = &tier_storage_ops;
 	tier->directory = context->storage;
 	pthread_mutex_init(&tier->mutex, NULL);
 	line_init(&tier->line, context, options);
 	r = evicted_scan(tier->directory, &tier->evicted, &tier->idle);
 	if (r < 0 || (tier->evicted.count + tier->idle.count == 0 && options->local_size == 0)) {
-		tier_free(&tier->storage);
+		storage_free(&tier->storage);
 		*ret = NULL;
 		return r;
 	}
@@ -247,7 +64,7 @@ int tier_insert(struct context *context, const struct lsm_remote_options *option
 void tier_remove(struct tier *tier)
 {
 	tier->line.context->storage = tier->directory;
-	tier_free(&tier->storage);
+	storage_free(&tier->storage);
 }
 
 static int remove_if_there(struct lsm_storage *directory, const char *name)
@@ -337,7 +154,7 @@ int tier_find_remote(struct tier *tier, struct file_id *ret)
 	CLEANUP(evicted_release) struct evicted_set set = { 0 };
 	CLEANUP(buffer_release) struct buffer bytes = { 0 };
 	struct stub stub = { 0 };
-	int r = copy_evicted(tier, &set);
+	int r = tier_copy_evicted(tier, &set);
 
 	for (size_t i = 0; i < set.count && r == 0; i++)
 		r = load_stub(tier, &set.items[i].file, &bytes, &stub);
@@ -409,7 +226,7 @@ int tier_objects(struct tier *tier, struct object_ref **ret, size_t *count)
 	CLEANUP(evicted_release) struct evicted_set set = { 0 };
 	CLEANUP(freep) struct object_ref *objects = NULL;
 	size_t found = 0;
-	int r = copy_evicted(tier, &set);
+	int r = tier_copy_evicted(tier, &set);
 
 	if (r != 0)
 		return r;

@@ -13,6 +13,13 @@ struct batch {
 	struct progress *progress;
 };
 
+/* A capture that needed no commit has no objects in its entries. */
+static const struct object_ref *object_in_head(const struct session *session,
+					       const struct captured_file *file)
+{
+	return &head_find(&session->head, file->entry.kind, file->entry.number)->object;
+}
+
 static int write_stub(void *context, size_t index, struct lsm_error *error)
 {
 	const struct batch *batch = context;
@@ -48,10 +55,8 @@ static int run_batch(struct batch *batch)
 		r = context_sync_directory(&db->context);
 
 	for (size_t i = 0; i < count && r == 0; i++) {
-		const struct head_file *entry = &batch->files[i]->entry;
-
 		r = tier_evict(db->remote.tier, batch->files[i]->file,
-			       &head_find(&session->head, entry->kind, entry->number)->object);
+			       object_in_head(session, batch->files[i]));
 		session->evicted_files += r == 0;
 	}
 	/* A reserve that is short takes the room. */
@@ -91,9 +96,7 @@ int session_mend_stubs(struct session *session, const struct capture *capture)
 
 		r = tier_object_of(tier, identity, &object);
 		if (r == 0 ||
-		    (r > 0 && object_ref_compare(&object, &head_find(&session->head, identity->kind,
-								     identity->number)
-								   ->object) != 0))
+		    (r > 0 && object_ref_compare(&object, object_in_head(session, file)) != 0))
 			r = add(&batch, file);
 	}
 	return r < 0 ? r : run_batch(&batch);

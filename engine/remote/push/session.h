@@ -9,7 +9,7 @@ struct listed_object {
 	uint64_t size;
 };
 
-/* Set the first four fields, and zero the rest. */
+/* Set the first four fields, and zero the rest. It borrows the store and the client. */
 struct session {
 	struct lsm *db;
 	struct lsm_objects *objects;
@@ -28,8 +28,7 @@ struct session {
 	bool is_visitor;
 
 	bool probed;
-	/* Since the last listing, all that was sent is in the head, and nothing was found missing.
-	 */
+	/* Since the last listing, all that was sent is in the head, and none was found missing. */
 	bool surveyed;
 	uint64_t surveyed_ns;
 	struct listed_object *listed; /* sorted; kept from the listing until the next commit */
@@ -44,22 +43,15 @@ void session_release(struct session *session);
 /* The message for the failure `r`, which is also left in `error`. */
 const char *session_explain(struct session *session, int r);
 
-/* Returns -EINVAL for options that are wrong. */
-MUST_CHECK int transfer_options_check(const struct lsm_transfer_options *options,
-				      struct lsm_error *error);
-
 static inline unsigned session_threads(const struct session *session)
 {
 	return session->db->options.manual ? 1 : session->options.transfers;
 }
 
-/* ---- session.c: the head, and the right to replace it ---- */
+/* ---- session.c: the head ---- */
 
 /* Reads the head, unless it is known, and takes over if that is wanted. -EPERM if it is foreign. */
 MUST_CHECK int session_attach(struct session *session);
-
-/* -EOPNOTSUPP unless the server honours conditions. It asks only once. */
-MUST_CHECK int session_probe(struct session *session);
 
 /*
  * Gives `next` its ids and its epoch and commits it; it is then moved into the session. -EAGAIN
@@ -69,6 +61,22 @@ MUST_CHECK int session_commit(struct session *session, struct head *next);
 
 /* Commits the same contents again, without the dead objects that were deleted. */
 MUST_CHECK int session_recommit(struct session *session, bool claim);
+
+/* ---- probe.c ---- */
+
+/* -EOPNOTSUPP unless the server honours conditions. It asks only once. */
+MUST_CHECK int session_probe(struct session *session);
+
+/* ---- lineage.c. The last two take `ties_mutex`. ---- */
+
+/* 1 if the store's evicted files are in the session's remote, else 0. */
+MUST_CHECK int session_is_home(const struct session *session);
+
+/* Of the head just read: 1 if the store may replace it, 0 if it is to take over, or -EPERM. */
+MUST_CHECK int session_judge_head(struct session *session);
+
+/* Makes the commit id of `next` durable, before that is sent. -EPERM after a loss of data. */
+MUST_CHECK int session_remember(struct session *session, const struct head *next);
 
 /* ---- push.c ---- */
 
@@ -81,6 +89,7 @@ struct push_request {
 	struct capture capture;            /* out, and to release: what the head now describes */
 };
 
+/* Call it with none of the store's locks held: it flushes, and waits for the server. */
 MUST_CHECK int session_push(struct session *session, struct push_request *request);
 
 /* ---- sweep.c ---- */

@@ -1,0 +1,25 @@
+/* What a tier's storage and its bookkeeping share. */
+#pragma once
+
+#include "remote/fetch/evicted.h"
+#include "remote/fetch/tier.h"
+
+struct tier {
+	struct lsm_storage storage;
+	struct lsm_storage *directory;
+	struct line line;
+	struct evicted_set idle; /* stubs that were found beside their files */
+
+	pthread_mutex_t mutex; /* never held across I/O */
+	struct evicted_set evicted;
+	_Atomic uint64_t evicted_bytes;
+};
+
+extern const struct storage_ops tier_storage_ops;
+
+/* These take the mutex. */
+
+/* A copy of the set, to go through without the mutex. Release it on failure too. */
+MUST_CHECK int tier_copy_evicted(struct tier *tier, struct evicted_set *ret);
+/* For a file whose stub is gone. */
+void tier_forget(struct tier *tier, const struct file_identity *file);
