@@ -26,6 +26,7 @@ fs_sources = files(
   'core/open.c',
   'core/orphan.c',
   'core/reading.c',
+  'core/statfs.c',
   'core/txn.c',
   'core/view.c',
   'core/workspace.c',

@@ -101,6 +101,8 @@ MUST_CHECK int check_table_values(struct check *check, const struct table_handle
 MUST_CHECK int check_values(struct check *check, struct cursor *cursor, unsigned tree,
 			    const struct file_identity *holder);
 
+/* ---- check_faults.c ---- */
+
 /* Part of a value that cannot be read. */
 struct value_fault {
 	struct lsm_affected affected;
@@ -119,3 +121,14 @@ typedef int (*value_fault_fn)(void *context, const struct value_fault *fault);
  */
 MUST_CHECK int check_value(struct check *check, unsigned tree, const struct entry *entry,
 			   value_fault_fn fn, void *context, struct buffer *out);
+
+/* ---- check_spans.c ---- */
+
+/* Comes before the other two, and may be repeated. */
+MUST_CHECK int check_prepare_spans(struct check *check);
+/* Whether it is remembered as sound. */
+bool check_knows_span(struct check *check, const struct span *span);
+/* 1 if all are sound, else 0. For a single span, `fault` then says where it is and what is wrong.
+ */
+MUST_CHECK int check_read_spans(struct check *check, const struct span *spans, size_t count,
+				struct value_fault *fault);

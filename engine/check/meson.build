@@ -1,7 +1,9 @@
 engine_sources += files(
   'aside.c',
   'check.c',
+  'check_faults.c',
   'check_files.c',
+  'check_spans.c',
   'check_values.c',
   'hints.c',
   'order.c',

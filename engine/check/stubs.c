@@ -3,6 +3,7 @@
 #include "remote/fetch/evicted.h"
 #include "remote/fetch/tier.h"
 #include "remote/ties.h"
+#include "remote/whole_file.h"
 
 struct mending {
 	struct repair *repair;

@@ -8,6 +8,7 @@ engine_sources += files(
   'options.c',
   'recover.c',
   'report.c',
+  'resume.c',
   'snapshot.c',
   'version.c',
   'view.c',

@@ -25,7 +25,10 @@ struct recovery {
 void recovery_free(struct recovery *recovery);
 DEFINE_CLEANUP(struct recovery, recovery_free)
 
-/* These two, with recovery_start_writing(), are the steps of db_recover(). */
+/*
+ * These two write nothing, and with recovery_start_writing() are the steps of db_recover().
+ * The first refuses what the features forbid, and moves them from `catalog` to `db`.
+ */
 MUST_CHECK int recovery_read_catalog(struct recovery *recovery, const struct lsm_options *given);
 MUST_CHECK int recovery_build_state(struct recovery *recovery);
 

@@ -45,8 +45,8 @@ int file_header_decode(struct slice in, struct file_header *ret)
 	cipher = decode_le16(&d);
 	tag_size = decode_le16(&d);
 	key_id = decode_le64(&d);
-	slice_copy_to(decode_raw(&d, sizeof(ret->id.bytes)), ret->id.bytes);
-	slice_copy_to(decode_raw(&d, sizeof(ret->store.bytes)), ret->store.bytes);
+	ret->id = decode_id(&d);
+	ret->store = decode_id(&d);
 	ret->number = decode_le64(&d);
 	ret->previous_size = decode_le64(&d);
 

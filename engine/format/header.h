@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include "base/codec.h"
 #include "format/checksum.h"
 #include "storage/storage.h"
 
@@ -45,6 +46,19 @@ MUST_CHECK int file_header_read(struct file *file, struct file_header *ret);
  * A file's id salts all of its checksums, so nothing in it can be read without.
  */
 MUST_CHECK int file_header_salvage(struct file *file, struct file_header *ret);
+
+static inline void encode_id(struct buffer *out, const struct file_id *id)
+{
+	buffer_append(out, slice_of(id->bytes, sizeof(id->bytes)));
+}
+
+static inline struct file_id decode_id(struct decoder *d)
+{
+	struct file_id id = { 0 };
+
+	slice_copy_to(decode_raw(d, sizeof(id.bytes)), id.bytes);
+	return id;
+}
 
 /* Ends the name of a file that was set aside. */
 #define DAMAGED_SUFFIX ".damaged"

@@ -3,6 +3,7 @@
 #include "inspect/walk.h"
 #include "manifest/load.h"
 #include "remote/stub.h"
+#include "remote/whole_file.h"
 
 #include <limits.h>
 #include <stdio.h>

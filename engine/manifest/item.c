@@ -8,7 +8,7 @@ static void file_encode(const struct file_identity *identity, uint64_t size, str
 {
 	encode_varint(out, identity->kind);
 	encode_varint(out, identity->number);
-	buffer_append(out, slice_of(identity->id.bytes, sizeof(identity->id.bytes)));
+	encode_id(out, &identity->id);
 	encode_varint(out, size);
 }
 
@@ -91,7 +91,7 @@ static void kind_and_number_decode(struct decoder *d, struct file_identity *iden
 static uint64_t file_decode(struct decoder *d, struct file_identity *identity)
 {
 	kind_and_number_decode(d, identity);
-	slice_copy_to(decode_raw(d, sizeof(identity->id.bytes)), identity->id.bytes);
+	identity->id = decode_id(d);
 	return decode_bounded(d, UINT64_C(1) << 40);
 }
 

@@ -14,55 +14,22 @@
  * head   := an envelope (remote/envelope.h) with the magic "LSMFSHED" around
  *           remote:16 commit:16 store:16 epoch:varint sequence:varint time_ns:varint
  *           flags:u8 log_end:varint state:bytes count:varint file* count:varint dead*
- * file   := kind:varint number:varint size:varint object
  * dead   := since_s:varint object
- * object := epoch:varint id:16 hash:le64
  *
- * The flags are 1 for `claim` and 2 for `evicts`, as in struct head.
- * `state` is the first record of a manifest (manifest/item.h). The files are those that it
- * lists, and the segments from its replay point on, the last of which has `log_end` valid bytes.
+ * `file` and `object` are in remote/head_file.h. The flags are 1 for `claim` and 2 for `evicts`, as
+ * in struct head. `state` is the first record of a manifest (manifest/item.h). The files are those
+ * that it lists, and the segments from its replay point on, the last of which has `log_end` valid
+ * bytes.
  */
 #pragma once
 
 #include "lsm_remote.h"
 #include "manifest/catalog.h"
 #include "remote/envelope.h"
+#include "remote/head_file.h"
 
 #define HEAD_NAME "head"
 #define HEAD_MAGIC "LSMFSHED"
-#define OBJECT_PREFIX "files/"
-
-struct object_ref {
-	uint64_t epoch;
-	struct file_id id; /* of the file */
-	uint64_t hash;     /* hash_bytes() of all of it */
-};
-
-struct object_name {
-	char text[80];
-};
-
-struct object_name object_name_of(const struct object_ref *object);
-/* Accepts exactly what object_name_of() gives. */
-bool object_name_parse(const char *name, struct object_ref *ret);
-
-/* For qsort() and bsearch(), also of structs that begin with an object_ref. */
-int object_ref_compare(const void *a, const void *b);
-
-void object_ref_encode(const struct object_ref *object, struct buffer *out);
-struct object_ref object_ref_decode(struct decoder *d);
-
-struct head_file {
-	struct object_ref object;
-	enum file_kind kind;
-	uint64_t number, size;
-};
-
-/* By kind, then number. Likewise for structs that begin with a head_file. */
-int head_file_compare(const void *a, const void *b);
-
-void head_file_encode(const struct head_file *file, struct buffer *out);
-struct head_file head_file_decode(struct decoder *d);
 
 struct dead_object {
 	struct object_ref object;
@@ -110,12 +77,3 @@ MUST_CHECK int head_catalog(const struct head *head, struct catalog **ret, struc
 
 /* Sets the fields of `result` that describe a head. */
 void head_describe(const struct head *head, struct lsm_transfer_result *result);
-
-bool head_file_is_whole(const struct head_file *file, struct slice bytes);
-/* Fetches all of the file's object: -ESTALE or -EUCLEAN. Release `ret` on failure too. */
-MUST_CHECK int head_file_download(struct lsm_objects *objects, const struct head_file *file,
-				  struct buffer *ret, struct lsm_error *error);
-
-/* Words the -ENOENT, as -ESTALE, or the -EUCLEAN that a file's object gave. Others pass. */
-int head_explain_object(const struct lsm_objects *objects, const struct head_file *file, int r,
-			struct lsm_error *error);

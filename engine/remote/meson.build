@@ -6,11 +6,13 @@ engine_sources += files(
   'crew.c',
   'envelope.c',
   'head.c',
+  'head_file.c',
   'image.c',
   'pull.c',
   'remote.c',
   'stub.c',
   'ties.c',
+  'whole_file.c',
 )
 
 subdir('push')

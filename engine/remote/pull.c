@@ -9,6 +9,7 @@
 #include "remote/image.h"
 #include "remote/stub.h"
 #include "remote/ties.h"
+#include "remote/whole_file.h"
 
 #include <limits.h>
 #include <stdio.h>

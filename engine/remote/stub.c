@@ -1,6 +1,7 @@
 #include "remote/stub.h"
 
 #include "db/context.h"
+#include "remote/whole_file.h"
 
 #include <stdio.h>
 

@@ -5,7 +5,7 @@
  * stub := an envelope (remote/envelope.h) with the magic "LSMFSEVI" around
  *         remote:16 file front:bytes back:bytes
  *
- * `file` is as in the head (remote/head.h). `front` and `back` are the first and the last bytes
+ * `file` is in remote/head_file.h. `front` and `back` are the first and the last bytes
  * of the file: its header and, of a pack, all that follows the payload, which is its map.
  */
 #pragma once

@@ -1,4 +1,5 @@
 #include "remote/ties.h"
+#include "remote/whole_file.h"
 
 #include <stdio.h>
 

@@ -1,6 +1,7 @@
 #include "remote/fetch/tier_private.h"
 
 #include "base/lock.h"
+#include "remote/whole_file.h"
 
 #define STUB_TEMPORARY_SUFFIX STUB_SUFFIX REPLACEMENT_SUFFIX
 

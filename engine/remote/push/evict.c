@@ -2,6 +2,7 @@
 #include "remote/crew.h"
 #include "remote/fetch/tier.h"
 #include "remote/push/session.h"
+#include "remote/whole_file.h"
 
 /* They share one sync of the directory. */
 #define BATCH_MAX 32

@@ -1,0 +1,121 @@
+/* The first writes to a store that has been recovered. */
+#include "check/aside.h"
+#include "db/commit.h"
+#include "db/recover.h"
+
+static int remove_listed(struct recovery *recovery, const struct listed_file *file)
+{
+	struct file_name name = file_name_of(file->kind, file->number);
+	int r = aside_or_remove(recovery->db->context.storage, &recovery->listing, file);
+
+	return r < 0 ? error_set(recovery->error, r, "cannot remove %s: %s", name.text,
+				 strerror(-r))
+		     : 0;
+}
+
+/* One sync keeps these segments from coming back, and makes durable the names that were found. */
+static int remove_torn_segments(struct recovery *recovery)
+{
+	int r = 0;
+
+	for (size_t i = 0; i < recovery->listing.count && r == 0; i++) {
+		const struct listed_file *file = &recovery->listing.files[i];
+
+		if (file->kind == FILE_SEGMENT && file->number >= recovery->log.next_segment)
+			r = remove_listed(recovery, file);
+	}
+	return r < 0 ? r : context_sync_directory(&recovery->db->context);
+}
+
+/*
+ * An edit that reached one copy only is not safe to act on: should that copy rot, the other
+ * needs the files that the edit dropped. But a full store must open, so it takes that risk.
+ */
+static int equalize_manifest(struct recovery *recovery, uint64_t reserve)
+{
+	const struct manifest_copy *copies = recovery->manifest.copies;
+	struct lsm *db = recovery->db;
+	int r;
+
+	if (copies[0].edits == copies[1].edits)
+		return 0;
+
+	WITH_MUTEX(&db->commit_mutex);
+	r = space_set_reserve(db->context.space, reserve);
+	if (r == 0)
+		r = db_rewrite_manifest(db);
+	if (r == 0)
+		recovery->listing.has_temporary = false;
+	return r == -ENOSPC ? 0 : r;
+}
+
+/* The outputs and inputs of jobs that a crash interrupted. */
+static int remove_leftovers(struct recovery *recovery)
+{
+	struct lsm *db = recovery->db;
+	uint64_t next_file = db->counters.next_file;
+	int r = 0;
+
+	for (size_t i = 0; i < recovery->listing.count && r == 0; i++) {
+		const struct listed_file *file = &recovery->listing.files[i];
+
+		if (file->kind != FILE_SEGMENT)
+			next_file = MAX(next_file, file->number + 1);
+		else if (file->number >= db->counters.replay_segment)
+			continue;
+
+		/* With files missing, those that are not listed may be what a repair needs. */
+		if (!recovery->files_missing &&
+		    !catalog_find(&recovery->catalog, file->kind, file->number))
+			r = remove_listed(recovery, file);
+	}
+	atomic_store(&db->next_file, next_file);
+	return r;
+}
+
+static int mend_manifest(struct recovery *recovery)
+{
+	struct lsm *db = recovery->db;
+	bool required = recovery->manifest.edits == 0 || recovery->trees_changed;
+	int r = 0;
+
+	WITH_MUTEX(&db->commit_mutex);
+	if (required || recovery->listing.has_temporary || manifest_needs_rewrite(db->manifest))
+		r = db_rewrite_manifest(db);
+
+	/* A change of trees needs an edit of its own, for a copy without it to count as older. */
+	if (r == 0 && recovery->manifest.edits > 0 && recovery->trees_changed)
+		r = db_commit(db, &(struct edit){ .cause = "trees changed" });
+
+	/* A full store must open. The first edit tries again. */
+	return r == -ENOSPC && !required ? 0 : r;
+}
+
+int recovery_start_writing(struct recovery *recovery)
+{
+	struct lsm *db = recovery->db;
+	uint64_t reserve = options_reserve(&db->options);
+	bool is_new = recovery->manifest.edits == 0;
+	int r;
+
+	r = manifest_open(&db->context, &recovery->manifest, MIN(MIB, reserve / 32), &db->manifest);
+	if (r == 0)
+		r = remote_start_writing(db);
+	if (r == 0)
+		r = remove_torn_segments(recovery);
+	if (r == 0)
+		r = equalize_manifest(recovery, reserve);
+	if (r == 0)
+		r = remove_leftovers(recovery);
+	if (r == 0)
+		r = log_new(&db->context, db->values, &db->options, &recovery->log, &db->log);
+
+	/* A directory with a reserve but no manifest would not pass for empty. */
+	if (r == 0 && !is_new)
+		r = space_set_reserve(db->context.space, reserve);
+	if (r == 0)
+		r = mend_manifest(recovery);
+	if (r == 0 && is_new)
+		r = space_set_reserve(db->context.space, reserve);
+	return r;
+}
