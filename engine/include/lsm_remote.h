@@ -176,6 +176,7 @@ struct lsm_remote_options {
 	 * With `push`, and if not 0: keeps the store's directory near this size, at least 1 MiB,
 	 * by evicting segments and packs that are in the remote. A quarter is a cache for reading
 	 * them. Writers wait for that while pushes work, and while they fail the directory grows.
+	 * While a backlog is sent, they may add half as much as has been sent of it.
 	 * Tables always stay. `capacity` still caps the whole store; without one, lsm_space()
 	 * reports 1 PiB available while pushes work, and else what the host has.
 	 */

@@ -249,6 +249,27 @@ static void a_file_whose_object_has_vanished_is_not_evicted(void **state)
 	expect_server(*state, 220);
 }
 
+static void a_vanished_evicted_file_stops_pushes_until_a_repair_and_a_takeover(void **state)
+{
+	SITE *site = evicted_site(*state, SITE_KEYS), *twin = NULL;
+
+	while (server_count(*state, "files/") > 0)
+		server_remove(*state, server_name_at(*state, "files/", 0).text);
+	site_pass(site, 3600);
+	site_write(site, 1);
+	assert_int_equal(site_wait(site), -ESTALE);
+	expect_text(&site->error, "cannot read");
+	site_close(site);
+
+	assert_ok(lsm_repair(NULL, &site->options, NULL, NULL, NULL));
+	assert_int_equal(site_open(site), -EPERM);
+	site->remote.transfer.takeover = true;
+	assert_ok(site_open(site));
+	assert_ok(site_wait(site));
+	twin = site_pulled(*state, NULL);
+	assert_int_equal(twin->steps, site->steps);
+}
+
 static void a_damaged_stub_is_made_anew(void **state)
 {
 	SITE *site = evicted_site(*state, SITE_KEYS);
@@ -601,6 +622,7 @@ int main(void)
 		server_test(an_older_copy_of_the_remote_proves_no_loss),
 		server_test(what_is_really_gone_is_lost),
 		server_test(a_file_whose_object_has_vanished_is_not_evicted),
+		server_test(a_vanished_evicted_file_stops_pushes_until_a_repair_and_a_takeover),
 		server_test(a_damaged_stub_is_made_anew),
 		server_test(a_repair_makes_a_damaged_stub_anew_or_leaves_it),
 		server_test(a_repair_finds_an_object_that_no_head_names),
