@@ -149,10 +149,8 @@ void places_await_close(const struct places *places)
 	CLEANUP(fs_mounts_release) struct fs_mounts mounts = { 0 };
 	struct lsm_error in_use;
 
-	if (fs_mounts_read(&mounts) == 0)
-		for (size_t i = 0; i < mounts.count; i++)
-			if (strcmp(mounts.items[i].store, places->store) == 0)
-				return;
+	if (fs_mounts_read(&mounts) == 0 && fs_mounts_of(&mounts, places->store))
+		return;
 
 	/* Another namespace, for one, keeps it open; what was asked is done all the same. */
 	if (fs_store_wait(places->store, false, &in_use) < 0)

@@ -68,6 +68,10 @@ void fs_mounts_release(struct fs_mounts *mounts);
 /* The newest mount on a canonical path, or NULL. */
 const struct fs_mount *fs_mounts_at(const struct fs_mounts *mounts, const char *point);
 
+/* The oldest mount of a canonical store, or NULL. The second passes over dead ones. */
+const struct fs_mount *fs_mounts_of(const struct fs_mounts *mounts, const char *store);
+const struct fs_mount *fs_mounts_live_of(const struct fs_mounts *mounts, const char *store);
+
 /*
  * Whether the mount's daemon is gone. One that gives no answer within a few
  * seconds, or that belongs to another user and is closed to us, counts as live.

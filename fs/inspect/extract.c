@@ -3,13 +3,8 @@
 
 #include <dirent.h>
 #include <fcntl.h>
-#include <inttypes.h>
 #include <search.h>
-#include <stdio.h>
-#include <sys/random.h>
 #include <unistd.h>
-
-#define OPEN_DIRECTORY (O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)
 
 /* A directory that is being filled. */
 struct level {
@@ -26,13 +21,7 @@ struct tree_walk {
 	struct level *levels;
 	size_t depth, capacity;
 	void *visited; /* for tsearch(): the directories, since damage could make a cycle */
-
-	/*
-	 * While the walk lasts, each file with several names has one more in this
-	 * directory, by which the later ones are linked without a table of paths.
-	 */
-	int shared;
-	char shared_name[40];
+	struct twins twins;
 };
 
 static void close_fd(const int *fd)
@@ -100,75 +89,6 @@ static bool make_special(struct extraction *x, uint64_t ino, const struct inode 
 	return made;
 }
 
-static bool open_shared(struct tree_walk *walk)
-{
-	uint64_t random;
-
-	if (walk->shared >= 0)
-		return true;
-	if (getentropy(&random, sizeof(random)) < 0)
-		return false;
-
-	snprintf(walk->shared_name, sizeof(walk->shared_name), ".lsmdump-links-%016" PRIx64,
-		 random);
-	if (mkdirat(walk->top, walk->shared_name, 0700) == 0)
-		walk->shared = openat(walk->top, walk->shared_name, OPEN_DIRECTORY);
-	return walk->shared >= 0;
-}
-
-static void remove_shared(struct tree_walk *walk)
-{
-	DIR *listing = walk->shared >= 0 ? fdopendir(walk->shared) : NULL;
-	const struct dirent *entry;
-
-	if (!listing) {
-		close_fd(&walk->shared);
-		walk->shared = -1;
-		return;
-	}
-	while ((entry = readdir(listing)))
-		if (entry->d_name[0] != '.')
-			unlinkat(walk->shared, entry->d_name, 0);
-	closedir(listing);
-	walk->shared = -1;
-	extraction_wrote(&walk->x, "hard links",
-			 unlinkat(walk->top, walk->shared_name, AT_REMOVEDIR));
-}
-
-struct shared_name {
-	char text[32];
-};
-
-/* The name tells whether the copy has problems, so that each of its paths is listed. */
-static struct shared_name shared_name_of(uint64_t ino, bool flawed)
-{
-	struct shared_name name;
-
-	snprintf(name.text, sizeof(name.text), "%" PRIu64 "%s", ino, flawed ? "-flawed" : "");
-	return name;
-}
-
-/* 0, -ENOENT if no name of the file has been made yet, or why it must be copied again. */
-static int link_again(struct tree_walk *walk, uint64_t ino, const char *name)
-{
-	if (walk->shared < 0)
-		return -ENOENT;
-	if (linkat(walk->shared, shared_name_of(ino, false).text, walk->directory, name, 0) == 0)
-		return 0;
-	if (errno != ENOENT ||
-	    linkat(walk->shared, shared_name_of(ino, true).text, walk->directory, name, 0) < 0)
-		return -errno;
-
-	extraction_unreadable(&walk->x, "as under its other name", -EIO);
-	return 0;
-}
-
-static void share(struct tree_walk *walk, struct shared_name shared, const char *name)
-{
-	if (!open_shared(walk) || linkat(walk->directory, name, walk->shared, shared.text, 0) < 0)
-		extraction_refused(&walk->x, "hard link", -errno);
-}
-
 /* Anything but a directory. */
 static void make_leaf(struct tree_walk *walk, uint64_t ino, mode_t type, const char *name)
 {
@@ -178,7 +98,7 @@ static void make_leaf(struct tree_walk *walk, uint64_t ino, mode_t type, const c
 	struct inode inode;
 	bool known = read_inode(x, ino, type, &value, &inode), made;
 	bool has_twins = known && inode.links > 1 && walk->depth > 0;
-	int linked = has_twins ? link_again(walk, ino, name) : -ENOENT;
+	int linked = has_twins ? twins_link(x, &walk->twins, ino, walk->directory, name) : -ENOENT;
 
 	if (linked < 0 && linked != -ENOENT)
 		extraction_refused(x, "hard link", linked);
@@ -192,7 +112,8 @@ static void make_leaf(struct tree_walk *walk, uint64_t ino, mode_t type, const c
 
 	x->totals.files += made;
 	if (made && has_twins && linked == -ENOENT)
-		share(walk, shared_name_of(ino, x->totals.problems > problems), name);
+		twins_add(x, &walk->twins, ino, x->totals.problems > problems, walk->directory,
+			  name);
 }
 
 static int compare_numbers(const void *left, const void *right)
@@ -269,7 +190,7 @@ static void leave_directory(struct tree_walk *walk)
 	if (walk->depth > 0 && parent < 0)
 		x->failure = -errno;
 	if (walk->depth == 0)
-		remove_shared(walk);
+		twins_remove(&walk->x, &walk->twins);
 
 	entry_scan_pause(&level->scan);
 	if (level->has_inode ? level->entries < level->inode.entries : level->scan.damaged)
@@ -349,10 +270,11 @@ static int extract_tree(struct tree_walk *walk, uint64_t ino, const char *name)
 	if (fd < 0)
 		return -errno;
 
+	walk->twins.top = walk->top;
 	push_level(walk, ino, fd);
 	while (walk->depth > 0 && walk->x.failure == 0)
 		step(walk);
-	remove_shared(walk);
+	twins_remove(&walk->x, &walk->twins);
 	return 0;
 }
 
@@ -388,7 +310,7 @@ int fs_extract(struct fs_source source, const char *path, const struct fs_resolv
 		       .data = malloc(EXTENT_SIZE_MAX) },
 		.top = -1,
 		.directory = -1,
-		.shared = -1,
+		.twins.directory = -1,
 	};
 	struct buffer *shown = &walk.x.path;
 	const char *name;

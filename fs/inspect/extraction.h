@@ -7,7 +7,9 @@
  */
 #pragma once
 
-#include "inspect/resolve.h"
+#include "inspect/entry_scan.h"
+
+#define OPEN_DIRECTORY (O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)
 
 struct extraction {
 	struct fs_view view;
@@ -38,3 +40,24 @@ struct made_file {
 /* Sets its owner, extended attributes, mode and times. */
 void extract_attributes(struct extraction *x, uint64_t ino, const struct inode *inode,
 			struct made_file file);
+
+/*
+ * While a walk lasts, each file with several names has one more in a directory of
+ * its own, by which the later ones are linked without a table of paths.
+ */
+struct twins {
+	int top;       /* borrowed: the destination, where that directory is made */
+	int directory; /* -1 until it is needed */
+	char name[40];
+};
+
+/* Keeps a file that was just made. It is `flawed` if problems were told of it. */
+void twins_add(struct extraction *x, struct twins *twins, uint64_t ino, bool flawed, int directory,
+	       const char *name);
+
+/* 0, -ENOENT if no name of the file has been made yet, or why it must be copied again. */
+MUST_CHECK int twins_link(struct extraction *x, const struct twins *twins, uint64_t ino,
+			  int directory, const char *name);
+
+/* Removes the directory, if there is one. */
+void twins_remove(struct extraction *x, struct twins *twins);

@@ -127,6 +127,22 @@ const struct fs_mount *fs_mounts_at(const struct fs_mounts *mounts, const char *
 	return NULL;
 }
 
+const struct fs_mount *fs_mounts_of(const struct fs_mounts *mounts, const char *store)
+{
+	for (size_t i = 0; i < mounts->count; i++)
+		if (strcmp(mounts->items[i].store, store) == 0)
+			return &mounts->items[i];
+	return NULL;
+}
+
+const struct fs_mount *fs_mounts_live_of(const struct fs_mounts *mounts, const char *store)
+{
+	for (size_t i = 0; i < mounts->count; i++)
+		if (strcmp(mounts->items[i].store, store) == 0 && !fs_mount_dead(&mounts->items[i]))
+			return &mounts->items[i];
+	return NULL;
+}
+
 /* statfs is the one request that the kernel never answers from its caches. */
 static _Noreturn void probe(const char *point, int answer)
 {

@@ -44,22 +44,14 @@ static bool is_locked(int directory, bool read_only)
 static bool is_mounted(const char *store, struct lsm_error *error)
 {
 	CLEANUP(fs_mounts_release) struct fs_mounts mounts = { 0 };
+	const struct fs_mount *mount =
+		fs_mounts_read(&mounts) == 0 ? fs_mounts_live_of(&mounts, store) : NULL;
 
-	if (fs_mounts_read(&mounts) < 0)
-		return false;
-
-	for (size_t i = 0; i < mounts.count; i++) {
-		const struct fs_mount *mount = &mounts.items[i];
-
-		if (strcmp(mount->store, store) != 0 || fs_mount_dead(mount))
-			continue;
-
+	if (mount)
 		snprintf(error->message, sizeof(error->message),
 			 "%.220s is in use: it is mounted on %.220s; unmount it first",
 			 escape(store).text, escape(mount->point).text);
-		return true;
-	}
-	return false;
+	return mount;
 }
 
 static int wait_unlocked(int directory, const char *store, bool read_only, struct lsm_error *error)

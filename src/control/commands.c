@@ -1,6 +1,7 @@
 /* The commands that work on the file system. */
 #include "control/job.h"
 
+#include "base/clock.h"
 #include "fs_store.h"
 #include "fs_survey.h"
 
@@ -129,8 +130,7 @@ static int pace(void *context, uint64_t done, uint64_t total)
 	double due_ns = rate > 0 ? (double)done / (double)rate * (double)NS_PER_S : 0;
 
 	for (;;) {
-		double ahead_ns =
-			due_ns - (double)(job_clock_ns(CLOCK_MONOTONIC) - scrub->start_ns);
+		double ahead_ns = due_ns - (double)(clock_ns(CLOCK_MONOTONIC) - scrub->start_ns);
 		int r = job_progress(scrub->job, done, total);
 
 		if (r < 0 || ahead_ns <= 0)
@@ -153,7 +153,7 @@ static int emit_problem(void *context, const struct lsm_problem *problem, const 
 
 static int scrub_store(struct job *job)
 {
-	struct scrub scrub = { job, job_clock_ns(CLOCK_MONOTONIC) };
+	struct scrub scrub = { job, clock_ns(CLOCK_MONOTONIC) };
 	struct lsm_verify_result result;
 	int r = fs_scrub(job->fs, &(struct fs_scrub){ pace, emit_problem, &scrub }, &result);
 

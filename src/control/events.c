@@ -1,10 +1,10 @@
 /* The latest events of the engine, in a ring. */
 #include "control/job.h"
 
+#include "base/clock.h"
 #include "base/lock.h"
 
 #include <stdio.h>
-#include <time.h>
 
 void control_note_event(struct control *control, const struct lsm_event *event)
 {
@@ -13,7 +13,7 @@ void control_note_event(struct control *control, const struct lsm_event *event)
 
 	*kept = (struct event){
 		.kind = event->kind,
-		.time_ns = job_clock_ns(CLOCK_REALTIME),
+		.time_ns = clock_ns(CLOCK_REALTIME),
 		.duration_ns = event->duration_ns,
 		.bytes_in = event->bytes_in,
 		.bytes_out = event->bytes_out,

@@ -1,9 +1,9 @@
 /* Receiving commands, and handing their output over a page at a time. */
 #include "control/job.h"
 
+#include "base/clock.h"
+#include "base/deadline.h"
 #include "base/lock.h"
-
-#include <time.h>
 
 #define OUTPUT_MAX ((size_t)4 * FS_CONTROL_PAGE_SIZE)
 /* How soon output that fills no page is handed over, and a cancellation noticed. */
@@ -35,19 +35,10 @@ void control_free(struct control *control)
 	free(control);
 }
 
-uint64_t job_clock_ns(clockid_t clock)
-{
-	struct timespec now;
-
-	clock_gettime(clock, &now);
-	return (uint64_t)now.tv_sec * NS_PER_S + (uint64_t)now.tv_nsec;
-}
-
 /* These three are called under the jobs' mutex. */
 static void wait_briefly(struct control *control)
 {
-	uint64_t end_ns = job_clock_ns(CLOCK_MONOTONIC) + POLL_NS;
-	struct timespec end = { (time_t)(end_ns / NS_PER_S), (long)(end_ns % NS_PER_S) };
+	struct timespec end = real_time_after(POLL_NS);
 
 	pthread_cond_clockwait(&control->jobs_changed, &control->jobs_mutex, CLOCK_MONOTONIC, &end);
 }
@@ -98,7 +89,7 @@ int job_explain(struct job *job, int r, const char *why)
 int job_progress(void *context, uint64_t done, uint64_t total)
 {
 	struct job *job = context;
-	uint64_t now_ns = job_clock_ns(CLOCK_MONOTONIC);
+	uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
 
 	if (now_ns < job->next_progress_ns)
 		return 0;

@@ -16,8 +16,6 @@ struct job {
 	uint64_t next_progress_ns;
 };
 
-uint64_t job_clock_ns(clockid_t clock);
-
 /*
  * Adds to the output, and waits while the caller lags far behind. -EINTR once
  * the caller has been signalled or the daemon is stopping.

@@ -31,6 +31,7 @@ struct session_ops ops_table(void)
 
 	ops_add_attributes(&ops);
 	ops_add_data(&ops);
+	ops_add_ioctls(&ops);
 	ops_add_listing(&ops);
 	ops_add_names(&ops);
 	ops_add_xattrs(&ops);

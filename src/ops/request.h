@@ -54,6 +54,7 @@ const struct fs_caller *caller_init(struct caller *caller, fuse_req_t req);
 /* Each adds the handlers of its file. */
 void ops_add_attributes(struct session_ops *ops);
 void ops_add_data(struct session_ops *ops);
+void ops_add_ioctls(struct session_ops *ops);
 void ops_add_listing(struct session_ops *ops);
 void ops_add_names(struct session_ops *ops);
 void ops_add_xattrs(struct session_ops *ops);

@@ -24,6 +24,7 @@ int run_diff(const struct arguments *arguments);
 int run_info(const struct arguments *arguments);
 
 int run_list(const struct arguments *arguments);
+
 int run_fork(const struct arguments *arguments);
 int run_rollback(const struct arguments *arguments);
 

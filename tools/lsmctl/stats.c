@@ -1,10 +1,10 @@
 /* The daemon sends named figures, which are gathered in a JSON object and shown from there. */
+#include "base/clock.h"
 #include "base/size.h"
 #include "lsmctl/commands.h"
 #include "lsmctl/output.h"
 #include "lsmctl/target.h"
 
-#include <time.h>
 #include <unistd.h>
 
 #define LINES_A_HEADING 20
@@ -167,8 +167,9 @@ static double total(const json_t *figures, const char *name)
 	double sum = json_number_value(figure);
 	const char *label;
 
-	json_object_foreach(figure, label, value) if (strcmp(label, "ioctl") != 0) sum +=
-		json_number_value(value);
+	json_object_foreach(figure, label, value)
+		if (strcmp(label, "ioctl") != 0)
+			sum += json_number_value(value);
 	return sum;
 }
 
@@ -203,10 +204,7 @@ static void print_interval(const struct interval *i, bool heading)
 
 static double now_s(void)
 {
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return (double)now.tv_sec + (double)now.tv_nsec / (double)NS_PER_S;
+	return (double)clock_ns(CLOCK_MONOTONIC) / (double)NS_PER_S;
 }
 
 static int print_figures(json_t *figures)

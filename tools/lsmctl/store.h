@@ -17,6 +17,3 @@ MUST_CHECK int store_resolve(const char *argument, char **ret);
 
 /* Checks the caller's right to an unmounted store, and waits if it is closing. */
 MUST_CHECK int store_approach(const char *store, bool read_only);
-
-/* A live mount of the store, or NULL. */
-const struct fs_mount *store_mount(const struct fs_mounts *mounts, const char *store);

@@ -170,7 +170,7 @@ int run_push(const struct arguments *arguments)
 	if (r < 0)
 		return fail(r, "cannot read the table of mounts: %s", strerror(-r));
 
-	mount = store_mount(&mounts, store);
+	mount = fs_mounts_live_of(&mounts, store);
 	r = mount ? push_mounted(arguments, &access, mount->point, &outcome)
 		  : push_unmounted(arguments, &access, store, &outcome);
 	if (r != 0)

@@ -25,12 +25,7 @@ static bool is_mounted(const char *path)
 {
 	CLEANUP(fs_mounts_release) struct fs_mounts mounts = { 0 };
 
-	if (fs_mounts_read(&mounts) < 0)
-		return false;
-	for (size_t i = 0; i < mounts.count; i++)
-		if (strcmp(mounts.items[i].store, path) == 0)
-			return true;
-	return false;
+	return fs_mounts_read(&mounts) == 0 && fs_mounts_of(&mounts, path);
 }
 
 static int open_as_either(struct store *store, struct lsm_error *error)
