@@ -78,7 +78,11 @@ _lsmfsck() {
 	local cur prev words cword
 	_init_completion || return
 
-	if [[ $cur == -* ]]; then
+	if [[ $prev == --credentials ]]; then
+		_filedir
+	elif [[ $prev == --endpoint ]]; then
+		return
+	elif [[ $cur == -* ]]; then
 		_lsmfs_offer -n -p -a -y -f -v -h -V --quick --json --endpoint --credentials --help --version
 	else
 		_filedir -d
@@ -88,18 +92,20 @@ _lsmfsck() {
 _lsmdump() {
 	local cur prev words cword operands=() options=(--json --hex)
 	_init_completion -n =: || return
-	_lsmfs_operands --snapshot --tree --inode --from --to --prefix
+	_lsmfs_operands --snapshot --tree --inode --from --to --prefix --endpoint --credentials
 
 	case ${operands[0]-} in
 	keys) options+=(--snapshot --tree --inode --from --to --prefix --versions) ;;
 	path | extract) options+=(--snapshot) ;;
 	html) options=() ;;
 	esac
+	[[ ${operands[0]-} =~ ^(levels|keys|path|extract|html)$ ]] && options+=(--endpoint --credentials)
 
 	case $prev,$cur,${#operands[@]} in
 	--tree,*) _lsmfs_offer meta data ;;
 	--snapshot,*) _lsmfs_snapshots "${operands[1]-}" ;;
-	--inode,* | --from,* | --to,* | --prefix,*) ;;
+	--inode,* | --from,* | --to,* | --prefix,* | --endpoint,*) ;;
+	--credentials,*) _filedir ;;
 	*,-*) _lsmfs_offer "${options[@]}" -h -V --help --version ;;
 	*,0)
 		_filedir

@@ -130,16 +130,21 @@ static void remove_parents(char *path, size_t highest)
 	}
 }
 
-/* A store that root mounts stays its owner's to manage. */
+/* A store that root mounts stays its owner's to manage, and a new one to fill. */
 static void find_owner(struct daemon *daemon)
 {
+	struct fs_options *options = &daemon->fs_options;
 	struct stat st;
 
 	if (stat(daemon->places.store, &st) == 0) {
-		daemon->fs_options.owner_uid = st.st_uid;
-		daemon->fs_options.owner_gid = st.st_gid;
+		options->owner_uid = st.st_uid;
+		options->owner_gid = st.st_gid;
 	}
-	daemon->volume.owner = daemon->fs_options.owner_uid;
+	if (geteuid() == 0 && options->owner_uid != 0) {
+		options->root_uid = options->owner_uid;
+		options->root_gid = options->owner_gid;
+	}
+	daemon->volume.owner = options->owner_uid;
 }
 
 static int open_store(struct daemon *daemon)

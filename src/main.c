@@ -1,5 +1,5 @@
 /* The command line of lsmfs. */
-#include "base/escape.h"
+#include "base/usage.h"
 #include "daemon.h"
 #include "fs_store.h"
 #include "helpers.h"
@@ -8,13 +8,11 @@
 #include "process.h"
 #include "remount.h"
 
-#include <getopt.h>
-
 #define EXIT_USAGE 2
 
 static void print_help(void)
 {
-	fputs("usage: lsmfs [-f] [-o OPTIONS] [STORE] MOUNTPOINT\n"
+	fputs("Usage: lsmfs [-f] [-o OPTIONS] [STORE] MOUNTPOINT\n"
 	      "       lsmfs [-f] -o ro s3://BUCKET/PREFIX MOUNTPOINT\n"
 	      "       lsmfs -u MOUNTPOINT\n"
 	      "\n"
@@ -34,6 +32,13 @@ static void print_help(void)
 	      "options\n"
 	      "of mount(8), such as noatime, sync and noexec, work too. See lsmfs(1).\n",
 	      stdout);
+}
+
+static int finish_output(void)
+{
+	if (fflush(stdout) != 0 || ferror(stdout))
+		return log_error(EXIT_FAILURE, "cannot write the output");
+	return EXIT_SUCCESS;
 }
 
 static int usage_error(const char *problem, const char *word)
@@ -99,16 +104,12 @@ static int run(struct daemon_config *config, int argc, char **argv)
 			break;
 		case 'h':
 			print_help();
-			return EXIT_SUCCESS;
+			return finish_output();
 		case 'V':
 			puts("lsmfs " LSMFS_VERSION);
-			return EXIT_SUCCESS;
-		case ':':
-			return usage_error("-o needs a list of options", "");
+			return finish_output();
 		default:
-			return usage_error("unknown option ",
-					   optopt ? (char[]){ '-', (char)optopt, 0 }
-						  : argv[optind - 1]);
+			return usage_error(usage_problem(flag, argv, flags).text, "");
 		}
 	}
 	return run_command(config, unmount, argc - optind, argv + optind);

@@ -7,8 +7,13 @@
 #include "session/session.h"
 #include "utab.h"
 
-/* Returns 1 with the store of the lsmfs mount on the canonical `point`, or 0 if there is none. */
-static int find_mount(const char *point, char **store, bool *dead)
+#include <unistd.h>
+
+/*
+ * Returns 1 with the store of the lsmfs mount on the canonical `point`, or 0 if there is none.
+ * `dead` and `mounter` may be NULL.
+ */
+static int find_mount(const char *point, char **store, bool *dead, uid_t *mounter)
 {
 	CLEANUP(fs_mounts_release) struct fs_mounts mounts = { 0 };
 	const struct fs_mount *mount;
@@ -26,6 +31,8 @@ static int find_mount(const char *point, char **store, bool *dead)
 		return log_error(-ENOMEM, "out of memory");
 	if (dead)
 		*dead = fs_mount_dead(mount);
+	if (mounter)
+		*mounter = mount->owner;
 	return 1;
 }
 
@@ -39,7 +46,7 @@ static int resolve_point(struct places *places, const char *argument)
 	if (r < 0)
 		return log_error(r, "mount point %s: %s", escape(argument).text, strerror(-r));
 
-	r = find_mount(places->point, &mounted, &places->dead_mount);
+	r = find_mount(places->point, &mounted, &places->dead_mount, NULL);
 	if (r < 0 || places->dead_mount)
 		return MIN(r, 0);
 	if (r > 0)
@@ -74,8 +81,10 @@ static int resolve_store(struct places *places, const char *argument)
 	}
 
 	r = fs_store_resolve(argument, &places->store, &error);
-	if (r == -ENOENT)
-		r = fs_path_canonical(argument, &places->store);
+	if (r != -ENOENT)
+		return r < 0 ? log_error(r, "store %s", error.message) : 0;
+
+	r = fs_path_canonical(argument, &places->store);
 	if (r < 0)
 		return log_error(r, "store %s: %s", escape(argument).text, strerror(-r));
 	return 0;
@@ -130,7 +139,7 @@ int places_find(struct places *places, const char *point)
 	if (r < 0)
 		return log_error(r, "%s: %s", escape(point).text, strerror(-r));
 
-	r = find_mount(places->point, &places->store, NULL);
+	r = find_mount(places->point, &places->store, NULL, &places->mounter);
 	if (r == 0)
 		return log_error(-EINVAL, "%s is not an lsmfs mount point", escape(point).text);
 	return MIN(r, 0);
@@ -141,7 +150,7 @@ bool places_is_mounted(const char *point)
 	CLEANUP(freep) char *store = NULL;
 	bool dead = false;
 
-	return find_mount(point, &store, &dead) > 0 && !dead;
+	return find_mount(point, &store, &dead, NULL) > 0 && !dead;
 }
 
 void places_await_close(const struct places *places)
@@ -172,6 +181,9 @@ int places_unmount(const char *point)
 	r = session_unmount(places.point, false, &error);
 	if (r == -EBUSY)
 		return log_error(r, "%s is busy; `fuser -vm` on it names the programs that use it",
+				 escape(places.point).text);
+	if (r < 0 && geteuid() != 0 && geteuid() != places.mounter)
+		return log_error(r, "cannot unmount %s: only root or the user who mounted it may",
 				 escape(places.point).text);
 	if (r < 0)
 		return log_error(r, "cannot unmount %s: %s", escape(places.point).text,

@@ -4,11 +4,13 @@
 #include "base/macros.h"
 
 #include <stdbool.h>
+#include <sys/types.h>
 
 /* Zero-initialise it. */
 struct places {
 	char *point, *store; /* canonical */
 	bool dead_mount;     /* a crash left one on `point` */
+	uid_t mounter;       /* after places_find() */
 };
 
 /* Resolves and checks both, and changes nothing. `store` is NULL for the default. */

@@ -73,7 +73,7 @@ enum fs_record_kind {
 	FS_RECORD_METRIC,   /* a double's bits, is a counter; name, help, label, label's value */
 	FS_RECORD_EVENT,    /* time_ns, duration_ns, bytes in, bytes out; kind, cause */
 	FS_RECORD_PROBLEM,  /* is an error, offset; path or empty, file of the store, text */
-	FS_RECORD_SCRUBBED, /* errors, notes, tables, value files, value bytes */
+	FS_RECORD_SCRUBBED, /* errors, notes, tables, value bytes */
 	FS_RECORD_PUSHED,   /* committed, files, bytes, files sent, bytes sent, objects deleted */
 	FS_RECORD_TRAFFIC,  /* requests, bytes sent, bytes received */
 	FS_RECORD_NOTICE,   /* none; a failure that the command waits out */

@@ -85,8 +85,7 @@ static int fork_store(struct job *job)
 	struct lsm_error error = { "" };
 	int r;
 
-	/* The new store is made with the daemon's rights, which must be no more than the caller's.
-	 */
+	/* The new store is made with the daemon's rights, which must not exceed the caller's. */
 	if (caller != 0 && caller != geteuid())
 		return job_explain(job, -EPERM, "only root or the user who mounted it may fork it");
 	if (job->request->path[0] != '/')
@@ -163,7 +162,7 @@ static int scrub_store(struct job *job)
 	return job_emit(job, &(struct fs_record){
 				     FS_RECORD_SCRUBBED,
 				     .numbers = { result.errors, result.notes, result.tables,
-						  result.value_files, result.value_bytes },
+						  result.value_bytes },
 			     });
 }
 

@@ -1,5 +1,4 @@
-/* The figures of lsmctl stats, named as Prometheus would have them. One name's are sent together.
- */
+/* The figures of lsmctl stats, named as for Prometheus. One name's are sent together. */
 #include "control/job.h"
 
 #include "lsm_remote.h"

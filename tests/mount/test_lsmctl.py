@@ -8,7 +8,7 @@ import signal
 import subprocess
 
 import pytest
-from harness import NOBODY, TIMEOUT_S, TINY, as_nobody, run, tool
+from harness import NOBODY, SOURCE, TIMEOUT_S, TINY, as_nobody, run, tool
 
 LSMCTL = tool("lsmctl")
 HOSTILE, HOSTILE_SHOWN = "a\x1b[2J\n\t\"\udcff", r'a\x1b[2J\n\t"\xff'
@@ -198,7 +198,8 @@ def test_rollback_keeps_later_snapshots_unless_told(volume):
     volume.unmount()
 
     assert_refused("--discard-later", "rollback", volume.store, "s")
-    assert_refused("snapshot", "rollback", volume.store, "unknown")
+    assert_refused(f"lsmctl: {volume.store}: cannot roll back: there is no snapshot", "rollback",
+                   volume.store, "unknown")
     lsmctl("rollback", volume.store, "s", "--discard-later")
     assert (volume.mount() / "f").read_text() == "old"
     assert snapshots(volume) == ["s"]
@@ -221,7 +222,7 @@ def test_list_shows_mounts_and_default_stores(sandbox):
     volume = sandbox.volume(default_store=True).mount()
 
     def ours():
-        return [(entry["mount"], entry["state"]) for entry in lsmctl_json("list")
+        return [(entry["mount_point"], entry["state"]) for entry in lsmctl_json("list")
                 if entry["store"].startswith(str(sandbox.home))]
 
     assert ours() == [(str(volume.point), "mounted")]
@@ -271,7 +272,7 @@ def test_scrub_names_damaged_paths_and_can_be_stopped(volume):
     lsmctl("snapshot", "create", point, "s")
     (volume / "old").unlink()
     lsmctl("compact", point)
-    assert "errors: 0" in lsmctl("scrub", point)
+    assert "problems: 0" in lsmctl("scrub", point)
     assert run("timeout", "-sINT", 0.3, LSMCTL, "scrub", point, "--rate", 1,
                check=False).returncode == 124
 
@@ -280,5 +281,20 @@ def test_scrub_names_damaged_paths_and_can_be_stopped(volume):
         damage(volume.store, contents[name][5000:5016])
     result = run(LSMCTL, "scrub", point, check=False)
     assert result.returncode == 1
-    assert set(re.findall(r"^damaged: (.*?): ", result.stdout, re.MULTILINE)) == {
+    assert set(re.findall(r"^problem: (.*?): ", result.stdout, re.MULTILINE)) == {
         f"/{HOSTILE_SHOWN}", "/.snapshots/s/old"}
+    lines = run(LSMCTL, "scrub", point, "--json", check=False).stdout.splitlines()
+    *findings, totals = map(json.loads, lines)
+    assert [finding["level"] for finding in findings] == ["problem"] * totals["problems"] != []
+
+
+def test_the_manual_has_every_json_field(volume):
+    point = volume.mount().point
+    (volume / "f").write_text("old")
+    lsmctl("snapshot", "create", point, "s")
+    (volume / "f").write_text("new")
+    manual = (SOURCE / "man/lsmctl.1").read_text().split(".SH JSON")[1]
+    for command, *operands in (["snapshot list", point], ["diff", point, "s"], ["list"],
+                               ["info", volume / "f"], ["scrub", point], ["events", point]):
+        entry = manual.split(f".B {command}\n")[1].split(".TP")[0]
+        assert set(lsmctl_json(*command.split(), *operands)[0]) <= set(re.findall(r"\w+", entry))

@@ -199,6 +199,9 @@ def test_a_snapshot_is_read_in_place_of_the_present(volume, sandbox):
     (volume / "file").write_text("new")
     dump("extract", volume.point, "file", sandbox.path / "copy", "--snapshot", "then")
     assert (sandbox.path / "copy").read_text() == "old"
+    dump("extract", volume.point, "/.snapshots/then/file", sandbox.path / "by-path")
+    dump("extract", volume.point, ".snapshots/then", sandbox.path / "whole")
+    assert (sandbox.path / "by-path").read_text() == (sandbox.path / "whole/file").read_text() == "old"
     assert of_kind(facts("levels", volume.point), "snapshot")[0]["name"] == "then"
 
 
@@ -347,7 +350,7 @@ def test_extract_salvages_a_log_that_no_longer_mounts(volume, sandbox):
 
 
 @pytest.mark.parametrize("arguments, message", [
-    ("", "missing"), ("--nope", "unknown option '--nope'"), ("-x", "unknown option '-x'"),
+    ("", "missing"), ("--nope", "unknown option --nope"), ("-x", "unknown option -x"),
     ("keys store --tree", "needs a value"), ("absent", "No such file"), ("store", "is a directory"),
     ("/dev/null", "not a table"), ("other", "not a table"), ("level store", "no command"),
     ("levels absent", "absent"), ("levels .", "not a store"), ("path store", "usage"),
@@ -355,7 +358,8 @@ def test_extract_salvages_a_log_that_no_longer_mounts(volume, sandbox):
     ("keys store --inode 5-2", "expected a number"), ("keys store --from \\", "backslash"),
     ("keys store --hex --to f", "pairs"), ("keys store --snapshot x", "no snapshot 'x'"),
     ("path store /nope\x1b", r"/nope\x1b: No such"), ("path store escape/x", "not followed"),
-    ("extract store / no/where", "No such file"),
+    ("extract store / no/where", "No such file"), ("path store /.snapshots/", "name a snapshot"),
+    ("path store /.snapshots/x/y", "no snapshot 'x'"), ("--endpoint x other", "does not go with"),
 ])
 def test_bad_input_gets_one_clear_line(store, sandbox, arguments, message):
     (sandbox.path / "other").write_text("some other file")

@@ -6,19 +6,58 @@
 #include <dirent.h>
 #include <sys/stat.h>
 
-static int print_store(const char *store, const char *point, const char *state, bool json)
-{
-	if (json)
-		return print_json(json_pack("{so so ss}", "store", json_of_name(store), "mount",
-					    point ? json_of_name(point) : json_null(), "state",
-					    state));
+#define POINT_HEADING "MOUNTPOINT"
 
-	printf("%-9s  %-24s  %s\n", state, point ? escape(point).text : "-", escape(store).text);
-	return 0;
+struct listing {
+	struct fs_mounts mounts;
+	bool json;
+	int point_width;
+};
+
+static void print_row(const struct listing *listing, const char *state, const char *point,
+		      const char *store)
+{
+	printf("%-9s  %-*s  %s\n", state, listing->point_width, escape(point).text,
+	       escape(store).text);
 }
 
-static int print_if_unmounted(const struct fs_mounts *mounts, const char *home, const char *name,
-			      bool json)
+static int print_store(const struct listing *listing, const char *state, const char *point,
+		       const char *store)
+{
+	int r = 0;
+
+	if (listing->json)
+		r = print_json(json_pack("{so so ss}", "store", json_of_name(store), "mount_point",
+					 point ? json_of_name(point) : json_null(), "state",
+					 state));
+	else
+		print_row(listing, state, point ? point : "-", store);
+	return r < 0 ? fail(r, "out of memory") : 0;
+}
+
+static int list_mounts(struct listing *listing)
+{
+	const struct fs_mounts *mounts = &listing->mounts;
+	size_t width = strlen(POINT_HEADING);
+	int r = 0;
+
+	for (size_t i = 0; i < mounts->count; i++)
+		width = MAX(width, strlen(escape(mounts->items[i].point).text));
+	listing->point_width = (int)width;
+	if (!listing->json)
+		print_row(listing, "STATE", POINT_HEADING, "STORE");
+
+	for (size_t i = 0; r >= 0 && i < mounts->count; i++) {
+		const struct fs_mount *mount = &mounts->items[i];
+		const char *state = mount->read_only ? "read-only" : "mounted";
+
+		r = print_store(listing, fs_mount_dead(mount) ? "dead" : state, mount->point,
+				mount->store);
+	}
+	return r;
+}
+
+static int print_if_unmounted(const struct listing *listing, const char *home, const char *name)
 {
 	CLEANUP(buffer_release) struct buffer path = { 0 };
 	const char *store;
@@ -26,31 +65,36 @@ static int print_if_unmounted(const struct fs_mounts *mounts, const char *home, 
 
 	buffer_printf(&path, "%s/%s", home, name);
 	if (path.failed)
-		return -ENOMEM;
+		return fail(-ENOMEM, "out of memory");
 
 	store = (const char *)path.data;
-	if (strcmp(name, ".") == 0 || strcmp(name, "..") == 0 || fs_mounts_of(mounts, store) ||
-	    stat(store, &status) < 0 || !S_ISDIR(status.st_mode))
+	if (strcmp(name, ".") == 0 || strcmp(name, "..") == 0 ||
+	    fs_mounts_of(&listing->mounts, store) || stat(store, &status) < 0 ||
+	    !S_ISDIR(status.st_mode))
 		return 0;
-	return print_store(store, NULL, "unmounted", json);
+	return print_store(listing, "unmounted", NULL, store);
 }
 
-static int list_home(const struct fs_mounts *mounts, bool json)
+static int list_home(const struct listing *listing)
 {
 	CLEANUP(freep) char *home = NULL;
 	struct dirent **entries;
 	int count, r = fs_store_home(&home);
 
 	if (r < 0)
-		return r;
+		return fail(r, "cannot find the default stores: %s", strerror(-r));
 
 	count = scandir(home, &entries, NULL, alphasort);
-	if (count < 0)
-		return errno == ENOENT ? 0 : -errno;
+	if (count < 0) {
+		r = -errno;
+		return r == -ENOENT ? 0
+				    : fail(r, "cannot list the stores in %s: %s", escape(home).text,
+					   strerror(-r));
+	}
 
 	for (int i = 0; i < count; i++) {
 		if (r >= 0)
-			r = print_if_unmounted(mounts, home, entries[i]->d_name, json);
+			r = print_if_unmounted(listing, home, entries[i]->d_name);
 		free(entries[i]);
 	}
 	free(entries);
@@ -59,19 +103,15 @@ static int list_home(const struct fs_mounts *mounts, bool json)
 
 int run_list(const struct arguments *arguments)
 {
-	CLEANUP(fs_mounts_release) struct fs_mounts mounts = { 0 };
-	int r = fs_mounts_read(&mounts);
+	struct listing listing = { .json = arguments->json };
+	int r = fs_mounts_read(&listing.mounts);
 
-	if (r >= 0 && !arguments->json)
-		printf("%-9s  %-24s  %s\n", "STATE", "MOUNTPOINT", "STORE");
-	for (size_t i = 0; r >= 0 && i < mounts.count; i++) {
-		const struct fs_mount *mount = &mounts.items[i];
-		const char *state = mount->read_only ? "read-only" : "mounted";
+	if (r < 0)
+		return fail(r, "cannot read the table of mounts: %s", strerror(-r));
 
-		r = print_store(mount->store, mount->point, fs_mount_dead(mount) ? "dead" : state,
-				arguments->json);
-	}
+	r = list_mounts(&listing);
 	if (r >= 0)
-		r = list_home(&mounts, arguments->json);
-	return r < 0 ? fail(r, "cannot list the stores: %s", strerror(-r)) : 0;
+		r = list_home(&listing);
+	fs_mounts_release(&listing.mounts);
+	return r;
 }

@@ -1,9 +1,8 @@
 #include "base/duration.h"
 #include "base/size.h"
+#include "base/usage.h"
 #include "lsmctl/commands.h"
 #include "lsmctl/output.h"
-
-#include <getopt.h>
 
 #define EXIT_USAGE 2
 #define SCRUB_RATE (100 * MIB)
@@ -121,7 +120,7 @@ static int parse_count(const char *text, uint64_t *ret)
 	return 0;
 }
 
-static int take_option(struct arguments *arguments, int option, const char *word)
+static int take_option(struct arguments *arguments, int option)
 {
 	arguments->json |= option == JSON;
 	arguments->prometheus |= option == PROMETHEUS;
@@ -144,10 +143,6 @@ static int take_option(struct arguments *arguments, int option, const char *word
 		return parse_count(optarg, option == KEEP ? &arguments->keep : &arguments->count);
 	if (option == RATE && size_parse(optarg, &arguments->rate) < 0)
 		return fail(-EINVAL, "'%s' is not a size, such as 50M", escape(optarg).text);
-	if (option == ':')
-		return fail(-EINVAL, "%s needs a value", escape(word).text);
-	if (option == '?')
-		return fail(-EINVAL, "unknown option; see `lsmctl --help`");
 	return 0;
 }
 
@@ -209,7 +204,10 @@ static int run(int argc, char **argv)
 			puts("lsmctl " LSMFS_VERSION);
 		if (option == 'h' || option == 'V')
 			return EXIT_SUCCESS;
-		if (take_option(&arguments, option, argv[optind - 1]) < 0)
+		if (option == ':' || option == '?')
+			return fail(EXIT_USAGE, "%s; see `lsmctl --help`",
+				    usage_problem(option, argv, options).text);
+		if (take_option(&arguments, option) < 0)
 			return EXIT_USAGE;
 		given |= option;
 	}

@@ -69,6 +69,12 @@ static double ratio(double a, double b)
 	return b > 0 ? a / b : 0;
 }
 
+/* 1 while nothing is stored, as for a file. */
+static double compression(const json_t *figures, const char *raw, const char *stored)
+{
+	return get(figures, stored) > 0 ? get(figures, raw) / get(figures, stored) : 1;
+}
+
 static void print_requests(const json_t *f)
 {
 	const json_t *times = json_object_get(f, "request_seconds_total");
@@ -148,8 +154,8 @@ static void print_summary(const json_t *f)
 	printf("amplification  write %.2f, read %.0f, space %.2f\n", get(f, "write_amplification"),
 	       get(f, "read_amplification"), get(f, "space_amplification"));
 	printf("compression    file data %.2fx, tables %.2fx\n",
-	       ratio(get(f, "value_raw_bytes_total"), get(f, "value_stored_bytes_total")),
-	       ratio(get(f, "table_raw_bytes"), get(f, "table_bytes")));
+	       compression(f, "value_raw_bytes_total", "value_stored_bytes_total"),
+	       compression(f, "table_raw_bytes", "table_bytes"));
 	print_levels(f);
 	print_requests(f);
 }

@@ -179,7 +179,7 @@ int run_rollback(const struct arguments *arguments)
 	r = fs_rollback(store, &options, how, &error);
 	progress_clear(&work.progress);
 	if (r < 0)
-		return fail(r, "cannot roll back: %s%s", escape(error.message).text,
+		return fail(r, "%s%s", escape(error.message).text,
 			    r == -EEXIST ? "; give --discard-later to delete them" : "");
 	return 0;
 }

@@ -221,7 +221,7 @@ int run_pull(const struct arguments *arguments)
 	r = fs_pull(objects, path, &options, how, &outcome.result, &error);
 	progress_clear(&work.progress);
 	if (r < 0)
-		return fail(r, "cannot pull: %s", escape(error.message).text);
+		return fail(r, "%s", escape(error.message).text);
 
 	objects->ops->traffic(objects, &outcome.traffic);
 	if (arguments->json)

@@ -31,22 +31,22 @@ int run_compact(const struct arguments *arguments)
 
 struct findings {
 	bool json;
-	uint64_t errors;
+	uint64_t problems;
 };
 
 static int print_problem(const struct fs_record *record, bool json)
 {
-	const char *severity = record->numbers[0] ? "damaged" : "note", *path = record->words[0];
+	const char *level = record->numbers[0] ? "problem" : "note", *path = record->words[0];
 	int r = 0;
 
 	if (json)
-		return print_json(json_pack("{ss so so sI so}", "finding", severity, "path",
+		return print_json(json_pack("{ss so so sI so}", "level", level, "path",
 					    *path ? json_of_name(path) : json_null(), "file",
 					    json_of_name(record->words[1]), "offset",
 					    (json_int_t)record->numbers[1], "text",
 					    json_of_name(record->words[2])));
 
-	printf("%s: ", severity);
+	printf("%s: ", level);
 	if (*path) {
 		r = print_name(path);
 		fputs(": ", stdout);
@@ -64,15 +64,14 @@ static int print_finding(void *context, const struct fs_record *record)
 	if (record->kind == FS_RECORD_PROBLEM)
 		return print_problem(record, findings->json);
 
-	findings->errors = n[0];
+	findings->problems = n[0];
 	if (findings->json)
-		return print_json(json_pack("{sI sI sI sI sI}", "errors", (json_int_t)n[0], "notes",
+		return print_json(json_pack("{sI sI sI sI}", "problems", (json_int_t)n[0], "notes",
 					    (json_int_t)n[1], "tables", (json_int_t)n[2],
-					    "value_files", (json_int_t)n[3], "value_bytes",
-					    (json_int_t)n[4]));
+					    "value_bytes", (json_int_t)n[3]));
 
-	printf("tables: %" PRIu64 ", file data: %s, errors: %" PRIu64 "\n", n[2],
-	       size_format(n[4]).text, n[0]);
+	printf("tables: %" PRIu64 ", file data: %s, problems: %" PRIu64 "\n", n[2],
+	       size_format(n[3]).text, n[0]);
 	return 0;
 }
 
@@ -88,7 +87,7 @@ int run_scrub(const struct arguments *arguments)
 	};
 	int r = call_at(arguments->operands[0], &call);
 
-	if (r >= 0 && findings.errors > 0)
+	if (r >= 0 && findings.problems > 0)
 		return fail(-EUCLEAN, "%s: the store is damaged; unmount it and run lsmfsck",
 			    escape(arguments->operands[0]).text);
 	return r;
@@ -115,8 +114,8 @@ static int print_event_json(void *context, const struct fs_record *record)
 
 	return print_json(json_pack("{sI so sI sI sI so}", "time_ns", (json_int_t)n[0], "event",
 				    json_of_name(record->words[0]), "duration_ns", (json_int_t)n[1],
-				    "bytes_in", (json_int_t)n[2], "bytes_out", (json_int_t)n[3],
-				    "cause", json_of_name(record->words[1])));
+				    "input_bytes", (json_int_t)n[2], "output_bytes",
+				    (json_int_t)n[3], "cause", json_of_name(record->words[1])));
 }
 
 int run_events(const struct arguments *arguments)

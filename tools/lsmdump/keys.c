@@ -95,7 +95,7 @@ int command_keys(const struct store *store, const struct request *request, struc
 			r = show_keys(&listing, tree, options);
 	}
 	if (!found)
-		return complain("there is no tree '%s'; 'lsmdump levels' lists them",
+		return complain("there is no tree '%s'; `lsmdump levels` lists them",
 				escape(request->tree).text);
 	return status_of(store->path, r);
 }

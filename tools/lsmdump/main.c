@@ -15,7 +15,7 @@ static int command_file(const char *path, struct printer *printer)
 		return complain("%s: %s", escape(path).text, strerror(errno));
 	if (S_ISDIR(status.st_mode))
 		return complain(
-			"%s is a directory; name a file in it, or try 'lsmdump levels STORE'",
+			"%s is a directory; name a file in it, or try `lsmdump levels STORE`",
 			escape(path).text);
 
 	r = S_ISREG(status.st_mode) ? lsm_inspect_file(path, &inspector) : -EBADMSG;

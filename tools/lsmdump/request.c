@@ -1,16 +1,18 @@
 #include "lsmdump/request.h"
 
 #include "base/codec.h"
-#include "base/escape.h"
+#include "base/usage.h"
 #include "fs_inspect.h"
+#include "fs_snapshot.h"
 
 #include <ctype.h>
-#include <getopt.h>
 #include <stdarg.h>
 #include <stdio.h>
 
+#define SEE_HELP "; see `lsmdump --help`"
+
 static const char help[] =
-	"usage: lsmdump [OPTIONS] FILE             a table, log segment, pack or manifest\n"
+	"Usage: lsmdump [OPTIONS] FILE             a table, log segment, pack or manifest\n"
 	"       lsmdump levels STORE               trees, levels, tables and value files\n"
 	"       lsmdump keys STORE                 keys and their present values\n"
 	"       lsmdump path STORE PATH            a file's keys, and where each one lives\n"
@@ -23,8 +25,10 @@ static const char help[] =
 	"  --json           write a JSON array, with one object on each line\n"
 	"  --hex            add the bytes of keys and values in hexadecimal\n"
 	"  --snapshot NAME  keys, path, extract: read that snapshot\n"
-	"  -h, --help\n"
-	"  -V, --version\n"
+	"  --endpoint URL, --credentials FILE\n"
+	"                   the S3 server and its keys, in place of AWS's variables\n"
+	"  -h, --help       show this help\n"
+	"  -V, --version    show the version\n"
 	"\n"
 	"For keys, where KEY is text with \\xNN escapes, or with --hex, hexadecimal:\n"
 	"  --tree NAME      only this tree: meta or data in a file system\n"
@@ -34,11 +38,15 @@ static const char help[] =
 	"  --prefix KEY     only keys that begin with this\n"
 	"  --versions       add each stored version, and where it lives\n"
 	"\n"
-	"Exits with 0, with 1 if it met damage, or with 2 for any other trouble.\n";
+	"Exits with 0, with 1 if it met damage, or with 2 for any other trouble.\n"
+	"See lsmdump(1).\n";
 
+/* In an order that gives each command a run of them. To getopt, 0 is an unknown one. */
 enum option_code {
-	OPTION_JSON,
+	OPTION_JSON = 1,
 	OPTION_HEX,
+	OPTION_ENDPOINT,
+	OPTION_CREDENTIALS,
 	OPTION_SNAPSHOT,
 	OPTION_TREE,
 	OPTION_INODE,
@@ -52,6 +60,8 @@ enum option_code {
 static const struct option options[] = {
 	{ "json", no_argument, NULL, OPTION_JSON },
 	{ "hex", no_argument, NULL, OPTION_HEX },
+	{ "endpoint", required_argument, NULL, OPTION_ENDPOINT },
+	{ "credentials", required_argument, NULL, OPTION_CREDENTIALS },
 	{ "snapshot", required_argument, NULL, OPTION_SNAPSHOT },
 	{ "tree", required_argument, NULL, OPTION_TREE },
 	{ "inode", required_argument, NULL, OPTION_INODE },
@@ -67,15 +77,20 @@ static const struct option options[] = {
 static const struct {
 	const char *name, *operands;
 	int operand_count;
-	enum option_code options_end; /* it takes the options before this one */
+	enum option_code first_option, last_option;
 } commands[] = {
-	[COMMAND_FILE] = { "FILE", "", 1, OPTION_SNAPSHOT },
-	[COMMAND_LEVELS] = { "levels", " STORE", 1, OPTION_SNAPSHOT },
-	[COMMAND_KEYS] = { "keys", " STORE", 1, OPTION_COUNT },
-	[COMMAND_PATH] = { "path", " STORE PATH", 2, OPTION_TREE },
-	[COMMAND_EXTRACT] = { "extract", " STORE PATH DEST", 3, OPTION_TREE },
-	[COMMAND_HTML] = { "html", " STORE", 1, OPTION_JSON },
+	[COMMAND_FILE] = { "FILE", "", 1, OPTION_JSON, OPTION_HEX },
+	[COMMAND_LEVELS] = { "levels", " STORE", 1, OPTION_JSON, OPTION_CREDENTIALS },
+	[COMMAND_KEYS] = { "keys", " STORE", 1, OPTION_JSON, OPTION_VERSIONS },
+	[COMMAND_PATH] = { "path", " STORE PATH", 2, OPTION_JSON, OPTION_SNAPSHOT },
+	[COMMAND_EXTRACT] = { "extract", " STORE PATH DEST", 3, OPTION_JSON, OPTION_SNAPSHOT },
+	[COMMAND_HTML] = { "html", " STORE", 1, OPTION_ENDPOINT, OPTION_CREDENTIALS },
 };
+
+static const char *option_name(enum option_code code)
+{
+	return options[code - OPTION_JSON].name;
+}
 
 int complain(const char *format, ...)
 {
@@ -95,6 +110,7 @@ void request_release(struct request *request)
 	buffer_release(&request->bounds.from);
 	buffer_release(&request->bounds.to);
 	buffer_release(&request->bounds.prefix);
+	free(request->snapshot_in_path);
 }
 
 static bool parse_hex_byte(const char **text, struct buffer *out)
@@ -128,7 +144,7 @@ static bool parse_escaped_byte(const char **text, struct buffer *out)
 
 static int parse_key(const char *const *given, enum option_code option, struct buffer *out)
 {
-	const char *name = options[option].name;
+	const char *name = option_name(option);
 	bool hex = given[OPTION_HEX];
 
 	for (const char *text = given[option]; text && *text;)
@@ -166,11 +182,11 @@ static int take_options(struct request *request, const char *const *given)
 {
 	struct key_bounds *bounds = &request->bounds;
 
-	for (unsigned option = commands[request->command].options_end; option < OPTION_COUNT;
-	     option++)
-		if (given[option])
-			return complain("--%s does not go with 'lsmdump %s'; try --help",
-					options[option].name, commands[request->command].name);
+	for (enum option_code option = OPTION_JSON; option < OPTION_COUNT; option++)
+		if (given[option] && (option < commands[request->command].first_option ||
+				      option > commands[request->command].last_option))
+			return complain("--%s does not go with `lsmdump %s`" SEE_HELP,
+					option_name(option), commands[request->command].name);
 	if (given[OPTION_INODE] && (given[OPTION_FROM] || given[OPTION_TO]))
 		return complain("give either --inode, or --from and --to");
 
@@ -180,6 +196,8 @@ static int take_options(struct request *request, const char *const *given)
 	request->by_inode = given[OPTION_INODE];
 	request->snapshot = given[OPTION_SNAPSHOT];
 	request->tree = given[OPTION_TREE];
+	request->endpoint = given[OPTION_ENDPOINT];
+	request->credentials = given[OPTION_CREDENTIALS];
 	bounds->has_to = given[OPTION_TO];
 	if (parse_key(given, OPTION_FROM, &bounds->from) ||
 	    parse_key(given, OPTION_TO, &bounds->to) ||
@@ -191,7 +209,7 @@ static int take_options(struct request *request, const char *const *given)
 static int take_operands(struct request *request, int count, char **operands)
 {
 	if (count == 0)
-		return complain("a file or a command is missing; try --help");
+		return complain("a file or a command is missing" SEE_HELP);
 
 	for (enum command command = COMMAND_LEVELS; command < ARRAY_SIZE(commands); command++)
 		if (strcmp(operands[0], commands[command].name) == 0)
@@ -201,9 +219,9 @@ static int take_operands(struct request *request, int count, char **operands)
 		operands++;
 		count--;
 	} else if (count > 1) {
-		return complain("'%s' is no command, and only one file is dumped at a time; "
-				"try --help",
-				escape(operands[0]).text);
+		return complain(
+			"'%s' is no command, and only one file is dumped at a time" SEE_HELP,
+			escape(operands[0]).text);
 	}
 	if (count != commands[request->command].operand_count)
 		return complain("usage: lsmdump %s%s", commands[request->command].name,
@@ -213,6 +231,27 @@ static int take_operands(struct request *request, int count, char **operands)
 	request->path = count > 1 ? operands[1] : NULL;
 	request->destination = count > 2 ? operands[2] : NULL;
 	return 0;
+}
+
+/* A mount shows a snapshot under a name that is stored nowhere. */
+static int enter_snapshot(struct request *request)
+{
+	const char *at = request->path + strspn(request->path, "/");
+	size_t size = strcspn(at, "/");
+
+	if (request->snapshot ||
+	    !slice_equal(slice_of(at, size), slice_of_string(FS_SNAPSHOTS_NAME)))
+		return 0;
+
+	at += size + strspn(at + size, "/");
+	size = strcspn(at, "/");
+	if (size == 0)
+		return complain("name a snapshot in " FS_SNAPSHOTS_NAME
+				"; `lsmdump levels` lists them");
+
+	request->snapshot = request->snapshot_in_path = strndup(at, size);
+	request->path = at[size] ? at + size : "/";
+	return request->snapshot ? 0 : complain("%s", strerror(ENOMEM));
 }
 
 bool request_parse(struct request *request, int argc, char **argv, int *status)
@@ -230,19 +269,15 @@ bool request_parse(struct request *request, int argc, char **argv, int *status)
 
 		if (code == 'h' || code == 'V')
 			fputs(code == 'h' ? help : "lsmdump " LSMFS_VERSION "\n", stdout);
-		else if (code == ':')
-			*status = complain("%s needs a value", escape(argv[optind - 1]).text);
 		else
-			*status = complain("unknown option '%s'; try --help",
-					   escape(optopt > OPTION_COUNT
-							  ? (char[]){ '-', (char)optopt, '\0' }
-							  : argv[optind - 1])
-						   .text);
+			*status = complain("%s" SEE_HELP, usage_problem(code, argv, options).text);
 		return false;
 	}
 
 	*status = take_operands(request, argc - optind, argv + optind);
 	if (*status == 0)
 		*status = take_options(request, given);
+	if (*status == 0 && request->path)
+		*status = enter_snapshot(request);
 	return *status == 0;
 }

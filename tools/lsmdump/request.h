@@ -28,7 +28,8 @@ struct request {
 	enum command command;
 	const char *target; /* FILE or STORE */
 	const char *path, *destination;
-	const char *snapshot, *tree; /* or NULL */
+	const char *snapshot, *tree, *endpoint, *credentials; /* or NULL */
+	char *snapshot_in_path;                               /* `snapshot`, if the path named it */
 	bool json, hex, versions, by_inode;
 	struct key_bounds bounds;
 };

@@ -80,7 +80,7 @@ int store_open(struct store *store, const struct request *request)
 	struct lsm_error error;
 	int r;
 
-	s3_access_init(&store->access, NULL, NULL);
+	s3_access_init(&store->access, request->endpoint, request->credentials);
 	r = s3_is_url(request->target) ? find_bucket(store, request->target)
 				       : find_directory(store, request->target);
 	if (r != 0)
@@ -97,14 +97,14 @@ int store_open(struct store *store, const struct request *request)
 
 	if (!store->is_file_system && (request->path || request->by_inode))
 		return complain(
-			"%s is a key-value store, but not a file system; try 'lsmdump keys'",
+			"%s is a key-value store, but not a file system; try `lsmdump keys`",
 			escape(store->path).text);
 
 	r = request->snapshot
 		    ? lsm_snapshot_open(store->db, request->snapshot, &store->snapshot, NULL)
 		    : 1;
 	if (r == 0)
-		return complain("there is no snapshot '%s'; 'lsmdump levels' lists them",
+		return complain("there is no snapshot '%s'; `lsmdump levels` lists them",
 				escape(request->snapshot).text);
 	return status_of(store->path, MIN(r, 0));
 }

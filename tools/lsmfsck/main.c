@@ -1,11 +1,10 @@
 /* lsmfsck: checks and repairs a store. */
-#include "base/escape.h"
+#include "base/usage.h"
 #include "fs.h"
 #include "fs_store.h"
 #include "lsmfsck/output.h"
 #include "s3_access.h"
 
-#include <getopt.h>
 #include <stdio.h>
 
 /* As in fsck(8). */
@@ -55,7 +54,7 @@ static void print_help(void)
 
 static int usage_error(const char *cause, const char *word)
 {
-	fprintf(stderr, "lsmfsck: %s%s; see lsmfsck --help\n", cause, escape(word).text);
+	fprintf(stderr, "lsmfsck: %s%s; see `lsmfsck --help`\n", cause, escape(word).text);
 	return STATUS_USAGE;
 }
 
@@ -69,15 +68,23 @@ static int set_mode(struct command *command, int mode)
 }
 
 enum {
-	OPTION_HELP = 256,
-	OPTION_VERSION,
-	OPTION_QUICK,
+	OPTION_QUICK = 256,
 	OPTION_JSON,
 	OPTION_ENDPOINT,
 	OPTION_CREDENTIALS,
 };
 
-static int take_flag(struct command *command, int flag, const char *word)
+static const struct option long_options[] = {
+	{ "credentials", required_argument, NULL, OPTION_CREDENTIALS },
+	{ "endpoint", required_argument, NULL, OPTION_ENDPOINT },
+	{ "help", no_argument, NULL, 'h' },
+	{ "json", no_argument, NULL, OPTION_JSON },
+	{ "quick", no_argument, NULL, OPTION_QUICK },
+	{ "version", no_argument, NULL, 'V' },
+	{ 0 },
+};
+
+static int take_flag(struct command *command, int flag, char **argv)
 {
 	switch (flag) {
 	case 'n':
@@ -104,43 +111,28 @@ static int take_flag(struct command *command, int flag, const char *word)
 	case OPTION_CREDENTIALS:
 		command->credentials = optarg;
 		return GO_ON;
-	case ':':
-		return usage_error("a value is missing after ", word);
 	case 'C':
 	case 'r':
 		/* fsck(8) may pass these, for a progress bar and for questions. */
 		return GO_ON;
 	case 'h':
-	case OPTION_HELP:
 		print_help();
 		return STATUS_CLEAN;
 	case 'V':
-	case OPTION_VERSION:
 		puts("lsmfsck " LSMFS_VERSION);
 		return STATUS_CLEAN;
 	default:
-		return usage_error("unknown option ", optopt != 0 && optopt < OPTION_HELP
-							      ? (char[]){ '-', (char)optopt, 0 }
-							      : word);
+		return usage_error(usage_problem(flag, argv, long_options).text, "");
 	}
 }
 
 /* Returns GO_ON or the exit status. */
 static int parse(int argc, char **argv, struct command *command)
 {
-	static const struct option long_options[] = {
-		{ "credentials", required_argument, NULL, OPTION_CREDENTIALS },
-		{ "endpoint", required_argument, NULL, OPTION_ENDPOINT },
-		{ "help", no_argument, NULL, OPTION_HELP },
-		{ "json", no_argument, NULL, OPTION_JSON },
-		{ "quick", no_argument, NULL, OPTION_QUICK },
-		{ "version", no_argument, NULL, OPTION_VERSION },
-		{ 0 },
-	};
 	int flag;
 
 	while ((flag = getopt_long(argc, argv, ":npayfvrhVC::", long_options, NULL)) != -1) {
-		int status = take_flag(command, flag, argv[optind - 1]);
+		int status = take_flag(command, flag, argv);
 
 		if (status != GO_ON)
 			return status;

@@ -157,7 +157,7 @@ static void print_verdict_json(struct output *output, const char *store,
 		set_number(output, members, "notes", result->notes);
 		set_number(output, members, "inodes", result->inodes);
 		set_number(output, members, "directories", result->directories);
-		set_number(output, members, "bytes", result->bytes);
+		set_number(output, members, "data_bytes", result->bytes);
 		set_number(output, members, "snapshots", result->snapshots);
 		set_number(output, members, "evicted_files", result->evicted_files);
 		set_number(output, members, "unread_files", result->unread_files);
