@@ -12,7 +12,7 @@ struct run {
 	const char *path;
 	struct lsm_options store;
 	struct lsm_remote_options remote;
-	struct lsm_error error; /* empty until a failure is put into words */
+	struct lsm_error error; /* not escaped; empty until a failure is put into words */
 };
 
 static int close_store(struct checker *check)
@@ -96,7 +96,7 @@ static int word_refusal(struct run *run, int r)
 		snprintf(cause, sizeof(cause), UNKNOWN_VERSION_FORMAT,
 			 run->check.superblock.version);
 	snprintf(run->error.message, sizeof(run->error.message), "%.400s: %s",
-		 escape(run->path ? run->path : "the store").text, cause);
+		 run->path ? run->path : "the store", cause);
 	return r == -EINVAL ? -EMEDIUMTYPE : r;
 }
 
@@ -144,7 +144,8 @@ static int report_on_store(struct run *run)
 		check->result.in_snapshots = check->problems - check->result.in_snapshots;
 	} else {
 		report(check,
-		       (struct fs_finding){ FS_FINDING_PROBLEM, "store", .text = unopened.message },
+		       (struct fs_finding){ FS_FINDING_PROBLEM, "store",
+					    .text = escape(unopened.message).text },
 		       about_nothing());
 		check->engine_problems++;
 		check->repair_would_lose = true;
@@ -284,8 +285,9 @@ int fs_check(const char *path, const struct fs_check_options *options, struct fs
 
 	if (run.error.message[0] == '\0')
 		snprintf(run.error.message, sizeof(run.error.message), "%.400s: %s",
-			 escape(path ? path : "the store").text, lsm_strerror(r));
+			 path ? path : "the store", lsm_strerror(r));
 	if (error)
-		*error = run.error;
+		snprintf(error->message, sizeof(error->message), "%.500s",
+			 escape(run.error.message).text);
 	return r;
 }

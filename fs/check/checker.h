@@ -60,6 +60,8 @@ struct checker {
 	bool secret_is_new; /* every entry moves, which is not worth a line each */
 	struct survey survey;
 	uint64_t highest_ino; /* known to be used, in any view so far */
+	/* Snapshots keep leases that a clean close has since given back in part. */
+	uint64_t highest_leased;
 
 	/* Of the problems reported so far. */
 	uint64_t problems, engine_problems, live_problems;

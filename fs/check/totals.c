@@ -71,11 +71,14 @@ void check_lease(struct checker *check)
 			     " is in use",
 			     limit, check->highest_ino);
 	} else {
-		check->highest_ino = limit - 1;
+		check->highest_leased = MAX(check->highest_leased, limit - 1);
+		if (!check->snapshot)
+			check->highest_ino = limit - 1;
 		return;
 	}
 
 	if (mends) {
+		check->highest_ino = MAX(check->highest_ino, check->highest_leased);
 		lease_encode(check->highest_ino + 1, checker_record(check));
 		checker_put_record(check, key);
 		checker_commit(check);

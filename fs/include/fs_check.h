@@ -61,8 +61,7 @@ struct fs_check_result {
 	/* What the live tree holds in the end. */
 	uint64_t inodes, directories, bytes;
 	uint64_t snapshots;
-	/* Files of the store that are only in its remote, and those of them that were out of reach.
-	 */
+	/* Files of the store that are only in its remote, and those that were out of reach. */
 	uint64_t evicted_files, unread_files;
 };
 
@@ -70,8 +69,8 @@ struct fs_check_result {
  * Checks the store at `path`, or in `options->store.storage`: the engine's
  * files, the live tree and every named snapshot. Returns 0 if it came to a
  * verdict, however bad. Otherwise it returns -errno and words it in `error`,
- * which may be NULL; the codes are those of lsm_open(). A repair that was
- * interrupted at any point can be run again.
+ * which may be NULL, escaped for the terminal; the codes are those of lsm_open().
+ * A repair that was interrupted at any point can be run again.
  */
 LSM_MUST_CHECK int fs_check(const char *path, const struct fs_check_options *options,
 			    struct fs_check_result *ret, struct lsm_error *error);

@@ -177,7 +177,7 @@ def test_a_hostile_name_stays_text(volume):
     (["-n", "-y", "a"], "only one of"),
     (["-x", "a"], "unknown option -x"),
     (["--fast", "a"], "unknown option --fast"),
-    (["--json=1", "a"], "unknown option --json=1"),
+    (["--json=1", "a"], "--json takes no value"),
 ])
 def test_usage_errors(arguments, cause):
     result = run(LSMFSCK, *arguments, check=False)
@@ -207,3 +207,30 @@ def test_a_report_that_cannot_be_written_is_a_failure(volume):
     with open("/dev/full", "w") as full:
         assert subprocess.run([LSMFSCK, volume.store], stdout=full, stderr=subprocess.DEVNULL,
                               timeout=TIMEOUT_S, check=False).returncode == 8
+
+
+def test_a_repair_leaves_a_lease_that_is_below_a_snapshots(volume):
+    fill(volume)
+    (volume.mount() / "new").touch()
+    (volume / ".snapshots/s").mkdir()
+    volume.unmount()
+    flip_data(volume, 0)
+
+    report = json.loads(volume.fsck("-y", "--json", check=False).stdout)
+    assert (report["status"], report["data_bytes"] > len(DATA)) == (1, True)
+    assert "lease" not in {finding["code"] for finding in report["findings"]}
+
+
+def test_the_name_of_a_hostile_store_stays_text(sandbox, volume):
+    store = sandbox.path / os.fsdecode(HOSTILE)
+    store.mkdir()
+    assert f"{HOSTILE_SHOWN}: there is no store" in run(LSMFSCK, store, check=False).stderr
+
+    fill(volume)
+    volume.check_at_end = False
+    volume.store.rename(store)
+    for manifest in store.glob("MANIFEST*"):
+        manifest.unlink()
+    result = run(LSMFSCK, store, check=False)
+    assert result.returncode == 4
+    assert "\x1b" not in result.stdout + result.stderr
