@@ -3,12 +3,13 @@
 import errno
 import fcntl
 import os
+import re
 import shutil
 import signal
 
 import pytest
 
-from harness import LSMFS, NOBODY, SOURCE, run
+from harness import BUILD, LSMFS, NOBODY, SOURCE, as_nobody, run, tool
 
 
 def refused(sandbox, *arguments, saying):
@@ -33,6 +34,15 @@ def test_the_manual_has_every_option_of_the_help():
     for line in lines:
         name = line.split()[0].split("=")[0]
         assert f".B {name}\n" in manual or f".BI {name}=" in manual or f".BR {name}=" in manual
+
+
+def test_the_tour_of_the_readme_works(sandbox):
+    tour = (SOURCE / "README.md").read_text().split("## A five-minute tour")[1].split("\n## ")[0]
+    script = "".join(re.findall(r"(?s)```sh\n(.*?)```", tour))
+    (sandbox.path / "build").symlink_to(BUILD)
+    said = run("bash", "-ec", script, cwd=sandbox.path, env=os.environ | {"HOME": str(sandbox.path)})
+    assert {"changed\t/linux/fs.h", "removed\t/linux/fuse.h"} <= set(said.stdout.splitlines())
+    assert ": clean: " in said.stdout and "span segment=" in said.stdout
 
 
 def test_a_mount_point_is_all_that_is_needed(sandbox):
@@ -282,3 +292,27 @@ def test_a_user_without_dev_fuse_is_told_so(sandbox):
     assert result.returncode == 1
     assert "/dev/fuse: Permission denied" in result.stderr and result.stderr.count("\n") == 1
     assert sorted(os.listdir(home)) == ["kv", "lsmfs"]
+
+
+@pytest.mark.parametrize("program", ["lsmfs", "lsmctl", "lsmfsck", "lsmdump"])
+def test_all_programs_word_a_bad_option_alike(program):
+    path = LSMFS if program == "lsmfs" else tool(program)
+    valued = "-o" if program == "lsmfs" else "--endpoint"
+    for word, saying in (("--key=secret", "unknown option --key"), ("-Zh", "unknown option -Z"),
+                         ("--help=1", "--help takes no value"), (valued, f"{valued} needs a value")):
+        assert run(path, word, check=False).stderr == f"{program}: {saying}; see `{program} --help`\n"
+
+    assert run(path, "--help").stdout.startswith(f"Usage: {program} ")
+    assert run("sh", "-c", '"$0" --help >/dev/full', path, check=False).returncode != 0
+
+
+@pytest.mark.root
+def test_a_new_store_in_a_users_directory_is_theirs_to_fill_but_not_to_unmount(sandbox, volume):
+    volume.store.mkdir()
+    os.chown(volume.store, NOBODY, NOBODY)
+    volume.mount("allow_other")
+    as_nobody("touch", volume / "mine")
+
+    result = as_nobody(shutil.copy(LSMFS, sandbox.path), "-u", volume.point, check=False,
+                       env=os.environ | sandbox.guest_environment())
+    assert result.returncode == 1 and "only root or the user who mounted it" in result.stderr
