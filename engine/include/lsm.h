@@ -184,7 +184,7 @@ struct lsm_options {
 	bool time_operations;
 	/*
 	 * For a caller that caches large values itself: those that are written or gathered
-	 * in bulk leave the host's cache soon after, instead of crowding the tables out.
+	 * in bulk go round the host's cache or soon leave it, instead of crowding the tables out.
 	 */
 	bool drop_behind;
 	/*

@@ -93,7 +93,7 @@ static void tell_frames(struct record_walk *w, struct slice ref)
 	while (ref_reader_next(&reader, &span) > 0)
 		walk_span(w->walk, 2, &span,
 			  (struct value_location){ w->file, address_offset(span.address),
-						   w->reader.salt },
+						   .salt = w->reader.salt },
 			  tell_bad_frame, w);
 }
 

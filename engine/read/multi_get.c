@@ -116,7 +116,7 @@ static const struct read_request *add_request(struct group *group, const struct 
 	group->pinned[at] = file;
 	group->vectors[at].iov_len = probe->needed.size;
 	group->requests[at] = (struct read_request){ handle, probe->needed.offset,
-						     &group->vectors[at], 1, -ENOMEM };
+						     &group->vectors[at], 1, .result = -ENOMEM };
 	return &group->requests[group->request_count++];
 }
 

@@ -5,6 +5,7 @@ engine_sources += files(
   'memory_inode.c',
   'memory_pages.c',
   'posix.c',
+  'posix_batch.c',
   'posix_file.c',
   'uring.c',
 )

@@ -15,7 +15,7 @@ struct posix_file {
 	size_t mapped_size;
 };
 
-static int fd_of(struct file *file)
+int posix_file_fd(struct file *file)
 {
 	return container_of(file, struct posix_file, file)->fd;
 }
@@ -62,31 +62,38 @@ static int transfer(int fd, bool writing, uint64_t offset, const struct iovec *v
 
 static int posix_read(struct file *file, uint64_t offset, const struct iovec *vectors, size_t count)
 {
-	return transfer(fd_of(file), false, offset, vectors, count, 0);
+	return transfer(posix_file_fd(file), false, offset, vectors, count, 0);
+}
+
+int posix_file_finish_read(const struct read_request *request, size_t done)
+{
+	return transfer(posix_file_fd(request->file), false, request->offset, request->vectors,
+			request->vector_count, done);
 }
 
 static int posix_write(struct file *file, uint64_t offset, const struct iovec *vectors,
 		       size_t count)
 {
-	return transfer(fd_of(file), true, offset, vectors, count, 0);
+	return transfer(posix_file_fd(file), true, offset, vectors, count, 0);
 }
 
 static int posix_sync(struct file *file)
 {
-	return fdatasync(fd_of(file)) < 0 ? posix_error() : 0;
+	return fdatasync(posix_file_fd(file)) < 0 ? posix_error() : 0;
 }
 
 static void posix_write_back(struct file *file, uint64_t offset, uint64_t size)
 {
 	/* With a WAIT flag this would consume an error that the next sync must see. */
-	(void)sync_file_range(fd_of(file), (off_t)offset, (off_t)size, SYNC_FILE_RANGE_WRITE);
+	(void)sync_file_range(posix_file_fd(file), (off_t)offset, (off_t)size,
+			      SYNC_FILE_RANGE_WRITE);
 }
 
 static void posix_drop_cache(struct file *file, uint64_t offset)
 {
 	/* Linux keeps a folio that is only partly in the range, and caches in folios this large. */
 	offset -= offset % (2 * MIB);
-	(void)posix_fadvise(fd_of(file), (off_t)offset, 0, POSIX_FADV_DONTNEED);
+	(void)posix_fadvise(posix_file_fd(file), (off_t)offset, 0, POSIX_FADV_DONTNEED);
 }
 
 static int write_zeros(struct file *file, uint64_t start, uint64_t end)
@@ -119,7 +126,7 @@ static int posix_allocate(struct file *file, uint64_t size)
 
 	if (size > INT64_MAX)
 		return -EFBIG;
-	if (fstat(fd_of(file), &status) < 0)
+	if (fstat(posix_file_fd(file), &status) < 0)
 		return posix_error();
 
 	/* XFS wants free space even for what is allocated, so go back only if there are holes. */
@@ -127,7 +134,7 @@ static int posix_allocate(struct file *file, uint64_t size)
 	if ((off_t)size <= start)
 		return 0;
 
-	if (TEMP_FAILURE_RETRY(fallocate(fd_of(file), 0, start, (off_t)size - start)) == 0)
+	if (TEMP_FAILURE_RETRY(fallocate(posix_file_fd(file), 0, start, (off_t)size - start)) == 0)
 		return 0;
 	if (errno != EOPNOTSUPP && errno != ENOSYS)
 		return posix_error();
@@ -136,14 +143,15 @@ static int posix_allocate(struct file *file, uint64_t size)
 
 static int posix_truncate(struct file *file, uint64_t size)
 {
-	return TEMP_FAILURE_RETRY(ftruncate(fd_of(file), (off_t)size)) < 0 ? posix_error() : 0;
+	return TEMP_FAILURE_RETRY(ftruncate(posix_file_fd(file), (off_t)size)) < 0 ? posix_error()
+										   : 0;
 }
 
 static int posix_size(struct file *file, uint64_t *ret)
 {
 	struct stat status;
 
-	if (fstat(fd_of(file), &status) < 0)
+	if (fstat(posix_file_fd(file), &status) < 0)
 		return posix_error();
 
 	*ret = (uint64_t)status.st_size;
@@ -194,59 +202,4 @@ int posix_file_new(int fd, struct file **ret)
 	*file = (struct posix_file){ .file.ops = &ops, .fd = fd };
 	*ret = &file->file;
 	return 0;
-}
-
-static void finish_request(struct read_request *request, size_t done)
-{
-	request->result = transfer(fd_of(request->file), false, request->offset, request->vectors,
-				   request->vector_count, done);
-}
-
-/* Serves the request, unless it would have to wait for the disk. */
-static bool try_cached(struct read_request *request)
-{
-	size_t count = MIN(request->vector_count, IOV_MAX);
-	ssize_t n = preadv2(fd_of(request->file), request->vectors, (int)count,
-			    (off_t)request->offset, RWF_NOWAIT);
-
-	if (n < 0 ? errno == EAGAIN : (size_t)n < iovec_total(request->vectors, count))
-		return false;
-
-	/* Where a file system cannot say, a ring would hand even cached reads to a thread. */
-	finish_request(request, n < 0 ? 0 : (size_t)n);
-	return true;
-}
-
-static void read_through_ring(struct ring_pool *rings, struct read_request *requests, size_t count)
-{
-	struct ring_read reads[RING_READS_MAX];
-
-	for (size_t i = 0; i < count; i++)
-		reads[i] = (struct ring_read){
-			.fd = fd_of(requests[i].file),
-			.offset = requests[i].offset,
-			.vectors = requests[i].vectors,
-			.vector_count = (unsigned)MIN(requests[i].vector_count, IOV_MAX),
-		};
-	ring_pool_read(rings, reads, count);
-	for (size_t i = 0; i < count; i++)
-		finish_request(&requests[i], reads[i].done);
-}
-
-void posix_file_read_batch(struct ring_pool *rings, struct read_request *requests, size_t count)
-{
-	size_t at = 0;
-
-	if (rings) {
-		while (count - at > 1 && try_cached(&requests[at]))
-			at++;
-		while (count - at > 1) {
-			size_t group = MIN(count - at, RING_READS_MAX);
-
-			read_through_ring(rings, requests + at, group);
-			at += group;
-		}
-	}
-	for (; at < count; at++)
-		finish_request(&requests[at], 0);
 }

@@ -16,6 +16,8 @@ struct file {
 	const struct file_ops *ops;
 };
 
+#define BOUNCE_SLACK (12 * KIB)
+
 /* Reads exactly the vectors' bytes; the file ending early is -EUCLEAN. */
 struct read_request {
 	struct file *file;
@@ -23,6 +25,11 @@ struct read_request {
 	const struct iovec *vectors;
 	size_t vector_count; /* any number */
 	int result;
+	/*
+	 * NULL, or room for the bytes and BOUNCE_SLACK more, through which they may go round the
+	 * host's cache. Only for bytes that have been synced. Requests may share it.
+	 */
+	uint8_t *bounce;
 };
 
 struct file_ops {

@@ -8,6 +8,9 @@
 /* Reading over a gap this small is cheaper than a second request. */
 #define GAP_MAX 2048
 #define RAW_PIECE_MAX (256 * CHUNK_SIZE)
+/* Shorter reads need the host's read-ahead to keep a disk busy. */
+#define BOUNCED_MIN (256 * KIB)
+#define BOUNCED_MAX (2 * MIB)
 
 struct gather_piece {
 	struct span span;
@@ -18,8 +21,8 @@ struct gather_piece {
 
 	/* While it is read: */
 	size_t first_vector;
-	const struct read_request *request; /* that it began, and pinned its file for; or NULL */
-	bool repeats;                       /* the compressed frame before it is the same one */
+	struct read_request *request; /* that it began, and pinned its file for; or NULL */
+	bool repeats;                 /* the compressed frame before it is the same one */
 };
 
 static void drop_pieces(struct gather *gather)
@@ -37,6 +40,7 @@ void gather_release(struct gather *gather)
 	free(gather->vectors);
 	buffer_release(&gather->scratch);
 	buffer_release(&gather->frame);
+	buffer_release(&gather->bounce);
 }
 
 static int add_piece(struct gather *gather, const struct gather_piece *piece)
@@ -205,6 +209,17 @@ static int place_piece(struct gather *gather, struct gather_piece *piece,
 	return 0;
 }
 
+static void offer_bounce(struct gather *gather, const struct gather_piece *piece)
+{
+	struct read_request *request = piece->request;
+	size_t size = iovec_total(request->vectors, request->vector_count);
+
+	if (piece->location.committed && size >= BOUNCED_MIN && size <= BOUNCED_MAX) {
+		buffer_clear(&gather->bounce);
+		request->bounce = buffer_extend(&gather->bounce, BOUNCED_MAX + BOUNCE_SLACK);
+	}
+}
+
 static int read_pieces(struct gather *gather, struct gather_piece *pieces, size_t count)
 {
 	const struct gather_piece *previous = NULL;
@@ -229,6 +244,9 @@ static int read_pieces(struct gather *gather, struct gather_piece *pieces, size_
 		previous = piece;
 	}
 
+	for (size_t i = 0; i < count && gather->drop_behind; i++)
+		if (pieces[i].request)
+			offer_bounce(gather, &pieces[i]);
 	storage_read_batch(gather->storage, gather->requests, gather->request_count);
 	for (size_t i = 0; i < gather->request_count; i++)
 		if (gather->requests[i].result < 0)

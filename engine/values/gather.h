@@ -8,7 +8,8 @@ struct gather_piece;
 /* Set `storage` and zero the rest. */
 struct gather {
 	struct lsm_storage *storage;
-	bool drop_behind; /* a bulk read that reaches a file's end drops it from the host's cache */
+	/* Long reads go round the host's cache; shorter bulk ones leave it at a file's end. */
+	bool drop_behind;
 	struct gather_piece *pieces;
 	size_t count, capacity;
 
@@ -16,7 +17,7 @@ struct gather {
 	size_t request_count, request_capacity;
 	struct iovec *vectors;
 	size_t vector_count, vector_capacity;
-	struct buffer scratch, frame;
+	struct buffer scratch, frame, bounce;
 };
 
 void gather_release(struct gather *gather);

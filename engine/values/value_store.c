@@ -214,6 +214,7 @@ int value_store_locate(struct value_store *store, struct address_range range,
 	if (slot) {
 		location.file = store_file_ref(slot->file->file);
 		location.salt = slot->salt;
+		location.committed = slot->file->committed;
 		map = slot->file->info.map;
 	}
 	pthread_mutex_unlock(&store->mutex);

@@ -75,6 +75,7 @@ struct value_location {
 	struct store_file *file; /* a reference, which keeps the bytes readable */
 	uint64_t position;
 	uint64_t salt;
+	bool committed; /* so it has been synced */
 };
 
 /* -EUCLEAN if no file holds all of `range`. */

@@ -1,4 +1,4 @@
-/* Multi-get and diffs: how much they read, and what they do when they cannot. */
+/* Multi-get, gathers and diffs: how much they read, and what they do when they cannot. */
 #include "engine/store_fixture.h"
 
 #define KEYS 3000
@@ -69,7 +69,7 @@ static size_t count_errors(struct request *request, int error)
 struct batch_spy {
 	struct storage_ops ops;
 	const struct storage_ops *real;
-	size_t sizes[8], count;
+	size_t sizes[8], count, bounced;
 };
 
 static void spy_read_batch(struct lsm_storage *st, struct read_request *requests, size_t count)
@@ -78,6 +78,8 @@ static void spy_read_batch(struct lsm_storage *st, struct read_request *requests
 
 	assert_true(spy->count < ARRAY_SIZE(spy->sizes));
 	spy->sizes[spy->count++] = count;
+	for (size_t i = 0; i < count; i++)
+		spy->bounced += requests[i].bounce != NULL;
 	spy->real->read_batch(st, requests, count);
 }
 
@@ -165,6 +167,39 @@ static void a_multi_get_survives_running_out_of_memory(void **state)
 	}
 }
 
+/* Gathers the start of key 0, and says whether that might have gone round the host's cache. */
+static bool gather_bounces(struct store_fixture *f, size_t size)
+{
+	static uint8_t bytes[MIB];
+	struct batch_spy spy = { *f->storage->ops, .real = f->storage->ops };
+
+	spy.ops.read_batch = spy_read_batch;
+	f->storage->ops = &spy.ops;
+	store_gather(f->db, 0, bytes, size);
+	f->storage->ops = spy.real;
+	assert_int_equal(bytes[size - 1], 'x');
+	return spy.bounced > 0;
+}
+
+static void only_long_reads_of_synced_files_go_round_the_cache(void **state)
+{
+	struct store_fixture *f = *state;
+
+	f->options.codec = LSM_CODEC_NONE;
+	f->options.drop_behind = true;
+	store_reopen(f);
+	store_put(f->db, 0, 'x', MIB);
+	assert_false(gather_bounces(f, MIB));
+
+	assert_ok(lsm_flush(f->db));
+	assert_true(gather_bounces(f, MIB));
+	assert_false(gather_bounces(f, 64 * KIB));
+
+	f->options.drop_behind = false;
+	store_reopen(f);
+	assert_false(gather_bounces(f, MIB));
+}
+
 /* One key changes, one is written as it was, and a range of three goes; all share one run. */
 static struct lsm_snapshot *change_a_little(struct store_fixture *f)
 {
@@ -235,6 +270,7 @@ int main(void)
 		store_test(a_multi_get_of_many_keys_reports_each_on_its_own),
 		store_test(damage_costs_a_multi_get_only_the_keys_that_it_hits),
 		store_test(a_multi_get_survives_running_out_of_memory),
+		store_test(only_long_reads_of_synced_files_go_round_the_cache),
 		store_test(a_diff_reads_only_the_blocks_that_changed),
 		store_test(a_diff_that_cannot_read_fails_and_never_omits),
 	};

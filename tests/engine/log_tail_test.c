@@ -111,23 +111,9 @@ static void compression_resumes_after_frames_of_noise(void **state)
 	assert_in_range(stats.value_stored_bytes, MIB / 2, MIB / 2 + 16 * KIB);
 }
 
-static void gather_value(struct lsm *db, unsigned number, size_t size)
-{
-	CLEANUP(lsm_value_release) struct lsm_value value = { 0 };
-	CLEANUP(freep) uint8_t *bytes = malloc(size);
-	struct lsm_gather *gather = NULL;
-
-	assert_non_null(bytes);
-	assert_int_equal(
-		lsm_find(db, NULL, 0, numbered_key(number).text, NUMBERED_KEY_SIZE, &value), 1);
-	assert_ok(lsm_gather_new(db, &gather));
-	assert_ok(lsm_gather_add(gather, &value, 0, size, bytes));
-	assert_ok(lsm_gather_run(gather));
-	lsm_gather_free(gather);
-}
-
 static void what_a_failed_sync_left_in_the_cache_is_not_dropped(void **state)
 {
+	static uint8_t bytes[128 * KIB];
 	struct store_fixture *f = *state;
 	struct memory_fault fault = { CALL_SYNC, ".log", .outcome.error = -EIO };
 
@@ -139,7 +125,7 @@ static void what_a_failed_sync_left_in_the_cache_is_not_dropped(void **state)
 	memory_storage_set_fault(f->storage, &fault);
 	assert_int_equal(lsm_sync(f->db), -EIO);
 
-	gather_value(f->db, 1, 128 * KIB);
+	store_gather(f->db, 1, bytes, sizeof(bytes));
 	assert_holds(f->db, 2);
 	assert_int_equal(lsm_close(TAKE(f->db)), -EIO);
 }

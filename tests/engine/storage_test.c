@@ -175,8 +175,8 @@ static void takes_any_number_of_vectors(void **state)
 
 	memset(read, 0, sizeof(read));
 	drop_from_cache(f, "store/a");
-	requests[0] = (struct read_request){ file, 7, vectors, count, 1 };
-	requests[1] = (struct read_request){ file, 0, NULL, 0, 1 };
+	requests[0] = (struct read_request){ file, 7, vectors, count, .result = 1 };
+	requests[1] = (struct read_request){ file, 0, NULL, 0, .result = 1 };
 	storage_read_batch(f->st, requests, 2);
 	assert_ok(requests[0].result);
 	assert_ok(requests[1].result);
@@ -192,6 +192,7 @@ static void a_batch_answers_each_request(void **state)
 	static uint8_t written[1 << 20], read[COUNT][PIECE];
 	struct fixture *f = *state;
 	CLEANUP(file_closep) struct file *file = create(f->st, "a", "");
+	static uint8_t bounce[PIECE + BOUNCE_SLACK + 1];
 	struct read_request requests[COUNT];
 	struct iovec vectors[COUNT];
 	struct random random = { 2 };
@@ -209,8 +210,11 @@ static void a_batch_answers_each_request(void **state)
 			if (i % 10 == 9)
 				offset = sizeof(written) - i;
 			vectors[i] = (struct iovec){ read[i], PIECE };
-			requests[i] = (struct read_request){ file, offset, &vectors[i], 1, 1 };
+			requests[i] =
+				(struct read_request){ file, offset, &vectors[i], 1, .result = 1 };
+			requests[i].bounce = random_below(&random, 3) == 0 ? bounce + 1 : NULL;
 		}
+		memset(read, 0, sizeof(read));
 		if (round != 1)
 			drop_from_cache(f, "store/a");
 		storage_read_batch(f->st, requests, count);
@@ -391,8 +395,8 @@ static void a_batch_does_without_a_ring_that_it_cannot_have(void **state)
 	char byte = 0, beyond[2];
 	/* The first read falls short, which sends both towards a ring. */
 	struct read_request requests[] = {
-		{ file, 1, &(struct iovec){ beyond, 2 }, 1, 1 },
-		{ file, 1, &(struct iovec){ &byte, 1 }, 1, 1 },
+		{ file, 1, &(struct iovec){ beyond, 2 }, 1, .result = 1 },
+		{ file, 1, &(struct iovec){ &byte, 1 }, 1, .result = 1 },
 	};
 	struct rlimit limit;
 

@@ -73,6 +73,20 @@ static inline void store_put(struct lsm *db, unsigned number, int fill, size_t s
 	assert_ok(lsm_put(db, 0, numbered_key(number).text, NUMBERED_KEY_SIZE, value, size, NULL));
 }
 
+/* Reads the start of a value through a gather. */
+static inline void store_gather(struct lsm *db, unsigned number, void *bytes, size_t size)
+{
+	CLEANUP(lsm_value_release) struct lsm_value value = { 0 };
+	struct lsm_gather *gather = NULL;
+
+	assert_int_equal(
+		lsm_find(db, NULL, 0, numbered_key(number).text, NUMBERED_KEY_SIZE, &value), 1);
+	assert_ok(lsm_gather_new(db, &gather));
+	assert_ok(lsm_gather_add(gather, &value, 0, size, bytes));
+	assert_ok(lsm_gather_run(gather));
+	lsm_gather_free(gather);
+}
+
 static inline void store_delete_range(struct lsm *db, unsigned first, unsigned end)
 {
 	struct lsm_batch *batch = NULL;
