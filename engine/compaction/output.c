@@ -2,6 +2,8 @@
 
 /* A table overlaps at most this many tables' worth of the next run, to bound its compaction. */
 #define NEXT_RUN_TABLES_MAX 16
+/* A gap is wide if it holds this share of the oldest run, so a merge has few of them. */
+#define WIDE_GAPS_MAX 4
 
 static void drop_table(struct output *output)
 {
@@ -199,6 +201,28 @@ static bool table_is_full(struct output *output, struct slice key)
 				   output->next_run_bytes >= NEXT_RUN_TABLES_MAX * limit);
 }
 
+/*
+ * Whether many old tables lie between the last key and this one, as between a
+ * counter and the newest keys. A table that spanned them would have them rewritten.
+ */
+static bool follows_wide_gap(struct output *output, struct slice key)
+{
+	const struct merge_job *job = output->job;
+	const struct run *oldest;
+	size_t last = output->oldest_table, next;
+
+	if (job->older_count == 0)
+		return false;
+
+	oldest = &job->older[job->older_count - 1];
+	if (last == oldest->count ||
+	    slice_compare(key, oldest->tables[last].handle->summary.end) < 0)
+		return false;
+
+	next = output->oldest_table = run_search(oldest, key);
+	return output->builder && next - last > MAX(oldest->count / WIDE_GAPS_MAX, 1);
+}
+
 static const struct fragment *fragment_at(const struct output *output, struct slice key)
 {
 	const struct fragments *fragments = output->fragments;
@@ -231,12 +255,17 @@ static bool starts_new_keys(const struct output *output, struct slice key)
 int output_advance(struct output *output, struct slice key, const struct fragment **ret)
 {
 	int r = pass_boundary(output, &key);
+	bool cut;
 
-	if (r == 0)
-		r = table_is_full(output, key) ||
-				    (!output->has_keys && starts_new_keys(output, key))
-			    ? cut_before(output, key)
-			    : pass_fragments(output, &key);
+	if (r < 0)
+		return r;
+
+	/* The first two follow the keys, so each must see them all. */
+	cut = table_is_full(output, key);
+	cut |= follows_wide_gap(output, key);
+	cut |= !output->has_keys && starts_new_keys(output, key);
+
+	r = cut ? cut_before(output, key) : pass_fragments(output, &key);
 	if (r == 0)
 		*ret = fragment_at(output, key);
 	return r;

@@ -21,6 +21,7 @@ struct output {
 
 	size_t next_table; /* in the job's next_run */
 	uint64_t next_run_bytes;
+	size_t oldest_table; /* in the last of the job's older runs */
 };
 
 void output_release(struct output *output);

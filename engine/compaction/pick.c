@@ -68,25 +68,27 @@ static bool push_table(struct planner *planner, size_t index, size_t table, unsi
 }
 
 /*
- * All of level 0 at once or, failing that, one table of its oldest run. With `to_last`,
+ * A cluster of level 0 at once or, failing that, one table of its oldest run. With `to_last`,
  * it is bound for the last level, and a tree that is merged in bulk goes straight there.
  */
 static bool push_level0(struct planner *planner, const struct shape *shape, bool to_last)
 {
 	const struct tree_runs *runs = planner->runs;
 	size_t oldest = runs->level0_count - 1;
-	const struct run *run = &runs->runs[oldest];
+	struct key_range cluster = level0_cluster(planner);
+	struct run top = run_overlap(&runs->runs[oldest], cluster);
 	unsigned level = shape->base_level;
 
 	if (runs->level0_count < runs->count)
 		level = MIN(level, runs->runs[runs->level0_count].placement.level);
 
-	if (run_bytes(run) >= planner->db->options.table_size / 4 &&
-	    (plan_move(planner, oldest, run, LAST_LEVEL) || plan_move(planner, oldest, run, level)))
+	if (run_bytes(&top) >= planner->db->options.table_size / 4 &&
+	    (plan_move(planner, oldest, &top, LAST_LEVEL) ||
+	     plan_move(planner, oldest, &top, level)))
 		return true;
-	if (shape->in_bulk && to_last && plan_descent(planner, 0, NULL, LAST_LEVEL))
+	if (shape->in_bulk && to_last && plan_level0_descent(planner, cluster, LAST_LEVEL))
 		return true;
-	if (plan_descent(planner, 0, NULL, level))
+	if (plan_level0_descent(planner, cluster, level))
 		return true;
 
 	/* A job that is merely in the way will end; a lack of room calls for smaller steps. */

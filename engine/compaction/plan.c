@@ -7,6 +7,43 @@ size_t first_overlapping_run(const struct tree_runs *runs, size_t index, struct 
 	return index;
 }
 
+static bool level0_overlaps(const struct tree_runs *runs, struct key_range range)
+{
+	for (size_t index = 0; index < runs->level0_count; index++)
+		if (run_overlap(&runs->runs[index], range).count > 0)
+			return true;
+	return false;
+}
+
+struct key_range level0_cluster(const struct planner *planner)
+{
+	const struct tree_runs *runs = planner->runs;
+	struct key_range seed = table_range(runs->runs[runs->level0_count - 1].tables[0].handle);
+	struct key_range range = seed;
+
+	for (size_t index = 0; index < runs->level0_count; index++)
+		range = key_ranges_hull(range, run_range(&runs->runs[index]));
+
+	for (size_t index = runs->level0_count; index < runs->count; index++) {
+		struct run under = run_overlap(&runs->runs[index], range);
+
+		for (size_t t = 0; t < under.count; t++) {
+			const struct table_handle *handle = under.tables[t].handle;
+			struct key_range gap = table_range(handle);
+
+			if (table_handle_size(handle) < planner->db->options.table_size / 4 ||
+			    level0_overlaps(runs, gap))
+				continue;
+			if (slice_compare(gap.start, seed.start) > 0) {
+				range.end = gap.start;
+				break;
+			}
+			range.start = gap.end;
+		}
+	}
+	return range;
+}
+
 static void begin(struct planner *planner, size_t index, struct placement placement)
 {
 	struct compaction *plan = planner->plan;
@@ -91,25 +128,43 @@ static bool shorten(struct planner *planner)
 	       fits(planner);
 }
 
-bool plan_descent(struct planner *planner, size_t index, const struct run *top, unsigned level)
+/* Adds what the inputs meet in the runs from `index` on, and says whether the job can run. */
+static bool descend(struct planner *planner, size_t index)
 {
 	const struct tree_runs *runs = planner->runs;
 	struct compaction *plan = planner->plan;
-
-	begin(planner, index, (struct placement){ level, 0 });
-	add_input(plan, top ?: &runs->runs[index]);
+	unsigned level = plan->placement.level;
 
 	/* From newer to older, so that nothing passes under an older version of its keys. */
-	while (++index < runs->count && runs->runs[index].placement.level <= level) {
+	for (; index < runs->count && runs->runs[index].placement.level <= level; index++) {
 		const struct run *run = &runs->runs[index];
-		struct run part =
-			!top && run->placement.level == 0 ? *run : run_overlap(run, plan->range);
+		struct run part = run_overlap(run, plan->range);
 
 		if (run->placement.level == level)
 			take_small_neighbour(planner, run, &part);
 		add_input(plan, &part);
 	}
 	return fits(planner) || (input_bytes(plan) > planner->room && shorten(planner));
+}
+
+bool plan_descent(struct planner *planner, size_t index, const struct run *top, unsigned level)
+{
+	begin(planner, index, (struct placement){ level, 0 });
+	add_input(planner->plan, top);
+	return descend(planner, index + 1);
+}
+
+bool plan_level0_descent(struct planner *planner, struct key_range range, unsigned level)
+{
+	const struct tree_runs *runs = planner->runs;
+
+	begin(planner, 0, (struct placement){ level, 0 });
+	for (size_t index = 0; index < runs->level0_count; index++) {
+		struct run part = run_overlap(&runs->runs[index], range);
+
+		add_input(planner->plan, &part);
+	}
+	return descend(planner, runs->level0_count);
 }
 
 bool plan_move(struct planner *planner, size_t index, const struct run *top, unsigned level)

@@ -16,11 +16,12 @@ struct planner {
 /* Each fills the plan and returns true, unless it lacks room or a running compaction is in the way.
  */
 
-/*
- * Takes `top`, part of the run at `index`, down to `level`, with all that it
- * overlaps on the way. With `index` 0 and `top` NULL, it takes all of level 0.
+/* Takes `top`, part of the run at `index`, down to `level`, with all that it overlaps on the way.
  */
 bool plan_descent(struct planner *planner, size_t index, const struct run *top, unsigned level);
+
+/* The same for the tables of level 0 in `range`, which must come from level0_cluster(). */
+bool plan_level0_descent(struct planner *planner, struct key_range range, unsigned level);
 
 /* As plan_descent(), only if `top` can go there without being rewritten. */
 bool plan_move(struct planner *planner, size_t index, const struct run *top, unsigned level);
@@ -48,3 +49,9 @@ static inline struct run run_part(const struct run *run, size_t table)
 
 /* The index of the first run after `index` that overlaps `range`, or the number of runs. */
 size_t first_overlapping_run(const struct tree_runs *runs, size_t index, struct key_range range);
+
+/*
+ * The keys of level 0 around the first table of its oldest run, as far as the nearest
+ * lower tables that level 0 leaves alone. No table of level 0 crosses its bounds.
+ */
+struct key_range level0_cluster(const struct planner *planner);

@@ -100,21 +100,35 @@ static int check_sample(void *context, const struct table_sample *sample)
 	return 0;
 }
 
+/* If not, the table need not be opened, which spares most of a large store. */
+static bool may_be_hidden(const struct survey *survey, const struct table_handle *handle)
+{
+	for (size_t index = 0; index < survey->index; index++)
+		if (run_overlap(&survey->runs->runs[index], table_range(handle)).count > 0)
+			return true;
+	return handle->flags & TABLE_HAS_HISTORY;
+}
+
 static int sample_tree(struct survey *survey)
 {
 	for (survey->index = 0; survey->index < survey->runs->count; survey->index++) {
 		const struct run *run = &survey->runs->runs[survey->index];
 
 		for (size_t t = 0; t < run->count; t++) {
+			struct table_handle *handle = run->tables[t].handle;
 			struct table *table;
 			int r;
 
 			if (upkeep_is_stopping(&survey->db->upkeep))
 				return -ECANCELED;
+			if (!may_be_hidden(survey, handle)) {
+				survey->weight +=
+					handle->summary.raw_bytes + handle->summary.ref_bytes;
+				continue;
+			}
 
-			/* A table that cannot be read is for compaction or a repair to deal with.
-			 */
-			r = table_handle_open(run->tables[t].handle, &table);
+			/* An unreadable table is for compaction or a repair to deal with. */
+			r = table_handle_open(handle, &table);
 			if (r == 0)
 				r = table_for_each_sample(table, check_sample, survey);
 			if (r == -ENOMEM)

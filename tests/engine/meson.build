@@ -7,6 +7,7 @@ foreach name : [
   'api',
   'fragments',
   'full_disk',
+  'growth',
   'log_tail',
   'memory_storage',
   'memtable',
