@@ -120,7 +120,8 @@ int job_compact(struct lsm *db)
 	/* It stays listed, with no keys, until its inputs are removed and their room is back. */
 	pthread_mutex_lock(&db->mutex);
 	if (r == 0 && compaction.inputs[0].placement.level == 0 && result.bytes_out > 0)
-		upkeep->level0_compaction_ns = now_ns(db) - start_ns;
+		upkeep->level0_compaction_ns =
+			pace_estimate_ns(upkeep->level0_compaction_ns, now_ns(db) - start_ns);
 	compaction.range = (struct key_range){ 0 };
 	inputs = TAKE(compaction.version);
 	pthread_mutex_unlock(&db->mutex);

@@ -30,5 +30,9 @@ bool views_were_released(struct lsm *db);
 /* The most runs that any tree has in level 0. */
 size_t upkeep_level0_runs(const struct lsm *db);
 
+/* What to expect of level 0 after a job that took `took_ns`. Long jobs alternate with short ones.
+ */
+uint64_t pace_estimate_ns(uint64_t estimate_ns, uint64_t took_ns);
+
 /* The least time that filling one step of a memtable may take. */
 uint64_t pace_step_ns(size_t level0_runs, uint64_t compaction_ns);

@@ -17,6 +17,11 @@ size_t upkeep_level0_runs(const struct lsm *db)
 	return most;
 }
 
+uint64_t pace_estimate_ns(uint64_t estimate_ns, uint64_t took_ns)
+{
+	return MAX(took_ns, estimate_ns - estimate_ns / 4);
+}
+
 uint64_t pace_step_ns(size_t level0_runs, uint64_t compaction_ns)
 {
 	size_t runs_left = LEVEL0_RUNS_TO_STALL - MIN(level0_runs, LEVEL0_RUNS_TO_STALL - 1);

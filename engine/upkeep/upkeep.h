@@ -56,7 +56,7 @@ struct upkeep {
 	bool reclaim_due; /* the last census may show work that is not done */
 	enum urgency reclaimed_at;
 
-	uint64_t level0_compaction_ns; /* how long the last one took */
+	uint64_t level0_compaction_ns; /* how long the next one may take */
 	uint64_t last_turn_ns;         /* of a writer that was slowed down */
 
 	/* Kept by upkeep_tick(). */

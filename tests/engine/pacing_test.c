@@ -119,6 +119,18 @@ static void writers_slow_down_as_level_0_fills(void **state)
 	assert_in_range(pace_step_ns(100, UINT64_MAX), 1, NS_PER_S / 10);
 }
 
+static void a_short_compaction_does_not_erase_a_long_one(void **state)
+{
+	uint64_t estimate_ns = pace_estimate_ns(NS_PER_MS, NS_PER_S);
+
+	assert_int_equal(estimate_ns, NS_PER_S);
+	assert_in_range(pace_estimate_ns(estimate_ns, NS_PER_MS), NS_PER_S / 2, NS_PER_S);
+
+	for (unsigned i = 0; i < 30; i++)
+		estimate_ns = pace_estimate_ns(estimate_ns, NS_PER_MS);
+	assert_int_equal(estimate_ns, NS_PER_MS);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -127,6 +139,7 @@ int main(void)
 		cmocka_unit_test(a_caller_that_stays_away_is_waited_for_once),
 		store_test(a_failed_sync_releases_a_group_and_loses_nothing_acknowledged),
 		cmocka_unit_test(writers_slow_down_as_level_0_fills),
+		cmocka_unit_test(a_short_compaction_does_not_erase_a_long_one),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
