@@ -118,7 +118,10 @@ def test_interrupted_transfers_resume(source, mock, sandbox):
     assert lsmctl_json("push", source.store, URL)["sent_bytes"] < MIB
 
     copy = sandbox.volume("copy")
-    mock.fail("error", 403, "AccessDenied", key=re.escape(largest(mock)), times=FOREVER)
+    mock.requests.clear()
+    mock.fail("error", 403, "AccessDenied", times=FOREVER)
+    mock.faults[-1].condition = lambda: MIB < sum(len(mock.objects.get(key, b""))
+                                                  for _, key in mock.requests[:-1])
     refused(tool("lsmctl"), "pull", URL, copy.store, saying="denies access")
     refused(LSMFS, copy.store, copy.point, saying=str(copy.store))
     mock.recover()
