@@ -14,6 +14,7 @@ foreach name : [
   'known_faults',
   'fsck',
   'counters',
+  'dev',
   'golden',
   'installed',
   'kill',
