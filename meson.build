@@ -29,6 +29,7 @@ strict_warnings = cc.get_supported_arguments(
 )
 
 threads = dependency('threads')
+libmount = dependency('mount')
 lz4 = dependency('liblz4')
 sodium = dependency('libsodium')
 uring = dependency('liburing')
@@ -48,7 +49,7 @@ endif
 subdir('base')
 subdir('engine')
 subdir('fs')
-subdir('fs/store')
+subdir('host')
 subdir('s3')
 subdir('src')
 subdir('tools')

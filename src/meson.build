@@ -1,5 +1,4 @@
 fuse = dependency('fuse3', version: '>= 3.14')
-libmount = dependency('mount')
 src_include = include_directories('.')
 
 # Apart from the daemon, so that a benchmark can mount in exactly the same way.
@@ -48,7 +47,7 @@ lsmfs = executable('lsmfs',
     'remount.c',
     'utab.c',
   ),
-  dependencies: [fs, fs_store, libmount, s3, session],
+  dependencies: [fs, host, libmount, s3, session],
   c_args: strict_warnings,
   install: true,
 )

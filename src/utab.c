@@ -2,16 +2,12 @@
 
 #include "base/escape.h"
 #include "fs_store.h"
+#include "libmount_cleanup.h"
 #include "log.h"
 
-#include <libmount.h>
 #include <unistd.h>
 
 #define HELPER_OPTION "helper=" FS_MOUNT_TYPE
-
-DEFINE_CLEANUP(struct libmnt_fs, mnt_unref_fs)
-DEFINE_CLEANUP(struct libmnt_table, mnt_unref_table)
-DEFINE_CLEANUP(struct libmnt_update, mnt_free_update)
 
 static bool is_wanted(void)
 {

@@ -18,7 +18,7 @@ tools_common = declare_dependency(
 
 lsmfsck = executable('lsmfsck',
   files('lsmfsck/main.c', 'lsmfsck/output.c'),
-  dependencies: [fs, fs_store, s3, tools_common],
+  dependencies: [fs, host, s3, tools_common],
   c_args: strict_warnings,
   install: true,
 )
@@ -36,7 +36,7 @@ lsmdump = executable('lsmdump',
     'lsmdump/request.c',
     'lsmdump/store.c',
   ),
-  dependencies: [fs, fs_store, s3, tools_common],
+  dependencies: [fs, host, s3, tools_common],
   c_args: strict_warnings,
   install: true,
 )
@@ -55,7 +55,7 @@ lsmctl = executable('lsmctl',
     'lsmctl/tree.c',
     'lsmctl/upkeep.c',
   ),
-  dependencies: [fs, fs_store, s3, threads, tools_common],
+  dependencies: [fs, host, s3, threads, tools_common],
   c_args: strict_warnings,
   install: true,
 )

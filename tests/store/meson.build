@@ -1,2 +1,2 @@
-test('store', executable('store_test', 'store_test.c', dependencies: [test_support, fs_store]),
+test('store', executable('store_test', 'store_test.c', dependencies: [test_support, host]),
   suite: 'fs', timeout: 300)

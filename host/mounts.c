@@ -1,74 +1,36 @@
 #include "fs_store.h"
 
 #include "base/buffer.h"
+#include "libmount_cleanup.h"
 
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
-#include <stdio.h>
 #include <sys/vfs.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #define PROBE_TIMEOUT_MS 3000
 
-DEFINE_CLEANUP(FILE, fclose)
-
-static bool is_octal(char c)
+static int add_mount(struct fs_mounts *mounts, struct libmnt_fs *entry)
 {
-	return c >= '0' && c <= '7';
-}
-
-/* The kernel writes a space, tab, newline or backslash as \NNN. */
-static char *unescaped_copy(const char *field)
-{
-	char *copy = malloc(strlen(field) + 1), *out = copy;
-
-	if (!copy)
-		return NULL;
-
-	for (const char *c = field; *c; c++) {
-		if (c[0] == '\\' && is_octal(c[1]) && is_octal(c[2]) && is_octal(c[3])) {
-			*out++ = (char)((c[1] - '0') << 6 | (c[2] - '0') << 3 | (c[3] - '0'));
-			c += 3;
-		} else {
-			*out++ = *c;
-		}
-	}
-	*out = '\0';
-	return copy;
-}
-
-/* id parent device root point options [optional fields] - type source super-options */
-static int add_line(struct fs_mounts *mounts, char *line)
-{
-	char *head[6], *type, *source, *tail = strstr(line, " - ");
+	const char *root = mnt_fs_get_root(entry);
 	struct fs_mount *mount;
-	const char *owner;
-	int r;
+	char *owner = NULL;
+	int r = ARRAY_RESERVE(mounts->items, mounts->capacity, mounts->count + 1);
 
-	if (!tail)
-		return 0;
-
-	tail += strlen(" - ");
-	type = strsep(&tail, " ");
-	source = strsep(&tail, " ");
-	for (size_t i = 0; i < ARRAY_SIZE(head); i++)
-		head[i] = strsep(&line, " ");
-	if (!tail || !head[5] || strcmp(type, FS_MOUNT_TYPE) != 0)
-		return 0;
-
-	r = ARRAY_RESERVE(mounts->items, mounts->capacity, mounts->count + 1);
 	if (r < 0)
 		return r;
 
-	owner = strstr(tail, "user_id=");
+	mnt_fs_get_option(entry, "user_id", &owner, NULL);
 	mount = &mounts->items[mounts->count++];
 	*mount = (struct fs_mount){
-		.point = unescaped_copy(head[4]),
-		.store = unescaped_copy(source),
-		.owner = owner ? (uid_t)strtoul(owner + strlen("user_id="), NULL, 10) : 0,
-		.read_only = strncmp(head[5], "ro", 2) == 0,
+		.point = strdup(mnt_fs_get_target(entry)),
+		.store = strdup(mnt_fs_get_source(entry) ?: ""),
+		.device = mnt_fs_get_devno(entry),
+		.owner = owner ? (uid_t)strtoul(owner, NULL, 10) : 0,
+		.read_only = mnt_fs_get_option(entry, "ro", NULL, NULL) == 0,
+		.whole = root && strcmp(root, "/") == 0,
 	};
 	return mount->point && mount->store ? 0 : -ENOMEM;
 }
@@ -76,21 +38,16 @@ static int add_line(struct fs_mounts *mounts, char *line)
 int fs_mounts_read_from(const char *file, struct fs_mounts *ret)
 {
 	CLEANUP(fs_mounts_release) struct fs_mounts mounts = { 0 };
-	CLEANUP(fclosep) FILE *stream = fopen(file, "re");
-	CLEANUP(freep) char *line = NULL;
-	size_t capacity = 0;
+	CLEANUP(mnt_unref_tablep) struct libmnt_table *table = mnt_new_table();
+	CLEANUP(mnt_free_iterp) struct libmnt_iter *position = mnt_new_iter(MNT_ITER_FORWARD);
+	struct libmnt_fs *entry;
+	int r = table && position ? mnt_table_parse_file(table, file) : -ENOMEM;
 
-	if (!stream)
-		return -errno;
-
-	while (getline(&line, &capacity, stream) >= 0) {
-		int r = add_line(&mounts, line);
-
-		if (r < 0)
-			return r;
-	}
-	if (!feof(stream))
-		return -EIO;
+	while (r == 0 && mnt_table_next_fs(table, position, &entry) == 0)
+		if (mnt_fs_match_fstype(entry, FS_MOUNT_TYPE))
+			r = add_mount(&mounts, entry);
+	if (r < 0)
+		return r;
 
 	*ret = mounts;
 	mounts = (struct fs_mounts){ 0 };

@@ -50,8 +50,10 @@ MUST_CHECK int fs_store_resolve(const char *argument, char **ret, struct lsm_err
 struct fs_mount {
 	char *point;
 	char *store; /* the mount's source */
+	dev_t device;
 	uid_t owner; /* who mounted it */
 	bool read_only;
+	bool whole; /* shows the root, unlike a bind mount of a subdirectory */
 };
 
 /* Zero-initialise it. */

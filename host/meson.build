@@ -1,0 +1,14 @@
+host_include = [include_directories('include'), engine_public_include]
+
+host_library = static_library('host',
+  files('control.c', 'mounts.c', 'path.c', 'wait.c'),
+  include_directories: host_include,
+  dependencies: [base, libmount, xxhash],
+  c_args: strict_warnings,
+)
+
+host = declare_dependency(
+  include_directories: host_include,
+  link_with: host_library,
+  dependencies: base,
+)
