@@ -9,10 +9,12 @@ bool caller_has_privilege(const struct fs_caller *caller, enum fs_privilege priv
 	return caller->uid == 0;
 }
 
-bool caller_may_setgid(const struct fs_caller *caller, gid_t gid)
+bool caller_may_setgid(const struct fs_caller *caller, const struct inode *inode)
 {
-	return caller->gid == gid || caller_has_privilege(caller, FS_PRIVILEGE_KEEP_SETID) ||
-	       (caller->in_group && caller->in_group(caller->context, gid));
+	return caller->gid == inode->gid || caller_has_privilege(caller, FS_PRIVILEGE_KEEP_SETID) ||
+	       (caller->in_group && caller->in_group(caller->context, inode->gid)) ||
+	       (caller->keeps_setid_of &&
+		caller->keeps_setid_of(caller->context, inode->uid, inode->gid));
 }
 
 static void drop_setid(struct inode *inode, const struct fs_caller *caller)
@@ -21,7 +23,7 @@ static void drop_setid(struct inode *inode, const struct fs_caller *caller)
 
 	/* Without group execute the bit grants nothing, so a member of the group may leave it. */
 	if ((inode->mode & S_ISGID) &&
-	    ((inode->mode & S_IXGRP) || !caller_may_setgid(caller, inode->gid)))
+	    ((inode->mode & S_IXGRP) || !caller_may_setgid(caller, inode)))
 		inode->mode &= ~(uint32_t)S_ISGID;
 }
 

@@ -5,8 +5,8 @@
 
 bool caller_has_privilege(const struct fs_caller *caller, enum fs_privilege privilege);
 
-/* Whether the caller may leave the setgid bit on a file of this group. */
-bool caller_may_setgid(const struct fs_caller *caller, gid_t gid);
+/* Whether the caller may leave the setgid bit on a file with this inode's owner and group. */
+bool caller_may_setgid(const struct fs_caller *caller, const struct inode *inode);
 
 static inline bool inode_is_immutable(const struct inode *inode)
 {

@@ -267,7 +267,7 @@ static int change_acl(struct txn *txn, struct txn_inode *owner, const struct xat
 			return -EACCES;
 	} else if (keep) {
 		inode->mode = (inode->mode & ~(uint32_t)ACCESSPERMS) | acl_mode(request->value);
-		if ((inode->mode & S_ISGID) && !caller_may_setgid(request->caller, inode->gid))
+		if ((inode->mode & S_ISGID) && !caller_may_setgid(request->caller, inode))
 			inode->mode &= ~(uint32_t)S_ISGID;
 		keep = acl_is_extended(request->value);
 	}

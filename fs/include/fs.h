@@ -122,6 +122,8 @@ struct fs_caller {
 	bool (*in_group)(void *context, gid_t gid);
 	/* NULL: uid 0 has every privilege, and others none. */
 	bool (*has_privilege)(void *context, enum fs_privilege privilege);
+	/* Whether it has CAP_FSETID in a user namespace that maps both ids. NULL: it has not. */
+	bool (*keeps_setid_of)(void *context, uid_t uid, gid_t gid);
 	void *context;
 };
 

@@ -15,7 +15,7 @@ static void inherit_group(struct inode *child, const struct inode *directory,
 	if (S_ISDIR(child->mode))
 		child->mode |= S_ISGID;
 	else if ((child->mode & RUNS_AS_GROUP) == RUNS_AS_GROUP &&
-		 !caller_may_setgid(caller, child->gid))
+		 !caller_may_setgid(caller, directory))
 		child->mode &= ~(uint32_t)S_ISGID;
 }
 

@@ -44,16 +44,48 @@ static bool in_our_user_namespace(pid_t thread)
 	return stat(path, &theirs) == 0 && theirs.st_ino == ours.st_ino;
 }
 
+static bool capable_in_own_namespace(pid_t thread, unsigned capability)
+{
+	CLEANUP(freep) char *effective = status_field(thread, "CapEff:");
+
+	return effective && (strtoull(effective, NULL, 16) >> capability & 1);
+}
+
 static bool has_capability(const struct fuse_ctx *ctx, unsigned capability)
 {
-	CLEANUP(freep) char *effective = NULL;
-
 	if (!acts_as_itself(ctx))
 		return ctx->uid == 0;
 
-	effective = status_field(ctx->pid, "CapEff:");
-	return effective && (strtoull(effective, NULL, 16) >> capability & 1) &&
-	       in_our_user_namespace(ctx->pid);
+	return capable_in_own_namespace(ctx->pid, capability) && in_our_user_namespace(ctx->pid);
+}
+
+/* Each line of `map` has the first id of a range inside the namespace, ours for it, and a count. */
+static bool namespace_maps(pid_t thread, const char *map, uint32_t id)
+{
+	CLEANUP(fclosep) FILE *ranges = NULL;
+	char path[32], line[64];
+
+	snprintf(path, sizeof(path), "/proc/%d/%s", thread, map);
+	ranges = fopen(path, "re");
+	while (ranges && fgets(line, sizeof(line), ranges)) {
+		char *at = line;
+		uint64_t fields[3];
+
+		for (size_t i = 0; i < ARRAY_SIZE(fields); i++)
+			fields[i] = strtoull(at, &at, 10);
+		if (id >= fields[1] && id - fields[1] < fields[2])
+			return true;
+	}
+	return false;
+}
+
+static bool keeps_setid_of(void *context, uid_t uid, gid_t gid)
+{
+	const struct caller *caller = context;
+	const struct fuse_ctx *ctx = fuse_req_ctx(caller->req);
+
+	return acts_as_itself(ctx) && capable_in_own_namespace(ctx->pid, CAP_FSETID) &&
+	       namespace_maps(ctx->pid, "uid_map", uid) && namespace_maps(ctx->pid, "gid_map", gid);
 }
 
 static bool has_privilege(void *context, enum fs_privilege privilege)
@@ -96,6 +128,7 @@ const struct fs_caller *caller_init(struct caller *caller, fuse_req_t req)
 		.umask = ctx->umask,
 		.in_group = in_group,
 		.has_privilege = has_privilege,
+		.keeps_setid_of = keeps_setid_of,
 		.context = caller,
 	};
 	return &caller->fs;
