@@ -168,7 +168,7 @@ static int write_with_upkeep(struct lsm *db, struct lsm_batch *batch, struct log
 }
 
 static int write_batch(struct lsm *db, struct lsm_batch *batch,
-		       const struct lsm_write_options *options)
+		       const struct lsm_write_options *options, bool may_stall)
 {
 	enum lsm_durability durability = db->options.durability;
 	struct log_batch entry = {
@@ -196,9 +196,11 @@ static int write_batch(struct lsm *db, struct lsm_batch *batch,
 		if (!batch->adds || (options && options->use_reserve))
 			entry.class = SPACE_FREEING;
 
-		r = write_with_upkeep(db, batch, &entry);
+		r = may_stall ? write_with_upkeep(db, batch, &entry)
+			      : write_once(db, batch, &entry, false);
 		if (r < 0)
 			return r;
+		r = 0;
 	}
 
 	if (durability == LSM_DURABILITY_SYNC)
@@ -214,10 +216,15 @@ static int write_batch(struct lsm *db, struct lsm_batch *batch,
 int lsm_write(struct lsm *db, struct lsm_batch *batch, const struct lsm_write_options *options)
 {
 	uint64_t start_ns = db_timing_start(db);
-	int r = write_batch(db, batch, options);
+	int r = write_batch(db, batch, options, true);
 
 	db_timing_end(db, LSM_LATENCY_WRITE, start_ns);
 	return r;
+}
+
+int lsm_try_write(struct lsm *db, struct lsm_batch *batch, const struct lsm_write_options *options)
+{
+	return write_batch(db, batch, options, false);
 }
 
 int lsm_put(struct lsm *db, unsigned tree, const void *key, size_t key_size, const void *value,

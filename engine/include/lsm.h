@@ -403,6 +403,13 @@ struct lsm_write_options {
 LSM_MUST_CHECK int lsm_write(struct lsm *db, struct lsm_batch *batch,
 			     const struct lsm_write_options *options);
 
+/*
+ * As lsm_write(), for a batch that may be given up. Where that would wait for a flush, a
+ * compaction, reclamation or a push, this fails with -EAGAIN or -ENOSPC. It is never slowed.
+ */
+LSM_MUST_CHECK int lsm_try_write(struct lsm *db, struct lsm_batch *batch,
+				 const struct lsm_write_options *options);
+
 /* A batch of one operation. */
 LSM_MUST_CHECK int lsm_put(struct lsm *db, unsigned tree, const void *key, size_t key_size,
 			   const void *value, size_t value_size,

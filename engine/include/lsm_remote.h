@@ -185,7 +185,16 @@ struct lsm_remote_options {
 	/* How long lsm_close() goes on pushing; 60 s. Giving up is a warning, not its failure. */
 	unsigned close_wait_ms;
 	struct lsm_remote_status *closing_status; /* if not NULL, lsm_close() fills it last */
-	uint64_t reserved[8];
+	/*
+	 * If not NULL, asked on a reader's thread before it waits for bytes from the remote. False
+	 * fails that read with -EREMOTEIO, so a program can limit how many of its threads wait.
+	 * It must not call into the store.
+	 */
+	union {
+		bool (*may_wait)(void);
+		uint64_t may_wait_word; /* keeps the layout where pointers have 32 bits */
+	};
+	uint64_t reserved[7];
 };
 
 LSM_API void lsm_remote_options_init(struct lsm_remote_options *options);
@@ -227,7 +236,11 @@ struct lsm_bucket_options {
 	/* Told why a read failed, as in lsm_options. */
 	void (*on_event)(void *context, const struct lsm_event *event);
 	void *event_context;
-	uint64_t reserved[4];
+	union {
+		bool (*may_wait)(void); /* as in lsm_remote_options */
+		uint64_t may_wait_word;
+	};
+	uint64_t reserved[3];
 };
 
 /*

@@ -259,7 +259,8 @@ static int commit(struct txn *txn, struct aftermath *after)
 		after->held = txn->result->ino;
 	}
 
-	r = engine_result(lsm_write(txn->view->db, txn->work->batch, &txn->write_options));
+	r = engine_result((txn->nowait ? lsm_try_write : lsm_write)(txn->view->db, txn->work->batch,
+								    &txn->write_options));
 	if (r < 0)
 		return r;
 

@@ -34,7 +34,7 @@ struct txn {
 	struct lsm_write_options write_options;
 	bool changes_directory;   /* dirsync applies */
 	bool incidental;          /* nobody asked for it, so it waits for no sync */
-	bool nowait;              /* a busy lock gives -EAGAIN */
+	bool nowait;              /* a busy lock or a write stall fails it */
 	struct txn_inode *result; /* whose attributes are returned */
 	bool holds_result;
 

@@ -261,7 +261,7 @@ int lsm_bucket_open(struct lsm_objects *objects, const struct lsm_bucket_options
 		return error_set(error, -ENOMEM, "%s: %s", objects->url, strerror(ENOMEM));
 
 	bucket->storage.ops = &ops;
-	bucket->origin = (struct origin){ bucket_cache, bucket_fetch };
+	bucket->origin = (struct origin){ bucket_cache, bucket_fetch, options->may_wait };
 	bucket->voice.on_event = options->on_event;
 	bucket->voice.event_context = options->event_context;
 	bucket->objects = objects;

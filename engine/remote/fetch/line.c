@@ -138,7 +138,7 @@ static int line_fetch(struct origin *origin, const struct stub *stub, uint64_t o
 void line_init(struct line *line, struct context *context, const struct lsm_remote_options *options)
 {
 	*line = (struct line){
-		.origin = { line_cache, line_fetch },
+		.origin = { line_cache, line_fetch, options->may_wait },
 		.context = context,
 		.directory = context->storage,
 		.options = options,

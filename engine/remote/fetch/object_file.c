@@ -115,7 +115,8 @@ int object_file_new(struct origin *origin, const struct stub *stub, struct file 
 		return -ENOMEM;
 
 	object->file.ops = &object_ops;
-	object->source = (struct range_source){ stub->file.object.hash, stub->file.size, fetch };
+	object->source = (struct range_source){ stub->file.object.hash, stub->file.size, fetch,
+						origin->may_wait };
 	object->origin = origin;
 	object->stub = *stub;
 	object->stub.front.data = object->kept;

@@ -10,6 +10,7 @@ struct origin {
 	/* Of the failures, only -ESTALE and -EUCLEAN say anything about the object. */
 	int (*fetch)(struct origin *origin, const struct stub *stub, uint64_t offset, void *buffer,
 		     size_t size);
+	bool (*may_wait)(void); /* as in lsm_remote_options */
 };
 
 /* It copies `stub`. Reads within its front or its back go no further. */

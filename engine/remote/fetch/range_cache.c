@@ -322,6 +322,9 @@ static int read_missing(struct reading *reading, uint64_t block)
 	struct fetch *fetch = fetch_of(cache, reading->source->key, block);
 	int r;
 
+	if (reading->source->may_wait && !reading->source->may_wait())
+		return -EREMOTEIO;
+
 	if (fetch)
 		fetch->readers++;
 	else

@@ -21,11 +21,12 @@ struct range_source {
 	uint64_t key; /* tells it from every source with other bytes */
 	uint64_t size;
 	int (*fetch)(struct range_source *source, uint64_t offset, void *buffer, size_t size);
+	bool (*may_wait)(void); /* NULL, or asked before a fetch is begun or joined */
 };
 
 /*
  * The range must lie within the source. Readers of one block share a fetch, and its failure,
- * except that -EUCLEAN is given only for bytes of the range itself.
+ * except that -EUCLEAN is given only for bytes of the range itself. -EREMOTEIO if it may not wait.
  */
 MUST_CHECK int range_cache_read(struct range_cache *cache, struct range_source *source,
 				uint64_t offset, const struct iovec *vectors, size_t count);
