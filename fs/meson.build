@@ -19,6 +19,7 @@ fs_sources = files(
   'check/totals.c',
   'check/tree.c',
   'check/walk.c',
+  'core/cache_marks.c',
   'core/context.c',
   'core/holds.c',
   'core/nodes.c',

@@ -8,10 +8,16 @@
 
 #include <stdbool.h>
 
+#define HOLD_COUNT_MAX ((UINT64_C(1) << 40) - 1)
+#define HOLD_WRITERS_MAX ((1 << 20) - 1)
+#define HOLD_MARKS_ALL 7
+
 struct hold {
 	uint64_t ino; /* 0 in a free slot */
-	uint64_t count : 63;
-	uint64_t orphan : 1; /* spares each forget a read of the inode */
+	uint64_t count : 40;
+	uint64_t writers : 20; /* open files; at HOLD_WRITERS_MAX it stays for good */
+	uint64_t marks : 3;    /* FS_CACHE_* */
+	uint64_t orphan : 1;   /* spares each forget a read of the inode */
 };
 
 /* Zero-initialise it. */

@@ -260,7 +260,7 @@ static int add_hold(struct shard *shard, uint64_t ino)
 {
 	struct hold *hold = holds_add(&shard->holds, ino);
 
-	if (!hold)
+	if (!hold || hold->count == HOLD_COUNT_MAX)
 		return -ENOMEM;
 
 	hold->count++;
@@ -352,7 +352,7 @@ bool nodes_forget(struct nodes *nodes, uint64_t ino, uint64_t count)
 	if (!hold)
 		return false;
 	if (count < hold->count) {
-		hold->count = (hold->count - count) & INT64_MAX;
+		hold->count = (hold->count - count) & HOLD_COUNT_MAX;
 		return false;
 	}
 
@@ -368,4 +368,58 @@ void nodes_forget_all(struct nodes *nodes)
 
 		holds_release(&nodes->shards[i].holds);
 	}
+}
+
+void nodes_mark(struct nodes *nodes, uint64_t ino, unsigned marks, int writers)
+{
+	struct shard *shard = shard_of(nodes, ino);
+	WITH_MUTEX(&shard->mutex);
+	struct hold *hold = holds_find(&shard->holds, ino);
+
+	if (!hold)
+		return;
+
+	hold->marks |= marks & HOLD_MARKS_ALL;
+	if (hold->writers != HOLD_WRITERS_MAX)
+		hold->writers = (unsigned)MAX((int)hold->writers + writers, 0) & HOLD_WRITERS_MAX;
+}
+
+static unsigned marks_of(const struct hold *hold)
+{
+	return (unsigned)hold->marks | FS_CACHE_HELD | (hold->writers > 0 ? FS_CACHE_WRITER : 0);
+}
+
+unsigned nodes_marks(struct nodes *nodes, uint64_t ino)
+{
+	struct shard *shard = shard_of(nodes, ino);
+	WITH_MUTEX(&shard->mutex);
+	const struct hold *hold = holds_find(&shard->holds, ino);
+
+	return hold ? marks_of(hold) : 0;
+}
+
+static int collect(struct shard *shard, unsigned mark, struct fs_inodes *list)
+{
+	WITH_MUTEX(&shard->mutex);
+
+	for (size_t i = 0; i < shard->holds.capacity; i++) {
+		struct hold *hold = &shard->holds.slots[i];
+
+		if (hold->ino == 0 || !(marks_of(hold) & mark))
+			continue;
+		if (ARRAY_RESERVE(list->inos, list->capacity, list->count + 1) < 0)
+			return -ENOMEM;
+		list->inos[list->count++] = hold->ino;
+		hold->marks &= ~(unsigned)FS_CACHE_WRITTEN_BACK & HOLD_MARKS_ALL;
+	}
+	return 0;
+}
+
+int nodes_collect(struct nodes *nodes, unsigned mark, struct fs_inodes *list)
+{
+	int r = 0;
+
+	for (size_t i = 0; i < SHARDS && r == 0; i++)
+		r = collect(&nodes->shards[i], mark, list);
+	return r;
 }

@@ -6,6 +6,7 @@
 
 #include "base/list.h"
 #include "core/view.h"
+#include "fs_cache.h"
 
 #include <pthread.h>
 
@@ -69,3 +70,9 @@ bool nodes_is_held(struct nodes *nodes, uint64_t ino);
 /* Returns whether that was the last hold on an orphan. */
 bool nodes_forget(struct nodes *nodes, uint64_t ino, uint64_t count);
 void nodes_forget_all(struct nodes *nodes);
+
+/* Adds FS_CACHE_* marks and a number of writers, which may be negative, to a held inode. */
+void nodes_mark(struct nodes *nodes, uint64_t ino, unsigned marks, int writers);
+unsigned nodes_marks(struct nodes *nodes, uint64_t ino);
+/* As fs_cache_collect(). */
+MUST_CHECK int nodes_collect(struct nodes *nodes, unsigned mark, struct fs_inodes *list);

@@ -162,7 +162,7 @@ static int copy_entry(void *context, struct visit *visit, const struct inode *or
 	r = txn_run(cloning->fs, add_entry, &step, NULL);
 	visit->mark = step.copy = step.next_copy;
 	if (linked)
-		linked->count = step.copy & INT64_MAX;
+		linked->count = step.copy & HOLD_COUNT_MAX;
 	while (r >= 0 && step.next_offset < original->data_end) {
 		step.offset = step.next_offset;
 		r = txn_run(cloning->fs, share_more, &step, NULL);
