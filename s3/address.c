@@ -3,7 +3,9 @@
 #include "message.h"
 #include "s3.h"
 
+#include <arpa/inet.h>
 #include <curl/curl.h>
+#include <stdio.h>
 
 #define LOWER_AND_DIGITS "abcdefghijklmnopqrstuvwxyz0123456789"
 #define UNRESERVED LOWER_AND_DIGITS "ABCDEFGHIJKLMNOPQRSTUVWXYZ-._~"
@@ -89,6 +91,7 @@ static int append_endpoint(struct buffer *out, const char *endpoint, const char 
 {
 	CLEANUP(curl_url_cleanupp) CURLU *url = curl_url();
 	CLEANUP(curl_freep) char *text = NULL;
+	CURLUcode code;
 	size_t size;
 
 	if (!url)
@@ -101,8 +104,12 @@ static int append_endpoint(struct buffer *out, const char *endpoint, const char 
 			       "the endpoint in %s must be like https://HOST or http://HOST:PORT, "
 			       "with no key or query in it",
 			       origin);
-	if (curl_url_get(url, CURLUPART_URL, &text, CURLU_NO_DEFAULT_PORT) != CURLUE_OK)
-		return s3_no_memory(error);
+
+	code = curl_url_get(url, CURLUPART_URL, &text, CURLU_NO_DEFAULT_PORT | CURLU_PUNYCODE);
+	if (code != CURLUE_OK)
+		return s3_fail(error, code == CURLUE_OUT_OF_MEMORY ? -ENOMEM : -EINVAL,
+			       "the endpoint in %s cannot be used: %s", origin,
+			       curl_url_strerror(code));
 
 	for (size = strlen(text); size > 0 && text[size - 1] == '/';)
 		size--;
@@ -110,32 +117,65 @@ static int append_endpoint(struct buffer *out, const char *endpoint, const char 
 	return 0;
 }
 
+/* What follows the scheme of an endpoint. */
+static const char *host_of(const char *endpoint)
+{
+	return strstr(endpoint, "://") + strlen("://");
+}
+
+static bool is_ip_address(const char *host)
+{
+	char name[INET_ADDRSTRLEN + 1];
+	struct in_addr parsed;
+
+	snprintf(name, sizeof(name), "%.*s", (int)strcspn(host, ":/"), host);
+	return host[0] == '[' || inet_pton(AF_INET, name, &parsed) == 1;
+}
+
+/* A server's certificate covers one more label, so no name with a dot goes in the host. */
+static bool bucket_goes_in_host(const struct address *address, enum addressing addressing)
+{
+	if (addressing == ADDRESSING_PATH || (addressing == ADDRESSING_AUTO && !address->is_amazon))
+		return false;
+	return address->bucket[strspn(address->bucket, LOWER_AND_DIGITS "-")] == '\0' &&
+	       !is_ip_address(host_of(address->endpoint));
+}
+
 int address_locate(struct address *address, const char *endpoint, const char *origin,
-		   const char *region, struct lsm_error *error)
+		   const char *region, enum addressing addressing, struct lsm_error *error)
 {
 	CLEANUP(buffer_release) struct buffer server = { 0 };
 	CLEANUP(buffer_release) struct buffer base = { 0 };
-	const char *bucket = address->bucket;
-	/* Amazon's certificate covers one more label, so no name with a dot. */
-	bool in_host = !endpoint && bucket[strspn(bucket, LOWER_AND_DIGITS "-")] == '\0';
+	const char *host;
 	int r = 0;
 
 	if (endpoint)
 		r = append_endpoint(&server, endpoint, origin, error);
 	else
-		buffer_printf(&server, "https://%s%ss3.%s.amazonaws.com%s", in_host ? bucket : "",
-			      in_host ? "." : "", region,
+		buffer_printf(&server, "https://s3.%s.amazonaws.com%s", region,
 			      strncmp(region, "cn-", 3) == 0 ? ".cn" : "");
 	if (r != 0)
 		return r;
 
-	buffer_append(&base, buffer_slice(&server));
-	if (!in_host)
-		buffer_printf(&base, "/%s", bucket);
 	address->is_amazon = !endpoint;
 	address->endpoint = take_text(&server);
+	if (!address->endpoint)
+		return s3_no_memory(error);
+
+	host = host_of(address->endpoint);
+	if (bucket_goes_in_host(address, addressing))
+		buffer_printf(&base, "%.*s%s.%s", (int)(host - address->endpoint),
+			      address->endpoint, address->bucket, host);
+	else
+		buffer_printf(&base, "%s/%s", address->endpoint, address->bucket);
 	address->base = take_text(&base);
-	return address->endpoint && address->base ? 0 : s3_no_memory(error);
+	if (!address->base)
+		return s3_no_memory(error);
+
+	host = host_of(address->base);
+	address->path = strchrnul(host, '/');
+	address->host = strndup(host, (size_t)(address->path - host));
+	return address->host ? 0 : s3_no_memory(error);
 }
 
 void address_release(struct address *address)
@@ -145,6 +185,7 @@ void address_release(struct address *address)
 	free(address->prefix);
 	free(address->endpoint);
 	free(address->base);
+	free(address->host);
 }
 
 void address_encode(struct buffer *out, const char *text, bool is_path)

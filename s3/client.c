@@ -7,7 +7,6 @@
 #include "xml.h"
 
 #include <sodium.h>
-#include <stdio.h>
 
 #define PAGE_SIZE_MAX (16 * MIB)
 
@@ -56,18 +55,16 @@ static int put_object(struct lsm_objects *objects, struct lsm_object_put *put,
 	CLEANUP(reply_release) struct reply reply = { 0 };
 	struct request request = { METHOD_PUT, put->name,
 				   .payload = slice_of(put->data, put->size) };
-	char match[sizeof(put->tag.text) + 16];
 	int r;
 
 	if (put->condition == LSM_PUT_IF_ABSENT)
-		request.condition = "If-None-Match: *";
+		request.if_none_match = "*";
 	if (put->condition == LSM_PUT_IF_MATCH) {
 		/* libcurl would leave an empty header out, and the condition with it. */
 		if (!put->tag.text[0])
 			return s3_fail(error, -EINVAL, "a conditional write needs a tag");
 
-		snprintf(match, sizeof(match), "If-Match: %s", put->tag.text);
-		request.condition = match;
+		request.if_match = put->tag.text;
 	}
 
 	r = request_run(client_of(objects), &request, &reply, error);
@@ -93,7 +90,7 @@ static int fetch_page(struct client *client, const char *prefix, const char *tok
 	struct request request = { METHOD_GET, .size = PAGE_SIZE_MAX };
 	int r;
 
-	/* In the order of their names: libcurl before 8.3 signs the query as it stands. */
+	/* In the order of their names, as a signature needs them. */
 	if (token) {
 		buffer_printf(&query, "continuation-token=");
 		address_encode(&query, token, false);

@@ -5,6 +5,7 @@
 
 #include <curl/curl.h>
 #include <pthread.h>
+#include <sodium.h>
 #include <stdatomic.h>
 
 #define IDLE_HANDLES_MAX 32
@@ -32,15 +33,22 @@ enum method {
 
 struct request {
 	enum method method;
-	const char *name;      /* of the object; NULL for the bucket */
-	const char *query;     /* sorted and encoded, or NULL */
-	const char *condition; /* a header, or NULL */
+	const char *name;                     /* of the object; NULL for the bucket */
+	const char *query;                    /* sorted and encoded, or NULL */
+	const char *if_match, *if_none_match; /* or NULL */
 	struct slice payload;
 
 	/* Exactly `size` bytes from `offset` go to `destination`; without it, at most `size`. */
 	uint8_t *destination;
 	uint64_t offset;
 	size_t size;
+};
+
+/* The SHA-256 of a request's payload, for its signature and for its checksum header. */
+struct payload_hash {
+	char hex[2 * crypto_hash_sha256_BYTES + 1];
+	char base64[sodium_base64_ENCODED_LEN(crypto_hash_sha256_BYTES,
+					      sodium_base64_VARIANT_ORIGINAL)];
 };
 
 /* The outcome of one try. Zero-initialise it, and release `body`. */
@@ -60,7 +68,7 @@ struct reply {
 
 /* One try. It fails only for lack of memory; the rest is in `reply`. */
 MUST_CHECK int transfer_run(struct client *client, const struct request *request,
-			    const char *payload_hash, struct reply *reply);
+			    const struct payload_hash *payload_hash, struct reply *reply);
 
 /* 0 if the try succeeded; else -errno as lsm_objects.h has them, -EHOSTUNREACH to try again. */
 MUST_CHECK int reply_judge(struct client *client, const struct request *request,

@@ -162,22 +162,43 @@ static int set_keys_from(struct keys *keys, const struct profile *profile, const
 			profile_get(profile, "aws_session_token"), origin, error);
 }
 
+/*
+ * The setting by which AWS's tools would get other keys than those in `profile`, or NULL.
+ * Beside role_arn, keys only serve to ask for the role's. A file that was named stands
+ * for itself, as the key variables do.
+ */
+static const char *indirect_source(const struct sources *sources, const struct profile *profile,
+				   bool given)
+{
+	static const char *const settings[] = { "role_arn", "sso_session", "sso_start_url",
+						"credential_process" };
+
+	if (has_keys(profile)) {
+		bool has_role =
+			given ? profile_get(profile, "role_arn") : from_files(sources, "role_arn");
+
+		return has_role ? "role_arn" : NULL;
+	}
+	for (size_t i = 0; i < ARRAY_SIZE(settings); i++)
+		if (from_files(sources, settings[i]))
+			return settings[i];
+	return NULL;
+}
+
 static int load_keys_of_profile(struct config *config, const struct sources *sources, bool given,
 				struct lsm_error *error)
 {
-	static const char *const indirect[] = { "role_arn", "sso_session", "sso_start_url",
-						"credential_process" };
 	bool in_credentials = given || has_keys(&sources->credentials);
 	const struct profile *profile = in_credentials ? &sources->credentials : &sources->config;
 	const char *path = in_credentials ? sources->credentials_path : sources->config_path;
+	const char *indirect = indirect_source(sources, profile, given);
 
-	for (size_t i = 0; !has_keys(profile) && i < ARRAY_SIZE(indirect); i++)
-		if (from_files(sources, indirect[i]))
-			return s3_fail(error, -EINVAL,
-				       "profile %s gets its keys through %s, which lsmfs does not "
-				       "do; give it the keys that `aws configure "
-				       "export-credentials` prints",
-				       sources->name, indirect[i]);
+	if (indirect)
+		return s3_fail(error, -EINVAL,
+			       "profile %s gets its keys through %s, which lsmfs does not do; put "
+			       "the keys that `aws configure export-credentials` prints in the "
+			       "variables, or in a profile or file of their own",
+			       sources->name, indirect);
 	if (!has_keys(profile))
 		return s3_fail(error, -EINVAL,
 			       "no S3 credentials: %sput aws_access_key_id and "
@@ -223,6 +244,54 @@ bool region_is_valid(const char *region)
 	return size > 0 && size <= REGION_SIZE_MAX && region[size] == '\0';
 }
 
+/* Sets `ret` to the place of `value` among `choices`. No value is the first of them. */
+static int choose(const char *setting, const char *value, const char *const choices[],
+		  unsigned *ret, struct lsm_error *error)
+{
+	CLEANUP(buffer_release) struct buffer names = { 0 };
+
+	for (unsigned i = 0; choices[i]; i++) {
+		if (!value || strcasecmp(value, choices[i]) == 0) {
+			*ret = i;
+			return 0;
+		}
+		buffer_printf(&names, "%s%s",
+			      i == 0           ? ""
+			      : choices[i + 1] ? ", "
+					       : " or ",
+			      choices[i]);
+	}
+	return names.failed ? s3_no_memory(error)
+			    : s3_fail(error, -EINVAL, "%s must be %s", setting, (char *)names.data);
+}
+
+/* The settings in which servers other than Amazon's differ. */
+static int load_dialect(struct config *config, const struct sources *sources,
+			struct lsm_error *error)
+{
+	static const char *const styles[] = { [ADDRESSING_AUTO] = "auto",
+					      [ADDRESSING_PATH] = "path",
+					      [ADDRESSING_VIRTUAL] = "virtual",
+					      NULL };
+	static const char *const checksums[] = { "when_supported", "when_required", NULL };
+	unsigned style = 0, omits_checksums = 0;
+	int r;
+
+	r = choose("the profile's addressing_style",
+		   either(from_files(sources, "s3.addressing_style"),
+			  from_files(sources, "addressing_style")),
+		   styles, &style, error);
+	if (r == 0)
+		r = choose("AWS_REQUEST_CHECKSUM_CALCULATION or the profile's "
+			   "request_checksum_calculation",
+			   either(variable("AWS_REQUEST_CHECKSUM_CALCULATION"),
+				  from_files(sources, "request_checksum_calculation")),
+			   checksums, &omits_checksums, error);
+	config->addressing = style;
+	config->omits_checksums = omits_checksums;
+	return r;
+}
+
 static int load_server(struct config *config, const struct sources *sources, const char *given,
 		       struct lsm_error *error)
 {
@@ -252,7 +321,7 @@ static int load_server(struct config *config, const struct sources *sources, con
 	while (i + 1 < ARRAY_SIZE(choices) && !choices[i].endpoint)
 		i++;
 	return address_locate(&config->address, choices[i].endpoint, choices[i].origin, region,
-			      error);
+			      config->addressing, error);
 }
 
 static int load_transport(struct config *config, const struct sources *sources,
@@ -283,6 +352,8 @@ int config_load(struct config *config, const struct s3_settings *settings, struc
 
 	if (r == 0)
 		r = read_sources(&sources, settings->credentials, error);
+	if (r == 0)
+		r = load_dialect(config, &sources, error);
 	if (r == 0)
 		r = load_server(config, &sources, settings->endpoint, error);
 	if (r == 0)

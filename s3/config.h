@@ -17,6 +17,8 @@ struct config {
 	char *region;
 	char *ca_bundle;    /* or NULL for the system's */
 	unsigned timeout_s; /* for how long one call is tried again */
+	enum addressing addressing;
+	bool omits_checksums; /* for a server that refuses their header */
 
 	struct keys keys;
 	char *keys_origin; /* for messages */

@@ -1,7 +1,11 @@
 /*
  * A configuration on its way to a daemon.
  *
- * config := timeout_s:le32 url:bytes endpoint:bytes text:bytes*    empty where there is none
+ * config  := timeout_s:le32 url:bytes endpoint:bytes text:bytes* dialect?
+ * dialect := addressing:le32 omits_checksums:le32
+ *
+ * A text is empty where there is none. The default dialect is left out, so that a
+ * daemon of release 0.1, which knows no other, takes the rest.
  */
 #include "config.h"
 
@@ -36,6 +40,10 @@ void config_encode(const struct config *config, struct buffer *out)
 	encode_text(out, config->keys_file);
 	encode_text(out, config->profile);
 	encode_text(out, config->credentials);
+	if (config->addressing != ADDRESSING_AUTO || config->omits_checksums) {
+		encode_le32(out, config->addressing);
+		encode_le32(out, config->omits_checksums);
+	}
 }
 
 int config_decode(struct config *config, struct slice in, struct lsm_error *error)
@@ -57,13 +65,18 @@ int config_decode(struct config *config, struct slice in, struct lsm_error *erro
 	config->keys_file = decode_text(&d);
 	config->profile = decode_text(&d);
 	config->credentials = decode_text(&d);
-	if (!decoder_done(&d) || !url || config->timeout_s == 0 || !config->region ||
-	    !region_is_valid(config->region) || !config->keys.id || !config->keys.secret ||
-	    !config->keys_origin || !config->keys_file != !config->profile)
+	if (d.rest.size > 0) {
+		config->addressing = decode_le32(&d);
+		config->omits_checksums = decode_le32(&d);
+	}
+	if (!decoder_done(&d) || config->addressing > ADDRESSING_VIRTUAL || !url ||
+	    config->timeout_s == 0 || !config->region || !region_is_valid(config->region) ||
+	    !config->keys.id || !config->keys.secret || !config->keys_origin ||
+	    !config->keys_file != !config->profile)
 		return s3_fail(error, -EINVAL, "the S3 settings that were handed over are garbled");
 
 	r = address_parse(&config->address, url, error);
 	return r != 0 ? r
 		      : address_locate(&config->address, endpoint, "the request", config->region,
-				       error);
+				       config->addressing, error);
 }

@@ -24,6 +24,11 @@ static bool code_is(const struct hearing *h, const char *code)
 	return strcmp(h->document.code, code) == 0;
 }
 
+static bool is_conditional(const struct request *request)
+{
+	return request->if_match || request->if_none_match;
+}
+
 /* A server's word is repeated only if it is a plain one, and no part of a secret. */
 static void censor(struct client *client, char *word)
 {
@@ -117,6 +122,11 @@ static int judge_refusal(const struct hearing *h)
 		return s3_fail(h->error, -EACCES,
 			       "%s says that the secret access key is wrong; check %s", h->endpoint,
 			       origin);
+	if (code_is(h, "InvalidObjectState"))
+		return s3_fail(h->error, -EACCES,
+			       "%s/%s is archived, as in Glacier; restore the objects under the "
+			       "prefix, and remove the rule that archives them",
+			       h->url, h->name);
 	if (strstr(h->document.code, "Token"))
 		return s3_fail(h->error, -EACCES,
 			       "%s says that the session token is wrong or has expired (%s); renew "
@@ -142,8 +152,8 @@ static int judge_absence(const struct hearing *h)
 			       h->config->address.bucket, h->endpoint);
 	if (!code_is(h, "NoSuchKey") || !h->request->name)
 		return not_s3(h, h->answer);
-	return s3_fail(h->error, h->request->condition ? -EEXIST : -ENOENT, "%s/%s does not exist",
-		       h->url, h->name);
+	return s3_fail(h->error, is_conditional(h->request) ? -EEXIST : -ENOENT,
+		       "%s/%s does not exist", h->url, h->name);
 }
 
 /* Returns 0 unless the request went to the wrong place. */
@@ -195,7 +205,7 @@ static int judge_failure(const struct hearing *h)
 		return s3_fail(h->error, -EHOSTUNREACH,
 			       "the endpoint %s keeps answering %s; try again later", h->endpoint,
 			       h->answer);
-	if (status == 501 && h->request->condition)
+	if (status == 501 && is_conditional(h->request))
 		return s3_fail(h->error, -EOPNOTSUPP,
 			       "%s has no conditional writes, which keep a second writer out; use "
 			       "a server that has them",

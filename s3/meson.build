@@ -1,5 +1,5 @@
-# 7.87 is the first to sign a payload's hash that it is given.
-curl = dependency('libcurl', version: '>= 7.87', required: get_option('s3'))
+# 7.88 is the first to give a host's name as it is sent, which a signature needs.
+curl = dependency('libcurl', version: '>= 7.88', required: get_option('s3'))
 expat = dependency('expat', required: get_option('s3'))
 have_s3 = curl.found() and expat.found()
 
@@ -17,6 +17,7 @@ if have_s3
     'message.c',
     'profile.c',
     'retry.c',
+    'sign.c',
     'transfer.c',
     'xml.c',
   )

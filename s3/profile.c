@@ -9,6 +9,7 @@
 #define FILE_SIZE_MAX (4 * MIB)
 #define BLANKS " \t"
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
+#define NO_BREAK_SPACE "\xc2\xa0"
 
 struct reader {
 	struct profile *profile;
@@ -84,11 +85,22 @@ static int add_entry(struct profile *profile, const char *parent, const char *ke
 	return entry.value ? 0 : -ENOMEM;
 }
 
+/* Text that is pasted from a web page has them, and one in a key's name would hide the key. */
+static void replace_no_break_spaces(char *line)
+{
+	while ((line = strstr(line, NO_BREAK_SPACE))) {
+		*line++ = ' ';
+		memmove(line, line + 1, strlen(line));
+	}
+}
+
 static int take_line(struct reader *reader, char *line)
 {
-	size_t indent = strspn(line, BLANKS);
+	size_t indent;
 	char *key, *value;
 
+	replace_no_break_spaces(line);
+	indent = strspn(line, BLANKS);
 	cut_comment(line);
 	line = trim(line);
 	if (!*line)

@@ -50,8 +50,9 @@ static unsigned renew_keys(struct client *client)
 	return client->renewals;
 }
 
-static int try_once(struct client *client, const struct request *request, const char *payload_hash,
-		    struct reply *reply, struct lsm_error *error)
+static int try_once(struct client *client, const struct request *request,
+		    const struct payload_hash *payload_hash, struct reply *reply,
+		    struct lsm_error *error)
 {
 	int r = -ECANCELED;
 
@@ -72,17 +73,19 @@ int request_run(struct client *client, const struct request *request, struct rep
 		struct lsm_error *error)
 {
 	uint8_t hash[crypto_hash_sha256_BYTES];
-	char payload_hash[2 * sizeof(hash) + 1];
+	struct payload_hash payload_hash;
 	uint32_t wait_ms = FIRST_WAIT_MS;
 	uint64_t end_ms;
 
 	crypto_hash_sha256(hash, request->payload.data, request->payload.size);
-	sodium_bin2hex(payload_hash, sizeof(payload_hash), hash, sizeof(hash));
+	sodium_bin2hex(payload_hash.hex, sizeof(payload_hash.hex), hash, sizeof(hash));
+	sodium_bin2base64(payload_hash.base64, sizeof(payload_hash.base64), hash, sizeof(hash),
+			  sodium_base64_VARIANT_ORIGINAL);
 	end_ms = now_ms() + (uint64_t)client->config.timeout_s * 1000;
 
 	for (unsigned tries = 1;; tries++) {
 		unsigned renewals = client->renewals;
-		int r = try_once(client, request, payload_hash, reply, error);
+		int r = try_once(client, request, &payload_hash, reply, error);
 		/* A long upload that breaks has used up its time, yet deserves another try. */
 		bool has_time = now_ms() + wait_ms < end_ms || tries == 1;
 

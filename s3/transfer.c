@@ -2,6 +2,7 @@
 #include "client.h"
 
 #include "base/lock.h"
+#include "sign.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -17,7 +18,8 @@ struct transfer {
 	struct reply *reply;
 	CURL *handle;
 	struct curl_slist *headers;
-	bool failed; /* to set it up */
+	struct buffer path; /* encoded */
+	bool failed;        /* to set it up */
 	size_t sent;
 	bool began;
 	uint64_t skip; /* bytes to come before those that were asked for */
@@ -135,12 +137,12 @@ static int on_progress(void *context, curl_off_t down_total, curl_off_t down, cu
 	return ((struct client *)context)->cancelled;
 }
 
-static void add_header(struct transfer *transfer, const char *start, const char *rest)
+static void add_header(struct transfer *transfer, const char *name, const char *value)
 {
 	CLEANUP(buffer_release) struct buffer line = { 0 };
 	struct curl_slist *longer;
 
-	buffer_printf(&line, "%s%s", start, rest);
+	buffer_printf(&line, "%s: %s", name, value);
 	longer = line.failed ? NULL : curl_slist_append(transfer->headers, (char *)line.data);
 	if (longer)
 		transfer->headers = longer;
@@ -154,16 +156,20 @@ static void set_route(struct transfer *transfer)
 	CLEANUP(buffer_release) struct buffer url = { 0 };
 	const struct config *config = &transfer->client->config;
 	const struct request *request = transfer->request;
+	struct buffer *path = &transfer->path;
 
-	buffer_printf(&url, "%s", config->address.base);
+	buffer_printf(path, "%s", config->address.path);
+	if (request->name || path->size == 0)
+		buffer_printf(path, "/");
 	if (request->name) {
-		buffer_printf(&url, "/");
-		address_encode(&url, config->address.prefix, true);
-		address_encode(&url, request->name, true);
+		address_encode(path, config->address.prefix, true);
+		address_encode(path, request->name, true);
 	}
-	if (request->query)
-		buffer_printf(&url, "?%s", request->query);
-	transfer->failed |= url.failed;
+	buffer_printf(&url, "%.*s", (int)(config->address.path - config->address.base),
+		      config->address.base);
+	buffer_append(&url, buffer_slice(path));
+	buffer_printf(&url, "%s%s", request->query ? "?" : "", request->query ?: "");
+	transfer->failed |= path->failed || url.failed;
 
 	SET(transfer, CURLOPT_URL, (char *)url.data);
 	SET(transfer, CURLOPT_PROXY, "");
@@ -178,20 +184,46 @@ static void set_route(struct transfer *transfer)
 	}
 }
 
-/* libcurl signs every header given here, and takes the payload's hash from its header. */
-static void set_signature(struct transfer *transfer, const char *payload_hash)
+/* After set_route(). Amazon takes no PUT without a checksum in a bucket with Object Lock. */
+static void set_signed_headers(struct transfer *transfer, const struct payload_hash *payload_hash)
 {
+	static const char *const methods[] = { "GET", "PUT", "DELETE" };
+	CLEANUP(buffer_release) struct buffer authorization = { 0 };
 	WITH_MUTEX(&transfer->client->mutex);
 	const struct config *config = &transfer->client->config;
-	char scope[REGION_SIZE_MAX + 16];
+	const struct request *request = transfer->request;
+	bool has_checksum = request->method == METHOD_PUT && !config->omits_checksums;
+	char now[SIGN_TIME_SIZE] = "";
+	const struct header headers[] = {
+		{ "host", config->address.host },
+		{ "if-match", request->if_match },
+		{ "if-none-match", request->if_none_match },
+		{ "x-amz-checksum-sha256", has_checksum ? payload_hash->base64 : NULL },
+		{ "x-amz-content-sha256", payload_hash->hex },
+		{ "x-amz-date", now },
+		{ "x-amz-security-token", config->keys.token },
+	};
+	const struct signed_request whole = {
+		.method = methods[request->method],
+		.path = (const char *)transfer->path.data,
+		.query = request->query ?: "",
+		.headers = headers,
+		.header_count = ARRAY_SIZE(headers),
+		.payload_hash = payload_hash->hex,
+		.time = now,
+	};
 
-	snprintf(scope, sizeof(scope), "aws:amz:%s:s3", config->region);
-	SET(transfer, CURLOPT_AWS_SIGV4, scope);
-	SET(transfer, CURLOPT_USERNAME, config->keys.id);
-	SET(transfer, CURLOPT_PASSWORD, config->keys.secret);
-	add_header(transfer, "x-amz-content-sha256: ", payload_hash);
-	if (config->keys.token)
-		add_header(transfer, "x-amz-security-token: ", config->keys.token);
+	if (transfer->failed)
+		return;
+
+	sign_format_time(time(NULL), now);
+	sign_request(&whole, &config->keys, config->region, &authorization);
+	transfer->failed = authorization.failed;
+	if (!transfer->failed)
+		add_header(transfer, "Authorization", (const char *)authorization.data);
+	for (size_t i = 0; i < ARRAY_SIZE(headers); i++)
+		if (headers[i].value)
+			add_header(transfer, headers[i].name, headers[i].value);
 }
 
 static void set_method(struct transfer *transfer)
@@ -205,8 +237,6 @@ static void set_method(struct transfer *transfer)
 		SET(transfer, CURLOPT_UPLOAD, 1L);
 		SET(transfer, CURLOPT_INFILESIZE_LARGE, (curl_off_t)request->payload.size);
 	}
-	if (request->condition)
-		add_header(transfer, request->condition, "");
 	if (request->destination) {
 		snprintf(range, sizeof(range), "%" PRIu64 "-%" PRIu64, request->offset,
 			 request->offset + request->size - 1);
@@ -265,8 +295,8 @@ static void perform(struct transfer *transfer)
 	reply->date = curl_getdate(header_of(transfer, "Date"), NULL);
 }
 
-int transfer_run(struct client *client, const struct request *request, const char *payload_hash,
-		 struct reply *reply)
+int transfer_run(struct client *client, const struct request *request,
+		 const struct payload_hash *payload_hash, struct reply *reply)
 {
 	struct transfer transfer = { client, request, reply, .handle = take_handle(client) };
 
@@ -276,7 +306,7 @@ int transfer_run(struct client *client, const struct request *request, const cha
 		return -ENOMEM;
 
 	set_route(&transfer);
-	set_signature(&transfer, payload_hash);
+	set_signed_headers(&transfer, payload_hash);
 	set_method(&transfer);
 	set_plumbing(&transfer);
 	if (!transfer.failed)
@@ -284,6 +314,7 @@ int transfer_run(struct client *client, const struct request *request, const cha
 
 	curl_easy_reset(transfer.handle);
 	curl_slist_free_all(transfer.headers);
+	buffer_release(&transfer.path);
 	if (!keep_handle(client, transfer.handle))
 		curl_easy_cleanup(transfer.handle);
 	return transfer.failed || reply->body.failed ? -ENOMEM : 0;

@@ -14,7 +14,9 @@ BUILD = Path(os.environ.get("LSMFS_BUILD", Path(__file__).parents[2] / "build"))
 SOURCE = Path(__file__).resolve().parents[2]
 LSMFS = BUILD / "src" / "lsmfs"
 FULL_SIZE = bool(os.environ.get("LSMFS_TEST_FULL_SIZE"))  # gigabytes, and the slow programs
-TIMEOUT_S = float(os.environ.get("LSMFS_TEST_TIMEOUT", 1200 if FULL_SIZE else 120))
+SLOWDOWN = int(os.environ.get("LSMFS_TEST_SLOWDOWN", 1))  # of an emulator; it stretches every limit
+TIMEOUT_S = SLOWDOWN * float(os.environ.get("LSMFS_TEST_TIMEOUT", 1200 if FULL_SIZE else 120))
+KERNEL = tuple(map(int, re.match(r"(\d+)\.(\d+)", os.uname().release).groups()))
 NOBODY = 65534
 MIB = 1 << 20
 

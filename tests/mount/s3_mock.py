@@ -1,5 +1,6 @@
 """A small S3 server on loopback that checks signatures and misbehaves on request."""
 
+import base64
 import contextlib
 import hashlib
 import hmac
@@ -78,7 +79,13 @@ class Handler(BaseHTTPRequestHandler):
         self.server.released.wait(seconds)
         self.answer()
 
+    def withhold_reply(self):
+        self.muted = True
+        self.answer()
+        self.hang()
+
     def hang(self):
+        self.server.hanging.set()
         self.server.released.wait()
         self.drop()
 
@@ -123,7 +130,8 @@ class Handler(BaseHTTPRequestHandler):
 
     def tag(self):
         data = self.server.objects.get(self.key)
-        return data is not None and f'"{hashlib.md5(data).hexdigest()}"'
+        salt = str(self.server.times.get(self.key)).encode() if self.server.salts_tags else b""
+        return data is not None and f'"{hashlib.md5(data + salt).hexdigest()}"'
 
     def list(self):
         after = self.query.get("continuation-token", "").removeprefix("a+b/=&")
@@ -157,10 +165,17 @@ class Handler(BaseHTTPRequestHandler):
     def put(self):
         heeded = {name: self.headers[name] for name in ("If-Match", "If-None-Match")
                   if name in self.headers and name not in self.server.ignores}
+        checksum = self.headers["x-amz-checksum-sha256"]
+        if checksum and self.server.refuses_checksums:
+            return 400, "InvalidArgument"
+        if checksum and base64.b64decode(checksum) != hashlib.sha256(self.body).digest():
+            return 400, "BadDigest"
+        if not checksum and self.server.has_object_lock:
+            return 400, "InvalidRequest"
         if "If-Match" in heeded and not self.tag():
             return 404, "NoSuchKey"
-        if self.tag() and ("If-None-Match" in heeded
-                           or heeded.get("If-Match", self.tag()) != self.tag()):
+        if self.tag() and ("If-None-Match" in heeded or "If-Match" in heeded
+                           and not self.server.matches(heeded["If-Match"], self.tag())):
             return 412, "PreconditionFailed"
         self.server.objects[self.key] = self.body
         self.server.times[self.key] = time.time()
@@ -177,6 +192,8 @@ class Handler(BaseHTTPRequestHandler):
 
     def serve(self):
         path, _, query = self.path.partition("?")
+        if self.server.domain:
+            path = "/" + self.headers["Host"].partition(f".{self.server.domain}:")[0] + path
         self.bucket, _, self.key = unquote(path)[1:].partition("/")
         self.query = dict(parse_qsl(query, keep_blank_values=True))
         self.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
@@ -198,7 +215,7 @@ class Mock(ThreadingHTTPServer):
             context.load_cert_chain(certificate)
             self.socket = context.wrap_socket(self.socket, server_side=True)
         self.lock = threading.Lock()
-        self.released = threading.Event()
+        self.released, self.hanging = threading.Event(), threading.Event()
         self.objects, self.times = {}, {}
         self.requests, self.faults = [], []
         self.connections = 0
@@ -206,6 +223,10 @@ class Mock(ThreadingHTTPServer):
         self.page_size = 1000
         self.ignores = ()  # conditions
         self.ignores_ranges = False
+        self.matches = lambda given, tag: given == tag
+        self.salts_tags = False  # each write makes a new tag, as with Amazon's SSE-KMS
+        self.has_object_lock = self.refuses_checksums = False
+        self.domain = None  # with one, the bucket is named in the host and not in the path
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
     def handle_error(self, request, client_address):

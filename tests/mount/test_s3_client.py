@@ -1,5 +1,6 @@
 """The S3 client, one call at a time, against a server that misbehaves."""
 
+import contextlib
 import socket
 
 import pytest
@@ -78,6 +79,47 @@ def test_a_listing_takes_all_pages_on_one_connection(server):
     server.page_size = 3
     assert call("list", "x/").splitlines() == [f"{name} 2" for name in names]
     assert (len(server.requests), server.connections) == (4, 1)
+
+
+@pytest.mark.parametrize("odd", [" !\"#$%&'()*+,-.:;<=>?@[\\]^_`{|}~", "%2B%2f%", "+", "é€😀"],
+                         ids=["signs", "escapes", "plus", "unicode"])
+def test_any_character_is_signed_in_a_key_a_prefix_and_a_token(mock, odd):
+    url, names = f"s3://bucket/{odd}", [f"{odd}/{number}{odd}" for number in range(3)]
+    mock.page_size = 1
+    for name in names:
+        assert call("put", name, 2, url=url).startswith('"')
+    assert sorted(mock.objects) == [f"{odd}/{name}" for name in names]
+    assert call("list", odd, url=url).splitlines() == [f"{name} 2" for name in names]
+    assert call("get", names[0], url=url) == "ab"
+
+
+def test_a_put_carries_a_checksum_unless_that_is_turned_off(server, monkeypatch):
+    server.has_object_lock = True
+    for size in 0, MIB:
+        assert call("put", "new", size).startswith('"')
+    server.has_object_lock, server.refuses_checksums = False, True
+    assert call("put", "new", 1).startswith("EREMOTEIO")
+    monkeypatch.setenv("AWS_REQUEST_CHECKSUM_CALCULATION", "WHEN_REQUIRED")
+    assert call("put", "new", 1).startswith('"')
+
+
+def test_the_bucket_goes_in_the_host_if_the_profile_says_so(server, monkeypatch, tmp_path):
+    """libcurl takes every name under localhost for loopback, and asks no resolver."""
+    server.domain = "localhost"
+    monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://localhost:{server.server_port}")
+    monkeypatch.setenv("AWS_CONFIG_FILE", str(tmp_path / "config"))
+    (tmp_path / "config").write_text("[default]\ns3 =\n  addressing_style = virtual\n")
+    with contextlib.ExitStack() as stack:
+        # IPv6 is tried first, and must not lead to another program's port.
+        with contextlib.suppress(OSError):
+            stack.enter_context(socket.socket(socket.AF_INET6)).bind(("::1", server.server_port))
+        assert call("read", "old", 0, 3) == "abc"
+        assert call("list", "") == f"old {MIB}\n"
+
+
+def test_an_archived_object_is_named(server):
+    server.fail("error", 403, "InvalidObjectState")
+    assert "/old is archived" in call("get", "old")
 
 
 @pytest.mark.parametrize("page", [

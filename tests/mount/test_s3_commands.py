@@ -4,11 +4,12 @@ import errno
 import json
 import os
 import re
+import signal
 import subprocess
 
 import pytest
 
-from harness import LSMFS, MIB, TIMEOUT_S, TINY, run, tool, wait_until
+from harness import LSMFS, MIB, SLOWDOWN, TIMEOUT_S, TINY, run, tool, wait_until
 from s3_mock import KEY_ID, SECRET
 from s3_servers import contents, fill, lsmctl, lsmctl_json, pulled
 
@@ -40,7 +41,7 @@ def source(mock, sandbox):
 @pytest.fixture
 def evicted(mock, sandbox, monkeypatch):
     """Not mounted; most of `files` is only in the bucket."""
-    monkeypatch.setenv("LSMFS_S3_TIMEOUT", "3")
+    monkeypatch.setenv("LSMFS_S3_TIMEOUT", str(3 * SLOWDOWN))
     volume = sandbox.volume(options=TINY).mount(f"{REMOTE},local=4M")
     volume.files = fill(volume, 8 * MIB)
     lsmctl("snapshot", "create", volume.point, "filled")
@@ -128,6 +129,74 @@ def test_interrupted_transfers_resume(source, mock, sandbox):
     result = lsmctl_json("pull", URL, copy.store)
     assert result["received_bytes"] < result["bytes"]
     assert contents(copy.mount().point) == source.files
+
+
+def test_killing_a_push_leaves_the_last_one(source, mock, sandbox):
+    """The server holds one request back, so each kill meets the push at a known step."""
+    source.unmount()
+    lsmctl("push", source.store, URL)
+    committed = source.files
+    for seed, (action, method, key, commits) in enumerate([
+            ("hang", "PUT", "files/", False), ("withhold_reply", "PUT", "files/", False),
+            ("hang", "PUT", HEAD, False), ("withhold_reply", "PUT", HEAD, True),
+            ("withhold_reply", "DELETE", "", True)], start=1):
+        for path in source.mount().point.iterdir():
+            path.unlink()
+        files = fill(source, MIB, seed)
+        lsmctl("compact", source.point)
+        source.unmount()
+
+        mock.hanging.clear()
+        mock.fail(action, method=method, key=key)
+        with subprocess.Popen([tool("lsmctl"), "push", "--grace=0", source.store, URL]) as push:
+            wait_until(lambda: mock.hanging.is_set() or push.poll() is not None, "the request")
+            push.kill()
+        assert push.returncode == -signal.SIGKILL
+
+        committed = files if commits else committed
+        run(tool("lsmfsck"), URL)
+        assert contents(pulled(sandbox, URL).point) == committed
+    lsmctl("push", source.store, URL)
+    assert contents(pulled(sandbox, URL).point) == files
+
+
+def matches_only_bare_tags(given, tag):
+    return given == tag.strip('"')
+
+
+@pytest.mark.parametrize("salted", [False, True])
+def test_a_server_that_matches_only_bare_tags_takes_pushes_and_fences(source, mock, sandbox, salted):
+    mock.matches, mock.salts_tags = matches_only_bare_tags, salted
+    for seed in 1, 2:
+        source.files |= fill(source, 1000, seed)
+        lsmctl("push", source.point, URL, "--grace=0")
+    source.remount(REMOTE)
+    source.files |= fill(source, 1000, seed=3)
+    lsmctl("sync", "--remote", source.point)
+
+    copy = pulled(sandbox, URL)
+    source.files |= fill(copy, 1000, seed=4)
+    lsmctl("push", copy.point, URL)
+    (source / "late").write_bytes(b"late")
+    refused(LSMFS, "-u", source.point, saying="takeover")
+    assert source.wait() == 1
+    assert contents(pulled(sandbox, URL).point) == source.files
+
+
+@pytest.mark.parametrize("matches", [lambda given, tag: False, lambda given, tag: '"' not in given],
+                         ids=["no tag matches", "any bare tag matches"])
+def test_a_server_with_no_sound_if_match_is_refused_at_the_first_push(source, mock, matches):
+    mock.matches = matches
+    refused(tool("lsmctl"), "push", source.point, URL, saying="conditional writes (If-Match)")
+    assert list(mock.objects) == ["kv/probe"]
+
+
+def test_a_lost_reply_to_the_probe_does_not_condemn_the_server(source, mock):
+    mock.salts_tags = True
+    mock.fail("lose_reply", method="PUT", key="probe")
+    mock.faults[-1].condition = lambda: "kv/probe" in mock.objects
+    lsmctl("push", source.point, URL)
+    assert mock.all_faults_were_met()
 
 
 @pytest.mark.parametrize("condition", ["If-Match", "If-None-Match"])

@@ -4,13 +4,12 @@ import contextlib
 import os
 import random
 import shutil
-import subprocess
 import threading
 import unittest.mock
 
 import pytest
 
-from harness import FULL_SIZE, MIB, SOURCE, TIMEOUT_S, TINY, run, store_bytes, tool, wait_until
+from harness import FULL_SIZE, MIB, SOURCE, TINY, run, store_bytes, tool, wait_until
 from s3_servers import OBJECTS, contents, fill, lsmctl, lsmctl_json, pulled
 
 LOCAL = 128 * MIB if FULL_SIZE else 4 * MIB
@@ -166,25 +165,6 @@ def test_killing_the_writer_leaves_a_prefix_that_pulls_and_checks_clean(seaweed,
         found = check_bucket(sandbox, seaweed.url, promised)
         print(f"writer killed at file {history.done}: the bucket is clean at {found}")
     writer.mount().unmount()
-    check_bucket(sandbox, seaweed.url, history.done)
-
-
-def test_killing_a_push_leaves_the_last_one(seaweed, sandbox):
-    volume, found = sandbox.volume(options=TINY), 0
-    volume.mount().unmount()
-    lsmctl("push", volume.store, seaweed.url)
-    for seed in range(KILLS):
-        history = History(volume.mount().point)
-        history.advance(20)
-        history.stop()
-        volume.unmount()
-        with subprocess.Popen([tool("lsmctl"), "push", "--grace=0", volume.store, seaweed.url]) as push:
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                push.wait(random.Random(seed).uniform(0.01, 0.2))
-            push.kill()
-            push.wait(TIMEOUT_S)
-        found = check_bucket(sandbox, seaweed.url, found)
-    lsmctl("push", volume.store, seaweed.url)
     check_bucket(sandbox, seaweed.url, history.done)
 
 

@@ -1,5 +1,6 @@
 /* What the variables and files come to. Nothing here makes a request. */
 #include "config.h"
+#include "sign.h"
 #include "support/test.h"
 #include "support/tmpdir.h"
 
@@ -18,7 +19,7 @@ static int set_up(void **state)
 		"AWS_ENDPOINT_URL",   "AWS_ENDPOINT_URL_S3",   "AWS_REGION",
 		"AWS_DEFAULT_REGION", "AWS_PROFILE",           "AWS_DEFAULT_PROFILE",
 		"AWS_ACCESS_KEY_ID",  "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN",
-		"AWS_CA_BUNDLE",      "LSMFS_S3_TIMEOUT",
+		"AWS_CA_BUNDLE",      "LSMFS_S3_TIMEOUT",      "AWS_REQUEST_CHECKSUM_CALCULATION",
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(variables); i++)
@@ -100,6 +101,49 @@ static void the_nearest_endpoint_wins(void **state)
 	assert_base("http://127.0.0.1:5/photos");
 }
 
+static void the_addressing_style_places_the_bucket(void **state)
+{
+	write_file("credentials", "[default]\n" KEYS);
+	write_file("config", "[default]\ns3 =\n  addressing_style = path\n");
+	assert_base("https://s3.us-east-1.amazonaws.com/photos");
+
+	write_file("config", "[default]\ns3 =\n  addressing_style = virtual\n");
+	settings.endpoint = "https://s3.invalid:9000/root/";
+	assert_base("https://photos.s3.invalid:9000/root");
+	assert_string_equal(config.address.host, "photos.s3.invalid:9000");
+	assert_string_equal(config.address.endpoint, "https://s3.invalid:9000/root");
+	settings.endpoint = "http://127.0.0.1:5";
+	assert_base("http://127.0.0.1:5/photos");
+	settings.endpoint = "http://[::1]";
+	assert_base("http://[::1]/photos");
+	settings = (struct s3_settings){ "s3://my.photos", "https://s3.invalid", NULL };
+	assert_base("https://s3.invalid/my.photos");
+
+	write_file("config", "[default]\ns3 =\n  addressing_style = host\n");
+	assert_refused("addressing_style must be auto, path or virtual");
+}
+
+static void keys_beside_a_role_are_not_taken_for_the_roles(void **state)
+{
+	write_file("credentials", "[default]\nrole_arn = x\n" KEYS);
+	assert_refused("role_arn");
+	settings.credentials = "~/credentials";
+	assert_refused("role_arn");
+
+	write_file("credentials", "[default]\n" KEYS);
+	write_file("config", "[default]\nrole_arn = x\nsource_profile = default\n");
+	assert_ok(load());
+	settings.credentials = NULL;
+	assert_refused("role_arn");
+
+	write_file("credentials", "");
+	write_file("config", "[default]\nrole_arn = x\n" KEYS);
+	assert_refused("role_arn");
+	setenv("AWS_ACCESS_KEY_ID", "variable", 1);
+	setenv("AWS_SECRET_ACCESS_KEY", "hunter2", 1);
+	assert_ok(load());
+}
+
 static void the_nearest_keys_win(void **state)
 {
 	assert_refused("no S3 credentials");
@@ -134,6 +178,8 @@ static void files_are_read_as_people_save_them(void **state)
 		"[default]\raws_access_key_id=id\raws_secret_access_key=a/b+c=",
 		"# keys\n\n [ default ] ; mine\n\taws_access_key_id\t=  id  # old\n"
 		"\t; a note\n\taws_secret_access_key = a/b+c= \n",
+		"[default]\naws_access_key_id\u00a0=\u00a0id\n\u00a0aws_secret_access_key=a/"
+		"b+c=\u00a0",
 		"[other]\nnonsense\n[default]\nAWS_ACCESS_KEY_ID: \"id\"\n"
 		"aws_session_token =\nAWS_SECRET_ACCESS_KEY='a/b+c='\n",
 	};
@@ -216,6 +262,49 @@ static void a_handover_arrives_whole_or_is_refused(void **state)
 	assert_string_equal(config.keys.token, "token");
 }
 
+static void a_handover_keeps_the_servers_dialect(void **state)
+{
+	CLEANUP(buffer_release) struct buffer bytes = { 0 };
+
+	write_file("credentials", "[default]\nrequest_checksum_calculation = when_required\n"
+				  "addressing_style = virtual\n" KEYS);
+	settings.endpoint = "https://s3.invalid";
+	assert_ok(load());
+	config_encode(&config, &bytes);
+	config_release(&config);
+	config = (struct config){ 0 };
+
+	assert_ok(config_decode(&config, buffer_slice(&bytes), &error));
+	assert_string_equal(config.address.base, "https://photos.s3.invalid");
+	assert_true(config.omits_checksums);
+}
+
+/* The listing among the examples in Amazon's reference, with its made-up keys. */
+static void a_signature_equals_amazons_example(void **state)
+{
+	CLEANUP(buffer_release) struct buffer out = { 0 };
+	const char *empty = "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855";
+	char id[] = "id", secret[] = "wJalrXUtnFEMI/K7MDENG/bPxRfiCYEXAMPLEKEY",
+	     time[SIGN_TIME_SIZE];
+	const struct header headers[] = {
+		{ "host", "examplebucket.s3.amazonaws.com" },
+		{ "if-match", NULL },
+		{ "x-amz-content-sha256", empty },
+		{ "x-amz-date", time },
+	};
+
+	sign_format_time(1369353600, time);
+	sign_request(&(struct signed_request){ "GET", "/", "max-keys=2&prefix=J", headers,
+					       ARRAY_SIZE(headers), empty, time },
+		     &(struct keys){ id, secret, NULL }, "us-east-1", &out);
+	assert_ok(buffer_status(&out));
+	assert_string_equal(
+		(char *)out.data,
+		"AWS4-HMAC-SHA256 Credential=id/20130524/us-east-1/s3/aws4_request, "
+		"SignedHeaders=host;x-amz-content-sha256;x-amz-date, "
+		"Signature=34b48302e7b5fa45bde8084f4b7868a86f0a534bc59db6670ed5711ef69dc6f7");
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
@@ -223,11 +312,15 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		TEST(amazons_endpoint_follows_region_and_bucket),
 		TEST(the_nearest_endpoint_wins),
+		TEST(the_addressing_style_places_the_bucket),
+		TEST(keys_beside_a_role_are_not_taken_for_the_roles),
 		TEST(the_nearest_keys_win),
 		TEST(files_are_read_as_people_save_them),
 		TEST(mistakes_are_named_without_their_secrets),
 		TEST(a_url_has_one_spelling),
 		TEST(a_handover_arrives_whole_or_is_refused),
+		TEST(a_handover_keeps_the_servers_dialect),
+		TEST(a_signature_equals_amazons_example),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -50,7 +50,7 @@ int session_attach(struct session *session)
 		int r = read_head(session) ?: session_judge_head(session);
 
 		if (r == 0)
-			r = session_probe(session) ?: session_recommit(session, true);
+			r = session_recommit(session, true);
 		if (r == -EAGAIN)
 			continue;
 		if (r < 0)
@@ -103,15 +103,15 @@ int session_commit(struct session *session, struct head *next)
 	struct lsm_object_put put = {
 		.name = HEAD_NAME,
 		.condition = session->has_tag ? LSM_PUT_IF_MATCH : LSM_PUT_IF_ABSENT,
-		.tag = session->tag,
 	};
-	int r = complete(session, next) ?: head_encode(next, &bytes);
+	int r = session_probe(session) ?: complete(session, next) ?: head_encode(next, &bytes);
 
 	if (r == 0)
 		r = session_remember(session, next);
 	if (r != 0)
 		return r;
 
+	put.tag = session_tag_to_match(session, session->tag);
 	put.data = bytes.data;
 	put.size = bytes.size;
 	session->head_is_known = false;

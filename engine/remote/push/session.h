@@ -28,6 +28,7 @@ struct session {
 	bool is_visitor;
 
 	bool probed;
+	bool bare_tags; /* the server matches a tag only without its quotes */
 	/* Since the last listing, all that was sent is in the head, and none was found missing. */
 	bool surveyed;
 	uint64_t surveyed_ns;
@@ -66,6 +67,10 @@ MUST_CHECK int session_recommit(struct session *session, bool claim);
 
 /* -EOPNOTSUPP unless the server honours conditions. It asks only once. */
 MUST_CHECK int session_probe(struct session *session);
+
+/* After session_probe(): `tag` in the form that the server takes for LSM_PUT_IF_MATCH. */
+struct lsm_object_tag session_tag_to_match(const struct session *session,
+					   struct lsm_object_tag tag);
 
 /* ---- lineage.c. The last two take `ties_mutex`. ---- */
 
