@@ -35,10 +35,35 @@ static bool is_closing(int directory)
 	return fcntl(directory, F_OFD_GETLK, &mark) == 0 && mark.l_type != F_UNLCK;
 }
 
+static bool is_held(int fd, bool shared)
+{
+	if (flock(fd, (shared ? LOCK_SH : LOCK_EX) | LOCK_NB) < 0)
+		return errno == EWOULDBLOCK;
+
+	flock(fd, LOCK_UN);
+	return false;
+}
+
+/* Both of the locks in lsmfs-format(5). NFS wants a file writable for an exclusive one. */
 static bool is_locked(int directory, bool read_only)
 {
-	return flock(directory, (read_only ? LOCK_SH : LOCK_EX) | LOCK_NB) < 0 &&
-	       errno == EWOULDBLOCK;
+	int flags = O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, file;
+	bool held;
+
+	if (is_held(directory, read_only))
+		return true;
+
+	file = read_only ? -1 : openat(directory, "LOCK", flags | O_RDWR);
+	if (file < 0) {
+		read_only = true;
+		file = openat(directory, "LOCK", flags | O_RDONLY);
+	}
+	if (file < 0)
+		return false;
+
+	held = is_held(file, read_only);
+	close(file);
+	return held;
 }
 
 static bool is_mounted(const char *store, struct lsm_error *error)
@@ -64,10 +89,12 @@ static int wait_unlocked(int directory, const char *store, bool read_only, struc
 
 		unexplained_ms += POLL_MS;
 		if (unexplained_ms > GRACE_MS) {
-			snprintf(error->message, sizeof(error->message),
-				 "%.300s is in use by a tool, by a lazily unmounted file system or "
-				 "by a mount that is not visible here; lslocks names the process",
-				 escape(store).text);
+			snprintf(
+				error->message, sizeof(error->message),
+				"%.300s is in use by a tool, by a lazily unmounted file system, by "
+				"a mount that is not visible here or by another machine; lslocks "
+				"there names the process",
+				escape(store).text);
 			return -EBUSY;
 		}
 	}

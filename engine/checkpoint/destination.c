@@ -59,10 +59,10 @@ void destination_release(struct destination *destination)
 		space_free(db->context.space);
 	if (destination->claimed && !destination->finished)
 		empty = clear(db->context.storage) == 0;
-	if (empty && destination->made_path)
-		rmdir(destination->made_path);
 	if (db->locked)
 		storage_unlock(db->context.storage);
+	if (empty && destination->made_path)
+		rmdir(destination->made_path);
 	if (db->owns_storage)
 		storage_free(db->context.storage);
 	free(db);

@@ -3,6 +3,20 @@
 
 #include "base/deadline.h"
 
+/* The host goes on syncing a file that was deleted, though no later open will find it. */
+static int check_in_place(struct log *log, const struct segment *segment)
+{
+	struct file_name name = file_name_of(FILE_SEGMENT, segment->number);
+	int r = storage_check_in_place(log->context->storage, name.text, segment->file);
+
+	if (r == -ESTALE)
+		context_warn(log->context,
+			     "the store, or its LOCK or %s, was deleted or replaced while in use; "
+			     "copy out what can still be read before closing it",
+			     name.text);
+	return r;
+}
+
 /* Runs unlocked. Only this thread removes segments, and new ones go after `last`. */
 static int sync_files(struct log *log, struct segment *first, const struct segment *last)
 {
@@ -12,6 +26,8 @@ static int sync_files(struct log *log, struct segment *first, const struct segme
 		if (segment->changed) {
 			int r = file_sync(segment->file);
 
+			if (r == 0 && segment == last)
+				r = check_in_place(log, segment);
 			if (r < 0)
 				return context_fail(log->context, r, "a sync of the log");
 		}

@@ -7,5 +7,6 @@ engine_sources += files(
   'posix.c',
   'posix_batch.c',
   'posix_file.c',
+  'posix_lock.c',
   'uring.c',
 )

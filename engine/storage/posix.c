@@ -1,10 +1,10 @@
 /* The storage over a directory of the host. */
 #include "storage/posix_file.h"
+#include "storage/posix_lock.h"
 
 #include <dirent.h>
 #include <fcntl.h>
 #include <stdio.h>
-#include <sys/file.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
@@ -14,6 +14,8 @@
 struct posix_storage {
 	struct lsm_storage storage;
 	int fd;
+	char *path; /* canonical, or NULL if that cannot be told */
+	struct posix_lock lock;
 	struct ring_pool *rings; /* NULL without io_uring */
 	bool gives_away;         /* root is working in another user's directory */
 	uid_t owner;
@@ -62,8 +64,14 @@ static int posix_open(struct lsm_storage *st, const char *name, enum open_mode m
 	int fd, r;
 
 	fd = (int)TEMP_FAILURE_RETRY(openat(posix->fd, name, flags, 0600));
+	/* Only a directory that was deleted gives this. */
+	if (fd < 0 && errno == ENOENT && mode == OPEN_CREATE)
+		return -ESTALE;
 	if (fd < 0)
 		return posix_error();
+
+	if (mode != OPEN_READ)
+		posix->lock.used = true;
 
 	r = prepare_descriptor(posix, fd, mode);
 	if (r == 0)
@@ -121,7 +129,8 @@ static int posix_list(struct lsm_storage *st, storage_list_fn fn, void *context)
 		entry = readdir(directory);
 		if (!entry)
 			return -errno;
-		if (strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0)
+		if (strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0 ||
+		    strcmp(entry->d_name, LOCK_FILE_NAME) == 0)
 			continue;
 
 		r = fn(context, entry->d_name);
@@ -160,14 +169,34 @@ static int posix_space(struct lsm_storage *st, struct host_space *ret)
 
 static int posix_lock(struct lsm_storage *st, bool exclusive)
 {
-	if (flock(posix_of(st)->fd, (exclusive ? LOCK_EX : LOCK_SH) | LOCK_NB) == 0)
-		return 0;
-	return errno == EWOULDBLOCK ? -EBUSY : posix_error();
+	struct posix_storage *posix = posix_of(st);
+	int r = posix_lock_acquire(&posix->lock, posix->fd, exclusive);
+
+	if (r < 0 || !posix->lock.created)
+		return r;
+
+	r = prepare_descriptor(posix, posix->lock.file, OPEN_CREATE);
+	if (r < 0)
+		posix_lock_release(&posix->lock, posix->fd);
+	return r;
 }
 
 static void posix_unlock(struct lsm_storage *st)
 {
-	flock(posix_of(st)->fd, LOCK_UN);
+	posix_lock_release(&posix_of(st)->lock, posix_of(st)->fd);
+}
+
+static int posix_check_in_place(struct lsm_storage *st, const char *name, struct file *file)
+{
+	const struct posix_storage *posix = posix_of(st);
+	int r = posix_is_same_file(posix->fd, name, posix_file_fd(file));
+
+	if (r > 0 && posix->lock.file >= 0)
+		r = posix_is_same_file(posix->fd, LOCK_FILE_NAME, posix->lock.file);
+	/* A directory that was only moved is still the store; not once another has its path. */
+	if (r > 0 && posix->path && posix_is_same_file(AT_FDCWD, posix->path, posix->fd) == 0)
+		r = 0;
+	return r == 0 || r == -ENOENT ? -ESTALE : MIN(r, 0);
 }
 
 static void posix_free(struct lsm_storage *st)
@@ -176,8 +205,11 @@ static void posix_free(struct lsm_storage *st)
 
 	if (posix->rings)
 		ring_pool_free(posix->rings);
+	if (posix->lock.file >= 0)
+		close(posix->lock.file);
 	if (posix->fd >= 0)
 		close(posix->fd);
+	free(posix->path);
 	free(posix);
 }
 
@@ -210,6 +242,7 @@ static int open_directory(struct posix_storage *posix, const char *path, bool cr
 	if (posix->fd < 0 || fstat(posix->fd, &status) < 0)
 		return posix_error();
 
+	posix->path = realpath(path, NULL);
 	posix->gives_away = geteuid() == 0 && status.st_uid != 0;
 	posix->owner = status.st_uid;
 	posix->group = status.st_gid;
@@ -229,6 +262,7 @@ int posix_storage_new(const char *path, bool create, bool io_uring, struct lsm_s
 		.space = posix_space,
 		.lock = posix_lock,
 		.unlock = posix_unlock,
+		.check_in_place = posix_check_in_place,
 		.free = posix_free,
 	};
 	struct posix_storage *posix = malloc(sizeof(*posix));
@@ -237,7 +271,7 @@ int posix_storage_new(const char *path, bool create, bool io_uring, struct lsm_s
 	if (!posix)
 		return -ENOMEM;
 
-	*posix = (struct posix_storage){ .storage.ops = &ops, .fd = -1 };
+	*posix = (struct posix_storage){ .storage.ops = &ops, .fd = -1, .lock.file = -1 };
 	r = io_uring ? ring_pool_new(&posix->rings) : 0;
 	if (r == 0)
 		r = open_directory(posix, path, create);

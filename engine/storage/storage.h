@@ -84,6 +84,8 @@ struct storage_ops {
 	/* Does not wait: -EBUSY if another holder is in the way. */
 	int (*lock)(struct lsm_storage *st, bool exclusive);
 	void (*unlock)(struct lsm_storage *st);
+	/* Optional: -ESTALE if `file`, open as `name`, or the directory was deleted or replaced. */
+	int (*check_in_place)(struct lsm_storage *st, const char *name, struct file *file);
 	void (*free)(struct lsm_storage *st);
 };
 
@@ -94,8 +96,8 @@ struct lsm_storage {
 /*
  * A directory of the host. With `create`, a missing one is made, durably and
  * private to its owner. New files are private too, and belong to the
- * directory's owner even when root makes them. The lock is a flock on the
- * directory itself, so it needs no file and works on read-only media.
+ * directory's owner even when root makes them. The lock's file, which
+ * posix_lock.h describes, is left out of listings.
  */
 MUST_CHECK int posix_storage_new(const char *path, bool create, bool io_uring,
 				 struct lsm_storage **ret);
@@ -152,6 +154,12 @@ MUST_CHECK static inline int storage_lock(struct lsm_storage *st, bool exclusive
 static inline void storage_unlock(struct lsm_storage *st)
 {
 	st->ops->unlock(st);
+}
+
+MUST_CHECK static inline int storage_check_in_place(struct lsm_storage *st, const char *name,
+						    struct file *file)
+{
+	return st->ops->check_in_place ? st->ops->check_in_place(st, name, file) : 0;
 }
 
 static inline void storage_free(struct lsm_storage *st)

@@ -114,7 +114,7 @@ def store(original, sandbox):
 
 def test_every_file_dumps_whatever_its_name(store, sandbox):
     types = {".sst": "table", ".log": "segment", "": "manifest", ".copy": "manifest"}
-    for path in store.iterdir():
+    for path in set(store.iterdir()) - {store / "LOCK"}:
         found = facts(shutil.copy(path, sandbox.path / "renamed"))
         assert found[0]["type"] == types[path.suffix]
         assert not of_kind(found, "damage", "torn")
@@ -140,7 +140,7 @@ def test_hex_gives_the_bytes_in_the_log(store):
 
 def test_damage_anywhere_in_a_file_is_located(store):
     chance = random.Random(2)
-    for path in sorted(store.iterdir()):
+    for path in sorted(set(store.iterdir()) - {store / "LOCK"}):
         # The last mark of a manifest is not vouched for by any other.
         size = path.stat().st_size - (36 if "MANIFEST" in path.name else 0)
         for offset in [30, size - 1, *chance.sample(range(80, size), 4)]:

@@ -145,6 +145,11 @@ static void tier_unlock(struct lsm_storage *st)
 	storage_unlock(tier_of(st)->directory);
 }
 
+static int tier_check_in_place(struct lsm_storage *st, const char *name, struct file *file)
+{
+	return storage_check_in_place(tier_of(st)->directory, name, file);
+}
+
 static void tier_free(struct lsm_storage *st)
 {
 	struct tier *tier = tier_of(st);
@@ -167,5 +172,6 @@ const struct storage_ops tier_storage_ops = {
 	.space = tier_space,
 	.lock = tier_lock,
 	.unlock = tier_unlock,
+	.check_in_place = tier_check_in_place,
 	.free = tier_free,
 };
