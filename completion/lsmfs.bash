@@ -47,7 +47,7 @@ _lsmfs_mount_options() {
 		compaction_threads= nouring remote= push_interval= local= endpoint= credentials=
 		takeover grace= unmount_wait= transfers=
 		rw relatime noatime strictatime nodiratime sync dirsync exec noexec suid nosuid dev
-		nodev remount
+		nodev symfollow nosymfollow remount
 	)
 
 	case ${cur##*,} in

@@ -1,7 +1,7 @@
 host_include = [include_directories('include'), engine_public_include]
 
 host_library = static_library('host',
-  files('control.c', 'mounts.c', 'path.c', 'wait.c'),
+  files('control.c', 'history.c', 'mounts.c', 'path.c', 'resolve.c', 'wait.c'),
   include_directories: host_include,
   dependencies: [base, libmount, xxhash],
   c_args: strict_warnings,

@@ -92,12 +92,23 @@ const struct fs_mount *fs_mounts_of(const struct fs_mounts *mounts, const char *
 	return NULL;
 }
 
+static int usefulness(const struct fs_mount *mount)
+{
+	return 2 * mount->whole + !mount->read_only;
+}
+
 const struct fs_mount *fs_mounts_live_of(const struct fs_mounts *mounts, const char *store)
 {
-	for (size_t i = 0; i < mounts->count; i++)
-		if (strcmp(mounts->items[i].store, store) == 0 && !fs_mount_dead(&mounts->items[i]))
-			return &mounts->items[i];
-	return NULL;
+	const struct fs_mount *best = NULL;
+
+	for (size_t i = 0; i < mounts->count; i++) {
+		const struct fs_mount *mount = &mounts->items[i];
+
+		if (strcmp(mount->store, store) == 0 &&
+		    (!best || usefulness(mount) > usefulness(best)) && !fs_mount_dead(mount))
+			best = mount;
+	}
+	return best;
 }
 
 /* statfs is the one request that the kernel never answers from its caches. */

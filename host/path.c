@@ -1,12 +1,12 @@
 #include "fs_store.h"
 
-#include "base/escape.h"
+#include "base/buffer.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <pwd.h>
 #include <stdio.h>
+#include <sys/stat.h>
 #include <unistd.h>
 #include <xxhash.h>
 
@@ -102,6 +102,19 @@ bool fs_path_within(const char *path, const char *directory)
 	return strncmp(path, directory, size) == 0 && (path[size] == '\0' || path[size] == '/');
 }
 
+size_t fs_path_make_parents(char *path)
+{
+	size_t highest = 0;
+
+	for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
+		*slash = '\0';
+		if (mkdir(path, 0700) == 0 && highest == 0)
+			highest = (size_t)(slash - path);
+		*slash = '/';
+	}
+	return highest;
+}
+
 static int canonical_under(const char *directory, const char *name, char **ret)
 {
 	CLEANUP(freep) char *path = NULL;
@@ -171,78 +184,4 @@ int fs_store_default(const char *mount_point, char **ret)
 		return r;
 
 	return canonical_under(home, (const char *)name.data, ret);
-}
-
-/* By names alone: a damaged store must be found too. */
-static bool holds_store(const char *path)
-{
-	DIR *directory = opendir(path);
-	const struct dirent *entry;
-	bool found = false;
-
-	if (!directory)
-		return false;
-
-	while (!found && (entry = readdir(directory))) {
-		const char *suffix = entry->d_name + strspn(entry->d_name, "0123456789");
-
-		if (suffix == entry->d_name)
-			found = strcmp(suffix, "MANIFEST.copy") == 0;
-		else
-			found = strcmp(suffix, ".log") == 0 || strcmp(suffix, ".sst") == 0;
-	}
-	closedir(directory);
-	return found;
-}
-
-static int resolve(const char *argument, char **ret)
-{
-	CLEANUP(fs_mounts_release) struct fs_mounts mounts = { 0 };
-	CLEANUP(freep) char *path = NULL;
-	CLEANUP(freep) char *fallback = NULL;
-	const struct fs_mount *mount;
-	int r;
-
-	r = fs_path_canonical(argument, &path);
-	if (r < 0)
-		return r;
-
-	r = fs_mounts_read(&mounts);
-	if (r < 0)
-		return r;
-
-	mount = fs_mounts_at(&mounts, path);
-	if (mount && strncmp(mount->store, "s3://", 5) == 0)
-		return -EREMOTE;
-	if (mount)
-		return fs_path_canonical(mount->store, ret);
-
-	if (!holds_store(path)) {
-		r = fs_store_default(path, &fallback);
-		if (r == -ENOMEM)
-			return r;
-		if (r == 0 && access(fallback, F_OK) == 0) {
-			*ret = TAKE(fallback);
-			return 0;
-		}
-	}
-	if (access(path, F_OK) < 0)
-		return -errno;
-
-	*ret = TAKE(path);
-	return 0;
-}
-
-int fs_store_resolve(const char *argument, char **ret, struct lsm_error *error)
-{
-	int r = resolve(argument, ret);
-
-	if (r < 0)
-		snprintf(
-			error->message, sizeof(error->message), "%.400s: %s", escape(argument).text,
-			r == -ENOENT ? "no such store, and no mount point that has one"
-			: r == -EREMOTE
-				? "a bucket is mounted there, not a store; give its URL, or pull it"
-				: strerror(-r));
-	return r;
 }

@@ -56,7 +56,7 @@ static int prepare(struct daemon *daemon)
 	if (r < 0)
 		return r;
 
-	r = places_resolve(&daemon->places, daemon->offsite.store, config->point);
+	r = places_resolve(&daemon->places, daemon->offsite.store, config->point, &config->options);
 	if (r < 0)
 		return r;
 
@@ -102,21 +102,7 @@ static int mount_point(struct daemon *daemon)
 				 error.message);
 
 	log_adopt_libfuse();
-	return 0;
-}
-
-/* Returns the length of the highest directory that it made, or 0. fs_open() reports failures. */
-static size_t make_parents(char *path)
-{
-	size_t highest = 0;
-
-	for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
-		*slash = '\0';
-		if (mkdir(path, 0700) == 0 && highest == 0)
-			highest = (size_t)(slash - path);
-		*slash = '/';
-	}
-	return highest;
+	return options->no_symfollow ? places_forbid_symlinks(&daemon->places) : 0;
 }
 
 static void remove_parents(char *path, size_t highest)
@@ -151,7 +137,7 @@ static int open_store(struct daemon *daemon)
 {
 	const struct lsm_options *lsm = &daemon->fs_options.lsm;
 	char *store = daemon->places.store;
-	size_t made = lsm->create ? make_parents(store) : 0;
+	size_t made = lsm->create ? fs_path_make_parents(store) : 0;
 	struct lsm_error error = { "" };
 	int r;
 
@@ -209,6 +195,7 @@ static int serve(struct daemon *daemon, int parent)
 	bool is_new = fs_is_new(daemon->volume.fs);
 	int r;
 
+	places_note_mounted(&daemon->places);
 	daemon->in_utab =
 		!daemon->config->no_utab && utab_add(daemon->places.store, daemon->places.point,
 						     options_given(&daemon->config->options));

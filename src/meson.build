@@ -23,6 +23,7 @@ session = declare_dependency(
 
 lsmfs = executable('lsmfs',
   files(
+    'control/access.c',
     'control/commands.c',
     'control/events.c',
     'control/job.c',

@@ -96,6 +96,8 @@ static const struct setting table[] = {
 	{ "nodev", SWITCH, false, FIELD(dev) },
 	{ "exec", SWITCH, true, FIELD(exec) },
 	{ "noexec", SWITCH, false, FIELD(exec) },
+	{ "symfollow", SWITCH, false, FIELD(no_symfollow) },
+	{ "nosymfollow", SWITCH, true, FIELD(no_symfollow) },
 
 	{ "context", .kind = LABEL }, { "fscontext", .kind = LABEL },
 	{ "defcontext", .kind = LABEL }, { "rootcontext", .kind = LABEL },
@@ -182,6 +184,19 @@ static const char *expectation(const struct setting *option)
 	return option->kind == SIZE ? "a size such as 512M or 1.5GiB" : "a whole number";
 }
 
+static int add_label(struct options *options, const struct setting *option, const char *word)
+{
+	const char *quote = strchr(word, '"');
+
+	if (quote && !strchr(quote + 1, '"'))
+		return log_error(-EINVAL, "option %s= lacks its closing quote", option->name);
+
+	buffer_printf(&options->labels, ",");
+	for (const char *c = word; *c; c++)
+		buffer_printf(&options->labels, "%s%c", *c == ',' || *c == '\\' ? "\\" : "", *c);
+	return buffer_status(&options->labels) < 0 ? log_error(-ENOMEM, "out of memory") : 0;
+}
+
 static int apply(struct options *options, const struct setting *option, const char *word)
 {
 	const char *equals = strchr(word, '=');
@@ -189,9 +204,7 @@ static int apply(struct options *options, const struct setting *option, const ch
 
 	switch (option->kind) {
 	case LABEL:
-		buffer_printf(&options->labels, ",%s", word);
-		return buffer_status(&options->labels) < 0 ? log_error(-ENOMEM, "out of memory")
-							   : 0;
+		return add_label(options, option, word);
 	case TEXT:
 		/* Not repeated, for a mistaken one may hold a key. */
 		if (!equals || !equals[1] || strlen(equals + 1) >= option->width)
@@ -224,14 +237,37 @@ static bool is_ignored(const char *word)
 	return false;
 }
 
-static int parse_word(struct options *options, const char *word)
+/* The one that the text starts with, or NULL. */
+static const struct setting *find_setting(const char *text)
 {
-	struct slice name = slice_of(word, strcspn(word, "="));
+	struct slice name = slice_of(text, strcspn(text, "=,"));
 
 	for (size_t i = 0; i < ARRAY_SIZE(table); i++)
 		if (slice_equal(name, slice_of_string(table[i].name)))
-			return apply(options, &table[i], word);
+			return &table[i];
+	return NULL;
+}
 
+/* Of the first word. SELinux's categories are set apart by commas, so a label may be quoted. */
+static size_t word_size(const char *list)
+{
+	const struct setting *option = find_setting(list);
+	bool quoted = false;
+	size_t size;
+
+	for (size = 0; list[size] && (quoted || list[size] != ','); size++)
+		if (list[size] == '"' && option && option->kind == LABEL)
+			quoted = !quoted;
+	return size;
+}
+
+static int parse_word(struct options *options, const char *word)
+{
+	struct slice name = slice_of(word, strcspn(word, "="));
+	const struct setting *option = find_setting(word);
+
+	if (option)
+		return apply(options, option, word);
 	if (is_ignored(word) || options->sloppy)
 		return 0;
 	return log_error(-EINVAL, "unknown option '%s'; `lsmfs --help` lists the options",
@@ -241,26 +277,28 @@ static int parse_word(struct options *options, const char *word)
 int options_parse(struct options *options, const char *list)
 {
 	CLEANUP(freep) char *copy = strdup(list);
-	char *position;
 
 	buffer_printf(&options->given, ",%s", list);
 	if (!copy || buffer_status(&options->given) < 0)
 		return log_error(-ENOMEM, "out of memory");
 
-	for (char *word = strtok_r(copy, ",", &position); word;
-	     word = strtok_r(NULL, ",", &position)) {
-		int r = parse_word(options, word);
+	for (char *word = copy, *next; *word; word = next) {
+		size_t size = word_size(word);
+		int r;
 
+		next = word + size + (word[size] == ',');
+		word[size] = '\0';
+		r = size > 0 ? parse_word(options, word) : 0;
 		if (r < 0)
 			return r;
 	}
 	return 0;
 }
 
-static bool has_word(const char *list, const char *word)
+bool options_has_word(const char *list, const char *word)
 {
 	for (; *list; list += *list == ',') {
-		struct slice next = slice_of(list, strcspn(list, ","));
+		struct slice next = slice_of(list, word_size(list));
 
 		if (slice_equal(next, slice_of_string(word)))
 			return true;
@@ -271,9 +309,9 @@ static bool has_word(const char *list, const char *word)
 
 bool options_come_from_mount(const char *list)
 {
-	return (has_word(list, "rw") || has_word(list, "ro")) &&
-	       (has_word(list, "dev") || has_word(list, "nodev")) &&
-	       (has_word(list, "suid") || has_word(list, "nosuid"));
+	return (options_has_word(list, "rw") || options_has_word(list, "ro")) &&
+	       (options_has_word(list, "dev") || options_has_word(list, "nodev")) &&
+	       (options_has_word(list, "suid") || options_has_word(list, "nosuid"));
 }
 
 void options_init(struct options *options)
@@ -311,6 +349,7 @@ const char *options_fixed_change(const struct options *running, const struct opt
 	allowed.suid = wanted->suid;
 	allowed.dev = wanted->dev;
 	allowed.exec = wanted->exec;
+	allowed.no_symfollow = wanted->no_symfollow;
 	allowed.create = wanted->create;
 	allowed.remount = wanted->remount;
 	allowed.nofail = wanted->nofail;

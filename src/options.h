@@ -21,8 +21,8 @@ struct options {
 	bool nofail; /* to mount(8), an absent store is no failure */
 	bool sloppy; /* unknown options from here on are passed over */
 	bool strict_open, no_polling;
-	bool allow_other, suid, dev, exec;
-	struct buffer labels; /* SELinux's options, for the kernel, each after a comma */
+	bool allow_other, suid, dev, exec, no_symfollow;
+	struct buffer labels; /* SELinux's options, escaped for libfuse, each after a comma */
 	struct buffer given;  /* every list that was parsed */
 };
 
@@ -37,6 +37,8 @@ const char *options_given(const struct options *options);
 
 /* The name of an option that differs and that a remount cannot change, or NULL. */
 const char *options_fixed_change(const struct options *running, const struct options *wanted);
+
+bool options_has_word(const char *list, const char *word);
 
 /* Whether `list` has the three words that mount(8) and mount.fuse3 always add. */
 bool options_come_from_mount(const char *list);

@@ -1,7 +1,7 @@
 /* The mount point and the store that a command line means. Failures are logged. */
 #pragma once
 
-#include "base/macros.h"
+#include "options.h"
 
 #include <stdbool.h>
 #include <sys/types.h>
@@ -10,12 +10,22 @@
 struct places {
 	char *point, *store; /* canonical */
 	bool dead_mount;     /* a crash left one on `point` */
+	bool hides_files;    /* `point` is not empty */
+	bool store_was_lost; /* `store` was mounted before, and is to be made anew */
+	bool hides_history;  /* the mount history lies under `point` */
 	uid_t mounter;       /* after places_find() */
 };
 
 /* Resolves and checks both, and changes nothing. `store` is NULL for the default. */
-MUST_CHECK int places_resolve(struct places *places, const char *store, const char *point);
+MUST_CHECK int places_resolve(struct places *places, const char *store, const char *point,
+			      const struct options *options);
 void places_release(struct places *places);
+
+/* Once the mount works: enters it in the mount history, and warns of what it replaced. */
+void places_note_mounted(const struct places *places);
+
+/* Sets nosymfollow on the new mount, which libfuse cannot. */
+MUST_CHECK int places_forbid_symlinks(const struct places *places);
 
 /* Finds the lsmfs mount on `point`, live or dead. */
 MUST_CHECK int places_find(struct places *places, const char *point);

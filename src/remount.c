@@ -13,7 +13,8 @@ static unsigned long flags_of(const struct options *options)
 {
 	return (options->fs.lsm.read_only ? MS_RDONLY : 0) | (options->suid ? 0 : MS_NOSUID) |
 	       (options->dev ? 0 : MS_NODEV) | (options->exec ? 0 : MS_NOEXEC) |
-	       (options->fs.sync ? MS_SYNCHRONOUS : 0);
+	       (options->fs.sync ? MS_SYNCHRONOUS : 0) |
+	       (options->no_symfollow ? MS_NOSYMFOLLOW : 0);
 }
 
 static int remount_root(int root, const char *point, const struct options *request)

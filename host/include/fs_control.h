@@ -11,6 +11,13 @@
  *
  * An ioctl fails with EPERM unless the caller is the store's owner or root, and
  * with EPROTONOSUPPORT for another version.
+ *
+ * A container may be given one subdirectory, or a read-only view. So a command fails with
+ * EACCES unless its ioctl is on the file system's root; CLONE and LAYOUT may instead be on their
+ * own inode, and SYNC on any. An ioctl does not tell which mount it came through. A command that
+ * writes therefore fails with EROFS unless it follows a proof: a removexattr of
+ * FS_CONTROL_PROOF_PREFIX and its ticket in hexadecimal, which only a writable mount passes on.
+ * That goes to the parent for CLONE, and otherwise to the root. It gives ENODATA.
  */
 #pragma once
 
@@ -20,6 +27,7 @@
 #include <sys/ioctl.h>
 
 #define FS_CONTROL_VERSION 2
+#define FS_CONTROL_PROOF_PREFIX "system.lsmfs.writable."
 #define FS_CONTROL_PAGE_SIZE 16000 /* an ioctl's argument must stay below 16 KiB */
 
 enum fs_command {
@@ -37,6 +45,12 @@ enum fs_command {
 	FS_COMMAND_PUSH,
 	FS_COMMAND_AWAIT_PUSH, /* numbers: a limit in ms, or 0 for none */
 };
+
+static inline bool fs_command_writes(uint32_t command)
+{
+	return command == FS_COMMAND_CLONE || command == FS_COMMAND_COMPACT ||
+	       command == FS_COMMAND_PUSH;
+}
 
 struct fs_control_request {
 	uint32_t version;

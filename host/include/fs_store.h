@@ -23,6 +23,9 @@ MUST_CHECK int fs_path_canonical(const char *path, char **ret);
 /* Whether the canonical `path` is `directory` or lies under it. */
 bool fs_path_within(const char *path, const char *directory);
 
+/* Makes those that are missing, if it can. Returns the length of the highest one made, or 0. */
+size_t fs_path_make_parents(char *path);
+
 /*
  * The directory of default stores: $LSMFS_HOME, else /var/lib/lsmfs for root,
  * else $XDG_DATA_HOME/lsmfs, else ~/.local/share/lsmfs. It may not exist yet.
@@ -35,12 +38,45 @@ MUST_CHECK int fs_store_home(char **ret);
  */
 MUST_CHECK int fs_store_default(const char *mount_point, char **ret);
 
+/* Whether the directory has any file that is named like a store's, even of a damaged one. */
+bool fs_store_exists(const char *path);
+
+/* Whether it has names that nothing but a store is likely to have together. */
+bool fs_store_is_certain(const char *path);
+
+/*
+ * Looks up the store of a canonical mount point that is not mounted: its default store if that
+ * exists, with a warning on standard error if another was there last; else the one that was
+ * there last, or that fstab puts there. -ENOMEDIUM if that one is gone.
+ */
+MUST_CHECK int fs_store_of_point(const char *point, char **ret, struct lsm_error *error);
+
 /*
  * The store that a STORE argument means: that of the lsmfs mount there, live or
- * dead; else the directory itself if it holds a store; else its default store
- * if that exists; else the directory itself. -ENOENT if that is absent too.
+ * dead; else the directory itself if it holds a store; else as fs_store_of_point();
+ * else the directory itself. -ENOENT if that is absent too.
  */
 MUST_CHECK int fs_store_resolve(const char *argument, char **ret, struct lsm_error *error);
+
+/* ---- The mount history ---- */
+
+/*
+ * A file in fs_store_home(), in the format of fstab(5), with a line for each pair of a store
+ * and a mount point that the user has mounted, oldest first. fs_mounts_read_from() reads it.
+ */
+#define FS_HISTORY_NAME ".mounts"
+
+/* Durable on return. Both paths are canonical. */
+MUST_CHECK int fs_history_add(const char *store, const char *point);
+
+enum fs_absence {
+	FS_STORE_UNKNOWN,   /* none was ever mounted from that path */
+	FS_STORE_DELETED,   /* or moved */
+	FS_STORE_UNPLUGGED, /* the file system that it lay on is not mounted */
+};
+
+/* Why there is no store at a canonical path. */
+enum fs_absence fs_history_explain_absence(const char *store);
 
 /* ---- Mounts, as this mount namespace sees them ---- */
 
@@ -63,15 +99,17 @@ struct fs_mounts {
 };
 
 MUST_CHECK int fs_mounts_read(struct fs_mounts *ret);
-/* From a file in the format of /proc/self/mountinfo. */
+/* From a file in the format of /proc/self/mountinfo or of fstab(5). */
 MUST_CHECK int fs_mounts_read_from(const char *file, struct fs_mounts *ret);
 void fs_mounts_release(struct fs_mounts *mounts);
 
 /* The newest mount on a canonical path, or NULL. */
 const struct fs_mount *fs_mounts_at(const struct fs_mounts *mounts, const char *point);
 
-/* The oldest mount of a canonical store, or NULL. The second passes over dead ones. */
+/* The oldest mount of a canonical store, or NULL. */
 const struct fs_mount *fs_mounts_of(const struct fs_mounts *mounts, const char *store);
+
+/* A live one, whole and writable if there is such a one; or NULL. */
 const struct fs_mount *fs_mounts_live_of(const struct fs_mounts *mounts, const char *store);
 
 /*

@@ -8,6 +8,12 @@
 #include <pthread.h>
 
 #define EVENTS_MAX 1024
+#define PROOFS_MAX 256
+
+/* The holder of the ticket reaches the inode through a writable mount. */
+struct write_proof {
+	uint64_t ticket, ino; /* the inode is 0 once it is used */
+};
 
 struct event {
 	enum lsm_event_kind kind;
@@ -24,6 +30,8 @@ struct control {
 	pthread_mutex_t jobs_mutex; /* also guards each job's output */
 	pthread_cond_t jobs_changed;
 	struct list jobs;
+	uint64_t proof_count; /* ever; the last PROOFS_MAX are kept */
+	struct write_proof proofs[PROOFS_MAX];
 
 	pthread_mutex_t events_mutex;
 	uint64_t event_count; /* ever; the last EVENTS_MAX are kept */
@@ -38,4 +46,8 @@ void control_free(struct control *control);
 void control_note_event(struct control *control, const struct lsm_event *event);
 
 /* Answers the ioctl and returns true if it is one of ours. */
-bool control_ioctl(fuse_req_t req, unsigned command, const void *in, size_t in_size);
+bool control_ioctl(fuse_req_t req, fuse_ino_t ino, unsigned command, const void *in,
+		   size_t in_size);
+
+/* Returns true if the removexattr of `name` is a proof for a command. It answers nothing. */
+bool control_note_proof(fuse_req_t req, fuse_ino_t ino, const char *name);

@@ -117,13 +117,13 @@ static void finish(struct job *job, int result, struct fs_control_reply *reply)
 	list_remove(&job->link);
 }
 
-static void run(fuse_req_t req, const struct fs_control_request *request,
+static void run(fuse_req_t req, fuse_ino_t ino, const struct fs_control_request *request,
 		struct fs_control_reply *reply)
 {
 	struct job job = { req, fs_of(req), volume_of(req)->control, .request = request };
 
 	begin(&job);
-	finish(&job, command_run(&job), reply);
+	finish(&job, job_check_access(&job, ino) ?: command_run(&job), reply);
 	buffer_release(&job.output);
 }
 
@@ -165,7 +165,7 @@ static int admit(fuse_req_t req, const void *in, size_t in_size, struct fs_contr
 	return 0;
 }
 
-bool control_ioctl(fuse_req_t req, unsigned command, const void *in, size_t in_size)
+bool control_ioctl(fuse_req_t req, fuse_ino_t ino, unsigned command, const void *in, size_t in_size)
 {
 	struct fs_control_reply *reply = session_scratch();
 	struct fs_control_request request;
@@ -182,7 +182,7 @@ bool control_ioctl(fuse_req_t req, unsigned command, const void *in, size_t in_s
 
 	session_wait_begin(req);
 	if (command == FS_CONTROL_RUN)
-		run(req, &request, reply);
+		run(req, ino, &request, reply);
 	else
 		read_output(volume_of(req)->control, request.ticket, reply);
 	session_wait_end(req);

@@ -28,6 +28,9 @@ MUST_CHECK int job_explain(struct job *job, int r, const char *why);
 /* An lsm_progress_fn whose context is the job. It fails as job_emit() does. */
 MUST_CHECK int job_progress(void *context, uint64_t done, uint64_t total);
 
+/* Refuses, with an explanation, a command that may not be given on `ino`. */
+MUST_CHECK int job_check_access(struct job *job, fuse_ino_t ino);
+
 /* Runs the job's command, and returns 0 or -errno. */
 MUST_CHECK int command_run(struct job *job);
 

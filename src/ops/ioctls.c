@@ -86,11 +86,14 @@ static int set_flags(fuse_req_t req, fuse_ino_t ino, unsigned command, const voi
 	return r;
 }
 
-static void get_options(fuse_req_t req)
+/* They name buckets and files of keys. */
+static void get_options(fuse_req_t req, fuse_ino_t ino)
 {
 	const char *list = volume_of(req)->options;
 
-	if (strlen(list) >= OPS_OPTIONS_SIZE)
+	if (ino != FS_ROOT_INO || !caller_is_owner(req))
+		reply_status(req, -EPERM);
+	else if (strlen(list) >= OPS_OPTIONS_SIZE)
 		reply_status(req, -E2BIG);
 	else
 		fuse_reply_ioctl(req, 0, list, strlen(list) + 1);
@@ -103,10 +106,10 @@ static void op_ioctl(fuse_req_t req, fuse_ino_t ino, unsigned command, void *arg
 {
 	int r = -ENOTTY;
 
-	if (control_ioctl(req, command, in, in_size))
+	if (control_ioctl(req, ino, command, in, in_size))
 		return;
 	if (command == OPS_GET_OPTIONS) {
-		get_options(req);
+		get_options(req, ino);
 		return;
 	}
 	if (command == FS_IOC_GETFLAGS || command == FS_IOC_FSGETXATTR) {

@@ -213,7 +213,7 @@ class Sandbox:
             if mount.pid:
                 mount.unmount()
         for mount in self.mounts:
-            used = mount.log.exists() or any(self.home.glob("*"))
+            used = mount.log.exists() or any(self.home.glob("[!.]*"))
             if used and mount.check_at_end and tool("lsmfsck").exists():
                 mount.fsck()
 

@@ -9,6 +9,7 @@ foreach name : ['python3', '/usr/bin/python3']
 endforeach
 
 foreach name : [
+  'access',
   'command_line',
   'completion',
   'known_faults',
@@ -18,6 +19,7 @@ foreach name : [
   'golden',
   'installed',
   'kill',
+  'mount_history',
   'mount_options',
   'lsmdump',
   'lsmctl',

@@ -48,7 +48,7 @@ def test_the_tour_of_the_readme_works(sandbox):
 def test_a_mount_point_is_all_that_is_needed(sandbox):
     volume = sandbox.volume("my kv,\\x", default_store=True)
     said = volume.mount_in_background().stdout
-    (store,) = sandbox.home.iterdir()
+    (store,) = sandbox.home.glob("[!.]*")
     assert f"new store {store}" in said
     assert volume.entry()[2:] == ("fuse.lsmfs", str(store))
     (volume / "file").write_text("kept")

@@ -54,3 +54,38 @@ def test_strictatime_sees_every_reader(volume, name, read):
         os.utime(volume / name, (2 ** 33, os.stat(volume / name).st_mtime))
         read(volume / name)
         assert os.stat(volume / name).st_atime < 2 ** 33
+
+
+@pytest.mark.root
+def test_nosymfollow_holds_until_a_remount_lifts_it(volume):
+    (volume.mount("nosymfollow") / "file").write_text("text")
+    (volume / "link").symlink_to("file")
+    assert remount(volume, "noexec").returncode == 0
+    with pytest.raises(OSError) as error:
+        (volume / "link").read_text()
+    assert error.value.errno == errno.ELOOP
+
+    assert remount(volume, "symfollow").returncode == 0
+    assert (volume / "link").read_text() == "text"
+
+
+@pytest.mark.parametrize("name", ["context", "fscontext", "defcontext", "rootcontext"])
+def test_a_quoted_label_may_hold_commas(volume, name):
+    def complaint(options):
+        return run(LSMFS, "-o", options, volume.point, check=False).stderr
+
+    label = f'{name}="system_u:object_r:container_file_t:s0:c1,c2'
+    assert "unknown option 'next'" in complaint(f'{label}",next')
+    assert "closing quote" in complaint(f"{label},ro")
+
+
+@pytest.mark.root
+@pytest.mark.parametrize("size", [1 << 40, 1 << 50])
+def test_the_counts_of_a_large_disk_fit_a_32_bit_program(sandbox, volume, size):
+    (disk := sandbox.path / "disk").mkdir()
+    run("mount", "-t", "tmpfs", "-o", f"size={size}", "none", disk)
+    volume.store = disk / "store"
+    status = os.statvfs(volume.mount().point)
+    assert max(status.f_blocks, status.f_bfree, status.f_files, status.f_ffree) < 1 << 32
+    assert status.f_files - status.f_ffree == 1
+    assert status.f_bavail * status.f_frsize == pytest.approx(size, rel=0.01)

@@ -3,9 +3,13 @@
 #include "lsmctl/output.h"
 #include "lsmctl/target.h"
 
+#include <fcntl.h>
+#include <inttypes.h>
 #include <pthread.h>
 #include <sys/random.h>
+#include <sys/xattr.h>
 #include <time.h>
+#include <unistd.h>
 
 /* How long to wait for the end of a command that the daemon does not know yet, or any more. */
 #define JOIN_WAIT_NS 2000000
@@ -98,7 +102,20 @@ static bool join_soon(pthread_t thread)
 	return pthread_timedjoin_np(thread, NULL, &end) == 0;
 }
 
-static int converse(int root, struct listener *listener)
+/* The call always fails. If it has not reached the daemon, that will refuse the command. */
+static void prove_writable(const struct target *target, int root,
+			   const struct fs_control_request *request)
+{
+	char name[sizeof(FS_CONTROL_PROOF_PREFIX) + 2 * sizeof(request->ticket)];
+
+	snprintf(name, sizeof(name), FS_CONTROL_PROOF_PREFIX "%" PRIx64, request->ticket);
+	if (request->command == FS_COMMAND_CLONE)
+		removexattr(target->path, name);
+	else if (!target->mount->read_only)
+		fremovexattr(root, name);
+}
+
+static int converse(const struct target *target, int root, struct listener *listener)
 {
 	struct fs_control_request request = listener->call->request;
 	struct exchange run = { .root = root }, read = { .root = root };
@@ -108,6 +125,9 @@ static int converse(int root, struct listener *listener)
 	request.version = FS_CONTROL_VERSION;
 	if (getentropy(&request.ticket, sizeof(request.ticket)) < 0)
 		return -errno;
+
+	if (fs_command_writes(request.command))
+		prove_writable(target, root, &request);
 
 	run.page.request = request;
 	r = -pthread_create(&thread, NULL, run_main, &run);
@@ -146,13 +166,28 @@ static bool is_stranger(const struct target *target)
 	return probe.error == -EPERM;
 }
 
+/* Any other kind of file would keep the ioctl from the daemon. */
+static int open_subject(const char *path)
+{
+	struct stat status;
+
+	if (stat(path, &status) < 0 || !(S_ISREG(status.st_mode) || S_ISDIR(status.st_mode)))
+		return -1;
+	return open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+}
+
 int target_call(const struct target *target, const struct call *call)
 {
 	struct listener listener = { .call = call };
-	int r;
+	int fd = target_open_whole(target), r;
+
+	if (fd < 0 && call->subject)
+		fd = open_subject(call->subject);
 
 	progress_init(&listener.progress);
-	r = converse(target->root, &listener);
+	r = converse(target, fd >= 0 ? fd : target->root, &listener);
+	if (fd >= 0)
+		close(fd);
 	progress_clear(&listener.progress);
 	buffer_release(&listener.stream);
 	if (r >= 0)

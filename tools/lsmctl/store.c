@@ -70,13 +70,13 @@ static int fork_unmounted(const char *store, const char *path, const char *snaps
 	return r < 0 ? fail(r, "cannot fork: %s", escape(error.message).text) : 0;
 }
 
-static int fork_mounted(const char *point, const char *path, const char *snapshot)
+static int fork_mounted(const struct fs_mount *mount, const char *path, const char *snapshot)
 {
 	CLEANUP(target_close) struct target target = { 0 };
 	struct call call = { .request.command = FS_COMMAND_FORK,
 			     .doing = "fork",
 			     .phase = "forking" };
-	int r = target_open(&target, point);
+	int r = target_open_mount(&target, mount);
 
 	if (r >= 0)
 		r = target_write_back(&target);
@@ -116,8 +116,7 @@ static int fork_store(const struct fs_mounts *mounts, const char *store, const c
 {
 	const struct fs_mount *mount = fs_mounts_live_of(mounts, store);
 
-	return mount ? fork_mounted(mount->point, path, snapshot)
-		     : fork_unmounted(store, path, snapshot);
+	return mount ? fork_mounted(mount, path, snapshot) : fork_unmounted(store, path, snapshot);
 }
 
 int run_fork(const struct arguments *arguments)

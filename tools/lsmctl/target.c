@@ -1,5 +1,6 @@
 #include "lsmctl/target.h"
 
+#include "fs.h"
 #include "lsmctl/output.h"
 
 #include <fcntl.h>
@@ -57,7 +58,44 @@ int target_open(struct target *target, const char *path)
 		return fail_to_reach(mount->point, errno > 0 ? -errno : -EIO);
 
 	target->mount = mount;
+	target->path = path;
 	return 0;
+}
+
+int target_open_mount(struct target *target, const struct fs_mount *mount)
+{
+	int r = target_open(target, mount->point);
+
+	if (r == 0 && target->status.st_dev != mount->device)
+		return fail(-EBUSY, "%s is hidden by another mount on %s; unmount that first",
+			    escape(mount->store).text, escape(mount->point).text);
+	return r;
+}
+
+static int open_if_whole(const struct target *target, const struct fs_mount *mount)
+{
+	struct stat status;
+	int fd;
+
+	if (!mount->whole || mount->device != target->status.st_dev)
+		return -1;
+
+	fd = open(mount->point, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	if (fd < 0 || (fstat(fd, &status) == 0 && status.st_dev == mount->device &&
+		       status.st_ino == FS_ROOT_INO))
+		return fd;
+
+	close(fd);
+	return -1;
+}
+
+int target_open_whole(const struct target *target)
+{
+	int fd = open_if_whole(target, target->mount);
+
+	for (size_t i = 0; fd < 0 && i < target->mounts.count; i++)
+		fd = open_if_whole(target, &target->mounts.items[i]);
+	return fd;
 }
 
 void target_close(struct target *target)

@@ -10,12 +10,19 @@ struct target {
 	struct fs_mounts mounts;
 	const struct fs_mount *mount;
 	int root;           /* a descriptor of the mount point, if `mount` is set */
+	const char *path;   /* as it was given, and borrowed */
 	struct stat status; /* of the path */
 };
 
 /* Zero-initialise `target`, and close it whatever this returns. It follows symbolic links. */
 MUST_CHECK int target_open(struct target *target, const char *path);
 void target_close(struct target *target);
+
+/* As target_open(), for a mount of a certain store, which another mount may hide. */
+MUST_CHECK int target_open_mount(struct target *target, const struct fs_mount *mount);
+
+/* A descriptor of the file system's root, through any mount that shows it; or -1. */
+int target_open_whole(const struct target *target);
 
 /* Hands the pages that the kernel has not written yet to the daemon. */
 MUST_CHECK int target_write_back(const struct target *target);
@@ -24,6 +31,7 @@ struct call {
 	struct fs_control_request request; /* its version and ticket are set for you */
 	const char *doing;                 /* for "cannot ...: CAUSE" */
 	const char *phase;                 /* for the line of progress */
+	const char *subject; /* the path of the inode in numbers[0], if the command has one */
 	/* May be NULL. It gets all records but errors and progress. */
 	int (*on_record)(void *context, const struct fs_record *record);
 	void *context;

@@ -66,7 +66,7 @@ static uint64_t grace_s(const struct arguments *arguments, uint64_t otherwise)
 }
 
 static int push_mounted(const struct arguments *arguments, struct s3_access *access,
-			const char *point, struct outcome *outcome)
+			const struct fs_mount *mount, struct outcome *outcome)
 {
 	CLEANUP(target_close) struct target target = { 0 };
 	CLEANUP(buffer_release) struct buffer client = { 0 };
@@ -78,7 +78,7 @@ static int push_mounted(const struct arguments *arguments, struct s3_access *acc
 		.on_record = take_record,
 		.context = outcome,
 	};
-	int r = target_open(&target, point);
+	int r = target_open_mount(&target, mount);
 
 	if (r >= 0)
 		r = target_write_back(&target);
@@ -171,7 +171,7 @@ int run_push(const struct arguments *arguments)
 		return fail(r, "cannot read the table of mounts: %s", strerror(-r));
 
 	mount = fs_mounts_live_of(&mounts, store);
-	r = mount ? push_mounted(arguments, &access, mount->point, &outcome)
+	r = mount ? push_mounted(arguments, &access, mount, &outcome)
 		  : push_unmounted(arguments, &access, store, &outcome);
 	if (r != 0)
 		return r;

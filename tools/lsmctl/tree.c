@@ -40,6 +40,7 @@ int run_clone(const struct arguments *arguments)
 		.request.command = FS_COMMAND_CLONE,
 		.doing = "clone",
 		.phase = "cloning",
+		.subject = arguments->operands[0],
 	};
 	const char *directory;
 	int r;
@@ -177,6 +178,7 @@ int run_info(const struct arguments *arguments)
 	struct call call = {
 		.request.command = FS_COMMAND_LAYOUT,
 		.doing = "read the file's extents",
+		.subject = arguments->operands[0],
 		.on_record = keep_numbers,
 		.context = layout,
 	};
