@@ -20,6 +20,14 @@ def pytest_configure(config):
     ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, *map(ctypes.c_ulong, (1, 0, 0, 0)))
 
 
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    """LSMFS_TEST_SHARD=I/N keeps every Nth test, from the Ith on."""
+    index, count = map(int, os.environ.get("LSMFS_TEST_SHARD", "0/1").split("/"))
+    # With none, pytest would fail. Where there are too few, each shard runs them all.
+    items[:] = items[index::count] or items
+
+
 def pytest_runtest_setup(item):
     if not os.access("/dev/fuse", os.R_OK | os.W_OK):
         pytest.skip("mount tests need access to /dev/fuse")

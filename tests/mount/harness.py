@@ -49,7 +49,7 @@ def wait_until(condition, what):
     deadline = time.monotonic() + TIMEOUT_S
     while not (result := condition()):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
-        time.sleep(0.005)
+        time.sleep(0.005 * SLOWDOWN)
     return result
 
 

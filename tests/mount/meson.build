@@ -8,6 +8,8 @@ foreach name : ['python3', '/usr/bin/python3']
   endif
 endforeach
 
+alias_target('mount-tests', installed, example_shared, s3_test_programs)
+
 foreach name : [
   'access',
   'command_line',

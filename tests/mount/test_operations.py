@@ -10,7 +10,7 @@ import time
 
 import pytest
 
-from harness import MIB, NOBODY, as_nobody, before_and_after_remount, opened, run
+from harness import KERNEL, MIB, NOBODY, as_nobody, before_and_after_remount, opened, run
 
 libc = ctypes.CDLL(None, use_errno=True)
 AT_FDCWD = -100
@@ -135,7 +135,9 @@ def test_birth_time_stays(fs):
     (fs / "file").touch()
     os.utime(fs / "file", (5, 5))
     born = {run("stat", "-c", "%.9W", fs / "file").stdout for _ in before_and_after_remount(fs)}
-    assert len(born) == 1 and float(born.pop()) >= start - 1
+    assert len(born) == 1
+    # An older kernel does not ask, and must say "unknown", not some other time.
+    assert float(*born) >= start - 1 if KERNEL >= (6, 6) else float(*born) == 0
 
 
 @pytest.mark.parametrize("option, moves", [("", True), ("noatime", False)])
