@@ -80,6 +80,7 @@ static int mount_point(struct daemon *daemon)
 	struct session_error error;
 	int r;
 
+	daemon->volume.store = daemon->places.store;
 	daemon->volume.options = options_given(options);
 	daemon->volume.read_only = options->fs.lsm.read_only;
 	daemon->volume.keep_cache = options->fs.atime != FS_ATIME_STRICT;

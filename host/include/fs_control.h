@@ -18,6 +18,8 @@
  * writes therefore fails with EROFS unless it follows a proof: a removexattr of
  * FS_CONTROL_PROOF_PREFIX and its ticket in hexadecimal, which only a writable mount passes on.
  * That goes to the parent for CLONE, and otherwise to the root. It gives ENODATA.
+ * A command on the root needs no proof in the daemon's own mount namespace, while that has no
+ * read-only mount of the file system.
  */
 #pragma once
 

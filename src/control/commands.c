@@ -97,6 +97,10 @@ static int fork_store(struct job *job)
 	if (fs_path_within(path, job->control->point))
 		return job_explain(job, -EINVAL, "the new store cannot lie within the mount");
 
+	r = job_check_destination(job, path);
+	if (r < 0)
+		return r;
+
 	r = fs_fork(job->fs, path, options, &error);
 	return r < 0 ? job_explain(job, r, error.message) : 0;
 }

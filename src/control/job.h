@@ -31,6 +31,9 @@ MUST_CHECK int job_progress(void *context, uint64_t done, uint64_t total);
 /* Refuses, with an explanation, a command that may not be given on `ino`. */
 MUST_CHECK int job_check_access(struct job *job, fuse_ino_t ino);
 
+/* Refuses a path to create that a caller in a container sees otherwise, or read-only. */
+MUST_CHECK int job_check_destination(struct job *job, const char *path);
+
 /* Runs the job's command, and returns 0 or -errno. */
 MUST_CHECK int command_run(struct job *job);
 

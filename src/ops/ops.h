@@ -14,6 +14,7 @@
 struct volume {
 	struct fs *fs;
 	struct control *control;
+	const char *store;   /* as the mount table names it */
 	const char *options; /* as they were typed */
 	uid_t owner;         /* of the store */
 	bool read_only;

@@ -218,8 +218,13 @@ def test_the_daemon_changes_nothing_through_a_read_only_view(shared, sandbox):
         refused(tool("lsmctl"), "compact", view, saying="use a writable mount")
         lsmctl("scrub", view)
 
-    prove(shared.point)
-    assert [command(shared.point, COMPACT) for _ in range(2)] == [0, errno.EROFS]
+        prove(shared.point)
+        assert [command(shared.point, COMPACT) for _ in range(2)] == [0, errno.EROFS]
+
+
+def test_the_lsmctl_of_release_0_1_needs_no_proof_on_an_ordinary_mount(shared):
+    assert command(shared.point, CLONE, inode(shared / "public"), inode(shared.point), b"copy") == 0
+    assert (shared / "copy/file").read_text() == "public"
 
 
 @pytest.mark.root
@@ -240,6 +245,23 @@ def test_a_container_can_work_on_its_own_directory_and_no_more(shared, sandbox):
         """, tool("lsmctl"), shared.point, view)
     assert result.stderr.count("only a part of the file system") == 5
     assert (shared / "public/copy").read_text() == "public"
+
+
+@pytest.mark.root
+def test_a_container_with_a_read_only_root_changes_nothing(shared):
+    script = 'mount -no remount,bind,ro "$1" && "$0" stats "$1" && "$0" compact "$1"'
+    refused("unshare", "-m", "sh", "-c", script, tool("lsmctl"), shared.point, saying="read-only")
+
+
+@pytest.mark.root
+@pytest.mark.parametrize("mount, works", [
+    ("true", True), ("mount -nt tmpfs none out", False), ("mount -no bind,ro out out", False)])
+def test_a_container_forks_only_to_where_it_could_write_itself(shared, sandbox, mount, works):
+    (sandbox.path / "out").mkdir()
+    result = run("unshare", "-m", "sh", "-ec", f'{mount}; "$0" fork "$1" out/fork', tool("lsmctl"),
+                 shared.point, cwd=sandbox.path, check=False)
+    assert works or "another mount namespace" in result.stderr
+    assert (result.returncode == 0, (sandbox.path / "out/fork").exists()) == (works, works)
 
 
 @pytest.mark.root
