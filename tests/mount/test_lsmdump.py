@@ -96,7 +96,9 @@ def original():
     """A closed store, and what its mount showed."""
     box = Sandbox()
     try:
-        volume = box.volume().mount()
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setenv("LSMFS_HOME", str(box.home))
+            volume = box.volume().mount()
         (box.path / "outside").mkdir(mode=0o711)
         populate(volume.point, box.path / "outside")
         volume.expected = describe(volume.point)
