@@ -1,5 +1,6 @@
 #include "compaction/collapse.h"
 #include "compaction/output.h"
+#include "compaction/prune.h"
 #include "read/run_cursor.h"
 
 #include <inttypes.h>
@@ -177,9 +178,7 @@ static int build_fragments(struct merge *merge, struct fragments *ret)
 	if (job->drop_from > 0)
 		marks_drop_deletes(&marks, job->drop_from);
 
-	return r < 0 ? r
-		     : fragments_build(marks.items, marks.count, job->snapshots->seqs,
-				       job->snapshots->count, ret);
+	return r < 0 ? r : merge_job_fragment(job, marks.items, marks.count, ret);
 }
 
 /* True if every snapshot that sees any of the table sees it deleted, so it need not be read. */

@@ -6,6 +6,7 @@ engine_sources += files(
   'output.c',
   'pick.c',
   'plan.c',
+  'prune.c',
   'survey.c',
   'trim.c',
 )

@@ -5,7 +5,6 @@
  */
 #include "range/fragments.h"
 
-#include "format/entry.h"
 #include "lsm.h"
 
 void fragments_release(struct fragments *fragments)
@@ -98,10 +97,17 @@ size_t fragments_search(const struct fragments *fragments, struct slice key)
 
 uint64_t fragment_delete_seq(const struct fragment *fragment, uint64_t snapshot)
 {
-	for (size_t i = 0; i < fragment->delete_count; i++)
-		if (fragment->delete_seqs[i] <= snapshot)
-			return fragment->delete_seqs[i];
-	return 0;
+	size_t low = 0, high = fragment->delete_count;
+
+	while (low < high) {
+		size_t middle = low + (high - low) / 2;
+
+		if (fragment->delete_seqs[middle] > snapshot)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low < fragment->delete_count ? fragment->delete_seqs[low] : 0;
 }
 
 static struct cover cover_of_fragment(const struct fragment *fragment, uint64_t snapshot)

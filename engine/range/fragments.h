@@ -8,6 +8,7 @@
 #pragma once
 
 #include "base/codec.h"
+#include "format/entry.h"
 
 /* What holds for one key, and the stretch around it for which the same holds. */
 struct cover {
@@ -55,6 +56,24 @@ void fragments_release(struct fragments *fragments);
 MUST_CHECK int fragments_build(const struct range_mark *marks, size_t count,
 			       const uint64_t *snapshots, size_t snapshot_count,
 			       struct fragments *ret);
+
+/* The versions that will share tables with the fragments. All that others hold are older. */
+struct version_feed {
+	/* Gives each version's key and sequence number, by rising key: 1, 0 or -errno. */
+	int (*next)(void *context, struct entry *ret);
+	void *context;
+	/* It is read only if the fragments hold more deletes than this, beyond two each. */
+	uint64_t allowance;
+};
+
+/*
+ * As fragments_build(), but leaves out deletes that change nothing for any snapshot,
+ * so the result grows with the marks and versions, and not with marks times snapshots.
+ * Where the feed fails, by other than -ENOMEM or -ECANCELED, all deletes stay.
+ */
+MUST_CHECK int fragments_build_pruned(const struct range_mark *marks, size_t count,
+				      const uint64_t *snapshots, size_t snapshot_count,
+				      const struct version_feed *feed, struct fragments *ret);
 
 /* Makes lookups faster, for those that will see many. */
 MUST_CHECK int fragments_index(struct fragments *fragments);

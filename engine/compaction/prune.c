@@ -1,0 +1,89 @@
+#include "compaction/prune.h"
+
+#include "read/merger.h"
+#include "read/run_cursor.h"
+
+/* Every version in a job's inputs. */
+struct input_versions {
+	const struct merge_job *job;
+	struct memtable_cursor memtable;
+	struct run_cursor *runs;
+	struct merger merger; /* without sources until the first version is asked for */
+	size_t tie;           /* the source that gave the last version */
+};
+
+static void input_versions_release(struct input_versions *inputs)
+{
+	for (size_t i = 0; i < inputs->merger.count; i++)
+		inputs->merger.sources[i].cursor->ops->release(inputs->merger.sources[i].cursor);
+	free(inputs->merger.sources);
+	free(inputs->runs);
+}
+
+static int seek_first(struct input_versions *inputs)
+{
+	const struct table_cursor_options options = { .streaming = true };
+	const struct merge_job *job = inputs->job;
+	struct merger *merger = &inputs->merger;
+
+	inputs->runs = calloc(job->input_count + 1, sizeof(*inputs->runs));
+	merger->sources = calloc(job->input_count + 1, sizeof(*merger->sources));
+	if (!inputs->runs || !merger->sources)
+		return -ENOMEM;
+
+	if (job->memtable) {
+		memtable_cursor_init(&inputs->memtable, job->memtable);
+		merger->sources[merger->count++].cursor = &inputs->memtable.cursor;
+	}
+	for (size_t i = 0; i < job->input_count; i++) {
+		run_cursor_init(&inputs->runs[i], &job->inputs[i], &options, slice_of(NULL, 0));
+		merger->sources[merger->count++] =
+			(struct merger_source){ &inputs->runs[i].cursor, i + 1 };
+	}
+	return merger_seek(merger, slice_of(NULL, 0));
+}
+
+static int advance(struct input_versions *inputs)
+{
+	struct cursor *cursor = inputs->merger.sources[inputs->tie].cursor;
+	int r = cursor->ops->older(cursor);
+
+	if (r != 0)
+		return r;
+	if (++inputs->tie < inputs->merger.ties)
+		return 1;
+	if (inputs->job->cancellable && upkeep_is_stopping(&inputs->job->db->upkeep))
+		return -ECANCELED;
+
+	inputs->tie = 0;
+	return merger_step(&inputs->merger);
+}
+
+static int next_version(void *context, struct entry *ret)
+{
+	struct input_versions *inputs = context;
+	int r = inputs->merger.sources ? advance(inputs) : seek_first(inputs);
+
+	if (r > 0)
+		*ret = inputs->merger.sources[inputs->tie].cursor->entry;
+	return r;
+}
+
+int merge_job_fragment(const struct merge_job *job, const struct range_mark *marks, size_t count,
+		       struct fragments *ret)
+{
+	CLEANUP(input_versions_release) struct input_versions inputs = { .job = job };
+	struct version_feed feed = { next_version, &inputs, .allowance = count };
+	uint64_t entries = 0;
+
+	for (size_t i = 0; i < job->input_count; i++)
+		for (size_t t = 0; t < job->inputs[i].count; t++)
+			entries += job->inputs[i].tables[t].handle->summary.entries;
+
+	/* Pruning pays if the deletes multiply, or if they already outnumber what they could hide.
+	 */
+	if (!job->memtable)
+		feed.allowance = MIN(count, entries);
+	return fragments_build_pruned(marks, count, job->snapshots->seqs, job->snapshots->count,
+				      &feed, ret);
+}
