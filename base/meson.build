@@ -3,8 +3,10 @@ base_include = include_directories('include')
 base_library = static_library('base',
   files(
     'buffer.c',
+    'descriptors.c',
     'duration.c',
     'escape.c',
+    'name_set.c',
     'size.c',
     'thread.c',
   ),

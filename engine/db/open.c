@@ -1,4 +1,5 @@
 /* Sets a store up and takes it down. */
+#include "base/descriptors.h"
 #include "db/commit.h"
 #include "db/recover.h"
 #include "remote/continuous/pusher.h"
@@ -80,6 +81,12 @@ static int open_storage(struct lsm *db, const char *path, struct lsm_error *erro
 	int r;
 
 	if (!db->context.storage) {
+		if (descriptors_limit() < DESCRIPTORS_FOR_STORE)
+			return error_set(error, -EMFILE,
+					 "a limit of %u open files is too low; raise it to %d or "
+					 "more with `ulimit -n`",
+					 descriptors_limit(), DESCRIPTORS_FOR_DAEMON);
+
 		r = posix_storage_new(path, options->create, options->io_uring,
 				      &db->context.storage);
 		if (r < 0)
@@ -107,6 +114,9 @@ static int make_parts(struct lsm *db)
 		return r;
 	options_scale(options, MIN(options->capacity ?: UINT64_MAX, host.total ?: UINT64_MAX));
 	options_scale(options, db->remote.options.local_size ?: UINT64_MAX);
+
+	options->open_files_max =
+		MIN(options->open_files_max, descriptors_share(DESCRIPTORS_CACHED));
 
 	r = space_new(context->storage, options->capacity, &context->space);
 	if (r == 0)

@@ -17,6 +17,7 @@ void snapshots_release(struct snapshots *snapshots)
 	for (struct list *link = snapshots->named.next, *next; link != &snapshots->named;
 	     link = next) {
 		next = link->next;
+		name_set_remove(&snapshots->by_name, named_of(link)->info.name);
 		free(named_of(link));
 	}
 }
@@ -30,6 +31,10 @@ int snapshots_restore(struct lsm *db, const struct lsm_snapshot_info *info)
 
 	*named =
 		(struct named_snapshot){ .snapshot = { db, .seq = info->sequence }, .info = *info };
+	if (name_set_add(&db->snapshots.by_name, named->info.name) < 0) {
+		free(named);
+		return -ENOMEM;
+	}
 	list_append(&db->snapshots.all, &named->snapshot.link);
 	list_append(&db->snapshots.named, &named->link);
 	return 0;
@@ -137,10 +142,23 @@ uint64_t lsm_snapshot_sequence(const struct lsm_snapshot *snapshot)
 /* Under either mutex. */
 static struct named_snapshot *find_named(struct lsm *db, const char *name)
 {
-	list_for_each(link, &db->snapshots.named)
-		if (strcmp(named_of(link)->info.name, name) == 0)
-			return named_of(link);
-	return NULL;
+	struct named_snapshot *named = name_set_find(&db->snapshots.by_name, name,
+						     offsetof(struct named_snapshot, info.name));
+
+	/* A name is entered before its snapshot is durable, since entering it may fail. */
+	return named && named->link.next ? named : NULL;
+}
+
+static int enter_name(struct lsm *db, const struct named_snapshot *named)
+{
+	WITH_MUTEX(&db->mutex);
+	return name_set_add(&db->snapshots.by_name, named->info.name);
+}
+
+static void remove_name(struct lsm *db, const struct named_snapshot *named)
+{
+	WITH_MUTEX(&db->mutex);
+	name_set_remove(&db->snapshots.by_name, named->info.name);
 }
 
 static int record_named(struct lsm *db, struct named_snapshot *named)
@@ -180,9 +198,14 @@ int lsm_snapshot_create(struct lsm *db, const char *name, struct lsm_snapshot_in
 		return -ENOMEM;
 
 	slice_copy_to(slice_of_string(name), named->info.name);
+	r = enter_name(db, named);
+	if (r < 0)
+		return r;
+
 	snapshot_hold_present(db, &named->snapshot);
 	r = record_named(db, named);
 	if (r < 0) {
+		remove_name(db, named);
 		snapshot_let_go(&named->snapshot);
 		return r;
 	}
@@ -197,6 +220,7 @@ int lsm_snapshot_create(struct lsm *db, const char *name, struct lsm_snapshot_in
 
 static void forget_named(struct lsm *db, struct named_snapshot *named)
 {
+	remove_name(db, named);
 	pthread_mutex_lock(&db->mutex);
 	list_remove(&named->link);
 	pthread_mutex_unlock(&db->mutex);

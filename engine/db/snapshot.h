@@ -3,6 +3,7 @@
 
 #include "base/list.h"
 #include "base/macros.h"
+#include "base/name_set.h"
 #include "lsm.h"
 
 struct lsm_snapshot {
@@ -19,9 +20,10 @@ struct named_snapshot {
 };
 
 struct snapshots {
-	struct list all;   /* ascending */
-	struct list named; /* oldest first; changed under commit_mutex too */
-	uint64_t epoch;    /* counts the releases, from 1 */
+	struct list all;         /* ascending */
+	struct list named;       /* oldest first; changed under commit_mutex too */
+	struct name_set by_name; /* of those, and of one that is being made; likewise */
+	uint64_t epoch;          /* counts the releases, from 1 */
 };
 
 /* A copy of the sequence numbers. A later snapshot sees all that tables hold by now. */

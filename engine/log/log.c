@@ -1,6 +1,8 @@
 /* Appending to the log. */
 #include "log/log_private.h"
 
+#include "base/descriptors.h"
+
 #include "base/deadline.h"
 #include "format/entry.h"
 
@@ -268,6 +270,22 @@ static uint64_t head_end(const struct log *log)
 	return log->head->size + log->pending.size;
 }
 
+/* Each sealed segment stays open until it is durable. This may drop the mutex to sync them. */
+static int limit_open_segments(struct log *log)
+{
+	uint64_t end = log->next_segment;
+	int r;
+
+	if (list_empty(&log->segments) ||
+	    end - segment_of(log->segments.next)->number < descriptors_share(DESCRIPTORS_UNSYNCED))
+		return 0;
+
+	pthread_mutex_unlock(&log->mutex);
+	r = log_sync_sealed(log, end);
+	pthread_mutex_lock(&log->mutex);
+	return r;
+}
+
 int log_append(struct log *log, struct log_batch *batch)
 {
 	struct record *record = &batch->record;
@@ -280,6 +298,8 @@ int log_append(struct log *log, struct log_batch *batch)
 	if (r == 0 && log->head && head_end(log) > FILE_HEADER_SIZE &&
 	    head_end(log) + size > log->segment_size)
 		r = seal(log);
+	if (r == 0 && !log->head)
+		r = limit_open_segments(log);
 	if (r == 0 && !log->head)
 		r = open_head(log, batch->class);
 	if (r < 0 || !log->head)

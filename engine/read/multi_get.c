@@ -1,7 +1,8 @@
 /* Looks many keys up together: each goes as far as the cache takes it, then all read at once. */
+#include "base/descriptors.h"
 #include "read/lookup.h"
 
-/* Bounds the memory and the descriptors that one call holds. */
+/* Bounds the memory that one call holds. */
 #define GROUP_KEYS_MAX 1024
 
 struct probe {
@@ -29,6 +30,7 @@ struct group {
 	struct iovec *vectors;
 	struct store_file **pinned; /* one for each request */
 	size_t request_count;
+	unsigned file_count, files_max; /* among the requests; the second is 0 until it matters */
 	struct buffer stored;
 };
 
@@ -103,13 +105,18 @@ static int compare_blocks(const void *left, const void *right)
 	return (a->needed.size > b->needed.size) - (a->needed.size < b->needed.size);
 }
 
-/* NULL if the file cannot be opened; the lone read that follows reports why. */
+/* NULL if the file is one too many, or cannot be opened, which the lone read then reports. */
 static const struct read_request *add_request(struct group *group, const struct probe *probe)
 {
 	struct store_file *file = table_file(probe->table);
 	size_t at = group->request_count;
 	struct file *handle;
 
+	if (at > 0 && group->pinned[at - 1] != file) {
+		group->files_max = group->files_max ?: descriptors_share(DESCRIPTORS_BATCH);
+		if (++group->file_count > group->files_max)
+			return NULL;
+	}
 	if (store_file_pin(file, &handle) < 0)
 		return NULL;
 
@@ -128,6 +135,7 @@ static void read_blocks(struct group *group)
 
 	qsort(waiting, group->waiting_count, sizeof(struct probe *), compare_blocks);
 	group->request_count = 0;
+	group->file_count = 1;
 	for (size_t i = 0; i < group->waiting_count; i++)
 		waiting[i]->request = i > 0 && compare_blocks(&waiting[i - 1], &waiting[i]) == 0
 					      ? waiting[i - 1]->request

@@ -1,8 +1,11 @@
 /* Batches of reads: from the host's cache, round it, or side by side through a ring. */
 #include "storage/posix_file.h"
 
+#include "base/descriptors.h"
+
 #include <fcntl.h>
 #include <limits.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -16,17 +19,20 @@ static void finish_request(struct read_request *request, size_t done)
 /* O_DIRECT belongs to a descriptor, and one more for each open file would halve their cache. */
 static ssize_t pread_direct(struct file *file, void *buffer, size_t size, uint64_t offset)
 {
+	/* For the whole process, as the limit is. */
+	static atomic_uint under_way;
 	char path[32];
-	ssize_t n;
-	int fd;
+	ssize_t n = -1;
+	int fd = -1;
 
 	snprintf(path, sizeof(path), "/proc/self/fd/%d", posix_file_fd(file));
-	fd = open(path, O_RDONLY | O_DIRECT | O_CLOEXEC);
-	if (fd < 0)
-		return -1;
-
-	n = pread(fd, buffer, size, (off_t)offset);
-	close(fd);
+	if (++under_way <= descriptors_share(DESCRIPTORS_DIRECT))
+		fd = open(path, O_RDONLY | O_DIRECT | O_CLOEXEC);
+	if (fd >= 0) {
+		n = pread(fd, buffer, size, (off_t)offset);
+		close(fd);
+	}
+	under_way--;
 	return n;
 }
 

@@ -1,5 +1,6 @@
 #include "storage/uring.h"
 
+#include "base/descriptors.h"
 #include "base/lock.h"
 
 #include <assert.h>
@@ -14,6 +15,7 @@ struct ring_pool {
 	struct io_uring *idle[RINGS_MAX];
 	size_t idle_count;
 	size_t ring_count; /* idle or lent */
+	size_t ring_max;
 	bool forbidden;
 };
 
@@ -25,6 +27,7 @@ int ring_pool_new(struct ring_pool **ret)
 		return -ENOMEM;
 
 	pthread_mutex_init(&pool->mutex, NULL);
+	pool->ring_max = MIN(descriptors_share(DESCRIPTORS_RINGS), RINGS_MAX);
 	*ret = pool;
 	return 0;
 }
@@ -51,7 +54,7 @@ static struct io_uring *borrow_ring(struct ring_pool *pool)
 	WITH_MUTEX(&pool->mutex);
 	if (pool->idle_count > 0)
 		return pool->idle[--pool->idle_count];
-	if (pool->forbidden || pool->ring_count == RINGS_MAX)
+	if (pool->forbidden || pool->ring_count == pool->ring_max)
 		return NULL;
 
 	ring = malloc(sizeof(*ring));

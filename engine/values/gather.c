@@ -1,5 +1,7 @@
 #include "values/gather.h"
 
+#include "base/descriptors.h"
+
 #include "format/compress.h"
 
 /* One batch of reads: these bound its descriptors and its scratch memory. */
@@ -313,8 +315,14 @@ static int finish_frame(struct gather *gather, const struct gather_piece *piece,
 static int reserve_group(struct gather *gather, const struct gather_piece *pieces, size_t *count)
 {
 	size_t scratch = 0, vectors = 0, taken = 0;
+	unsigned files = 1, files_max = 0;
 
 	for (; taken < MIN(*count, GROUP_PIECES_MAX) && scratch < GROUP_SCRATCH_MAX; taken++) {
+		if (taken > 0 && pieces[taken].location.file != pieces[taken - 1].location.file) {
+			files_max = files_max ?: descriptors_share(DESCRIPTORS_BATCH);
+			if (++files > files_max)
+				break;
+		}
 		scratch += scratch_needed(&pieces[taken]) + (taken > 0 ? GAP_MAX : 0);
 		vectors += 1 + (is_chunked(&pieces[taken]) ? 2 * chunk_count(&pieces[taken]) : 1);
 	}

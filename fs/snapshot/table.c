@@ -20,8 +20,10 @@ void snapshot_unpin(struct snapshot *snapshot)
 
 void snapshot_table_release(struct snapshot_table *table)
 {
-	for (size_t i = 0; i < table->count; i++)
+	for (size_t i = 0; i < table->count; i++) {
+		name_set_remove(&table->by_name, table->items[i]->info.name);
 		snapshot_unpin(table->items[i]);
+	}
 	free(table->items);
 	pthread_mutex_destroy(&table->changing);
 	pthread_mutex_destroy(&table->mutex);
@@ -36,21 +38,37 @@ int fs_snapshot_check_name(const char *name)
 	return bytes.size == 0 || strchr(name, '/') || name_is_dots(bytes) ? -EINVAL : 0;
 }
 
-/* Makes a snapshot for add(), and room for it, so that nothing fails once the engine has it. */
-static struct snapshot *prepare(struct snapshot_table *table)
+/*
+ * Makes a snapshot for add(), and room for it, so that nothing fails once the engine
+ * has it. Until then its id is 0, which to snapshot_id_of() means that there is none.
+ */
+static struct snapshot *prepare(struct snapshot_table *table, const char *name)
 {
+	CLEANUP(freep) struct snapshot *snapshot = calloc(1, sizeof(*snapshot));
 	WITH_MUTEX(&table->mutex);
 
 	/* NOLINTNEXTLINE(bugprone-sizeof-expression): the elements are pointers */
-	if (ARRAY_RESERVE(table->items, table->capacity, table->count + 1) < 0)
+	if (!snapshot || ARRAY_RESERVE(table->items, table->capacity, table->count + 1) < 0)
 		return NULL;
-	return calloc(1, sizeof(struct snapshot));
+
+	slice_copy_to(slice_of_string(name), snapshot->info.name);
+	return name_set_add(&table->by_name, snapshot->info.name) < 0 ? NULL : TAKE(snapshot);
 }
 
-static void add(struct snapshot_table *table, struct snapshot *snapshot, struct timespec now)
+static void abandon(struct snapshot_table *table, struct snapshot *snapshot)
 {
 	WITH_MUTEX(&table->mutex);
 
+	name_set_remove(&table->by_name, snapshot->info.name);
+	free(snapshot);
+}
+
+static void add(struct snapshot_table *table, struct snapshot *snapshot,
+		const struct lsm_snapshot_info *info, struct timespec now)
+{
+	WITH_MUTEX(&table->mutex);
+
+	snapshot->info = *info;
 	snapshot->pins = 1;
 	table->items[table->count++] = snapshot;
 	table->changed = now;
@@ -74,11 +92,10 @@ int snapshot_table_load(struct fs *fs)
 		if (fs_snapshot_check_name(infos[i].name) < 0 || infos[i].id > FS_SNAPSHOT_ID_MAX)
 			continue;
 
-		snapshot = prepare(&fs->snapshots);
+		snapshot = prepare(&fs->snapshots, infos[i].name);
 		if (!snapshot)
 			return -ENOMEM;
-		snapshot->info = infos[i];
-		add(&fs->snapshots, snapshot, now);
+		add(&fs->snapshots, snapshot, &infos[i], now);
 	}
 	return 0;
 }
@@ -126,11 +143,10 @@ uint64_t snapshot_id_of(struct fs *fs, const char *name)
 {
 	struct snapshot_table *table = &fs->snapshots;
 	WITH_MUTEX(&table->mutex);
+	const struct snapshot *snapshot =
+		name_set_find(&table->by_name, name, offsetof(struct snapshot, info.name));
 
-	for (size_t i = 0; i < table->count; i++)
-		if (strcmp(table->items[i]->info.name, name) == 0)
-			return table->items[i]->info.id;
-	return 0;
+	return snapshot ? snapshot->info.id : 0;
 }
 
 uint64_t snapshot_id_before(struct fs *fs, uint64_t id)
@@ -175,7 +191,8 @@ struct inode snapshots_directory(struct fs *fs)
 int fs_snapshot_create(struct fs *fs, const char *name, struct lsm_snapshot_info *ret)
 {
 	WITH_MUTEX(&fs->snapshots.changing);
-	CLEANUP(freep) struct snapshot *snapshot = NULL;
+	struct lsm_snapshot_info info;
+	struct snapshot *snapshot;
 	int r = fs_snapshot_check_name(name);
 
 	if (r < 0)
@@ -183,19 +200,21 @@ int fs_snapshot_create(struct fs *fs, const char *name, struct lsm_snapshot_info
 	if (snapshot_id_of(fs, name) != 0)
 		return -EEXIST;
 
-	snapshot = prepare(&fs->snapshots);
+	snapshot = prepare(&fs->snapshots, name);
 	if (!snapshot)
 		return -ENOMEM;
 
-	r = engine_result(lsm_snapshot_create(fs->live.db, name, &snapshot->info));
-	if (r < 0)
+	r = engine_result(lsm_snapshot_create(fs->live.db, name, &info));
+	if (r >= 0 && info.id > FS_SNAPSHOT_ID_MAX)
+		r = lsm_snapshot_delete(fs->live.db, name) < 0 ? -EIO : -ENOSPC;
+	if (r < 0) {
+		abandon(&fs->snapshots, snapshot);
 		return r;
-	if (snapshot->info.id > FS_SNAPSHOT_ID_MAX)
-		return lsm_snapshot_delete(fs->live.db, name) < 0 ? -EIO : -ENOSPC;
+	}
 
 	if (ret)
-		*ret = snapshot->info;
-	add(&fs->snapshots, TAKE(snapshot), fs_now(fs));
+		*ret = info;
+	add(&fs->snapshots, snapshot, &info, fs_now(fs));
 	return 0;
 }
 
@@ -205,6 +224,7 @@ static struct snapshot *take_out(struct snapshot_table *table, uint64_t id, stru
 	size_t at = position_of(table, id);
 	struct snapshot *snapshot = table->items[at];
 
+	name_set_remove(&table->by_name, snapshot->info.name);
 	table->count--;
 	for (; at < table->count; at++)
 		table->items[at] = table->items[at + 1];

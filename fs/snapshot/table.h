@@ -1,6 +1,7 @@
 /* The named snapshots of an open file system, at a few hundred bytes each. Thread-safe. */
 #pragma once
 
+#include "base/name_set.h"
 #include "core/view.h"
 #include "fs_snapshot.h"
 
@@ -19,6 +20,7 @@ struct snapshot_table {
 	pthread_mutex_t mutex;    /* guards the rest; never held across I/O */
 	struct snapshot **items;  /* by rising id */
 	size_t count, capacity;
+	struct name_set by_name; /* of the items, and of one that is being made */
 	struct timespec changed;
 };
 
