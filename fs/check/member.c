@@ -3,8 +3,6 @@
 #include "attr/xattr.h"
 #include "check/passes.h"
 
-#define XATTR_FLAGS (INODE_HAS_CAPABILITY | INODE_HAS_ACCESS_ACL | INODE_HAS_DEFAULT_ACL)
-
 static void take_bad_value(struct checker *check, struct cursor *meta, const char *what)
 {
 	if (flaw(check, FLAW_BAD_VALUE, about_inode(meta->fields.ino), "%s is malformed", what))
@@ -136,10 +134,10 @@ static void check_xattr_summary(struct checker *check, struct member *member)
 {
 	struct inode *inode = &member->inode;
 	struct subject subject = about_inode(member->ino);
-	uint32_t missing = inode->flags & XATTR_FLAGS & ~member->xattr_flags;
+	uint32_t missing = inode->flags & INODE_XATTR_FLAGS & ~member->xattr_flags;
 
 	if (inode->xattr_names_size == member->xattr_names_size &&
-	    (inode->flags & XATTR_FLAGS) == member->xattr_flags)
+	    (inode->flags & INODE_XATTR_FLAGS) == member->xattr_flags)
 		return;
 
 	if (missing & INODE_HAS_ACCESS_ACL) {
@@ -157,7 +155,7 @@ static void check_xattr_summary(struct checker *check, struct member *member)
 	}
 
 	inode->xattr_names_size = member->xattr_names_size;
-	inode->flags = (inode->flags & ~(uint32_t)XATTR_FLAGS) | member->xattr_flags;
+	inode->flags = (inode->flags & ~(uint32_t)INODE_XATTR_FLAGS) | member->xattr_flags;
 	member->dirty |= !member->is_new;
 }
 

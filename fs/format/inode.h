@@ -30,6 +30,8 @@ enum {
 	INODE_HAS_LOST_DATA = 0x100, /* it may have loss marks (keys.h) */
 };
 
+#define INODE_XATTR_FLAGS (INODE_HAS_CAPABILITY | INODE_HAS_ACCESS_ACL | INODE_HAS_DEFAULT_ACL)
+
 /* Fields that the type does not store are 0. */
 struct inode {
 	uint32_t mode, uid, gid;

@@ -10,7 +10,9 @@
 #include "snapshot/moment.h"
 
 #define NAME_IN_SCAFFOLD "clone"
-#define BATCH_EXTENTS_MAX 4096
+#define BATCH_KEYS_MAX 4096
+/* Of values that are not in the log, and so are copied. A batch ends once it has passed this. */
+#define BATCH_BYTES_MAX MIB
 #define DROPPED_FLAGS (FS_FLAG_IMMUTABLE | FS_FLAG_APPEND | INODE_LINKABLE | INODE_HAS_LOST_DATA)
 
 struct cloning {
@@ -23,16 +25,41 @@ struct cloning {
 	struct holds linked;
 };
 
+/* How much of an inode's attributes and extents has been copied, in that order. */
+struct progress {
+	struct xattr_key next_xattr; /* the original's key; empty for the first */
+	uint64_t offset;             /* where the extents that are left to share begin */
+	bool has_xattrs_left, has_extents_left;
+};
+
 /* One batch of the copying of one entry. */
 struct step {
 	const struct cloning *cloning;
 	const struct visit *visit;
 	const struct inode *original;
-	uint64_t copy;   /* 0 until it is made */
-	uint64_t offset; /* where the extents that are left to share begin */
+	uint64_t copy; /* 0 until it is made */
+	struct progress progress;
 
-	uint64_t next_copy, next_offset; /* once the batch is written */
+	/* Once the batch is written. */
+	uint64_t next_copy;
+	struct progress next;
 };
+
+/* What one batch has taken so far. */
+struct load {
+	size_t keys, bytes;
+};
+
+static bool load_is_full(const struct load *load)
+{
+	return load->keys >= BATCH_KEYS_MAX || load->bytes >= BATCH_BYTES_MAX;
+}
+
+static void load_add(struct load *load, const struct lsm_value *value)
+{
+	load->keys++;
+	load->bytes += value->data ? value->size : 0;
+}
 
 /* Nobody can see these batches, and the last one takes them along to the log. */
 static void write_lazily(struct txn *txn)
@@ -41,54 +68,82 @@ static void write_lazily(struct txn *txn)
 	txn->incidental = true;
 }
 
-static int copy_xattrs(struct txn *txn, const struct step *step, uint64_t copy)
+/* The copy's summary names only what it has, so that a crash or a snapshot finds it sound. */
+static int copy_xattrs(struct txn *txn, struct step *step, struct txn_inode *copy,
+		       struct load *load)
 {
 	CLEANUP(lsm_iter_freep) struct lsm_iter *iter = NULL;
+	struct xattr_key *resume = &step->next.next_xattr;
 	struct key_fields fields;
 	int r = fs_view_scan(step->cloning->source, step->visit->ino, KEY_XATTR, NULL, NULL, &iter);
 
 	if (r < 0)
 		return r;
 
-	for (r = lsm_iter_first(iter); (r = scan_parse(r, iter, &fields)) > 0;
-	     r = lsm_iter_next(iter)) {
+	for (r = lsm_iter_seek(iter, resume->bytes, resume->size);
+	     (r = scan_parse(r, iter, &fields)) > 0; r = lsm_iter_next(iter)) {
 		const struct lsm_value *value = lsm_iter_value(iter);
-		struct xattr_key key = key_of_xattr(copy, fields.name);
+		struct xattr_key key = key_of_xattr(copy->ino, fields.name);
 
+		if (load_is_full(load)) {
+			*resume = key_of_xattr(step->visit->ino, fields.name);
+			return 0;
+		}
 		lsm_batch_put_part(txn->work->batch, TREE_META, key.bytes, key.size, value, 0,
 				   value->size);
+		load_add(load, value);
+		copy->inode.xattr_names_size += (uint32_t)fields.name.size + 1;
+		copy->inode.flags |= inode_flag_of_xattr(fields.name);
+		copy->dirty = true;
 	}
-	return r;
+	step->next.has_xattrs_left = false;
+
+	/* A copy that quietly lacked an ACL might allow what the original forbids. */
+	return r == 0 && copy->inode.xattr_names_size != step->original->xattr_names_size ? -EIO
+											  : r;
 }
 
-static int share_some(struct txn *txn, struct step *step, struct txn_inode *copy)
+static int share_extents(struct txn *txn, struct step *step, struct txn_inode *copy,
+			 struct load *load)
 {
 	CLEANUP(extent_scan_end) struct extent_scan scan = { 0 };
 	struct extent extent;
 
 	extent_scan_begin(&scan, step->cloning->source, step->visit->ino, step->original,
-			  step->offset, FS_SIZE_MAX);
-	for (unsigned count = 0; count < BATCH_EXTENTS_MAX; count++) {
+			  step->next.offset, FS_SIZE_MAX);
+	while (!load_is_full(load)) {
 		int r = extent_scan_next(&scan, &extent);
 
 		if (r <= 0) {
-			step->next_offset = FS_SIZE_MAX;
+			step->next.has_extents_left = false;
 			return r;
 		}
 		extents_share(txn, copy, extent.start, extent.value, 0, extent.value->size);
-		step->next_offset = extent.end;
+		load_add(load, extent.value);
+		step->next.offset = extent.end;
 	}
 	return 0;
 }
 
-static int share_more(struct txn *txn, void *argument)
+static int copy_some(struct txn *txn, struct step *step, struct txn_inode *copy)
+{
+	struct load load = { 0 };
+	int r = 0;
+
+	step->next = step->progress;
+	if (step->next.has_xattrs_left)
+		r = copy_xattrs(txn, step, copy, &load);
+	return r < 0 ? r : share_extents(txn, step, copy, &load);
+}
+
+static int copy_more(struct txn *txn, void *argument)
 {
 	struct step *step = argument;
 	struct txn_inode *copy;
 	int r = txn_lock(txn, step->copy, &copy);
 
 	write_lazily(txn);
-	return r < 0 ? r : share_some(txn, step, copy);
+	return r < 0 ? r : copy_some(txn, step, copy);
 }
 
 /* Leaves it with no links. */
@@ -99,17 +154,17 @@ static int make_copy(struct txn *txn, struct step *step, struct txn_inode **ret)
 	int r;
 
 	fields.data_end = fields.data_bytes = fields.extent_bound = fields.entries = 0;
-	fields.links = 0;
-	fields.flags &= ~(uint32_t)DROPPED_FLAGS;
+	fields.links = fields.xattr_names_size = 0;
+	fields.flags &= ~(uint32_t)(DROPPED_FLAGS | INODE_XATTR_FLAGS);
 	r = txn_create(txn, &fields, ret);
 	if (r < 0)
 		return r;
 
 	(*ret)->inode.atime = original->atime;
 	(*ret)->inode.mtime = original->mtime;
-	if (original->xattr_names_size > 0)
-		r = copy_xattrs(txn, step, (*ret)->ino);
-	return r < 0 ? r : share_some(txn, step, *ret);
+	step->progress.has_xattrs_left = original->xattr_names_size > 0;
+	step->progress.has_extents_left = true;
+	return copy_some(txn, step, *ret);
 }
 
 static int add_entry(struct txn *txn, void *argument)
@@ -148,7 +203,7 @@ static int copy_entry(void *context, struct visit *visit, const struct inode *or
 {
 	struct cloning *cloning = context;
 	const struct fs_clone *request = cloning->request;
-	struct step step = { cloning, visit, original, .next_offset = FS_SIZE_MAX };
+	struct step step = { cloning, visit, .original = original };
 	struct hold *linked = NULL;
 	int r;
 
@@ -163,9 +218,9 @@ static int copy_entry(void *context, struct visit *visit, const struct inode *or
 	visit->mark = step.copy = step.next_copy;
 	if (linked)
 		linked->count = step.copy & HOLD_COUNT_MAX;
-	while (r >= 0 && step.next_offset < original->data_end) {
-		step.offset = step.next_offset;
-		r = txn_run(cloning->fs, share_more, &step, NULL);
+	while (r >= 0 && (step.next.has_xattrs_left || step.next.has_extents_left)) {
+		step.progress = step.next;
+		r = txn_run(cloning->fs, copy_more, &step, NULL);
 	}
 	if (r < 0)
 		return r;

@@ -146,9 +146,44 @@ static void leaves_nothing_after_a_failure_or_a_crash_at_any_entry(void **state)
 	assert_tree(f->fs, find(f->fs, FS_ROOT_INO, "copy"));
 }
 
+#define LARGE_XATTRS 200
+
+static void xattrs_are_cloned_in_bounded_batches(void **state)
+{
+	CLEANUP(freep) uint8_t *value = noise(1, FS_XATTR_VALUE_MAX);
+	CLEANUP(freep) uint8_t *found = malloc(FS_XATTR_VALUE_MAX);
+	struct fixture *f = *state;
+	uint64_t file = make_text(f->fs, FS_ROOT_INO, "f", "text"), copy;
+	struct lsm_stats before, after;
+	char name[32];
+
+	for (unsigned i = 0; i < LARGE_XATTRS; i++) {
+		snprintf(name, sizeof(name), "user.%u", i);
+		assert_ok(fs_setxattr(f->fs, &root, file, name, value + i, FS_XATTR_VALUE_MAX - i,
+				      0));
+	}
+	lsm_stats(fs_store(f->fs), &before);
+	assert_ok(clone_to(f->fs, file, FS_ROOT_INO, "copy"));
+	lsm_stats(fs_store(f->fs), &after);
+	assert_true(after.batches - before.batches >
+		    (after.user_bytes - before.user_bytes) / MIB / 2);
+
+	copy = find(f->fs, FS_ROOT_INO, "copy");
+	assert_text(f->fs, copy, "text");
+	for (unsigned i = 0; i < LARGE_XATTRS; i++) {
+		snprintf(name, sizeof(name), "user.%u", i);
+		assert_int_equal(fs_getxattr(f->fs, copy, name, found, FS_XATTR_VALUE_MAX),
+				 FS_XATTR_VALUE_MAX - i);
+		assert_memory_equal(found, value + i, FS_XATTR_VALUE_MAX - i);
+	}
+	fixture_close(f);
+	assert_clean(f->options.lsm.storage);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
+		FS_TEST(xattrs_are_cloned_in_bounded_batches),
 		FS_TEST(copies_a_tree_even_into_itself),
 		FS_TEST(restores_from_a_snapshot),
 		FS_TEST(shares_more_extents_than_one_batch_takes),
