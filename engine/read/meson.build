@@ -3,6 +3,7 @@ engine_sources += files(
   'damage.c',
   'diff.c',
   'get.c',
+  'history.c',
   'iter.c',
   'merger.c',
   'multi_get.c',

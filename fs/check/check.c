@@ -1,6 +1,7 @@
 /* The order of a check and of a repair. */
 #include "base/escape.h"
 #include "check/passes.h"
+#include "check/screen.h"
 #include "lsm_check.h"
 #include "lsm_remote.h"
 
@@ -61,18 +62,26 @@ static void report_on_view(struct checker *check)
 static void report_on_snapshots(struct checker *check)
 {
 	CLEANUP(freep) struct lsm_snapshot_info *list = NULL;
+	CLEANUP(freep) bool *sound = NULL;
 	struct lsm *db = check->view.db;
 	size_t count = 0;
-	bool last_was_clean = false;
 
 	checker_found(check, lsm_snapshot_list(db, &list, &count));
 	check->result.snapshots = count;
+
+	sound = calloc(count + 1, sizeof(*sound));
+	if (!sound) {
+		checker_found(check, -ENOMEM);
+		return;
+	}
+	screen_snapshots(check, sound, count);
 
 	for (size_t i = 0; i < count && check->error == 0; i++) {
 		CLEANUP(lsm_snapshot_releasep) struct lsm_snapshot *snapshot = NULL;
 		uint64_t findings = check->problems + check->result.notes;
 
-		if ((last_was_clean && list[i].sequence == list[i - 1].sequence) ||
+		sound[i] |= i > 0 && sound[i - 1] && list[i].sequence == list[i - 1].sequence;
+		if (sound[i] ||
 		    !checker_found(check, lsm_snapshot_open(db, list[i].name, &snapshot, NULL)))
 			continue;
 
@@ -83,7 +92,7 @@ static void report_on_snapshots(struct checker *check)
 		report_on_view(check);
 		check->view.snapshot = NULL;
 		check->snapshot = NULL;
-		last_was_clean = findings == check->problems + check->result.notes;
+		sound[i] = findings == check->problems + check->result.notes;
 	}
 }
 

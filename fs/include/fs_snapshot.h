@@ -41,6 +41,13 @@ bool fs_snapshot_next(struct fs *fs, uint64_t after, struct lsm_snapshot_info *r
  */
 MUST_CHECK int fs_snapshot_space(struct fs *fs, uint64_t id, uint64_t *ret);
 
+/* `held_bytes` is UINT64_MAX where it is unknown. A negative result ends the work with it. */
+typedef int fs_snapshot_fn(void *context, const struct lsm_snapshot_info *info,
+			   uint64_t held_bytes);
+
+/* Tells of each snapshot, oldest first; if `measure`, with what fs_snapshot_space() gives. */
+MUST_CHECK int fs_snapshot_list(struct fs *fs, bool measure, fs_snapshot_fn *take, void *context);
+
 /* ---- Differences ---- */
 
 enum fs_change_kind {

@@ -1,5 +1,12 @@
 /* What only one snapshot holds. */
+#include "lsm_history.h"
 #include "snapshot/moment.h"
+
+/*
+ * Two diffs for each snapshot read all that has changed since, and nothing else. With
+ * more snapshots than this, one pass over the whole tree is likely to read less.
+ */
+#define DIFFED_SNAPSHOTS_MAX 16
 
 static int open_diff(const struct moment *from, const struct moment *to, struct lsm_diff **ret)
 {
@@ -35,7 +42,7 @@ static int sum_extents(struct lsm_diff *coming, struct lsm_diff *leaving, uint64
 }
 
 /* -EAGAIN if a neighbour was deleted meanwhile. */
-static int measure(struct fs *fs, const struct moment *moment, uint64_t id, uint64_t *ret)
+static int measure_one(struct fs *fs, const struct moment *moment, uint64_t id, uint64_t *ret)
 {
 	CLEANUP(moment_close) struct moment earlier = { 0 };
 	CLEANUP(moment_close) struct moment later = { 0 };
@@ -66,7 +73,82 @@ int fs_snapshot_space(struct fs *fs, uint64_t id, uint64_t *ret)
 		return r;
 
 	do
-		r = measure(fs, &moment, id, ret);
+		r = measure_one(fs, &moment, id, ret);
 	while (r == -EAGAIN);
 	return r;
+}
+
+/* What each snapshot holds, from one pass. Zeroed, it knows of none. */
+struct holdings {
+	struct holding {
+		uint64_t id, bytes;
+	} * items; /* by rising id */
+	size_t count;
+};
+
+static void holdings_release(struct holdings *holdings)
+{
+	free(holdings->items);
+}
+
+DEFINE_CLEANUP(struct lsm_history, lsm_history_free)
+
+static int measure_all(struct fs *fs, struct holdings *ret)
+{
+	CLEANUP(lsm_history_freep) struct lsm_history *history = NULL;
+	CLEANUP(freep) struct holding *items = NULL;
+	const struct lsm_snapshot_info *snapshots;
+	struct lsm_lifetime extent;
+	size_t count;
+	int r = lsm_history_new(fs->live.db, TREE_DATA, &history);
+
+	if (r < 0)
+		return r;
+
+	snapshots = lsm_history_snapshots(history, &count);
+	items = calloc(count + 1, sizeof(*items));
+	if (!items)
+		return -ENOMEM;
+	for (size_t i = 0; i < count; i++)
+		items[i].id = snapshots[i].id;
+
+	/* The item past the snapshots takes what only the present has. */
+	while ((r = lsm_history_next(history, &extent)) > 0)
+		if (extent.end == extent.first + 1)
+			items[extent.first].bytes += lsm_value_stored_size(extent.value);
+	if (r == 0)
+		*ret = (struct holdings){ TAKE(items), count };
+	return r;
+}
+
+int fs_snapshot_list(struct fs *fs, bool measure, fs_snapshot_fn *take, void *context)
+{
+	CLEANUP(holdings_release) struct holdings known = { 0 };
+	struct lsm_snapshot_info info = { 0 };
+	size_t at = 0;
+
+	/* If the pass fails, the diffs still measure the snapshots that the cause does not touch.
+	 */
+	if (measure && snapshots_directory(fs).entries > DIFFED_SNAPSHOTS_MAX)
+		measure_all(fs, &known);
+
+	while (fs_snapshot_next(fs, info.id, &info)) {
+		uint64_t held = 0;
+		int r = 0;
+
+		while (at < known.count && known.items[at].id < info.id)
+			at++;
+		if (at < known.count && known.items[at].id == info.id)
+			held = known.items[at].bytes;
+		else if (measure)
+			r = fs_snapshot_space(fs, info.id, &held);
+		if (r == -ESTALE)
+			continue;
+
+		/* Damage must not hide the names, which it takes to delete them. */
+		r = take(context, &info, r < 0 ? UINT64_MAX : held);
+		if (r < 0)
+			return r;
+	}
+	return 0;
 }

@@ -15,29 +15,20 @@ static const char *unless_empty(const char *word)
 	return *word ? word : NULL;
 }
 
+static int emit_snapshot(void *context, const struct lsm_snapshot_info *info, uint64_t held_bytes)
+{
+	struct fs_record record = {
+		FS_RECORD_SNAPSHOT,
+		{ info->id, info->created_ns, held_bytes },
+		{ info->name },
+	};
+
+	return job_emit(context, &record);
+}
+
 static int list_snapshots(struct job *job)
 {
-	struct lsm_snapshot_info info = { 0 };
-
-	while (fs_snapshot_next(job->fs, info.id, &info)) {
-		struct fs_record record = { FS_RECORD_SNAPSHOT,
-					    { info.id, info.created_ns },
-					    { info.name } };
-		int r = 0;
-
-		if (job->request->numbers[0])
-			r = fs_snapshot_space(job->fs, info.id, &record.numbers[2]);
-		if (r == -ESTALE)
-			continue;
-
-		/* Damage must not hide the names, which it takes to delete them. */
-		if (r < 0)
-			record.numbers[2] = UINT64_MAX;
-		r = job_emit(job, &record);
-		if (r < 0)
-			return r;
-	}
-	return 0;
+	return fs_snapshot_list(job->fs, job->request->numbers[0], emit_snapshot, job);
 }
 
 static int emit_change(void *context, const struct fs_change *change)

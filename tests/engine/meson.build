@@ -8,6 +8,7 @@ foreach name : [
   'fragments',
   'full_disk',
   'growth',
+  'history',
   'log_tail',
   'memory_storage',
   'memtable',
