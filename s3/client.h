@@ -5,6 +5,7 @@
 
 #include <curl/curl.h>
 #include <pthread.h>
+#include <semaphore.h>
 #include <sodium.h>
 #include <stdatomic.h>
 
@@ -18,6 +19,7 @@ struct client {
 	pthread_cond_t woken;         /* by a cancellation */
 	CURL *idle[IDLE_HANDLES_MAX]; /* each with its open connection */
 	size_t idle_count;
+	sem_t turns; /* how many more handles may be in use, for the descriptors that they take */
 
 	atomic_uint renewals; /* of the keys */
 	atomic_bool cancelled;

@@ -6,6 +6,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <unistd.h>
 
 #define ERROR_BODY_MAX (64 * KIB)
 #define CONNECT_TIMEOUT_S 10L
@@ -295,8 +296,8 @@ static void perform(struct transfer *transfer)
 	reply->date = curl_getdate(header_of(transfer, "Date"), NULL);
 }
 
-int transfer_run(struct client *client, const struct request *request,
-		 const struct payload_hash *payload_hash, struct reply *reply)
+static int exchange(struct client *client, const struct request *request,
+		    const struct payload_hash *payload_hash, struct reply *reply)
 {
 	struct transfer transfer = { client, request, reply, .handle = take_handle(client) };
 
@@ -318,4 +319,15 @@ int transfer_run(struct client *client, const struct request *request,
 	if (!keep_handle(client, transfer.handle))
 		curl_easy_cleanup(transfer.handle);
 	return transfer.failed || reply->body.failed ? -ENOMEM : 0;
+}
+
+int transfer_run(struct client *client, const struct request *request,
+		 const struct payload_hash *payload_hash, struct reply *reply)
+{
+	int r;
+
+	TEMP_FAILURE_RETRY(sem_wait(&client->turns));
+	r = exchange(client, request, payload_hash, reply);
+	sem_post(&client->turns);
+	return r;
 }
