@@ -19,6 +19,8 @@ fs_sources = files(
   'check/names.c',
   'check/peaks.c',
   'check/screen.c',
+  'check/revert.c',
+  'check/revert_data.c',
   'check/totals.c',
   'check/tree.c',
   'check/walk.c',

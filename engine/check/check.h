@@ -95,6 +95,9 @@ MUST_CHECK int check_table(struct check *check, struct table_handle *handle);
 MUST_CHECK int check_table_values(struct check *check, const struct table_handle *handle,
 				  struct table *table);
 
+/* Notes the losses that are on record. */
+MUST_CHECK int check_losses(struct check *check, const struct loss_list *losses);
+
 /* ---- check_values.c ---- */
 
 /* Reports the damaged and the lost values under `cursor`. 1 if any version has damaged bytes. */

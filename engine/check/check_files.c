@@ -282,3 +282,24 @@ int check_table(struct check *check, struct table_handle *handle)
 		r = check_table_values(check, handle, table);
 	return r;
 }
+
+int check_losses(struct check *check, const struct loss_list *losses)
+{
+	int r = 0;
+
+	for (size_t i = 0; i < losses->count; i++) {
+		const struct loss *loss = losses->items[i];
+		struct lsm_problem note = { LSM_SEVERITY_NOTE, .kind = LSM_PROBLEM_LOST };
+		struct key_range range;
+
+		for (size_t at = 0;
+		     r == 0 && loss_next_stretch(loss, &at, &range.start, &range.end);) {
+			note.affected = affected_range(loss->table.tree, range);
+			note.affected.snapshot_only = loss->accepted_seq > 0;
+			r = check_report(check, &loss->table.identity, note,
+					 "held keys that are lost%s",
+					 loss->accepted_seq > 0 ? " to some snapshots" : "");
+		}
+	}
+	return r;
+}

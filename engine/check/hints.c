@@ -11,6 +11,7 @@ void hints_release(struct hints *hints)
 	free(hints->tables);
 	free(hints->snapshots);
 	free(hints->dropped);
+	loss_list_release(&hints->losses);
 	features_release(&hints->features);
 }
 
@@ -46,6 +47,14 @@ static void take_name(char name[LSM_NAME_MAX + 1], struct slice given)
 		snprintf(name, LSM_NAME_MAX + 1, "%.*s", (int)given.size, (const char *)given.data);
 }
 
+static int take_loss(struct hints *hints, struct slice encoded)
+{
+	CLEANUP(loss_unrefp) struct loss *loss = NULL;
+	int r = loss_decode(encoded, &loss) ?: loss_list_put(&hints->losses, loss);
+
+	return r == -EUCLEAN ? 0 : r;
+}
+
 static int take_item(struct hints *hints, const struct recovery *recovery, const struct item *item)
 {
 	switch (item->tag) {
@@ -71,6 +80,11 @@ static int take_item(struct hints *hints, const struct recovery *recovery, const
 				  hints->dropped_count + 1) < 0)
 			return -ENOMEM;
 		hints->dropped[hints->dropped_count++] = item->snapshot.id;
+		return 0;
+	case ITEM_LOSS:
+		return take_loss(hints, item->loss);
+	case ITEM_END_LOSS:
+		loss_list_remove(&hints->losses, item->ended_loss);
 		return 0;
 	default:
 		return 0;

@@ -10,6 +10,7 @@ struct table_hint {
 
 /* Zero-initialise it, and release it after a failure too. */
 struct hints {
+	struct loss_list losses;
 	struct features features;
 	struct tree_names trees[LSM_TREES_MAX];
 	struct counters counters; /* the highest of each */

@@ -7,6 +7,7 @@ engine_sources += files(
   'check_values.c',
   'hints.c',
   'order.c',
+  'readmit.c',
   'rebuild.c',
   'remains.c',
   'repair.c',

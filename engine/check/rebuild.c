@@ -415,6 +415,8 @@ static int fill_catalog(struct rebuild *rebuild, const struct lsm_options *given
 	for (size_t i = 0; i < rebuild->listing->count; i++)
 		if (rebuild->files[i].usable && !rebuild->files[i].dead)
 			encode_file(rebuild, &rebuild->files[i], &out);
+	for (size_t i = 0; i < rebuild->hints.losses.count; i++)
+		loss_encode_item(rebuild->hints.losses.items[i], &out);
 	for (size_t i = 0; i < rebuild->hints.snapshot_count; i++)
 		item_encode(&(struct item){ .tag = ITEM_SNAPSHOT,
 					    .snapshot = rebuild->hints.snapshots[i] },

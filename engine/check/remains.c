@@ -5,7 +5,8 @@
 struct walk {
 	struct remains *remains;
 	struct key_range bounds;
-	struct buffer next; /* the least key that may follow those handed out */
+	uint64_t start, end; /* in the file */
+	struct buffer next;  /* the least key that may follow those handed out */
 	struct buffer floor, key;
 	struct entry *versions;
 	size_t count, capacity;
@@ -132,7 +133,8 @@ static int read_extent(void *context, const struct table_extent *extent)
 	struct walk *walk = context;
 	int r;
 
-	if (walk->past_data)
+	if (walk->past_data || extent->offset >= walk->end ||
+	    extent->offset + extent->size <= walk->start)
 		return 0;
 	walk->in_gap |= !extent->intact;
 	if (extent->intact && extent->header.kind == BLOCK_DATA) {
@@ -152,7 +154,7 @@ static int read_extent(void *context, const struct table_extent *extent)
 int remains_read(struct remains *remains, const struct table_handle *handle)
 {
 	CLEANUP(walk_release)
-	struct walk walk = { .remains = remains, .bounds = table_range(handle) };
+	struct walk walk = { .remains = remains, .bounds = table_range(handle), .end = UINT64_MAX };
 	int r = buffer_assign(&walk.next, walk.bounds.start);
 
 	if (r == 0)
@@ -162,6 +164,17 @@ int remains_read(struct remains *remains, const struct table_handle *handle)
 
 	walk.in_gap = true;
 	return close_gap(&walk, walk.bounds.end);
+}
+
+int remains_read_part(struct remains *remains, struct store_file *file, struct key_range bounds,
+		      uint64_t start, uint64_t end)
+{
+	CLEANUP(walk_release) struct walk walk = { remains, bounds, start, .end = end };
+	int r = buffer_assign(&walk.next, bounds.start)
+			?: table_for_each_extent(file, read_extent, &walk);
+
+	walk.in_gap |= store_file_size(file) < end + FOOTER_SIZE;
+	return r ?: close_gap(&walk, bounds.end);
 }
 
 static int keep_root(void *root, const struct table_extent *extent)

@@ -3,12 +3,6 @@
 
 #include "db/version.h"
 
-/* True for the errors that say that stored bytes are bad or gone, and not that we failed. */
-static inline bool error_is_damage(int error)
-{
-	return error == -EUCLEAN || error == -EIO || error == -ESTALE || error == -EBADMSG;
-}
-
 /* Zero it, and set `context` and the callbacks, which may be NULL. */
 struct remains {
 	/* Gets the versions of each key, in order. */
@@ -28,6 +22,10 @@ void remains_release(struct remains *remains);
 
 /* A block whose contents make no sense counts as unreadable. */
 MUST_CHECK int remains_read(struct remains *remains, const struct table_handle *handle);
+
+/* The same for the data blocks in the bytes [start, end) of a table, with keys in `bounds`. */
+MUST_CHECK int remains_read_part(struct remains *remains, struct store_file *file,
+				 struct key_range bounds, uint64_t start, uint64_t end);
 
 /* As root_block_read(), also where the footer that points at the root is damaged. */
 MUST_CHECK int remains_read_root(struct store_file *file, struct buffer *ret);

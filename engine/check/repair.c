@@ -328,7 +328,7 @@ static int pack_live_bytes(struct lsm *db, const struct value_file *file, struct
 	CLEANUP(freep) struct address_range *ranges = NULL;
 	struct pack_job job = { .context = &db->context, .values = db->values };
 	size_t capacity = 0;
-	int r = live_ranges_new(db, &live);
+	int r = live_ranges_new(db, false, &live);
 
 	for (size_t i = 0; i < file->info.member_count && r == 0; i++) {
 		struct address_range range;
@@ -338,6 +338,9 @@ static int pack_live_bytes(struct lsm *db, const struct value_file *file, struct
 				return -ENOMEM;
 			ranges[job.range_count++] = range;
 		}
+		/* A table that has become unreadable since it was checked. */
+		if (r == 0 && live_ranges_pin(live, file->info.members[i].segment))
+			r = -EIO;
 	}
 	if (r < 0 || job.range_count == 0)
 		return r;
@@ -411,6 +414,29 @@ static int finish_earlier(struct repair *repair)
 	return r > 0 ? recovery_start_writing(recovery) : r;
 }
 
+/* Returns 1 if any loss was undone, after which the values of its keys need a check. */
+static int undo_losses(struct repair *repair)
+{
+	struct lsm *db = repair->check.db;
+	CLEANUP(loss_list_release) struct loss_list losses = { 0 };
+	uint64_t mended = repair->result.mended;
+	int r = loss_list_put_all(&losses, &db->view->version->losses);
+
+	for (size_t i = 0; i < losses.count && r == 0; i++) {
+		struct table_handle *handle;
+
+		r = repair_find_table(repair, losses.items[i], &handle);
+		if (r <= 0)
+			continue;
+
+		r = db->manifest ? 0 : recovery_start_writing(repair->check.recovery);
+		if (r == 0)
+			r = repair_readmit(repair, losses.items[i], handle);
+		table_handle_unref(handle);
+	}
+	return r ?: repair->result.mended > mended;
+}
+
 static int open_with_stubs(struct repair *repair, const char *path,
 			   const struct lsm_options *options, struct lsm_error *error)
 {
@@ -426,6 +452,31 @@ static int open_with_stubs(struct repair *repair, const char *path,
 	check_release(&repair->check);
 	repair->check = (struct check){ .how = how };
 	return check_open(&repair->check, path, options, error);
+}
+
+static int check_and_mend(struct repair *repair, const char *path,
+			  const struct lsm_options *options, struct lsm_error *error)
+{
+	int r = open_with_stubs(repair, path, options, error) ?: check_store(&repair->check);
+
+	if (r == 0)
+		r = repair->check.result.errors > 0 ? mend(repair) : finish_earlier(repair);
+	return r;
+}
+
+static int repair_store(struct repair *repair, const char *path, const struct lsm_options *options,
+			struct lsm_error *error)
+{
+	struct lsm_verify_options how = repair->check.how;
+	int r = check_and_mend(repair, path, options, error) ?: undo_losses(repair);
+
+	if (r <= 0)
+		return r;
+
+	check_release(&repair->check);
+	repair->check = (struct check){ .how = how };
+	repair->damaged_count = 0;
+	return check_and_mend(repair, path, options, error);
 }
 
 int lsm_repair(const char *path, const struct lsm_options *options,
@@ -448,11 +499,7 @@ int lsm_repair(const char *path, const struct lsm_options *options,
 		.context = &repair,
 	};
 	own.read_only = false;
-	r = open_with_stubs(&repair, path, &own, &cause);
-	if (r == 0)
-		r = check_store(&repair.check);
-	if (r == 0)
-		r = repair.check.result.errors > 0 ? mend(&repair) : finish_earlier(&repair);
+	r = repair_store(&repair, path, &own, &cause);
 	if (r == 0 && ret)
 		*ret = repair.result;
 	return check_explain(r, path, &cause, error);

@@ -1,4 +1,4 @@
-/* The inside of a repair, for repair.c and rewrite.c. */
+/* The inside of a repair, for repair.c, rewrite.c and readmit.c. */
 #pragma once
 
 #include "check/check.h"
@@ -26,3 +26,11 @@ MUST_CHECK int repair_condemn(struct repair *repair, const struct file_identity 
 /* Replaces the table with what can be read of it, and with records of what cannot. */
 MUST_CHECK int repair_rewrite_table(struct repair *repair, const struct version *version,
 				    const struct placed_table *table);
+
+/* 1 with a handle to release, if the table of a loss that is not accepted is whole; else 0. */
+MUST_CHECK int repair_find_table(struct repair *repair, const struct loss *loss,
+				 struct table_handle **ret);
+
+/* Puts back what `loss` stands for, from that table, and ends the loss. */
+MUST_CHECK int repair_readmit(struct repair *repair, struct loss *loss,
+			      struct table_handle *handle);

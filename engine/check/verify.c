@@ -183,7 +183,7 @@ static void count_work(struct check *check, const struct version *version)
 
 static int check_tables(struct check *check, const struct version *version)
 {
-	int r = 0;
+	int r = check_losses(check, &version->losses);
 
 	for (size_t i = 0; i < version->table_count && r == 0; i++)
 		r = check_table(check, version->tables[i].handle);

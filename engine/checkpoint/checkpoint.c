@@ -145,6 +145,8 @@ static int end_state(struct checkpoint *checkpoint)
 
 	for (size_t i = 0; i < rewind->written.output_count; i++)
 		encode_table(checkpoint, &rewind->written.outputs[i]);
+	for (size_t i = 0; i < rewind->written.losses.count; i++)
+		loss_encode_item(rewind->written.losses.items[i], &checkpoint->state);
 	for (size_t i = 0; i < rewind->named_kept; i++)
 		item_encode(&(struct item){ .tag = ITEM_SNAPSHOT, .snapshot = rewind->named[i] },
 			    &checkpoint->state);

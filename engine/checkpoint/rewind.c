@@ -1,5 +1,7 @@
 #include "checkpoint/rewind.h"
 
+#include "compaction/salvage.h"
+
 void rewind_release(struct rewind *rewind)
 {
 	merge_job_release(&rewind->written);
@@ -54,42 +56,67 @@ uint64_t rewind_bytes(const struct rewind *rewind)
 	return bytes;
 }
 
-/* Completes the job, runs it and takes its tables. Its older runs start at `first_older`. */
-static int run_job(struct rewind *rewind, struct merge_job described, size_t first_older)
+/* Completes the job, runs it and takes its tables. */
+static int run_job(struct rewind *rewind, struct merge_job described)
 {
-	const struct tree_runs *runs = &rewind->view->version->trees[described.tree];
+	const struct version *version = rewind->view->version;
 	CLEANUP(merge_job_release) struct merge_job job = described;
 	int r;
 
 	job.db = rewind->target;
 	job.replay_segment = rewind->replay_segment;
-	job.older_count = runs->count - first_older;
-	job.older = job.older_count > 0 ? runs->runs + first_older : NULL;
+	if (job.memtable) {
+		job.older = version->trees[job.tree].runs;
+		job.older_count = version->trees[job.tree].count;
+		job.known_losses = &version->losses;
+	}
 
 	r = merge_job_run(&job);
+	if (r < 0 && job.unreadable) {
+		merge_job_discard(&job);
+		r = salvage_run(&job, NULL);
+		if (job.losses.count > 0)
+			store_file_mark_damaged(job.unreadable->file);
+	}
 	return r < 0 ? r : merge_job_hand_over(&job, &rewind->written);
 }
 
-static int rewrite_run(struct rewind *rewind, struct merge_job job, size_t index,
-		       struct progress *progress)
+static int rewrite_tables(struct rewind *rewind, struct merge_job job, struct progress *progress)
 {
-	const struct run *run = &rewind->view->version->trees[job.tree].runs[index];
-	struct run input = *run;
+	const struct version *version = rewind->view->version;
 	int r = 0;
 
-	input.count = 1;
-	job.inputs = &input;
-	job.input_count = 1;
-	job.placement = run->placement;
-	for (; input.tables < run->tables + run->count && r == 0; input.tables++) {
-		if (!needs_rewrite(rewind, input.tables->handle))
+	for (size_t i = 0; i < version->table_count && r == 0; i++) {
+		const struct placed_table *table = &version->tables[i];
+		struct run input;
+
+		if (table->handle->tree != job.tree || !needs_rewrite(rewind, table->handle))
 			continue;
 
-		r = run_job(rewind, job, index);
-		if (r == 0)
-			r = progress_add(progress, table_handle_size(input.tables->handle));
+		merge_job_set_table(&job, version, table, &input);
+		r = run_job(rewind, job)
+			    ?: progress_add(progress, table_handle_size(table->handle));
 	}
 	return r;
+}
+
+/* A loss goes back too: to the writes up to the moment, and to before it was accepted. */
+static int rewind_loss(struct rewind *rewind, const struct loss *loss)
+{
+	CLEANUP(loss_unrefp) struct loss *rewound = NULL;
+	CLEANUP(loss_unrefp) struct loss *fields = NULL;
+	struct table_summary *summary;
+	int r = loss_decode(buffer_slice(&loss->encoded), &fields);
+
+	if (r < 0)
+		return r;
+
+	summary = &fields->table.summary;
+	summary->seq_max = MIN(summary->seq_max, rewind->seq);
+	summary->seq_min = MIN(summary->seq_min, summary->seq_max);
+	if (fields->accepted_seq > rewind->seq)
+		fields->accepted_seq = 0;
+	return loss_new(fields, &rewound) ?: loss_list_put(&rewind->written.losses, rewound);
 }
 
 static int write_memtables(struct rewind *rewind, struct merge_job job)
@@ -109,7 +136,7 @@ static int write_memtables(struct rewind *rewind, struct merge_job job)
 
 		job.memtable = view->generations[i]->trees[job.tree];
 		job.placement.run = run = last_seq;
-		r = run_job(rewind, job, 0);
+		r = run_job(rewind, job);
 
 		/* What the next one's deletes hide may lie in tables that the view lacks. */
 		snapshots.keep_deletes_from = 1;
@@ -124,8 +151,9 @@ static int add_kept_key(struct rewind *rewind, const struct lsm_key *key, struct
 	int r = lsm_find(rewind->view->db, rewind->present, key->tree, key->data, key->size,
 			 &value);
 
+	/* A key that is lost in the present must not bar the way back to where it is not. */
 	if (r < 0)
-		return r;
+		return r == -EUCLEAN || r == -ESTALE ? 0 : r;
 
 	if (r == 0) {
 		entry.kind = ENTRY_DELETE;
@@ -150,12 +178,10 @@ static int write_kept_keys(struct rewind *rewind)
 		r = add_kept_key(rewind, &rewind->keep[i], kept);
 
 	for (unsigned tree = 0; tree < rewind->target->tree_count && r == 0; tree++)
-		r = run_job(rewind,
-			    (struct merge_job){ .tree = tree,
-						.snapshots = &none,
-						.memtable = kept->trees[tree],
-						.placement = { 0, rewind->last_seq } },
-			    0);
+		r = run_job(rewind, (struct merge_job){ .tree = tree,
+							.snapshots = &none,
+							.memtable = kept->trees[tree],
+							.placement = { 0, rewind->last_seq } });
 	return r;
 }
 
@@ -163,6 +189,7 @@ int rewind_write(struct rewind *rewind, struct progress *progress)
 {
 	CLEANUP(snapshot_list_release) struct snapshot_list snapshots = { 0 };
 	struct merge_job job = { .snapshots = &snapshots, .drop_from = rewind->seq + 1 };
+	const struct loss_list *losses = &rewind->view->version->losses;
 	int r = 0;
 
 	snapshots.seqs = calloc(rewind->named_kept + 1, sizeof(*snapshots.seqs));
@@ -172,9 +199,12 @@ int rewind_write(struct rewind *rewind, struct progress *progress)
 		if (i == 0 || rewind->named[i].sequence != rewind->named[i - 1].sequence)
 			snapshots.seqs[snapshots.count++] = rewind->named[i].sequence;
 
+	for (size_t i = 0; i < losses->count && r == 0; i++)
+		if (losses->items[i]->seq_min <= rewind->seq)
+			r = rewind_loss(rewind, losses->items[i]);
+
 	for (; job.tree < rewind->target->tree_count && r == 0; job.tree++) {
-		for (size_t i = 0; i < rewind->view->version->trees[job.tree].count && r == 0; i++)
-			r = rewrite_run(rewind, job, i, progress);
+		r = rewrite_tables(rewind, job, progress);
 		if (r == 0)
 			r = write_memtables(rewind, job);
 	}

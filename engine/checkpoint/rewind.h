@@ -24,7 +24,7 @@ struct rewind {
 	const struct lsm_key *keep;
 	size_t keep_count;
 
-	struct merge_job written; /* holds the new tables */
+	struct merge_job written; /* holds the new tables, and all losses of the moment */
 	uint64_t last_seq;        /* where the target's sequence numbers go on from */
 };
 

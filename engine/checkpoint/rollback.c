@@ -12,7 +12,8 @@ static int commit_rewind(struct lsm *db, struct rewind *rewind)
 	CLEANUP(buffer_release) struct buffer drops = { 0 };
 	struct edit edit = {
 		.cause = "rollback",
-		.tables = { removed, rewind->written.outputs, 0, rewind->written.output_count },
+		.tables = { removed, rewind->written.outputs, 0, rewind->written.output_count,
+			    &rewind->written.losses, &version->losses },
 		.last_seq = rewind->last_seq,
 	};
 	int r;

@@ -9,6 +9,7 @@ void collapse_release(struct collapse *collapse)
 	free(collapse->merged);
 	free(collapse->kept);
 	free(collapse->scratch);
+	free(collapse->sorted);
 }
 
 static int keep(struct collapse *collapse, const struct entry *entry)
@@ -71,7 +72,9 @@ static int take(struct collapse *collapse, const struct entry *entry,
 		}
 	} else if (last->kind == ENTRY_MERGE) {
 		/* Versions may be lost between the two, so the result is unknown. */
-		if (fragment && entry->seq <= fragment->lost_seq && last->seq > fragment->lost_seq)
+		if (entry->seq <= collapse->lost_seq ||
+		    (fragment && entry->seq <= fragment->lost_seq &&
+		     last->seq > fragment->lost_seq))
 			r = deleted ? 0 : keep(collapse, entry);
 		else if (deleted || entry->kind == ENTRY_DELETE)
 			last->kind = ENTRY_INLINE;
@@ -86,12 +89,48 @@ static int take(struct collapse *collapse, const struct entry *entry,
 	return deleted || collapse->kept[collapse->count - 1].kind != ENTRY_MERGE;
 }
 
+static int compare_newest_first(const void *left, const void *right)
+{
+	const struct entry *a = left, *b = right;
+
+	return (a->seq < b->seq) - (a->seq > b->seq);
+}
+
+static int collapse_unordered(struct collapse *collapse, const struct merger *merger,
+			      const struct fragment *fragment)
+{
+	uint64_t viewer = 0;
+	size_t count = 0;
+	int r = 0;
+
+	for (size_t i = 0; i < merger->ties && r == 0; i++) {
+		struct cursor *cursor = merger->sources[i].cursor;
+
+		do {
+			if (ARRAY_RESERVE(collapse->sorted, collapse->sorted_capacity, count + 1) <
+			    0)
+				return -ENOMEM;
+			collapse->sorted[count++] = cursor->entry;
+		} while ((r = cursor->ops->older(cursor)) > 0);
+	}
+	qsort(collapse->sorted, count, sizeof(*collapse->sorted), compare_newest_first);
+
+	for (size_t i = 0; i < count && r == 0; i++)
+		if (i == 0 || collapse->sorted[i].seq != collapse->sorted[i - 1].seq)
+			r = take(collapse, &collapse->sorted[i], fragment, &viewer);
+	return MIN(r, 0);
+}
+
 int collapse_key(struct collapse *collapse, const struct merger *merger,
-		 const struct fragment *fragment)
+		 const struct fragment *fragment, uint64_t lost_seq)
 {
 	uint64_t viewer = 0;
 
 	collapse->count = 0;
+	collapse->lost_seq = lost_seq;
+	if (collapse->unordered)
+		return collapse_unordered(collapse, merger, fragment);
+
 	for (size_t i = 0; i < merger->ties; i++) {
 		struct cursor *cursor = merger->sources[i].cursor;
 		int r;

@@ -1,6 +1,6 @@
 #include "compaction/compaction.h"
 
-#include "compaction/merge.h"
+#include "compaction/salvage.h"
 #include "db/commit.h"
 
 void compaction_release(struct compaction *compaction)
@@ -45,13 +45,17 @@ static int move_tables(struct lsm *db, const struct compaction *compaction, stru
 }
 
 /* What the inputs were on their way to bury, the outputs over the same keys must bury now. */
-static void hand_over_marks(struct lsm *db, const struct version_change *change)
+static void hand_over_marks(struct lsm *db, const struct version_change *change,
+			    struct job_result *result)
 {
 	WITH_MUTEX(&db->mutex);
 	for (size_t i = 0; i < change->removed_count; i++) {
 		struct table_handle *input = change->removed[i].handle;
 
 		input->replaced = true;
+		/* It kept alive all that it might have referred to. */
+		if (input->unlisted)
+			result->log_bytes_dropped += input->summary.ref_bytes;
 		for (size_t o = 0; o < change->added_count && input->sink_level > 0; o++) {
 			struct table_handle *output = change->added[o].handle;
 
@@ -81,6 +85,7 @@ static void describe_job(struct lsm *db, const struct compaction *compaction, st
 	job->input_count = compaction->input_count;
 	job->older = tree->runs + compaction->first_run;
 	job->older_count = tree->count - compaction->first_run;
+	job->known_losses = &compaction->version->losses;
 	job->placement = compaction->placement;
 	if (compaction->has_boundary) {
 		job->boundary = &compaction->boundary;
@@ -109,6 +114,61 @@ static void tally(const struct version_change *change, struct job_result *result
 	result->log_bytes_dropped = held;
 }
 
+static int commit_outputs(struct lsm *db, struct merge_job *job, struct edit *edit,
+			  struct job_result *result)
+{
+	int r;
+
+	edit->tables.added = job->outputs;
+	edit->tables.added_count = job->output_count;
+	edit->tables.losses = &job->losses;
+	tally(&edit->tables, result);
+
+	pthread_mutex_lock(&db->commit_mutex);
+	r = db_commit(db, edit);
+	pthread_mutex_unlock(&db->commit_mutex);
+	if (r < 0)
+		return r;
+
+	job->committed = true;
+	hand_over_marks(db, &edit->tables, result);
+	return 0;
+}
+
+/* Takes the place of a job that could not read one of its inputs, and so has that to itself. */
+static int salvage_input(const struct version *version, const struct merge_job *failed,
+			 struct job_result *result)
+{
+	CLEANUP(merge_job_release)
+	struct merge_job job = { .db = failed->db,
+				 .snapshots = failed->snapshots,
+				 .limiter = failed->limiter,
+				 .replay_segment = failed->replay_segment };
+	struct edit edit = { .cause = "a table is damaged", .tables.removed_count = 1 };
+	const struct placed_table *table = version->tables;
+	struct run input;
+	int r;
+
+	while (table->handle != failed->unreadable)
+		table++;
+	merge_job_set_table(&job, version, table, &input);
+	result->cause = edit.cause;
+	edit.tables.removed = table;
+	r = salvage_run(&job, NULL);
+	if (r < 0)
+		return r;
+
+	if (job.losses.count > 0) {
+		store_file_mark_damaged(table->handle->file);
+		context_warn(
+			&job.db->context,
+			"%s is damaged or missing; the keys that cannot be read are recorded as "
+			"lost until a repair",
+			file_name_of(FILE_TABLE, table_handle_number(table->handle)).text);
+	}
+	return commit_outputs(job.db, &job, &edit, result);
+}
+
 int compaction_run(struct lsm *db, const struct compaction *compaction, struct job_result *result)
 {
 	CLEANUP(snapshot_list_release) struct snapshot_list snapshots = { 0 };
@@ -132,20 +192,9 @@ int compaction_run(struct lsm *db, const struct compaction *compaction, struct j
 	r = snapshot_list_take(db, &snapshots);
 	if (r == 0 && !compaction->drops)
 		r = merge_job_run(&job);
-	if (r < 0)
-		return r;
-
-	edit.tables.added = job.outputs;
-	edit.tables.added_count = job.output_count;
-	tally(&edit.tables, result);
-
-	pthread_mutex_lock(&db->commit_mutex);
-	r = db_commit(db, &edit);
-	pthread_mutex_unlock(&db->commit_mutex);
-	if (r < 0)
-		return r;
-
-	job.committed = true;
-	hand_over_marks(db, &edit.tables);
-	return 0;
+	if (r < 0 && job.unreadable) {
+		merge_job_discard(&job);
+		return salvage_input(compaction->version, &job, result);
+	}
+	return r ?: commit_outputs(db, &job, &edit, result);
 }

@@ -27,6 +27,7 @@ static int flush_tree(struct lsm *db, struct flush *flush, unsigned tree)
 		.memtable = flush->generation->trees[tree],
 		.older = runs->runs,
 		.older_count = runs->count,
+		.known_losses = &flush->view->version->losses,
 		.placement = { 0, flush->generation->last_seq },
 		.replay_segment = flush->generation->end_segment,
 	};

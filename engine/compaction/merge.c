@@ -3,21 +3,6 @@
 #include "compaction/prune.h"
 #include "read/run_cursor.h"
 
-#include <inttypes.h>
-
-enum damage_policy {
-	DAMAGE_STOPS,    /* the first pass */
-	DAMAGE_IS_NOTED, /* a pass that only reads, to find all of it */
-	DAMAGE_IS_KNOWN, /* the last pass, which has lost ranges for it */
-};
-
-struct merge {
-	struct merge_job *job;
-	enum damage_policy policy;
-	struct range_mark *lost; /* each start is an allocation that holds the end too */
-	size_t lost_count, lost_capacity;
-};
-
 /* What one pass reads. */
 struct pass {
 	struct fragments fragments;
@@ -27,13 +12,6 @@ struct pass {
 	struct merger merger;
 };
 
-static void merge_release(struct merge *merge)
-{
-	for (size_t i = 0; i < merge->lost_count; i++)
-		free((void *)merge->lost[i].start.data);
-	free(merge->lost);
-}
-
 static void pass_release(struct pass *pass)
 {
 	for (size_t i = 0; i < pass->merger.count; i++)
@@ -42,6 +20,27 @@ static void pass_release(struct pass *pass)
 	free(pass->runs);
 	free(pass->tables);
 	fragments_release(&pass->fragments);
+}
+
+void merge_job_set_table(struct merge_job *job, const struct version *version,
+			 const struct placed_table *table, struct run *input)
+{
+	const struct tree_runs *runs = &version->trees[table->handle->tree];
+	const struct run *own = runs->runs;
+
+	while (table >= own->tables + own->count)
+		own++;
+
+	*input = (struct run){ .tables = table, .count = 1, .placement = table->placement };
+	job->tree = table->handle->tree;
+	job->inputs = input;
+	job->input_count = 1;
+	job->newer = runs->runs;
+	job->newer_count = (size_t)(own - runs->runs);
+	job->older = own;
+	job->older_count = runs->count - job->newer_count;
+	job->known_losses = &version->losses;
+	job->placement = table->placement;
 }
 
 bool merge_job_has_input(const struct merge_job *job, const struct table_handle *handle)
@@ -66,37 +65,13 @@ bool merge_job_has_older(const struct merge_job *job, struct key_range range)
 
 static int on_damage(void *context, const struct table_damage *damage)
 {
-	const struct file_identity *identity = store_file_identity(damage->file);
-	struct merge *merge = context;
-	uint8_t *keys;
+	struct merge_job *job = context;
 
-	/* Only bad bytes are given up on: an error from the storage may pass. */
-	if (damage->error != -EUCLEAN || merge->policy == DAMAGE_STOPS)
-		return damage->error;
-
-	for (size_t i = 0; i < merge->lost_count; i++)
-		if (slice_equal(merge->lost[i].start, damage->start) &&
-		    slice_equal(merge->lost[i].end, damage->end) &&
-		    merge->lost[i].seq >= damage->seq_max)
-			return 0;
-	if (merge->policy == DAMAGE_IS_KNOWN || slice_compare(damage->start, damage->end) >= 0)
-		return -EUCLEAN;
-
-	if (ARRAY_RESERVE(merge->lost, merge->lost_capacity, merge->lost_count + 1) < 0 ||
-	    !(keys = malloc(damage->start.size + damage->end.size + 1)))
-		return -ENOMEM;
-
-	slice_copy_to(damage->start, keys);
-	slice_copy_to(damage->end, keys + damage->start.size);
-	merge->lost[merge->lost_count++] =
-		(struct range_mark){ slice_of(keys, damage->start.size),
-				     slice_of(keys + damage->start.size, damage->end.size),
-				     damage->seq_max, true };
-	store_file_mark_damaged(damage->file);
-	context_warn(&merge->job->db->context,
-		     "%s is damaged at offset %" PRIu64 "; the keys there are recorded as lost",
-		     file_name_of(identity->kind, identity->number).text, damage->block.offset);
-	return 0;
+	for (size_t i = 0; i < job->input_count && error_is_damage(damage->error); i++)
+		for (size_t t = 0; t < job->inputs[i].count; t++)
+			if (job->inputs[i].tables[t].handle->file == damage->file)
+				job->unreadable = job->inputs[i].tables[t].handle;
+	return damage->error;
 }
 
 struct marks {
@@ -128,24 +103,10 @@ static void marks_drop_deletes(struct marks *marks, uint64_t from_seq)
 	marks->count = kept;
 }
 
-static int add_table_marks(struct merge *merge, struct table_handle *handle, struct marks *marks)
+static int add_fragment_marks(const struct fragments *fragments, struct marks *marks)
 {
-	const struct fragments *fragments;
-	struct table *table;
-	int r;
+	int r = 0;
 
-	if (handle->summary.fragments == 0)
-		return 0;
-
-	r = table_handle_open(handle, &table);
-	if (r < 0)
-		return on_damage(merge, &(struct table_damage){ .file = handle->file,
-								.start = handle->summary.start,
-								.end = handle->summary.end,
-								.seq_max = handle->summary.seq_max,
-								.error = r });
-
-	fragments = table_fragments(table);
 	for (size_t i = 0; i < fragments->count && r == 0; i++) {
 		const struct fragment *f = &fragments->items[i];
 
@@ -159,10 +120,36 @@ static int add_table_marks(struct merge *merge, struct table_handle *handle, str
 	return r;
 }
 
-static int build_fragments(struct merge *merge, struct fragments *ret)
+static int add_table_marks(struct merge_job *job, struct table_handle *handle, struct marks *marks)
+{
+	struct table *table;
+	int r;
+
+	if (handle->summary.fragments == 0)
+		return 0;
+
+	r = table_handle_open(handle, &table);
+	if (r < 0)
+		return on_damage(job, &(struct table_damage){ .file = handle->file, .error = r });
+	return add_fragment_marks(table_fragments(table), marks);
+}
+
+int merge_job_adopt_fragments(const struct merge_job *job, const struct fragments *stored,
+			      struct fragments *ret)
 {
 	CLEANUP(marks_release) struct marks marks = { 0 };
-	const struct merge_job *job = merge->job;
+	int r = add_fragment_marks(stored, &marks);
+
+	if (job->drop_from > 0)
+		marks_drop_deletes(&marks, job->drop_from);
+	return r
+		       ?: fragments_build(marks.items, marks.count, job->snapshots->seqs,
+					  job->snapshots->count, ret);
+}
+
+static int build_fragments(struct merge_job *job, struct fragments *ret)
+{
+	CLEANUP(marks_release) struct marks marks = { 0 };
 	int r = 0;
 
 	if (job->memtable)
@@ -171,14 +158,10 @@ static int build_fragments(struct merge *merge, struct fragments *ret)
 
 	for (size_t i = 0; i < job->input_count; i++)
 		for (size_t t = 0; t < job->inputs[i].count && r == 0; t++)
-			r = add_table_marks(merge, job->inputs[i].tables[t].handle, &marks);
-	for (size_t i = 0; i < merge->lost_count && r == 0; i++)
-		r = marks_add(&marks, merge->lost[i]);
-
+			r = add_table_marks(job, job->inputs[i].tables[t].handle, &marks);
 	if (job->drop_from > 0)
 		marks_drop_deletes(&marks, job->drop_from);
-
-	return r < 0 ? r : merge_job_fragment(job, marks.items, marks.count, ret);
+	return r ?: merge_job_fragment(job, marks.items, marks.count, ret);
 }
 
 /* True if every snapshot that sees any of the table sees it deleted, so it need not be read. */
@@ -204,14 +187,13 @@ static void add_source(struct merger *merger, struct cursor *cursor)
 	merger->count++;
 }
 
-static int pass_start(struct pass *pass, struct merge *merge)
+static int pass_start(struct pass *pass, struct merge_job *job)
 {
-	struct table_cursor_options options = { true, .on_damage = on_damage, .context = merge };
-	const struct merge_job *job = merge->job;
+	struct table_cursor_options options = { true, .on_damage = on_damage, .context = job };
 	size_t count = 0;
 	int r;
 
-	r = build_fragments(merge, &pass->fragments);
+	r = build_fragments(job, &pass->fragments);
 	if (r < 0)
 		return r;
 
@@ -244,28 +226,18 @@ static int pass_start(struct pass *pass, struct merge *merge)
 	return merger_seek(&pass->merger, slice_of(NULL, 0));
 }
 
-static int find_damage(struct merge *merge)
+int merge_job_run(struct merge_job *job)
 {
-	CLEANUP(pass_release) struct pass pass = { 0 };
-	int r = pass_start(&pass, merge);
-
-	while (r > 0)
-		r = merger_step(&pass.merger);
-	return r;
-}
-
-static int write_tables(struct merge *merge)
-{
-	struct merge_job *job = merge->job;
 	CLEANUP(pass_release) struct pass pass = { 0 };
 	CLEANUP(output_release) struct output output = { .job = job, .fragments = &pass.fragments };
 	CLEANUP(collapse_release)
 	struct collapse collapse = { .snapshots = job->snapshots,
 				     .merge = job->db->trees[job->tree].merge,
-				     .drop_from = job->drop_from };
+				     .drop_from = job->drop_from,
+				     .unordered = job->unordered };
 	int r;
 
-	for (r = pass_start(&pass, merge); r > 0; r = merger_step(&pass.merger)) {
+	for (r = pass_start(&pass, job); r > 0; r = merger_step(&pass.merger)) {
 		const struct fragment *fragment;
 
 		if (job->cancellable && upkeep_is_stopping(&job->db->upkeep))
@@ -273,7 +245,8 @@ static int write_tables(struct merge *merge)
 
 		r = output_advance(&output, merger_key(&pass.merger), &fragment);
 		if (r == 0)
-			r = collapse_key(&collapse, &pass.merger, fragment);
+			r = collapse_key(&collapse, &pass.merger, fragment,
+					 merge_job_lost_seq(job, merger_key(&pass.merger)));
 		if (r == 0)
 			r = output_add(&output, collapse.kept, collapse.count);
 		if (r < 0)
@@ -289,11 +262,12 @@ int merge_job_hand_over(struct merge_job *job, struct merge_job *all)
 
 	while (r == 0 && job->output_count > 0)
 		all->outputs[all->output_count++] = job->outputs[--job->output_count];
-	return r;
+	return r ?: loss_list_put_all(&all->losses, &job->losses);
 }
 
 void merge_job_discard(struct merge_job *job)
 {
+	loss_list_release(&job->losses);
 	while (job->output_count > 0) {
 		struct table_handle *handle = job->outputs[--job->output_count].handle;
 
@@ -301,24 +275,6 @@ void merge_job_discard(struct merge_job *job)
 			store_file_retire(handle->file);
 		table_handle_unref(handle);
 	}
-}
-
-int merge_job_run(struct merge_job *job)
-{
-	CLEANUP(merge_release) struct merge merge = { .job = job };
-	int r = write_tables(&merge);
-
-	if (r != -EUCLEAN || db_writable(job->db) < 0)
-		return r;
-
-	/* Lost ranges must be known before the first key. This reads the bad block anew, too. */
-	merge_job_discard(job);
-	merge.policy = DAMAGE_IS_NOTED;
-	r = find_damage(&merge);
-	if (r == 0 && merge.lost_count > 0)
-		r = remote_note_loss(job->db);
-	merge.policy = DAMAGE_IS_KNOWN;
-	return r < 0 ? r : write_tables(&merge);
 }
 
 void merge_job_release(struct merge_job *job)

@@ -14,10 +14,15 @@ struct merge_job {
 	const struct memtable *memtable; /* or NULL */
 	const struct run *inputs;        /* newest first */
 	size_t input_count;
+	bool unordered; /* a later input may have newer versions of a key, or the same ones */
 
 	/* Runs that may hold older versions; inputs among their tables are disregarded. */
 	const struct run *older;
 	size_t older_count;
+	const struct loss_list *known_losses; /* lost versions count as older too; may be NULL */
+	/* For a salvage: the runs over its table. */
+	const struct run *newer;
+	size_t newer_count;
 
 	struct placement placement;
 	/* If set, keys from here on go to `rest_placement` instead. */
@@ -30,17 +35,24 @@ struct merge_job {
 	/* The results. Release the job even if it failed. */
 	struct placed_table *outputs;
 	size_t output_count, output_capacity;
-	bool committed; /* set it, or the outputs are removed on release */
+	struct loss_list losses;               /* from a salvage */
+	const struct table_handle *unreadable; /* the input that made the job fail, if one did */
+	bool committed;                        /* set it, or the outputs are removed on release */
 };
 
-/*
- * An input block whose bytes are bad becomes a lost range, and its table is
- * marked to be set aside. The outputs are synced, but not their names.
- */
+/* Makes one table of `version` the job's input, to be rewritten in place. `input` is its memory. */
+void merge_job_set_table(struct merge_job *job, const struct version *version,
+			 const struct placed_table *table, struct run *input);
+
+/* The outputs are synced, but not their names. For an unreadable input, see salvage.h. */
 MUST_CHECK int merge_job_run(struct merge_job *job);
 void merge_job_release(struct merge_job *job);
 
-/* Moves the outputs of `job` to those of `all`. */
+/* What the job keeps of one table's range deletes. */
+MUST_CHECK int merge_job_adopt_fragments(const struct merge_job *job,
+					 const struct fragments *stored, struct fragments *ret);
+
+/* Moves the outputs and losses of `job` to those of `all`. */
 MUST_CHECK int merge_job_hand_over(struct merge_job *job, struct merge_job *all);
 
 /* Removes the outputs so far. */
@@ -50,3 +62,11 @@ bool merge_job_has_input(const struct merge_job *job, const struct table_handle 
 
 /* Whether a table that stays outside the job may hold older versions in `range`. */
 bool merge_job_has_older(const struct merge_job *job, struct key_range range);
+
+/* The newest that a lost version of `key` may be, or 0 if none is lost. */
+static inline uint64_t merge_job_lost_seq(const struct merge_job *job, struct slice key)
+{
+	if (!job->known_losses || job->known_losses->count == 0)
+		return 0;
+	return loss_list_seq_of_key(job->known_losses, job->tree, key);
+}

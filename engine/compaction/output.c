@@ -80,6 +80,7 @@ static int end_table(struct output *output)
 	struct merge_job *job = output->job;
 	struct context *context = &job->db->context;
 	struct table_info info = { .tree = job->tree, .flags = output->flags };
+	struct address_range addresses;
 	struct table_handle *handle;
 	struct table *table;
 	int r;
@@ -97,6 +98,9 @@ static int end_table(struct output *output)
 			       ? context_fail(context, r, "a sync of a table")
 			       : r;
 
+	addresses = table_builder_addresses(output->builder);
+	info.segments = (struct segment_bounds){ address_segment(addresses.start),
+						 address_segment(addresses.end) };
 	r = table_handle_new(file, context->cache, &info, &handle);
 	if (r < 0) {
 		store_file_retire(file);
@@ -128,7 +132,10 @@ static int write_fragment(struct output *output, struct slice end)
 	piece.end = end;
 	if (slice_compare(piece.start, piece.end) >= 0)
 		return 0;
-	if (!hides && piece.lost_seq == 0 &&
+	hides |= output->job->known_losses &&
+		 loss_list_overlaps(output->job->known_losses, output->job->tree, piece.start,
+				    piece.end);
+	if (!hides && piece.lost_seq == 0 && !output->keeps_deletes &&
 	    !merge_job_has_older(output->job, (struct key_range){ piece.start, piece.end }))
 		return 0;
 
@@ -279,7 +286,7 @@ static bool key_has_older(const struct merge_job *job, struct slice key)
 		if (handle && !merge_job_has_input(job, handle))
 			return true;
 	}
-	return false;
+	return merge_job_lost_seq(job, key) > 0;
 }
 
 int output_add(struct output *output, const struct entry *versions, size_t count)
@@ -292,7 +299,7 @@ int output_add(struct output *output, const struct entry *versions, size_t count
 
 	fragment = fragment_at(output, versions[0].key);
 	if (versions[count - 1].kind == ENTRY_DELETE && !(fragment && fragment->lost_seq > 0) &&
-	    !key_has_older(output->job, versions[0].key))
+	    !output->keeps_deletes && !key_has_older(output->job, versions[0].key))
 		while (count > 0 && versions[count - 1].kind == ENTRY_DELETE &&
 		       !snapshot_list_keeps_delete(output->job->snapshots, versions[count - 1].seq))
 			count--;

@@ -4,10 +4,11 @@
 #include "compaction/merge.h"
 #include "table/table_builder.h"
 
-/* Set `job` and `fragments`, and zero the rest. */
+/* Set the first three fields, and zero the rest. */
 struct output {
 	struct merge_job *job;
 	const struct fragments *fragments;
+	bool keeps_deletes; /* also those that seem to hide nothing */
 
 	struct writer *writer;
 	struct table_builder *builder;

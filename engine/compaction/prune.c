@@ -69,12 +69,25 @@ static int next_version(void *context, struct entry *ret)
 	return r;
 }
 
+/* A lost version may lie between any two deletes, so none is known to hide nothing. */
+static bool meets_loss(const struct merge_job *job, const struct range_mark *marks, size_t count)
+{
+	for (size_t i = 0; job->known_losses && i < count; i++)
+		if (loss_list_overlaps(job->known_losses, job->tree, marks[i].start, marks[i].end))
+			return true;
+	return false;
+}
+
 int merge_job_fragment(const struct merge_job *job, const struct range_mark *marks, size_t count,
 		       struct fragments *ret)
 {
 	CLEANUP(input_versions_release) struct input_versions inputs = { .job = job };
 	struct version_feed feed = { next_version, &inputs, .allowance = count };
 	uint64_t entries = 0;
+
+	if (meets_loss(job, marks, count))
+		return fragments_build(marks, count, job->snapshots->seqs, job->snapshots->count,
+				       ret);
 
 	for (size_t i = 0; i < job->input_count; i++)
 		for (size_t t = 0; t < job->inputs[i].count; t++)

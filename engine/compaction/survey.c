@@ -4,6 +4,7 @@
  * weight is credited to the table, if any, whose newer entry hides it.
  */
 #include "compaction/plan.h"
+#include "db/losses.h"
 
 /* Deletes slow scans down when there are at least this many, and they are a quarter of a table. */
 #define DENSE_DELETES_MIN 256
@@ -223,5 +224,5 @@ int survey_run(struct lsm *db, enum urgency urgency)
 	}
 	for (unsigned tree = 0; tree < db->tree_count && r == 0; tree++)
 		mark_tables(&survey, &survey.version->trees[tree]);
-	return r;
+	return r ?: losses_prune(db);
 }

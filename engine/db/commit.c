@@ -61,6 +61,8 @@ int db_encode_state(struct lsm *db, const struct counters *counters, struct buff
 		encode_values(files[i], out);
 	for (size_t i = 0; i < view->version->table_count; i++)
 		encode_table(&view->version->tables[i], out);
+	for (size_t i = 0; i < view->version->losses.count; i++)
+		loss_encode_item(view->version->losses.items[i], out);
 
 	list_for_each(link, &db->snapshots.named) {
 		item.snapshot = container_of(link, struct named_snapshot, link)->info;
@@ -95,6 +97,18 @@ static struct counters counters_after(struct lsm *db, const struct edit *edit)
 	return counters;
 }
 
+static void encode_losses(const struct version_change *change, struct buffer *out)
+{
+	struct item ended = { .tag = ITEM_END_LOSS };
+
+	for (size_t i = 0; change->dropped_losses && i < change->dropped_losses->count; i++) {
+		ended.ended_loss = loss_number(change->dropped_losses->items[i]);
+		item_encode(&ended, out);
+	}
+	for (size_t i = 0; change->losses && i < change->losses->count; i++)
+		loss_encode_item(change->losses->items[i], out);
+}
+
 static void encode_edit(struct lsm *db, const struct edit *edit, const struct counters *counters,
 			struct buffer *out)
 {
@@ -105,6 +119,7 @@ static void encode_edit(struct lsm *db, const struct edit *edit, const struct co
 		encode_removal(edit->tables.removed[i].handle->file, out);
 	for (size_t i = 0; i < edit->tables.added_count; i++)
 		encode_table(&edit->tables.added[i], out);
+	encode_losses(&edit->tables, out);
 
 	for (uint64_t n = db->counters.replay_segment; n < counters->replay_segment; n++) {
 		const struct value_file *segment = value_store_segment(db->values, n);
@@ -168,7 +183,7 @@ int db_commit(struct lsm *db, const struct edit *edit)
 	int r = memory ? db_writable(db) : -ENOMEM;
 
 	/* All that can fail comes before the edit is durable. */
-	if (r == 0 && tables->removed_count + tables->added_count > 0)
+	if (r == 0 && !version_change_is_empty(tables))
 		r = version_new(before->version, tables, &version);
 	if (r == 0)
 		r = write_edit(db, edit, &counters);

@@ -4,6 +4,7 @@ engine_sources += files(
   'context.c',
   'generation.c',
   'listing.c',
+  'losses.c',
   'open.c',
   'options.c',
   'recover.c',

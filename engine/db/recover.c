@@ -174,7 +174,7 @@ static int adopt_files(struct recovery *recovery, struct version **ret)
 	const struct catalog *catalog = &recovery->catalog;
 	CLEANUP(freep)
 	struct placed_table *tables = calloc(catalog->file_count + 1, sizeof(*tables));
-	struct version_change change = { .added = tables };
+	struct version_change change = { .added = tables, .losses = &catalog->losses };
 	struct lsm *db = recovery->db;
 	int r = tables ? 0 : -ENOMEM;
 

@@ -64,6 +64,10 @@ static int remove_leftovers(struct recovery *recovery)
 		else if (file->number >= db->counters.replay_segment)
 			continue;
 
+		if (file->kind == FILE_TABLE &&
+		    loss_list_find(&recovery->catalog.losses, file->number))
+			continue; /* damaged, or put back for a repair to find */
+
 		/* With files missing, those that are not listed may be what a repair needs. */
 		if (!recovery->files_missing &&
 		    !catalog_find(&recovery->catalog, file->kind, file->number))

@@ -11,6 +11,7 @@ struct lsm_snapshot {
 	struct list link;
 	uint64_t seq;
 	bool of_transaction;
+	bool ignores_losses;
 };
 
 struct named_snapshot {

@@ -15,6 +15,7 @@ int table_handle_new(struct store_file *file, struct cache *cache, const struct 
 	handle->tree = info->tree;
 	handle->flags = info->flags;
 	handle->summary = info->summary;
+	handle->segments = info->segments;
 	table_summary_move_keys(&handle->summary, handle + 1);
 	handle->addresses.end = UINT64_MAX;
 	*ret = handle;
@@ -68,6 +69,7 @@ struct table_info placed_table_info(const struct placed_table *table)
 		.placement = table->placement,
 		.flags = handle->flags,
 		.summary = handle->summary,
+		.segments = handle->segments,
 	};
 }
 
@@ -214,6 +216,18 @@ static int form_runs(struct version *version)
 	return 0;
 }
 
+static int collect_losses(struct version *version, const struct version *base,
+			  const struct version_change *change)
+{
+	const struct loss_list *dropped = change->dropped_losses;
+	int r = base ? loss_list_put_all(&version->losses, &base->losses) : 0;
+
+	for (size_t i = 0; dropped && i < dropped->count && r == 0; i++)
+		if (!loss_list_remove(&version->losses, loss_number(dropped->items[i])))
+			r = -EAGAIN;
+	return r == 0 && change->losses ? loss_list_put_all(&version->losses, change->losses) : r;
+}
+
 int version_new(const struct version *base, const struct version_change *change,
 		struct version **ret)
 {
@@ -226,7 +240,7 @@ int version_new(const struct version *base, const struct version_change *change,
 
 	r = collect_tables(version, base, change);
 	if (r == 0)
-		r = form_runs(version);
+		r = form_runs(version) ?: collect_losses(version, base, change);
 	if (r == 0)
 		*ret = TAKE(version);
 	return r;
@@ -245,6 +259,7 @@ void version_unref(struct version *version)
 
 	for (size_t i = 0; i < version->table_count; i++)
 		table_handle_unref(version->tables[i].handle);
+	loss_list_release(&version->losses);
 	free(version->tables);
 	free(version->runs);
 	free(version);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "db/context.h"
-#include "manifest/item.h"
+#include "manifest/loss.h"
 
 struct table_handle {
 	atomic_uint refs;
@@ -11,10 +11,12 @@ struct table_handle {
 	_Atomic(struct table *) table; /* opened on first use */
 	unsigned tree, flags;
 	struct table_summary summary;
+	struct segment_bounds segments;
 
 	/* What upkeep means to do with it, under the store's mutex. */
 	bool replaced;       /* by a compaction */
 	bool rewrite;        /* it holds dead entries itself */
+	bool unlisted;       /* its list of addresses cannot be read */
 	unsigned sink_level; /* it hides dead entries down to this level */
 	uint64_t epoch;      /* of the snapshots when it was written; 0 if not known */
 
@@ -45,6 +47,12 @@ static inline uint64_t table_handle_size(const struct table_handle *handle)
 static inline uint64_t table_handle_number(const struct table_handle *handle)
 {
 	return store_file_identity(handle->file)->number;
+}
+
+/* Whether a reader at `snapshot` sees nothing of the table, and so need not be able to read it. */
+static inline bool table_is_after(const struct table_handle *handle, uint64_t snapshot)
+{
+	return handle->summary.seq_min > snapshot && !(handle->flags & TABLE_HAS_LOST);
 }
 
 struct placed_table {
@@ -106,15 +114,25 @@ struct version {
 	uint64_t seq_max; /* over the tables */
 	struct run *runs;
 	struct tree_runs trees[LSM_TREES_MAX];
+	struct loss_list losses;
 };
 
 /* A table that moves is both removed and added. */
 struct version_change {
 	const struct placed_table *removed, *added;
 	size_t removed_count, added_count;
+	const struct loss_list *losses,
+		*dropped_losses; /* new or changed, and ended; may be NULL */
 };
 
-/* `base` may be NULL. -EUCLEAN if tables of one run would overlap. */
+static inline bool version_change_is_empty(const struct version_change *change)
+{
+	return change->removed_count + change->added_count == 0 && !change->losses &&
+	       !change->dropped_losses;
+}
+
+/* `base` may be NULL. -EUCLEAN if tables of one run would overlap; -EAGAIN if a loss has ended
+ * already. */
 MUST_CHECK int version_new(const struct version *base, const struct version_change *change,
 			   struct version **ret);
 struct version *version_ref(struct version *version);

@@ -173,6 +173,11 @@ const struct file_identity *store_file_identity(const struct store_file *file)
 	return &file->identity;
 }
 
+struct lsm_storage *store_file_storage(const struct store_file *file)
+{
+	return file->set->storage;
+}
+
 uint64_t store_file_size(const struct store_file *file)
 {
 	return atomic_load_explicit(&file->size, memory_order_acquire);

@@ -52,6 +52,7 @@ void store_file_unref(struct store_file *file);
 DEFINE_CLEANUP(struct store_file, store_file_unref)
 
 const struct file_identity *store_file_identity(const struct store_file *file);
+struct lsm_storage *store_file_storage(const struct store_file *file);
 uint64_t store_file_size(const struct store_file *file);
 /* For a segment, which is read while it grows. */
 void store_file_set_size(struct store_file *file, uint64_t size);

@@ -25,7 +25,7 @@ struct lsm_affected {
 	size_t start_size, end_size;
 	uint64_t offset, size;
 	uint64_t value_size; /* of the whole value */
-	/* The value is not the key's present one: only named snapshots see it. */
+	/* Only named snapshots are affected, and not the present. */
 	bool snapshot_only;
 };
 
@@ -167,6 +167,24 @@ struct lsm_repair_result {
 LSM_MUST_CHECK int lsm_repair(const char *path, const struct lsm_options *options,
 			      const struct lsm_repair_options *how, struct lsm_repair_result *ret,
 			      struct lsm_error *error);
+
+/* ---- Losses ---- */
+
+/*
+ * Keys that a compaction or a repair cannot read are recorded as lost. Their older versions
+ * stay, but a read that might be stale gives -EUCLEAN until the key is written again. If the
+ * table is put back whole, lsm_repair() undoes the loss. Otherwise a caller can look at what is
+ * left, write the keys as it wants them, and accept the loss.
+ */
+
+/* As lsm_snapshot_new(), but a key that may be stale reads as the newest version that is left. */
+LSM_MUST_CHECK int lsm_snapshot_new_stale(struct lsm *db, struct lsm_snapshot **ret);
+
+/*
+ * Durably makes the present read that way too. Snapshots so far keep their errors. Nothing else
+ * may write to the store meanwhile.
+ */
+LSM_MUST_CHECK int lsm_accept_losses(struct lsm *db);
 
 #ifdef __cplusplus
 }

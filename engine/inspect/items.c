@@ -26,6 +26,30 @@ void walk_snapshot(struct walk *walk, unsigned depth, const struct lsm_snapshot_
 	     time_field("time", snapshot->created_ns));
 }
 
+void walk_loss(struct walk *walk, unsigned depth, const struct loss *loss)
+{
+	struct file_name name = name_of(&loss->table.identity);
+	unsigned tree = loss->table.tree;
+
+	TELL(walk, depth, "loss", lsm_text("file", name.text), lsm_number("tree", tree),
+	     lsm_number("seq_min", loss->seq_min),
+	     lsm_if(loss->accepted_seq > 0, lsm_number("accepted_seq", loss->accepted_seq)));
+	for (const struct lost_keys *lost = loss->ranges; lost < loss->ranges + loss->range_count;
+	     lost++)
+		TELL(walk, depth + 1, "lost_keys", lsm_number("seq_max", lost->seq_max),
+		     lsm_flag("has_filter", lost->filter.size > 0),
+		     key_field("start", tree, lost->start), key_field("end", tree, lost->end));
+}
+
+static void tell_loss_item(struct walk *walk, struct slice encoded)
+{
+	CLEANUP(loss_unrefp) struct loss *loss = NULL;
+
+	walk_check(walk, loss_decode(encoded, &loss));
+	if (loss)
+		walk_loss(walk, 1, loss);
+}
+
 static void tell_item(struct walk *walk, const struct item *item)
 {
 	static const char *const classes[] = { "optional", "read-only", "required" };
@@ -71,6 +95,13 @@ static void tell_item(struct walk *walk, const struct item *item)
 		break;
 	case ITEM_DROP_SNAPSHOT:
 		TELL(walk, 1, "drop_snapshot", lsm_number("id", item->snapshot.id));
+		break;
+	case ITEM_LOSS:
+		tell_loss_item(walk, item->loss);
+		break;
+	case ITEM_END_LOSS:
+		TELL(walk, 1, "end_loss",
+		     lsm_text("file", file_name_of(FILE_TABLE, item->ended_loss).text));
 		break;
 	default:
 		TELL(walk, 1, "unknown_item", lsm_number("tag", item->tag));

@@ -154,6 +154,10 @@ int lsm_inspect_key(struct lsm *db, unsigned tree, const void *key, size_t key_s
 		search_memtable(&k, view->generations[i]->trees[tree]);
 	for (size_t i = 0; i < view->version->trees[tree].count; i++)
 		search_run(&k, &view->version->trees[tree].runs[i]);
+	tell_cover(&k,
+		   (struct cover){ .lost_seq = loss_list_stale_seq(&view->version->losses, tree,
+								   k.key, SEQ_MAX) },
+		   "manifest");
 
 	walk_release(&k.walk);
 	return k.walk.result;

@@ -109,6 +109,8 @@ int lsm_inspect_store(struct lsm *db, const struct lsm_inspector *inspector)
 	     lsm_number("replay_segment", db->counters.replay_segment));
 	for (unsigned tree = 0; tree < db->tree_count; tree++)
 		tell_tree(&walk, view, tree);
+	for (size_t i = 0; i < view->version->losses.count; i++)
+		walk_loss(&walk, 0, view->version->losses.items[i]);
 
 	r = tell_committed_values(&walk, db);
 	if (r == 0)

@@ -3,7 +3,7 @@
 
 #include "format/entry.h"
 #include "lsm_inspect.h"
-#include "manifest/item.h"
+#include "manifest/loss.h"
 #include "values/gather.h"
 
 struct walk {
@@ -52,6 +52,7 @@ void walk_span(struct walk *walk, unsigned depth, const struct span *span,
 	       struct value_location location, bad_bytes_fn on_bad, void *context);
 
 void walk_table_info(struct walk *walk, unsigned depth, const struct table_info *table);
+void walk_loss(struct walk *walk, unsigned depth, const struct loss *loss);
 void walk_snapshot(struct walk *walk, unsigned depth, const struct lsm_snapshot_info *snapshot);
 /* The items of a manifest's edit: 0 or -errno. */
 MUST_CHECK int walk_items(struct walk *walk, struct slice edit);

@@ -12,6 +12,7 @@ void catalog_release(struct catalog *catalog)
 		file_release(&catalog->files[i]);
 	free(catalog->files);
 	free(catalog->snapshots);
+	loss_list_release(&catalog->losses);
 	features_release(&catalog->features);
 	memset(catalog, 0, sizeof(*catalog));
 }
@@ -131,6 +132,17 @@ static int drop_snapshot(struct catalog *catalog, uint64_t id)
 	return -EUCLEAN;
 }
 
+static int put_loss(struct catalog *catalog, struct slice encoded)
+{
+	CLEANUP(loss_unrefp) struct loss *loss = NULL;
+	int r = loss_decode(encoded, &loss);
+
+	if (r < 0)
+		return r;
+	return loss->table.tree < catalog->tree_count ? loss_list_put(&catalog->losses, loss)
+						      : -EUCLEAN;
+}
+
 /* A new tree comes next in order; a known one may gain a merge operator. */
 static int set_tree(struct catalog *catalog, const struct item *item)
 {
@@ -167,6 +179,10 @@ static int apply_item(struct catalog *catalog, struct item *item, struct lsm_err
 		return add_snapshot(catalog, &item->snapshot);
 	case ITEM_DROP_SNAPSHOT:
 		return drop_snapshot(catalog, item->snapshot.id);
+	case ITEM_LOSS:
+		return put_loss(catalog, item->loss);
+	case ITEM_END_LOSS:
+		return loss_list_remove(&catalog->losses, item->ended_loss) ? 0 : -EUCLEAN;
 	}
 	return 0; /* a later release's */
 }

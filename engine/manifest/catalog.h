@@ -2,6 +2,7 @@
 #pragma once
 
 #include "manifest/features.h"
+#include "manifest/loss.h"
 
 struct tree_names {
 	char name[LSM_NAME_MAX + 1];
@@ -23,6 +24,7 @@ struct catalog {
 	size_t file_count, file_capacity;
 	struct lsm_snapshot_info *snapshots; /* oldest first */
 	size_t snapshot_count, snapshot_capacity;
+	struct loss_list losses;
 };
 
 void catalog_release(struct catalog *catalog);

@@ -33,6 +33,8 @@ int features_add(struct features *features, const struct item *item, struct lsm_
 {
 	char name[LSM_NAME_MAX + 1];
 
+	if (slice_equal(item->feature.name, slice_of_string(FEATURE_LOSSES)))
+		return 0;
 	if (item->feature.class == FEATURE_REQUIRED) {
 		make_printable(item->feature.name, name);
 		return error_set(error, -EPROTONOSUPPORT,

@@ -1,10 +1,13 @@
 /*
- * The features that a store declares. This release implements none, so it goes by their class:
+ * The features that a store declares. For those that this release lacks, it goes by their class:
  * see COMPATIBILITY in lsmfs-format(5).
  */
 #pragma once
 
 #include "manifest/item.h"
+
+/* Required. It is declared with each loss, so it leaves the manifest with the last. */
+#define FEATURE_LOSSES "losses"
 
 /* Zero-initialise it. It has no lock: an open store's never changes. */
 struct features {
@@ -15,7 +18,7 @@ struct features {
 
 void features_release(struct features *features);
 
-/* Copies an ITEM_FEATURE. -EPROTONOSUPPORT, with its name in `error`, if it is required. */
+/* Copies an unknown ITEM_FEATURE. -EPROTONOSUPPORT, with its name in `error`, if it is required. */
 MUST_CHECK int features_add(struct features *features, const struct item *item,
 			    struct lsm_error *error);
 

@@ -12,7 +12,7 @@ static void file_encode(const struct file_identity *identity, uint64_t size, str
 	encode_varint(out, size);
 }
 
-static void table_encode(const struct table_info *table, struct buffer *out)
+void table_info_encode(const struct table_info *table, struct buffer *out)
 {
 	file_encode(&table->identity, table->size, out);
 	encode_varint(out, table->tree);
@@ -20,6 +20,10 @@ static void table_encode(const struct table_info *table, struct buffer *out)
 	encode_varint(out, table->placement.run);
 	encode_varint(out, table->flags);
 	table_summary_encode(&table->summary, out);
+	if (table->summary.ref_bytes > 0) {
+		encode_varint(out, table->segments.first);
+		encode_varint(out, table->segments.last);
+	}
 }
 
 static void fields_encode(const struct item *item, struct buffer *out)
@@ -47,7 +51,7 @@ static void fields_encode(const struct item *item, struct buffer *out)
 		encode_varint(out, item->counters.settled);
 		break;
 	case ITEM_TABLE:
-		table_encode(&item->table, out);
+		table_info_encode(&item->table, out);
 		break;
 	case ITEM_VALUES:
 		file_encode(&item->values.identity, item->values.size, out);
@@ -66,6 +70,12 @@ static void fields_encode(const struct item *item, struct buffer *out)
 		break;
 	case ITEM_DROP_SNAPSHOT:
 		encode_varint(out, item->snapshot.id);
+		break;
+	case ITEM_LOSS:
+		buffer_append(out, item->loss);
+		break;
+	case ITEM_END_LOSS:
+		encode_varint(out, item->ended_loss);
 		break;
 	}
 }
@@ -113,7 +123,7 @@ static void feature_decode(struct decoder *d, struct item *item)
 	item->feature.data = decode_raw(d, d->rest.size);
 }
 
-static void table_decode(struct decoder *d, struct table_info *table)
+void table_info_decode(struct decoder *d, struct table_info *table)
 {
 	table->size = file_decode(d, &table->identity);
 	table->tree = (unsigned)decode_bounded(d, LSM_TREES_MAX - 1);
@@ -121,6 +131,11 @@ static void table_decode(struct decoder *d, struct table_info *table)
 	table->placement.run = decode_bounded(d, table->placement.level == 0 ? SEQ_MAX : 0);
 	table->flags = (unsigned)decode_bounded(d, TABLE_HAS_HISTORY | TABLE_HAS_LOST);
 	table_summary_decode(d, &table->summary);
+	table->segments = (struct segment_bounds){ 0 };
+	if (table->summary.ref_bytes > 0 && d->rest.size > 0) {
+		table->segments.first = decode_bounded(d, UINT32_MAX);
+		table->segments.last = decode_bounded(d, UINT32_MAX);
+	}
 	if (table->identity.kind != FILE_TABLE)
 		decoder_fail(d);
 }
@@ -166,7 +181,7 @@ static int fields_decode(struct decoder *d, struct item *item)
 		counters_decode(d, &item->counters);
 		return 0;
 	case ITEM_TABLE:
-		table_decode(d, &item->table);
+		table_info_decode(d, &item->table);
 		return 0;
 	case ITEM_VALUES:
 		return values_decode(d, &item->values);
@@ -181,6 +196,12 @@ static int fields_decode(struct decoder *d, struct item *item)
 		return 0;
 	case ITEM_DROP_SNAPSHOT:
 		item->snapshot.id = decode_varint(d);
+		return 0;
+	case ITEM_LOSS:
+		item->loss = decode_raw(d, d->rest.size);
+		return 0;
+	case ITEM_END_LOSS:
+		item->ended_loss = decode_varint(d);
 		return 0;
 	}
 	return 0;

@@ -8,10 +8,13 @@
  * TREE     := tree:varint name:bytes merge_operator:bytes
  * COUNTERS := replay_segment last_seq next_file next_snapshot settled, all varint
  * TABLE    := file tree:varint level:varint run:varint flags:varint summary
+ *             [first_segment:varint last_segment:varint]
  * VALUES   := file [a pack's root]
  * REMOVE   := kind:varint number:varint
  * SNAPSHOT := id:varint seq:varint time_ns:varint name:bytes
  * DROP     := id:varint
+ * LOSS     := as in manifest/loss.h
+ * END_LOSS := the number of the loss's table:varint
  * file     := kind:varint number:varint id:16 size:varint
  *
  * A later release may add tags, and fields after these.
@@ -31,6 +34,8 @@ enum item_tag {
 	ITEM_REMOVE,
 	ITEM_SNAPSHOT,
 	ITEM_DROP_SNAPSHOT,
+	ITEM_LOSS,
+	ITEM_END_LOSS,
 };
 
 /* What a release that lacks the feature may do with the store. */
@@ -62,6 +67,11 @@ enum table_flags {
 	TABLE_HAS_LOST = 2,    /* one of its fragments is a lost range */
 };
 
+/* The segments that a table may refer to, both included. Zeros if that is none, or not known. */
+struct segment_bounds {
+	uint64_t first, last;
+};
+
 struct table_info {
 	struct file_identity identity;
 	uint64_t size;
@@ -69,7 +79,13 @@ struct table_info {
 	struct placement placement;
 	unsigned flags;
 	struct table_summary summary;
+	struct segment_bounds
+		segments; /* what it keeps alive at most, should it become unreadable */
 };
+
+void table_info_encode(const struct table_info *table, struct buffer *out);
+/* Reads to the end of the decoder, and borrows the keys from it. */
+void table_info_decode(struct decoder *d, struct table_info *table);
 
 /* Makes the summary's keys point at copies in `memory`, which has room for both. */
 static inline void table_summary_move_keys(struct table_summary *summary, void *memory)
@@ -102,6 +118,8 @@ struct item {
 		struct value_file_info values;
 		struct file_identity removed;      /* without the id */
 		struct lsm_snapshot_info snapshot; /* only the id, to drop one */
+		struct slice loss;                 /* for loss_decode() */
+		uint64_t ended_loss;
 	};
 };
 

@@ -3,5 +3,6 @@ engine_sources += files(
   'features.c',
   'item.c',
   'load.c',
+  'loss.c',
   'manifest.c',
 )

@@ -110,6 +110,27 @@ static int add_runs(struct changes *changes, const struct tree_runs *runs)
 	return r;
 }
 
+static int add_losses(struct changes *changes, const struct loss_list *losses)
+{
+	int r = 0;
+
+	for (size_t i = 0; i < losses->count; i++) {
+		const struct loss *loss = losses->items[i];
+
+		if (loss->table.tree != changes->tree || loss->seq_min > changes->last_seq)
+			continue;
+
+		for (const struct lost_keys *lost = loss->ranges;
+		     lost < loss->ranges + loss->range_count && r == 0; lost++)
+			if (lost->seq_max > changes->after_seq ||
+			    loss_affects(loss, changes->after_seq) !=
+				    loss_affects(loss, changes->last_seq))
+				r = add_range(changes,
+					      (struct key_range){ lost->start, lost->end });
+	}
+	return r;
+}
+
 static int compare_starts(const void *a, const void *b)
 {
 	return slice_compare(((const struct key_range *)a)->start,
@@ -153,6 +174,8 @@ int changes_start(struct changes *changes)
 		changes->tables = calloc(view->version->table_count, sizeof(*changes->tables));
 		r = changes->runs && changes->tables ? add_runs(changes, runs) : -ENOMEM;
 	}
+	if (r == 0)
+		r = add_losses(changes, &view->version->losses);
 	join_ranges(changes);
 	return r;
 }

@@ -54,7 +54,7 @@ int iter_load_lost_ranges(struct iter_source *source)
 
 		/* The cursor reports a table that cannot be opened, unless it then can be. */
 		r = table_handle_open(run->tables[i].handle, &table);
-		if (r == -EUCLEAN)
+		if (error_is_damage(r))
 			continue;
 		if (r < 0)
 			return r;
@@ -84,7 +84,9 @@ void iter_release_damage(struct lsm_iter *iter)
 
 uint64_t iter_lost_seq(const struct lsm_iter *iter, struct slice key, size_t age)
 {
-	uint64_t seq = 0;
+	uint64_t seq = iter->losses ? loss_list_stale_seq(iter->losses, iter->resolver.tree, key,
+							  iter->seq)
+				    : 0;
 
 	for (size_t i = 0; i < iter->damage_count; i++) {
 		const struct damage *d = &iter->damages[i];
@@ -125,23 +127,51 @@ static int find_undeleted(struct lsm_iter *iter, const struct damage *damage,
 	return 0;
 }
 
+/* The part of `damage` in [start, end). Both are copies, since finding a cover may add damage. */
+static int find_between(struct lsm_iter *iter, struct damage damage, struct slice start,
+			const struct slice *end, struct finding *finding)
+{
+	struct key_range range = damage.range;
+
+	if (slice_compare(start, range.start) > 0)
+		range.start = start;
+	if (end && slice_compare(*end, range.end) < 0)
+		range.end = *end;
+	return find_undeleted(iter, &damage, range, finding);
+}
+
+static int find_in_loss(struct lsm_iter *iter, const struct loss *loss, struct slice start,
+			const struct slice *end, struct finding *finding)
+{
+	int r = 0;
+
+	if (loss->table.tree != iter->resolver.tree || !loss_affects(loss, iter->seq))
+		return 0;
+
+	for (size_t i = loss_search(loss, start); i < loss->range_count && r == 0; i++) {
+		const struct lost_keys *lost = &loss->ranges[i];
+		struct damage damage = { { lost->start, lost->end },
+					 .seq = lost->seq_max,
+					 .recorded = true };
+
+		if (end && slice_compare(lost->start, *end) >= 0)
+			break;
+		if (loss_may_hold_prefix(loss, lost, iter->prefix))
+			r = find_between(iter, damage, start, end, finding);
+	}
+	return r;
+}
+
 /* `end` is NULL for no bound. */
 static int report_gap(struct lsm_iter *iter, struct slice start, const struct slice *end)
 {
 	struct finding finding = { .recorded = true };
 	int r = 0;
 
-	for (size_t i = 0; i < iter->damage_count && r == 0; i++) {
-		/* A copy, since finding a cover may add to the array. */
-		struct damage damage = iter->damages[i];
-		struct key_range range = damage.range;
-
-		if (slice_compare(start, range.start) > 0)
-			range.start = start;
-		if (end && slice_compare(*end, range.end) < 0)
-			range.end = *end;
-		r = find_undeleted(iter, &damage, range, &finding);
-	}
+	for (size_t i = 0; i < iter->damage_count && r == 0; i++)
+		r = find_between(iter, iter->damages[i], start, end, &finding);
+	for (size_t i = 0; iter->losses && i < iter->losses->count && r == 0; i++)
+		r = find_in_loss(iter, iter->losses->items[i], start, end, &finding);
 	if (r < 0 || !finding.found)
 		return r;
 

@@ -47,6 +47,10 @@ int lookup_memtables(struct lookup *lookup)
 
 	for (unsigned i = 0; i < view->generation_count && r == 0; i++)
 		r = lookup_memtable(lookup, view->generations[i]->trees[lookup->resolver.tree]);
+
+	if (r == 0 && view->version->losses.count > 0 && !lookup->ignores_losses)
+		lookup->lost_seq = loss_list_stale_seq(
+			&view->version->losses, lookup->resolver.tree, lookup->key, lookup->seq);
 	return r;
 }
 
@@ -89,7 +93,7 @@ int lookup_tables(struct lookup *lookup)
 		struct table_hit hit;
 		struct table *table;
 
-		if (!handle)
+		if (!handle || table_is_after(handle, lookup->seq))
 			continue;
 
 		r = lookup_enter_table(lookup, handle, &table);
@@ -126,8 +130,10 @@ static int find(struct lsm *db, const struct lsm_snapshot *snapshot, unsigned tr
 		return r;
 
 	view = view_acquire(db, &lookup.seq);
-	if (snapshot)
+	if (snapshot) {
 		lookup.seq = snapshot->seq;
+		lookup.ignores_losses = snapshot->ignores_losses;
+	}
 	lookup.resolver.view = view;
 	lookup.resolver.tree = tree;
 

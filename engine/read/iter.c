@@ -84,6 +84,7 @@ static int add_sources(struct lsm_iter *iter, unsigned tree, struct slice prefix
 
 		options.context = source = add_source(iter, NULL);
 		run_cursor_init(&source->cursor.run, &part, &options, prefix);
+		source->cursor.run.snapshot = iter->seq;
 		if (part.has_lost)
 			r = iter_load_lost_ranges(source);
 	}
@@ -132,6 +133,11 @@ int iter_new(struct lsm *db, unsigned tree, const struct lsm_iter_options *optio
 	iter->merger.sources = (void *)(iter->sources + count);
 	prefix = set_bounds(iter, options, (uint8_t *)(iter->merger.sources + count));
 
+	iter->prefix = prefix;
+	if (view->version->losses.count > 0 &&
+	    !(options->snapshot && options->snapshot->ignores_losses))
+		iter->losses = &view->version->losses;
+
 	r = add_sources(iter, tree, prefix, options->bypass_cache);
 	if (r < 0) {
 		lsm_iter_free(iter);
@@ -156,7 +162,7 @@ void lsm_iter_free(struct lsm_iter *iter)
 
 	for (size_t i = 0; i < iter->merger.count; i++)
 		iter->merger.sources[i].cursor->ops->release(iter->merger.sources[i].cursor);
-	if (iter->damages)
+	if (iter->damages || iter->losses)
 		iter_release_damage(iter);
 	resolver_release(&iter->resolver);
 	buffer_release(&iter->frontier);
@@ -216,7 +222,7 @@ static int resolve(struct lsm_iter *iter, struct slice key)
 		uint64_t hidden = delete_seq;
 		int r = 0;
 
-		if (iter->damage_count > 0)
+		if (iter_knows_damage(iter))
 			hidden = MAX(hidden, iter_lost_seq(iter, key, iter->merger.sources[i].age));
 		do {
 			if (cursor->entry.seq > visible)
@@ -236,7 +242,7 @@ static int resolve(struct lsm_iter *iter, struct slice key)
 		if (cursor->entry.seq <= MIN(hidden, visible))
 			break;
 	}
-	if (iter->damage_count > 0 && iter_lost_seq(iter, key, iter->cover_age) > delete_seq)
+	if (iter_knows_damage(iter) && iter_lost_seq(iter, key, iter->cover_age) > delete_seq)
 		return 0;
 	return resolver_finish(&iter->resolver, NULL, &iter->value);
 }
@@ -283,7 +289,7 @@ static int arrive(struct lsm_iter *iter, int r)
 	if (r < 0)
 		return r;
 
-	damaged = iter->damage_count > 0 ? iter_cross_gap(iter, r > 0 ? &key : NULL) : 0;
+	damaged = iter_knows_damage(iter) ? iter_cross_gap(iter, r > 0 ? &key : NULL) : 0;
 	if (damaged < 0)
 		return damaged;
 	if (damaged) {

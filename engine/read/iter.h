@@ -56,6 +56,8 @@ struct lsm_iter {
 	size_t cover_age; /* of the source whose delete that is */
 	bool has_cover;
 
+	const struct loss_list *losses; /* NULL if there are none to heed */
+	struct slice prefix;
 	struct damage *damages;
 	size_t damage_count, damage_capacity;
 	/* Where the keys that were not yet passed begin or, in reverse, end. */
@@ -70,6 +72,11 @@ MUST_CHECK int iter_new(struct lsm *db, unsigned tree, const struct lsm_iter_opt
 
 /* Sets the iterator's cover to that of `key`. */
 MUST_CHECK int iter_find_cover(struct lsm_iter *iter, struct slice key);
+
+static inline bool iter_knows_damage(const struct lsm_iter *iter)
+{
+	return iter->damage_count > 0 || iter->losses;
+}
 
 /* For a source's on_damage, with the source as its context. */
 int iter_note_damage(void *context, const struct table_damage *damage);

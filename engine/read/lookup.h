@@ -6,10 +6,11 @@
 
 #include "read/resolver.h"
 
-/* Set `key`, `seq`, and the resolver's view and tree, and zero the rest. */
+/* Set the first three fields and the resolver's view and tree, and zero the rest. */
 struct lookup {
 	struct slice key;
 	uint64_t seq;
+	bool ignores_losses;
 	struct resolver resolver;
 	/* The newest range delete and lost range met so far. Both hide what is not newer. */
 	uint64_t delete_seq, lost_seq;

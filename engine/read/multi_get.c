@@ -21,6 +21,7 @@ struct probe {
 struct group {
 	struct view *view;
 	uint64_t seq;
+	bool ignores_losses;
 
 	struct probe *probes;
 	struct probe **waiting;
@@ -72,7 +73,7 @@ static bool advance(struct probe *probe)
 		struct table_hit hit;
 		int r;
 
-		if (!handle)
+		if (!handle || table_is_after(handle, lookup->seq))
 			continue;
 
 		r = lookup_enter_table(lookup, handle, &probe->table);
@@ -171,7 +172,7 @@ static void search(struct group *group, const struct lsm_key *keys, size_t count
 		struct slice key = slice_of(keys[i].data, keys[i].size);
 
 		*probe = (struct probe){
-			.lookup = { key, group->seq,
+			.lookup = { key, group->seq, group->ignores_losses,
 				    .resolver = { group->view, .tree = keys[i].tree } },
 			.result = db_check_key(group->view->db, keys[i].tree, key.size),
 		};
@@ -229,8 +230,10 @@ int lsm_multi_get(struct lsm *db, const struct lsm_snapshot *snapshot, const str
 		return r;
 
 	group.view = view_acquire(db, &group.seq);
-	if (snapshot)
+	if (snapshot) {
 		group.seq = snapshot->seq;
+		group.ignores_losses = snapshot->ignores_losses;
+	}
 
 	for (size_t at = 0; at < count; at += GROUP_KEYS_MAX) {
 		size_t size = MIN(count - at, GROUP_KEYS_MAX);

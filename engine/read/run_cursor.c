@@ -48,7 +48,8 @@ static int enter(struct run_cursor *cursor, size_t at)
 
 	close_table(&cursor->cursor);
 	cursor->at = at;
-	if (handle->summary.seq_max <= cursor->options.newer_than)
+	if (handle->summary.seq_max <= cursor->options.newer_than ||
+	    table_is_after(handle, cursor->snapshot))
 		return 0;
 
 	r = open_handle(cursor, handle, &table);
@@ -150,6 +151,7 @@ void run_cursor_init(struct run_cursor *cursor, const struct run *run,
 	cursor->run = *run;
 	cursor->options = *options;
 	cursor->prefix = prefix;
+	cursor->snapshot = SEQ_MAX;
 	cursor->at = 0;
 	cursor->is_open = false;
 }
@@ -173,7 +175,7 @@ int run_cursor_cover(struct run_cursor *cursor, struct slice key, uint64_t snaps
 		return 0;
 	}
 
-	if (handle->summary.fragments > 0) {
+	if (handle->summary.fragments > 0 && !table_is_after(handle, snapshot)) {
 		int r = open_handle(cursor, handle, &table);
 
 		if (r < 0)

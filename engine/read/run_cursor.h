@@ -9,6 +9,7 @@ struct run_cursor {
 	/* on_damage is also told of a table that cannot be opened, with a block of size 0. */
 	struct table_cursor_options options;
 	struct slice prefix; /* if not empty, tables that hold no such key are passed over */
+	uint64_t snapshot;   /* so are those that are all newer; SEQ_MAX unless it is set */
 
 	size_t at;
 	bool is_open;

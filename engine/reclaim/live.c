@@ -18,6 +18,9 @@ struct live_ranges {
 	struct address_range *shared;
 	size_t shared_count, shared_capacity, shared_next;
 
+	struct segment_bounds *pinned; /* by tables that cannot be read */
+	size_t pinned_count, pinned_capacity;
+
 	struct source *heap;
 	size_t count;
 };
@@ -33,6 +36,7 @@ void live_ranges_free(struct live_ranges *live)
 	}
 	free(live->views);
 	free(live->shared);
+	free(live->pinned);
 	free(live->heap);
 	free(live);
 }
@@ -72,6 +76,31 @@ static int take_shared(struct live_ranges *live, struct generation *generation)
 
 	for (size_t i = 0; i < generation->shared_count && r == 0; i++)
 		live->shared[live->shared_count++] = generation->shared[i];
+	return r;
+}
+
+static int pin(struct live_ranges *live, struct segment_bounds segments)
+{
+	int r = ARRAY_RESERVE(live->pinned, live->pinned_capacity, live->pinned_count + 1);
+
+	if (r == 0)
+		live->pinned[live->pinned_count++] = segments;
+	return r;
+}
+
+static int take_losses(struct live_ranges *live, const struct loss_list *losses)
+{
+	int r = 0;
+
+	for (size_t i = 0; i < losses->count && r == 0; i++) {
+		const struct loss *loss = losses->items[i];
+
+		r = pin(live, loss->table.segments)
+			    ?: ARRAY_RESERVE(live->shared, live->shared_capacity,
+					     live->shared_count + loss->address_count);
+		for (size_t a = 0; a < loss->address_count && r == 0; a++)
+			live->shared[live->shared_count++] = loss->addresses[a];
+	}
 	return r;
 }
 
@@ -133,7 +162,7 @@ static int make_sources(struct live_ranges *live)
 	return 0;
 }
 
-int live_ranges_new(struct lsm *db, struct live_ranges **ret)
+int live_ranges_new(struct lsm *db, bool with_losses, struct live_ranges **ret)
 {
 	CLEANUP(live_ranges_freep) struct live_ranges *live = calloc(1, sizeof(*live));
 	uint64_t taken = 0;
@@ -154,6 +183,9 @@ int live_ranges_new(struct lsm *db, struct live_ranges **ret)
 			taken = MAX(taken, generation->first_segment);
 		}
 	}
+	/* No reader can reach these, so older views do not count. */
+	if (r == 0 && with_losses)
+		r = take_losses(live, &live->views[live->view_count - 1].version->losses);
 	if (r == 0)
 		r = make_sources(live);
 	if (r < 0)
@@ -167,6 +199,10 @@ int live_ranges_new(struct lsm *db, struct live_ranges **ret)
 
 bool live_ranges_pin(const struct live_ranges *live, uint64_t segment)
 {
+	for (size_t i = 0; i < live->pinned_count; i++)
+		if (segment >= live->pinned[i].first && segment <= live->pinned[i].last)
+			return true;
+
 	for (size_t i = 0; i < live->view_count; i++) {
 		const struct view *view = &live->views[i];
 
@@ -215,6 +251,16 @@ static int read_table(struct source *source, uint64_t from)
 	return r;
 }
 
+/* Compaction makes the list anew from the entries, or records which of them are lost. */
+static int pass_unreadable(struct live_ranges *live, struct table_handle *handle)
+{
+	static const struct segment_bounds all = { 1, UINT32_MAX };
+
+	WITH_MUTEX(&live->db->mutex);
+	handle->rewrite = handle->unlisted = true;
+	return pin(live, handle->segments.last > 0 ? handle->segments : all);
+}
+
 /* Moves the first source on; nothing before `from` is wanted of it. */
 static int advance(struct live_ranges *live, uint64_t from)
 {
@@ -229,12 +275,8 @@ static int advance(struct live_ranges *live, uint64_t from)
 			source->range = live->shared[live->shared_next++];
 	}
 
-	/* Compaction makes the list anew from the entries, or records the table as lost. */
-	if (r == -EUCLEAN) {
-		WITH_MUTEX(&live->db->mutex);
-		store_file_mark_damaged(source->handle->file);
-		source->handle->rewrite = true;
-	}
+	if (error_is_damage(r))
+		r = pass_unreadable(live, source->handle);
 	if (r < 0)
 		return r;
 

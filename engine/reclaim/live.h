@@ -11,12 +11,15 @@
 
 struct live_ranges;
 
-/* For the one thread that reclaims. */
-MUST_CHECK int live_ranges_new(struct lsm *db, struct live_ranges **ret);
+/* For the one thread that reclaims. `with_losses` adds what lost entries referred to. */
+MUST_CHECK int live_ranges_new(struct lsm *db, bool with_losses, struct live_ranges **ret);
 void live_ranges_free(struct live_ranges *live);
 DEFINE_CLEANUP(struct live_ranges, live_ranges_free)
 
-/* Whether a memtable that is still held lies over this segment, which keeps all of it alive. */
+/*
+ * Whether all of the segment is alive: a memtable that is still held lies over it, or a table that
+ * cannot be read may refer to it. Ask after its last range, since only reading finds such a table.
+ */
 bool live_ranges_pin(const struct live_ranges *live, uint64_t segment);
 
 /* The views that were held at that instant. */

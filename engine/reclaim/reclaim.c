@@ -76,7 +76,7 @@ int reclaim_census(struct lsm *db, struct view_census *ret)
 	if (r == 0)
 		r = list_members(files, count, &members, &member_count);
 	if (r == 0)
-		r = (sums = calloc(count + 1, sizeof(*sums))) ? live_ranges_new(db, &live)
+		r = (sums = calloc(count + 1, sizeof(*sums))) ? live_ranges_new(db, true, &live)
 							      : -ENOMEM;
 
 	for (size_t i = 0; i < member_count && r == 0; i++) {
@@ -84,10 +84,10 @@ int reclaim_census(struct lsm *db, struct view_census *ret)
 
 		if (upkeep_is_stopping(&db->upkeep))
 			return -ECANCELED;
-		if (live_ranges_pin(live, members[i].segment))
-			sums[members[i].file] += files[members[i].file]->info.payload;
 		while ((r = live_ranges_next(live, members[i].segment, &range)) > 0)
 			sums[members[i].file] += range.end - range.start;
+		if (live_ranges_pin(live, members[i].segment))
+			sums[members[i].file] += files[members[i].file]->info.payload;
 	}
 	if (r != 0)
 		return r;
@@ -214,27 +214,15 @@ static void rewrite_release(struct rewrite *rewrite)
 	free(rewrite->ranges);
 }
 
-/* Also drops the victims that a memtable still lies over. */
+/* Leaves no victims if one of them must stay whole, so that the others get a turn without it. */
 static int collect_ranges(struct lsm *db, struct rewrite *rewrite)
 {
 	CLEANUP(live_ranges_freep) struct live_ranges *live = NULL;
 	CLEANUP(freep) struct member *members = NULL;
-	size_t kept = 0, count = 0;
-	int r = live_ranges_new(db, &live);
+	size_t count = 0;
+	int r = live_ranges_new(db, true, &live)
+			?: list_members(rewrite->victims, rewrite->count, &members, &count);
 
-	if (r < 0)
-		return r;
-
-	for (size_t i = 0; i < rewrite->count; i++) {
-		struct value_file *file = rewrite->victims[i];
-
-		file->passed_over = live_ranges_pin(live, file->info.members[0].segment);
-		if (!file->passed_over)
-			rewrite->victims[kept++] = file;
-	}
-	rewrite->count = kept;
-
-	r = list_members(rewrite->victims, kept, &members, &count);
 	for (size_t i = 0; i < count && r == 0; i++) {
 		struct address_range range;
 
@@ -244,7 +232,13 @@ static int collect_ranges(struct lsm *db, struct rewrite *rewrite)
 				return -ENOMEM;
 			rewrite->ranges[rewrite->range_count++] = range;
 		}
+		if (live_ranges_pin(live, members[i].segment)) {
+			rewrite->victims[members[i].file]->passed_over = true;
+			rewrite->count = 0;
+		}
 	}
+	if (rewrite->count == 0)
+		rewrite->range_count = 0;
 	return r;
 }
 

@@ -357,6 +357,22 @@ bool table_may_hold_prefix(struct table *table, struct slice prefix)
 	       partition_may_hold(table, &partition, filter_hash(slice_of(prefix.data, known)));
 }
 
+int table_filter_of(struct table *table, struct slice key, struct block **ret)
+{
+	struct index_child partition;
+	int r = child_for(&table->root.top, key, &partition);
+
+	if (r <= 0 || partition.filter.size == 0)
+		return MIN(r, 0);
+	return fetch(table, partition.filter, BLOCK_FILTER, ret) ?: 1;
+}
+
+void table_filter_shape(const struct table *table, size_t *prefix_size, unsigned *probes)
+{
+	*prefix_size = table->root.prefix_size;
+	*probes = table->root.filter_probes;
+}
+
 int table_for_each_sample(struct table *table,
 			  int (*fn)(void *context, const struct table_sample *sample),
 			  void *context)

@@ -99,6 +99,17 @@ bool table_lacks_index(struct table *table, struct slice key, struct block_ref *
 /* False only if no entry's key starts with `prefix`, of which the filters know the first bytes. */
 bool table_may_hold_prefix(struct table *table, struct slice prefix);
 
+/* The filter of the partition whose bounds hold `key`: 1, 0 if there is none, or -errno. */
+MUST_CHECK int table_filter_of(struct table *table, struct slice key, struct block **ret);
+/* What it takes to probe the table's filters. */
+void table_filter_shape(const struct table *table, size_t *prefix_size, unsigned *probes);
+
+/* True for the errors that say that stored bytes are bad or gone, and not that we failed. */
+static inline bool error_is_damage(int error)
+{
+	return error == -EUCLEAN || error == -EIO || error == -ESTALE || error == -EBADMSG;
+}
+
 /* A block that cannot be read. It held only keys in [start, end), none newer than `seq_max`. */
 struct table_damage {
 	struct store_file *file;
@@ -106,6 +117,8 @@ struct table_damage {
 	struct slice start, end; /* valid during the callback */
 	uint64_t seq_max;
 	int error; /* -EUCLEAN for bad bytes, else from the storage */
+	/* If it is an index partition: where its data blocks lie in the file. Else zeros. */
+	uint64_t data_start, data_end;
 };
 
 struct table_cursor_options {

@@ -297,3 +297,13 @@ int table_builder_finish(struct table_builder *builder, const struct table_origi
 	*ret = root.summary;
 	return 0;
 }
+
+struct address_range table_builder_addresses(const struct table_builder *builder)
+{
+	const struct tally *tally = &builder->tally;
+
+	if (tally->range_count == 0)
+		return (struct address_range){ 0 };
+	return (struct address_range){ tally->ranges[0].start,
+				       tally->ranges[tally->range_count - 1].end };
+}

@@ -29,6 +29,9 @@ MUST_CHECK int table_builder_add_fragment(struct table_builder *builder,
 /* About what the file's size would be if it were finished now. */
 uint64_t table_builder_size(const struct table_builder *builder);
 
+/* After table_builder_finish(): bounds on the addresses that the entries refer to, or zeros. */
+struct address_range table_builder_addresses(const struct table_builder *builder);
+
 /* The table must not be empty. The summary's keys are valid until the builder is freed. */
 MUST_CHECK int table_builder_finish(struct table_builder *builder,
 				    const struct table_origin *origin, struct table_summary *ret);

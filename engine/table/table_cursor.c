@@ -47,6 +47,13 @@ static int report_damage(struct table_cursor *c, const struct index_block *index
 			 const struct index_child *child, int error)
 {
 	CLEANUP(buffer_release) struct buffer start = { 0 }, end = { 0 };
+	struct table_damage damage = {
+		c->table->file,
+		child->block,
+		.seq_max = child->seq_max,
+		.error = error,
+	};
+	struct index_child before = { .block = { FILE_HEADER_SIZE } };
 	int r;
 
 	if (!c->options.on_damage || error == -ENOMEM)
@@ -62,14 +69,16 @@ static int report_damage(struct table_cursor *c, const struct index_block *index
 	if (slice_compare(buffer_slice(&start), buffer_slice(&end)) >= 0)
 		return -EUCLEAN;
 
-	return c->options.on_damage(c->options.context, &(struct table_damage){
-								.file = c->table->file,
-								.block = child->block,
-								.start = buffer_slice(&start),
-								.end = buffer_slice(&end),
-								.seq_max = child->seq_max,
-								.error = error,
-							});
+	if (index == &c->table->root.top) {
+		if (number > 0 && index_block_child(index, number - 1, &before) < 0)
+			return -EUCLEAN;
+		damage.data_start = before.block.offset + before.block.size;
+		damage.data_end =
+			child->filter.size > 0 ? child->filter.offset : child->block.offset;
+	}
+	damage.start = buffer_slice(&start);
+	damage.end = buffer_slice(&end);
+	return c->options.on_damage(c->options.context, &damage);
 }
 
 static bool too_old(const struct table_cursor *c, const struct index_child *child)

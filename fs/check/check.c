@@ -47,8 +47,8 @@ static void report_on_view(struct checker *check)
 
 	/* A store whose making was cut short has no keys, and the next mount completes it. */
 	if (!view_is_empty(&check->survey)) {
-		check_lost_ranges(check, TREE_META);
-		check_lost_ranges(check, TREE_DATA);
+		report_lost_ranges(check, TREE_META, &check->survey.lost[TREE_META]);
+		report_lost_ranges(check, TREE_DATA, &check->survey.lost[TREE_DATA]);
 		check_superblock(check);
 		check_names(check);
 		check_cycles(check);
@@ -163,13 +163,39 @@ static int report_on_store(struct run *run)
 	return check->error < 0 ? check->error : r;
 }
 
+/* Lost keys are given up only after a walk has recorded what they mean for each file. */
+static void mend_contents(struct checker *check)
+{
+	struct lsm_snapshot *left = NULL;
+
+	check->stage = STAGE_SURVEY;
+	check_inodes(check);
+	check->stage = STAGE_CONTENTS;
+	for (unsigned tree = TREE_META; tree <= TREE_DATA; tree++) {
+		check->unreadable[tree] = check->survey.lost[tree];
+		check->survey.lost[tree] = (struct lost_ranges){ 0 };
+		report_lost_ranges(check, tree, &check->unreadable[tree]);
+	}
+	revert_stale_keys(check);
+
+	checker_found(check, lsm_snapshot_new_stale(check->view.db, &left));
+	check->view.snapshot = left;
+	check_inodes(check);
+	check->view.snapshot = NULL;
+	lsm_snapshot_release(left);
+	check->error = check->error ?: lsm_accept_losses(check->view.db);
+
+	/* Release 0.1 recorded losses in its tables, with nothing left under them. */
+	for (unsigned tree = TREE_META; tree <= TREE_DATA; tree++) {
+		clear_lost_ranges(check, tree);
+		lost_ranges_release(&check->unreadable[tree]);
+	}
+}
+
 static void mend_stages(struct checker *check)
 {
-	/* Lost keys go only after the walk has recorded what they mean for each file. */
-	check->stage = STAGE_CONTENTS;
-	check_inodes(check);
-	check_lost_ranges(check, TREE_META);
-	check_lost_ranges(check, TREE_DATA);
+	mend_contents(check);
+	checker_found(check, load_superblock(check));
 	check_superblock(check);
 	check_lease(check);
 
@@ -253,7 +279,8 @@ static int run_check(struct run *run)
 	if (r != 0 || !wants_repair(check))
 		return r;
 
-	if (check->engine_problems > 0)
+	/* A loss on record is undone if its table has been put back. */
+	if (check->engine_problems > 0 || check->has_recorded_loss)
 		r = repair_engine(check, run->path, &run->store, &run->error);
 	if (r >= 0)
 		r = repair_file_system(run);

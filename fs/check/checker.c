@@ -4,7 +4,10 @@
 
 bool checker_found(struct checker *check, int r)
 {
-	if (r < 0 && r != -EUCLEAN && check->error == 0)
+	/* A repair has replaced the files that are missing or unreadable before it gets here. */
+	bool is_damage = r == -EUCLEAN || (!check->batch && (r == -ESTALE || r == -EIO));
+
+	if (r < 0 && !is_damage && check->error == 0)
 		check->error = r;
 	return r > 0;
 }
@@ -72,7 +75,18 @@ void cursor_open(struct cursor *cursor, struct checker *check, unsigned tree,
 	options.snapshot = check->view.snapshot;
 	r = lsm_iter_new(check->view.db, tree, &options, &cursor->iter);
 	/* A walk that never began must not pass for one that found nothing. */
-	checker_found(check, r == -EUCLEAN ? -EIO : r);
+	if (r < 0 && check->error == 0)
+		check->error = r == -EUCLEAN ? -EIO : r;
+}
+
+void cursor_open_between(struct cursor *cursor, struct checker *check, unsigned tree,
+			 struct slice start, struct slice end)
+{
+	cursor_open(cursor, check, tree,
+		    (struct lsm_iter_options){ .lower = start.data,
+					       .lower_size = start.size,
+					       .upper = end.data,
+					       .upper_size = end.size });
 }
 
 void cursor_open_kind(struct cursor *cursor, struct checker *check, uint64_t ino,
@@ -99,7 +113,10 @@ bool cursor_next(struct cursor *cursor)
 		if (cursor->lost)
 			checker_found(check,
 				      lost_ranges_add(cursor->lost, lsm_iter_damage(cursor->iter)));
-	if (!checker_found(check, r))
+	/* Nor must one that broke off pass for one that came to its end. */
+	if (r < 0)
+		check->error = check->error ?: r;
+	if (r <= 0)
 		return false;
 
 	cursor->key.data = lsm_iter_key(cursor->iter, &cursor->key.size);

@@ -71,7 +71,8 @@ struct checker {
 	/* Only for a repair. */
 	struct lsm_batch *batch;
 	struct buffer record;
-	uid_t owner; /* of what it has to make */
+	struct lost_ranges unreadable[2]; /* by tree, before stale keys were taken */
+	uid_t owner;                      /* of what it has to make */
 	gid_t group;
 };
 
@@ -109,6 +110,8 @@ struct cursor {
 
 void cursor_open(struct cursor *cursor, struct checker *check, unsigned tree,
 		 struct lsm_iter_options options);
+void cursor_open_between(struct cursor *cursor, struct checker *check, unsigned tree,
+			 struct slice start, struct slice end);
 /* Over one inode's keys of one kind. */
 void cursor_open_kind(struct cursor *cursor, struct checker *check, uint64_t ino,
 		      enum key_kind kind);

@@ -5,7 +5,7 @@
 
 #define NAME_SIZE 64
 
-static void put_bucket(struct checker *check, struct fs_key key, const struct bucket *bucket)
+void bucket_put(struct checker *check, struct fs_key key, const struct bucket *bucket)
 {
 	struct buffer *record = checker_record(check);
 
@@ -29,7 +29,7 @@ bool entry_add(struct checker *check, uint64_t directory, struct bucket_entry en
 		return false;
 
 	bucket.slots[slot] = entry;
-	put_bucket(check, key_of_bucket(directory, hash), &bucket);
+	bucket_put(check, key_of_bucket(directory, hash), &bucket);
 	checker_put_empty(check,
 			  key_of_link(entry.ino, directory, cookie_of(hash, (unsigned)slot)));
 	return true;
@@ -65,7 +65,7 @@ void entry_replace(struct checker *check, const struct key_fields *link, struct 
 
 	checker_get_bucket(check, link->parent, hash, &value, &bucket);
 	bucket.slots[link->cookie % BUCKET_SLOTS] = entry;
-	put_bucket(check, key_of_bucket(link->parent, hash), &bucket);
+	bucket_put(check, key_of_bucket(link->parent, hash), &bucket);
 	if (entry.ino == 0)
 		checker_delete(check, key_of_link(link->ino, link->parent, link->cookie));
 }

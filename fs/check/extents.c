@@ -72,14 +72,19 @@ static void take_extent(struct checker *check, struct member *member, struct cur
 	layout->count++;
 }
 
+static bool may_have_lost(const struct checker *check, uint64_t ino, uint64_t start, uint64_t end)
+{
+	return lost_ranges_touch(&check->survey.lost[TREE_DATA], ino, start, end) ||
+	       lost_ranges_touch(&check->unreadable[TREE_DATA], ino, start, end);
+}
+
 /* With `only_lost`, a gap that no unreadable key can have filled is a hole. */
 static void take_gap(struct checker *check, struct subject gap, bool only_lost,
 		     struct layout *layout)
 {
 	uint64_t end = gap.offset + gap.size;
 
-	if (only_lost &&
-	    !lost_ranges_touch(&check->survey.lost[TREE_DATA], gap.ino, gap.offset, end))
+	if (only_lost && !may_have_lost(check, gap.ino, gap.offset, end))
 		return;
 
 	if (flaw(check, FLAW_DATA_MISSING, gap, "data is missing")) {
@@ -99,14 +104,16 @@ static void check_gaps(struct checker *check, const struct member *member, struc
 	uint64_t ino = member->ino, position = 0;
 	uint64_t limit = member->is_new ? layout->end : MIN(inode->data_end, inode->size);
 	bool dense = !member->is_new && inode->data_bytes == inode->data_end;
+	/* Loss marks are not counted, so one that is itself lost leaves no shortfall. */
+	bool lacks_marks =
+		(inode->flags & INODE_HAS_LOST_DATA) && may_have_lost(check, ino, 0, limit);
 	bool only_lost;
 
-	if (!member->is_new && inode->data_bytes <= layout->untrimmed_bytes &&
+	if (!member->is_new && !lacks_marks && inode->data_bytes <= layout->untrimmed_bytes &&
 	    (!dense || (layout->bytes == limit && layout->end == limit)))
 		return;
 
-	only_lost = member->is_new ||
-		    (!dense && lost_ranges_touch(&check->survey.lost[TREE_DATA], ino, 0, limit));
+	only_lost = member->is_new || (!dense && may_have_lost(check, ino, 0, limit));
 	cursor_open_kind(&data, check, ino, KEY_EXTENT);
 	while (position < limit && cursor_next(&data)) {
 		uint64_t size = lsm_iter_value(data.iter)->size, start;

@@ -60,16 +60,6 @@ bool lost_ranges_touch(const struct lost_ranges *lost, uint64_t ino, uint64_t st
 	return false;
 }
 
-static void open_between(struct cursor *cursor, struct checker *check, unsigned tree,
-			 struct slice start, struct slice end)
-{
-	cursor_open(cursor, check, tree,
-		    (struct lsm_iter_options){ .lower = start.data,
-					       .lower_size = start.size,
-					       .upper = end.data,
-					       .upper_size = end.size });
-}
-
 /* Where a batch that begins at `start` has to stop. */
 static void find_stop(struct checker *check, unsigned tree, struct slice start, struct slice end,
 		      struct buffer *ret)
@@ -77,7 +67,7 @@ static void find_stop(struct checker *check, unsigned tree, struct slice start, 
 	CLEANUP(cursor_close) struct cursor cursor = { 0 };
 	unsigned count = 0;
 
-	open_between(&cursor, check, tree, start, end);
+	cursor_open_between(&cursor, check, tree, start, end);
 	while (count <= KEYS_PER_BATCH && cursor_next(&cursor))
 		count++;
 	checker_found(check, buffer_assign(ret, count > KEYS_PER_BATCH ? cursor.key : end));
@@ -89,7 +79,7 @@ static void replace_by_readable(struct checker *check, unsigned tree, struct sli
 	CLEANUP(cursor_close) struct cursor cursor = { 0 };
 
 	lsm_batch_delete_range(check->batch, tree, start.data, start.size, end.data, end.size);
-	open_between(&cursor, check, tree, start, end);
+	cursor_open_between(&cursor, check, tree, start, end);
 	while (cursor_next(&cursor)) {
 		const struct lsm_value *value = lsm_iter_value(cursor.iter);
 
@@ -121,17 +111,19 @@ static uint64_t ino_of_bound(const struct buffer *bound)
 	return MIN(load_be64(padded), FS_INO_LIMIT - 1);
 }
 
-void check_lost_ranges(struct checker *check, unsigned tree)
+void report_lost_ranges(struct checker *check, unsigned tree, const struct lost_ranges *lost)
+{
+	for (size_t i = 0; i < lost->count; i++)
+		flaw(check, FLAW_LOST_KEYS, about_nothing(),
+		     "%s of inodes %" PRIu64 " to %" PRIu64 " cannot be read",
+		     tree == TREE_META ? "attributes and entries" : "extents",
+		     ino_of_bound(&lost->items[i].start), ino_of_bound(&lost->items[i].end));
+}
+
+void clear_lost_ranges(struct checker *check, unsigned tree)
 {
 	const struct lost_ranges *lost = &check->survey.lost[tree];
 
-	for (size_t i = 0; i < lost->count; i++) {
-		const struct lost_range *range = &lost->items[i];
-
-		if (flaw(check, FLAW_LOST_KEYS, about_nothing(),
-			 "%s of inodes %" PRIu64 " to %" PRIu64 " cannot be read",
-			 tree == TREE_META ? "attributes and entries" : "extents",
-			 ino_of_bound(&range->start), ino_of_bound(&range->end)))
-			clear(check, tree, range);
-	}
+	for (size_t i = 0; i < lost->count; i++)
+		clear(check, tree, &lost->items[i]);
 }

@@ -23,5 +23,7 @@ void lost_ranges_release(struct lost_ranges *lost);
 /* Whether an extent of the file that ends in (start, end] may be among them. */
 bool lost_ranges_touch(const struct lost_ranges *lost, uint64_t ino, uint64_t start, uint64_t end);
 
-/* Reports what the last walk could not read in `tree`, or deletes it, keeping readable keys. */
-void check_lost_ranges(struct checker *check, unsigned tree);
+void report_lost_ranges(struct checker *check, unsigned tree, const struct lost_ranges *lost);
+
+/* Deletes what the last walk could not read in `tree`, keeping readable keys. */
+void clear_lost_ranges(struct checker *check, unsigned tree);

@@ -60,6 +60,9 @@ void check_lease(struct checker *check);
 void check_orphans(struct checker *check);
 void check_counters(struct checker *check);
 
+/* revert.c: settles the stale keys in the checker's `unreadable`, and names their paths. */
+void revert_stale_keys(struct checker *check);
+
 /* engine.c: the store's files. The first names paths too, if the view has a store. */
 MUST_CHECK int verify_engine(struct checker *check, const char *path,
 			     const struct lsm_options *options, struct lsm_error *error);
@@ -68,6 +71,8 @@ MUST_CHECK int repair_engine(struct checker *check, const char *path,
 
 /* edit.c: these keep back pointers but no counts, and leave the commit to the caller. */
 
+/* Deletes the key of an empty one. It alone leaves the back pointers as they are. */
+void bucket_put(struct checker *check, struct fs_key key, const struct bucket *bucket);
 /* Returns false, having done nothing, if the name is taken or its bucket full. */
 bool entry_add(struct checker *check, uint64_t directory, struct bucket_entry entry);
 /* Adds an entry named "#" and the inode's number. */

@@ -90,6 +90,8 @@ static int tell_affected(struct scrubbing *scrubbing, const struct lsm_problem *
 	first = last = ino_in_bound(affected->start, affected->start_size, 0);
 	if (first >= FS_INO_LIMIT)
 		return 0;
+	if (affected->kind == LSM_AFFECTS_RANGE && affected->snapshot_only)
+		return 0;
 	if (affected->kind == LSM_AFFECTS_RANGE)
 		last = ino_in_bound(affected->end, affected->end_size, FS_INO_LIMIT);
 	else if (affected->snapshot_only)
