@@ -410,5 +410,6 @@ int main(int argc, char **argv)
 	make_store(&store, NULL);
 	make_remote(&pushed);
 	for_each_file("*", "RESERVE", remove_file, 0);
+	for_each_file("*", "LOCK", remove_file, 0);
 	_exit(EXIT_SUCCESS);
 }
