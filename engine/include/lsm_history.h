@@ -23,7 +23,7 @@ struct lsm_lifetime {
  * It reads each stored version once, however many snapshots there are. Values
  * that lsm_diff_new() takes for the same count as one.
  *
- * It gives -EUCLEAN for any damage, and if keys of the tree are recorded as lost.
+ * It gives -EUCLEAN for any damage, and while a loss of keys is on record.
  */
 LSM_MUST_CHECK int lsm_history_new(struct lsm *db, unsigned tree, struct lsm_history **ret);
 LSM_API void lsm_history_free(struct lsm_history *history);

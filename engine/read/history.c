@@ -65,6 +65,9 @@ static int add_sources(struct lsm_history *history)
 	const struct tree_runs *runs = &view->version->trees[history->tree];
 	struct merger *merger = &history->merger;
 
+	if (view->version->losses.count > 0)
+		return -EUCLEAN;
+
 	history->runs = calloc(runs->count + 1, sizeof(*history->runs));
 	merger->sources = calloc(GENERATIONS_MAX + runs->count, sizeof(*merger->sources));
 	if (!history->runs || !merger->sources)
