@@ -26,6 +26,11 @@ struct survey {
 	/* The table being sampled. */
 	const struct tree_runs *runs;
 	size_t index;
+	/*
+	 * For each run, what the last lookup found. Many samples may be of one key with
+	 * a long history, whose block is too large for the cache.
+	 */
+	struct table_hit *last_hits;
 };
 
 static void survey_release(struct survey *survey)
@@ -37,7 +42,7 @@ static void survey_release(struct survey *survey)
 
 /* Whether the table holds something for the key that is newer than the sample, up to `viewer`. */
 static int hides(struct table_handle *handle, const struct table_sample *sample, uint64_t hash,
-		 uint64_t viewer)
+		 uint64_t viewer, struct table_hit *last)
 {
 	struct table_hit hit;
 	struct table *table;
@@ -52,13 +57,15 @@ static int hides(struct table_handle *handle, const struct table_sample *sample,
 	if (fragments_cover(table_fragments(table), sample->key, viewer).delete_seq > sample->seq)
 		return 1;
 
-	r = table_get(table, sample->key, hash, &hit);
-	if (r <= 0)
-		return r;
+	if (!last->block || !slice_equal(last->entry.key, sample->key)) {
+		block_unref(TAKE(last->block));
+		r = table_get(table, sample->key, hash, last);
+		if (r <= 0)
+			return r;
+	}
 
-	while (r > 0 && hit.entry.seq > viewer)
+	for (hit = *last, r = 1; r > 0 && hit.entry.seq > viewer;)
 		r = table_hit_older(&hit);
-	block_unref(hit.block);
 	return r <= 0 ? r : hit.entry.seq > sample->seq;
 }
 
@@ -81,7 +88,7 @@ static int check_sample(void *context, const struct table_sample *sample)
 		if (!handle || (run == own && !(handle->flags & TABLE_HAS_HISTORY)))
 			continue;
 
-		r = hides(handle, sample, hash, viewer);
+		r = hides(handle, sample, hash, viewer, &survey->last_hits[index]);
 		if (r == -ENOMEM)
 			return r;
 		if (r <= 0)
@@ -110,6 +117,22 @@ static bool may_be_hidden(const struct survey *survey, const struct table_handle
 	return handle->flags & TABLE_HAS_HISTORY;
 }
 
+static int sample_table(struct survey *survey, struct table *table)
+{
+	int r;
+
+	survey->last_hits = calloc(survey->index + 1, sizeof(*survey->last_hits));
+	if (!survey->last_hits)
+		return -ENOMEM;
+
+	/* The hits borrow their keys from the samples, so none outlives this table. */
+	r = table_for_each_sample(table, check_sample, survey);
+	for (size_t index = 0; index <= survey->index; index++)
+		block_unref(survey->last_hits[index].block);
+	free(TAKE(survey->last_hits));
+	return r;
+}
+
 static int sample_tree(struct survey *survey)
 {
 	for (survey->index = 0; survey->index < survey->runs->count; survey->index++) {
@@ -131,7 +154,7 @@ static int sample_tree(struct survey *survey)
 			/* An unreadable table is for compaction or a repair to deal with. */
 			r = table_handle_open(handle, &table);
 			if (r == 0)
-				r = table_for_each_sample(table, check_sample, survey);
+				r = sample_table(survey, table);
 			if (r == -ENOMEM)
 				return r;
 		}

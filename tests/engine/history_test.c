@@ -209,6 +209,48 @@ static void nested_deletes_take_linear_room(void **state)
 	}
 }
 
+static void a_survey_loads_a_long_history_once(void **state)
+{
+	struct store_fixture *f = *state;
+	uint64_t reads;
+
+	for (unsigned i = 0; i < SNAPSHOTS; i++) {
+		store_put(f->db, 0, (int)i, KIB);
+		assert_ok(lsm_snapshot_create(f->db, numbered_key(i).text, NULL));
+	}
+	assert_ok(lsm_compact(f->db));
+	f->options.cache_size = 256 * KIB;
+	store_reopen(f);
+
+	reads = memory_storage_calls(f->storage, CALL_READ);
+	assert_ok(lsm_snapshot_delete(f->db, numbered_key(0).text));
+	assert_ok(lsm_settle(f->db));
+	assert_in_range(memory_storage_calls(f->storage, CALL_READ) - reads, 1, 20);
+}
+
+/* What is left looks like a whole history, and would pass for one. */
+static void there_is_no_history_once_keys_are_lost(void **state)
+{
+	struct store_fixture *f = *state;
+	struct lsm_history *history = NULL;
+	unsigned flipped = 0;
+	char name[16];
+
+	for (unsigned round = 0; round < 2; round++) {
+		for (unsigned key = round; key < 1000; key += 2)
+			store_put(f->db, key, (int)key, 100);
+		assert_ok(lsm_snapshot_create(f->db, numbered_key(round).text, NULL));
+		store_reopen(f);
+	}
+	for (unsigned number = 1; number < 20 && flipped == 0; number++) {
+		snprintf(name, sizeof(name), "%06u.sst", number);
+		flipped += memory_storage_flip(f->storage, name, 200, 1) == 0;
+	}
+	assert_int_equal(flipped, 1);
+	assert_ok(lsm_compact(f->db));
+	assert_int_equal(lsm_history_new(f->db, 0, &history), -EUCLEAN);
+}
+
 static int feed_result(void *context, struct entry *ret)
 {
 	return *(const int *)context;
@@ -248,6 +290,8 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		store_test(every_snapshot_reads_as_it_was),
 		cmocka_unit_test(nested_deletes_take_linear_room),
+		store_test(a_survey_loads_a_long_history_once),
+		store_test(there_is_no_history_once_keys_are_lost),
 		cmocka_unit_test(the_delete_that_ends_a_loss_stays),
 		cmocka_unit_test(all_deletes_stay_over_versions_that_cannot_be_read),
 	};

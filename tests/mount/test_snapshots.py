@@ -5,7 +5,7 @@ import os
 import stat
 
 import pytest
-from harness import as_nobody, run
+from harness import as_nobody, opened, run, store_bytes, tool
 
 
 def assert_fails(code, function, *arguments):
@@ -106,3 +106,22 @@ def test_deleting_one_frees_a_full_store(volume):
     assert_fails(errno.ENOSPC, (volume / "g").write_bytes, os.urandom(size // 2))
     (volume / ".snapshots/s").rmdir()
     (volume / "g").write_bytes(os.urandom(size // 2))
+
+
+@pytest.mark.parametrize("direction", [1, -1], ids=["growing", "shrinking"])
+def test_tables_grow_in_step_with_snapshots_of_a_truncated_file(volume, direction):
+    """Each truncation drops over 32 extents, by a range delete with a bound that no other has."""
+    rounds, extents, bytes_an_extent = 400, 34, 30
+    volume.mount("compress=none")
+    with opened(volume / "file") as file:
+        for number in range(rounds)[::direction]:
+            start = (number + 1) << 8
+            for extent in range(extents):
+                os.pwrite(file, b"x", start + 2 * extent)
+            if direction < 0:
+                os.pwrite(file, b"x", 1 << 30)
+            os.mkdir(volume / ".snapshots" / str(number))
+            os.ftruncate(file, 0 if direction > 0 else start)
+    run(tool("lsmctl"), "compact", volume.point)
+    assert store_bytes(volume.store, "*.sst") < rounds * extents * bytes_an_extent
+    assert (volume / ".snapshots" / "7" / "file").stat().st_blocks > 0
