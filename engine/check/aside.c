@@ -90,6 +90,27 @@ int aside_or_remove(struct lsm_storage *storage, const struct listing *listing,
 	return r < 0 ? r : storage_remove(storage, name.text);
 }
 
+int aside_move(struct lsm_storage *storage, const struct listed_file *file)
+{
+	return aside_condemn(storage, file)
+		       ?: storage_rename(storage, file_name_of(file->kind, file->number).text,
+					 aside_name_of(file, 0).text);
+}
+
+int aside_forget_missing(struct lsm_storage *storage, const struct listing *listing)
+{
+	int r = 0;
+
+	for (size_t i = 0; i < listing->damaged_count && r == 0; i++) {
+		const struct listed_file *file = &listing->damaged[i];
+
+		if (file->kind == FILE_SEGMENT && !listing_has(listing, file->kind, file->number) &&
+		    (r = aside_is_condemned(storage, listing, file)) > 0)
+			r = storage_remove(storage, aside_name_of(file, 0).text);
+	}
+	return r;
+}
+
 int aside_copy(struct lsm_storage *storage, const struct listed_file *file)
 {
 	CLEANUP(file_closep) struct file *from = NULL, *to = NULL;

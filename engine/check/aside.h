@@ -21,5 +21,11 @@ MUST_CHECK int aside_is_condemned(struct lsm_storage *storage, const struct list
 MUST_CHECK int aside_or_remove(struct lsm_storage *storage, const struct listing *listing,
 			       const struct listed_file *file);
 
+/* Renames a file that nothing uses, whether or not it is condemned. */
+MUST_CHECK int aside_move(struct lsm_storage *storage, const struct listed_file *file);
+
+/* Removes the empty NAME.damaged of each segment that is not there, as of `listing`. */
+MUST_CHECK int aside_forget_missing(struct lsm_storage *storage, const struct listing *listing);
+
 /* For a copy of the manifest, which must keep its name. Unreadable pages become zeros. */
 MUST_CHECK int aside_copy(struct lsm_storage *storage, const struct listed_file *file);

@@ -142,6 +142,8 @@ static int compare_snapshots(const void *left, const void *right)
 {
 	const struct lsm_snapshot_info *a = left, *b = right;
 
+	if (a->id == b->id)
+		return (a->sequence > b->sequence) - (a->sequence < b->sequence);
 	return (a->id > b->id) - (a->id < b->id);
 }
 
@@ -169,6 +171,9 @@ int hints_read(struct hints *hints, const struct recovery *recovery)
 		return -ENOMEM;
 	hints->table_count = recovery->listing.count;
 
+	if (recovery->verdict == VERDICT_FOREIGN)
+		return 0;
+
 	for (uint64_t i = 0; i < MANIFEST_COPIES && r == 0; i++)
 		r = read_copy(hints, recovery, i);
 	if (r < 0 || hints->snapshot_count == 0)
@@ -176,9 +181,19 @@ int hints_read(struct hints *hints, const struct recovery *recovery)
 
 	qsort(hints->snapshots, hints->snapshot_count, sizeof(*hints->snapshots),
 	      compare_snapshots);
-	for (size_t i = 0; i < hints->snapshot_count; i++)
-		if (!is_gone(hints, i))
-			hints->snapshots[kept++] = hints->snapshots[i];
+	for (size_t i = 0; i < hints->snapshot_count; i++) {
+		struct lsm_snapshot_info snapshot = hints->snapshots[i];
+
+		if (is_gone(hints, i))
+			continue;
+
+		/* A repair that had no manifest gives ids out again, and a copy may predate it. */
+		if (kept > 0)
+			snapshot.id = MAX(snapshot.id, hints->snapshots[kept - 1].id + 1);
+		if (kept == 0 || snapshot.sequence >= hints->snapshots[kept - 1].sequence)
+			hints->snapshots[kept++] = snapshot;
+		hints->counters.next_snapshot = MAX(hints->counters.next_snapshot, snapshot.id + 1);
+	}
 	hints->snapshot_count = kept;
 	return 0;
 }

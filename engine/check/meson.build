@@ -12,6 +12,7 @@ engine_sources += files(
   'remains.c',
   'repair.c',
   'rewrite.c',
+  'scrub.c',
   'stubs.c',
   'verify.c',
 )

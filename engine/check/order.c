@@ -62,10 +62,14 @@ static int add_link(struct order *order, size_t newer, size_t older, bool proven
 	return 0;
 }
 
-/* Takes the sequence numbers of what two nodes did to one key. Returns 1. */
+/* Takes the sequence numbers of what two nodes did to one key. 1 if they settle the order. */
 static int link_by_seq(struct order *order, size_t a, uint64_t a_seq, size_t b, uint64_t b_seq)
 {
-	order->recovery->unsure |= a_seq == b_seq;
+	/* An input that is kept beside the outputs of its job shares versions with them. */
+	if (a_seq == b_seq) {
+		order->recovery->unsure = true;
+		return 0;
+	}
 	return (a_seq > b_seq ? add_link(order, a, b, true) : add_link(order, b, a, true)) ?: 1;
 }
 

@@ -6,6 +6,9 @@
 /*
  * Fills the catalog, all but the tables' placements, and names the store. Trees
  * are named by what is left of the manifest, or else by `given`.
+ *
+ * A catalog that was read and judged is replaced, unless it fits the files and the
+ * log cannot stand in for a table that is lacking.
  */
 MUST_CHECK int rebuild_catalog(struct recovery *recovery, const struct lsm_options *given);
 

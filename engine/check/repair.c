@@ -166,6 +166,7 @@ static int condemn_all(struct repair *repair)
 	const struct recovery *recovery = repair->check.recovery;
 	int r = 0;
 
+	repair->check.recovery->repairing = true;
 	if (recovery->rebuilt || recovery->files_missing)
 		r = add_unlisted(repair);
 	if (r == 0 && recovery->overlapping && recovery->overlapping->kind != FILE_TABLE &&
@@ -187,6 +188,8 @@ static int clear_away(struct repair *repair)
 		if ((r = aside_is_condemned(db->context.storage, &listing, &listing.files[i])) > 0)
 			r = aside_or_remove(db->context.storage, &listing, &listing.files[i]);
 	if (r == 0)
+		r = aside_forget_missing(db->context.storage, &listing);
+	if (r == 0)
 		r = context_sync_directory(&db->context);
 	if (r == 0)
 		r = manifest_quiesce(db->manifest);
@@ -194,6 +197,32 @@ static int clear_away(struct repair *repair)
 }
 
 /* ---- The manifest and the log ---- */
+
+static int tell_of_snapshots(struct repair *repair)
+{
+	const struct recovery *recovery = repair->check.recovery;
+	const struct file_identity file = { .kind = FILE_MANIFEST };
+	uint64_t whole_seq = recovery->log_damage.lost_ops > 0 ? recovery->log_damage.whole_seq
+							       : lsm_sequence(repair->check.db);
+	int r = 0;
+
+	for (size_t i = 0; i < recovery->catalog.snapshot_count && r == 0; i++) {
+		const struct lsm_snapshot_info *snapshot = &recovery->catalog.snapshots[i];
+
+		if (snapshot->sequence > whole_seq)
+			r = repair_tell(
+				repair, LSM_ACTION_REVERTED, &file, AFFECTS_UNKNOWN,
+				"snapshot \"%s\" is kept, but lacks writes that the log lost",
+				snapshot->name);
+		else if (recovery->rebuilt)
+			r = repair_tell(repair, LSM_ACTION_MENDED, &file, AFFECTS_NOTHING,
+					"snapshot \"%s\" is kept%s", snapshot->name,
+					recovery->knows_snapshots
+						? ""
+						: "; if it had been deleted, it is incomplete");
+	}
+	return r;
+}
 
 static int tell_of_manifest(struct repair *repair)
 {
@@ -213,17 +242,17 @@ static int tell_of_manifest(struct repair *repair)
 	if (r == 0 && recovery->unsure)
 		r = repair_tell(repair, LSM_ACTION_REVERTED, &file, AFFECTS_UNKNOWN,
 				"the tables disagree on which is the newer");
-	if (r < 0 || !recovery->rebuilt)
-		return r;
-
-	r = repair_tell(repair, LSM_ACTION_LOST, &file, AFFECTS_NOTHING,
-			"named snapshots are lost, if there were any%s",
-			catalog->snapshot_count > 0 ? " but those that follow" : "");
-	for (size_t i = 0; i < catalog->snapshot_count && r == 0; i++)
-		r = repair_tell(repair, LSM_ACTION_MENDED, &file, AFFECTS_NOTHING,
-				"snapshot \"%s\" is kept; if it had been deleted, it is incomplete",
-				catalog->snapshots[i].name);
-	return r;
+	if (r == 0 && recovery->tables_replaced > 0)
+		r = repair_tell(repair, LSM_ACTION_REVERTED, &file, AFFECTS_UNKNOWN,
+				"%" PRIu64
+				" of the store's earlier files cannot be found; those that "
+				"take their place may hold less, for snapshots too",
+				recovery->tables_replaced);
+	if (r == 0 && recovery->rebuilt && !recovery->knows_snapshots)
+		r = repair_tell(repair, LSM_ACTION_LOST, &file, AFFECTS_NOTHING,
+				"named snapshots are lost, if there were any%s",
+				catalog->snapshot_count > 0 ? " but those that follow" : "");
+	return r ?: tell_of_snapshots(repair);
 }
 
 static int mend_manifest(struct repair *repair)

@@ -1,6 +1,8 @@
 /* Checks a store as a whole: its manifest, its log, and each of its files. */
 #include "check/aside.h"
 #include "check/check.h"
+#include "check/scrub.h"
+#include "db/stale.h"
 #include "remote/fetch/bucket.h"
 #include "remote/fetch/tier.h"
 
@@ -17,7 +19,32 @@ static const char *judge_copy(const struct recovery *recovery, size_t number)
 		return copy->error == -EUCLEAN ? "is damaged" : "cannot be read";
 	if (copy->edits < state->copies[!number].marked)
 		return "lacks edits that were synced";
+	if (recovery->had_catalog)
+		return NULL;
 	return recovery->rebuilt ? "does not agree with the other copy" : NULL;
+}
+
+/* Both copies are named, so that a repair keeps both. */
+static int check_fit(struct check *check)
+{
+	const struct recovery *recovery = check->recovery;
+	struct file_identity file = { .kind = FILE_MANIFEST };
+	struct lsm_problem problem = error_of(LSM_PROBLEM_MANIFEST, 0, AFFECTS_UNKNOWN);
+	int r = 0;
+
+	for (; file.number < MANIFEST_COPIES && r == 0; file.number++) {
+		if (recovery->manifest.copies[file.number].edits == 0)
+			continue;
+		if (recovery->verdict != VERDICT_FITS)
+			r = check_report(check, &file, problem, "%s %s",
+					 stale_phrase(recovery->verdict), recovery->witness.text);
+		else
+			r = check_report(
+				check, &file, problem,
+				"lists %s, which is missing or short; the log can stand in",
+				recovery->witness.text);
+	}
+	return r;
 }
 
 static int check_manifest(struct check *check)
@@ -40,12 +67,15 @@ static int check_manifest(struct check *check)
 				error_of(LSM_PROBLEM_MANIFEST, copy->valid_size, affected), "%s",
 				phrase);
 	}
+	if (r == 0 && recovery->rebuilt && recovery->had_catalog)
+		r = check_fit(check);
 	if (r == 0 && recovery->overlapping)
 		r = check_report(check, recovery->overlapping,
 				 error_of(LSM_PROBLEM_OVERLAP, 0, AFFECTS_UNKNOWN),
 				 "overlaps another file that the manifest lists beside it");
 
-	check->result.opens = !recovery->rebuilt && !recovery->overlapping;
+	check->result.opens = !recovery->overlapping && recovery->had_catalog &&
+			      recovery->verdict == VERDICT_FITS;
 	if (r < 0 || catalog->snapshot_count == 0 ||
 	    catalog->snapshots[catalog->snapshot_count - 1].sequence <= lsm_sequence(check->db))
 		return r;
@@ -252,7 +282,11 @@ int lsm_scrub(struct lsm *db, const struct lsm_verify_options *how, struct lsm_v
 	if (how)
 		check.how = *how;
 	count_work(&check, view->version);
-	r = check_tables(&check, view->version);
+	if (!check.how.quick)
+		check.total += value_store_bytes_from(
+			db->values, view->generations[view->generation_count - 1]->first_segment,
+			UINT64_MAX);
+	r = scrub_manifest(&check) ?: scrub_log(&check, view) ?: check_tables(&check, view->version);
 	if (r == 0 && ret)
 		*ret = check.result;
 	return r;
@@ -263,6 +297,8 @@ static bool is_clean(const struct recovery *recovery)
 	const struct listing *listing = &recovery->listing;
 	size_t listed = 0;
 
+	if (recovery->rebuilt)
+		return false;
 	for (size_t i = 0; i < MANIFEST_COPIES; i++) {
 		const struct manifest_copy *copy = &recovery->manifest.copies[i];
 

@@ -124,7 +124,7 @@ static int collapse_unordered(struct collapse *collapse, const struct merger *me
 int collapse_key(struct collapse *collapse, const struct merger *merger,
 		 const struct fragment *fragment, uint64_t lost_seq)
 {
-	uint64_t viewer = 0;
+	uint64_t viewer = 0, limit = collapse->drop_from ?: UINT64_MAX;
 
 	collapse->count = 0;
 	collapse->lost_seq = lost_seq;
@@ -136,9 +136,11 @@ int collapse_key(struct collapse *collapse, const struct merger *merger,
 		int r;
 
 		do {
-			if (collapse->drop_from > 0 && cursor->entry.seq >= collapse->drop_from)
+			/* A rebuild may keep two tables that hold the same version. */
+			if (cursor->entry.seq >= limit)
 				continue;
 
+			limit = cursor->entry.seq;
 			r = take(collapse, &cursor->entry, fragment, &viewer);
 			if (r != 0)
 				return r < 0 ? r : 0;

@@ -10,6 +10,7 @@ struct listed_file {
 	enum file_kind kind;
 	uint64_t number;
 	bool unplaced; /* set by a rebuild, on a table of which too little is left to list it */
+	bool keep;     /* it is no leftover of a crash, so if unused it is set aside, not removed */
 };
 
 struct listing {

@@ -11,6 +11,7 @@ engine_sources += files(
   'report.c',
   'resume.c',
   'snapshot.c',
+  'stale.c',
   'version.c',
   'view.c',
   'write.c',

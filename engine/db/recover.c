@@ -2,6 +2,7 @@
 #include "db/recover.h"
 
 #include "check/rebuild.h"
+#include "db/stale.h"
 #include "remote/fetch/tier.h"
 
 #include <stdio.h>
@@ -37,6 +38,24 @@ static int holds_store_files(struct recovery *recovery)
 	return 0;
 }
 
+static int judge_catalog(struct recovery *recovery, const struct lsm_options *given)
+{
+	const struct lsm_options *options = &recovery->db->options;
+	/* The files of a store in use run ahead of any manifest that was read a moment ago. */
+	int r = options->unlocked ? 0 : stale_judge(recovery);
+
+	if (r < 0 || options->unlocked)
+		return r;
+	if (options->salvage && (recovery->verdict != VERDICT_FITS || recovery->lacks_table))
+		return rebuild_catalog(recovery, given);
+	if (recovery->verdict == VERDICT_FITS)
+		return 0;
+	return error_set(recovery->error, -EUCLEAN,
+			 "the manifest %s %s, as in a copy of a store that was in use or a partial "
+			 "restore; lsmfsck -y rebuilds it",
+			 stale_phrase(recovery->verdict), recovery->witness.text);
+}
+
 static int read_catalog(struct recovery *recovery, const struct lsm_options *given)
 {
 	struct lsm *db = recovery->db;
@@ -54,8 +73,11 @@ static int read_catalog(struct recovery *recovery, const struct lsm_options *giv
 		return error_set(recovery->error, -ENOTEMPTY,
 				 "the directory holds an unfinished checkpoint or pull; remove it, "
 				 "or pull again");
-	if (ours < 0 || r == 0)
+	if (ours < 0)
 		return ours;
+	recovery->had_catalog = r == 0;
+	if (r == 0)
+		return judge_catalog(recovery, given);
 
 	if (r == -ENOENT && listing->count == 0 && !listing->has_foreign) {
 		if (!db->options.create)
@@ -230,6 +252,7 @@ static int replay_log(struct recovery *recovery)
 		.sync = !db->options.read_only,
 		.salvage = db->options.salvage,
 		.damage = &recovery->log_damage,
+		.flushed = recovery->flushed,
 		.apply = apply_batch,
 		.argument = db->active,
 		.position = { db->counters.replay_segment, .last_seq = db->counters.last_seq },

@@ -5,6 +5,14 @@
 #include "db/listing.h"
 #include "log/replay.h"
 
+/* How a manifest that reads well stands to the files beside it. The gravest comes last. */
+enum verdict {
+	VERDICT_FITS,
+	VERDICT_MIXED,   /* files that it needs are gone, and older ones can stand in for them */
+	VERDICT_OLDER,   /* files were committed after its last edit */
+	VERDICT_FOREIGN, /* it is another store's */
+};
+
 struct recovery {
 	struct lsm *db;
 	struct lsm_error *error;
@@ -13,10 +21,19 @@ struct recovery {
 	struct catalog catalog;
 	struct log_position log;
 	bool trees_changed, files_missing;
+	bool repairing;   /* errors were found, so no file is removed */
+	bool had_catalog; /* a manifest could be read, whatever the verdict on it */
+	bool lacks_table; /* one that it lists is missing or short; known only to a salvage */
+	enum verdict verdict;
+	struct file_name witness; /* a file that shows it */
 
 	/* What `salvage` got past. */
-	bool rebuilt; /* the catalog is from the files, not from a manifest */
-	bool unsure;  /* no order of the tables agrees with all of their contents */
+	bool rebuilt;         /* the catalog is from the files, not from a manifest */
+	bool unsure;          /* no order of the tables agrees with all of their contents */
+	bool knows_snapshots; /* a rebuild had all of a manifest that is not known to be older */
+	/* Tables that a rebuild went without: others stand in, but may hold less. */
+	uint64_t tables_replaced;
+	struct log_extent flushed; /* how far a rebuild knows the log to have reached */
 	struct log_damage log_damage;
 	/* The last file that the manifest lists over the keys or segments of another. */
 	const struct file_identity *overlapping;

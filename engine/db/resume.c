@@ -6,11 +6,40 @@
 static int remove_listed(struct recovery *recovery, const struct listed_file *file)
 {
 	struct file_name name = file_name_of(file->kind, file->number);
-	int r = aside_or_remove(recovery->db->context.storage, &recovery->listing, file);
+	struct lsm_storage *storage = recovery->db->context.storage;
+	int r;
 
+	/* Beside damage, what looks like a leftover may be the last sound copy of something. */
+	if (file->keep || recovery->files_missing || recovery->repairing)
+		r = aside_move(storage, file);
+	else
+		r = aside_or_remove(storage, &recovery->listing, file);
 	return r < 0 ? error_set(recovery->error, r, "cannot remove %s: %s", name.text,
 				 strerror(-r))
 		     : 0;
+}
+
+/*
+ * A repair condemns the segments that are damaged, which shows that the log is under repair and
+ * that tables may be made from it in spite of its gaps. A missing one is condemned for that alone,
+ * until the replay point has passed it.
+ */
+static int condemn_missing_segments(struct recovery *recovery)
+{
+	const struct listing *listing = &recovery->listing;
+	struct lsm_storage *storage = recovery->db->context.storage;
+	int r = 0;
+
+	for (size_t i = 0; i < recovery->log_damage.count && r == 0; i++) {
+		struct listed_file file = {
+			.kind = FILE_SEGMENT,
+			.number = address_segment(recovery->log_damage.addresses[i]),
+		};
+
+		if (!listing_has(listing, file.kind, file.number))
+			r = aside_condemn(storage, &file);
+	}
+	return r;
 }
 
 /* One sync keeps these segments from coming back, and makes durable the names that were found. */
@@ -106,11 +135,15 @@ int recovery_start_writing(struct recovery *recovery)
 	if (r == 0)
 		r = remote_start_writing(db);
 	if (r == 0)
+		r = condemn_missing_segments(recovery);
+	if (r == 0)
 		r = remove_torn_segments(recovery);
 	if (r == 0)
 		r = equalize_manifest(recovery, reserve);
 	if (r == 0)
 		r = remove_leftovers(recovery);
+	if (r == 0 && !recovery->repairing)
+		r = aside_forget_missing(db->context.storage, &recovery->listing);
 	if (r == 0)
 		r = log_new(&db->context, db->values, &db->options, &recovery->log, &db->log);
 

@@ -104,8 +104,10 @@ LSM_MUST_CHECK int lsm_verify(const char *path, const struct lsm_options *option
 			      struct lsm_error *error);
 
 /*
- * Checks the tables of an open store, and the values that they refer to, while
- * it is in use. The callbacks run with no lock held and may call into the store.
+ * Checks an open store while it is in use: both copies of the manifest, the log that
+ * is not yet in tables, the tables, and the values that they refer to. Damage to the
+ * manifest or to the log's records is reported, and mended from memory if the store
+ * is writable. The callbacks run with no lock held and may call into the store.
  */
 LSM_MUST_CHECK int lsm_scrub(struct lsm *db, const struct lsm_verify_options *how,
 			     struct lsm_verify_result *ret);

@@ -1,4 +1,5 @@
 engine_sources += files(
+  'audit.c',
   'log.c',
   'op.c',
   'record.c',

@@ -7,6 +7,7 @@
 struct segment {
 	uint64_t number;
 	uint64_t size;
+	uint64_t records_end;
 	bool intact;    /* its header is, or was corrected */
 	bool corrected; /* only in a salvage */
 	struct file_header header;
@@ -87,8 +88,11 @@ static int survey_segment(struct state *state, struct segment *segment)
 			  file_id_equal(&header->store, &state->replay->context->store);
 
 	reader = reader_of(state, segment, file);
+	segment->records_end = FILE_HEADER_SIZE;
 	for (uint64_t offset = FILE_HEADER_SIZE; (r = record_search(&reader, offset, &record)) > 0;
 	     offset = record_end(&record)) {
+		if (record.offset == segment->records_end || record.type == RECORD_MARK)
+			segment->records_end = record_end(&record);
 		if (record.type == RECORD_MARK) {
 			state->durable = MAX(state->durable, mark_durable(&record));
 			state->durable_seq = MAX(state->durable_seq, record.seq);
@@ -192,6 +196,14 @@ static int meet_gap(struct state *state, uint64_t segment, uint64_t offset)
 	return note_damage(state, segment, offset) ?: 1;
 }
 
+/* Of the operations after the last one that was applied, up to `seq`. */
+static void note_lost_ops(struct replay *replay, uint64_t seq)
+{
+	if (replay->damage->lost_ops == 0)
+		replay->damage->whole_seq = replay->position.last_seq;
+	replay->damage->lost_ops += seq - replay->position.last_seq;
+}
+
 /* 1 if the record was taken, 0 if it is not valid after all. */
 static int take_record(struct state *state, const struct record *record, struct value_file *file)
 {
@@ -211,7 +223,7 @@ static int take_record(struct state *state, const struct record *record, struct 
 		return r;
 
 	if (state->after_gap)
-		replay->damage->lost_ops += record->seq - replay->position.last_seq - 1;
+		note_lost_ops(replay, record->seq - 1);
 	state->after_gap = false;
 	file->has_frames |= record->frames_size > 0;
 	replay->position.last_seq = last_seq;
@@ -267,8 +279,9 @@ static int replay_segment(struct state *state, const struct segment *segment,
 	struct value_file *values = NULL;
 	int r;
 
+	/* A segment that was begun with an empty log does not know the length of the one before. */
 	if (successor && successor->intact && successor->number == segment->number + 1)
-		size = successor->header.previous_size;
+		size = successor->header.previous_size ?: segment->records_end;
 
 	r = open_segment(state, segment, &file);
 	if (r == 0)
@@ -306,8 +319,13 @@ static int replay_segments(struct state *state)
 			r = replay_segment(state, segment,
 					   i + 1 < replay->segment_count ? segment + 1 : NULL);
 	}
+	if (r >= 0 && !state->after_gap && position->last_seq < replay->flushed.last_seq) {
+		state->after_gap = true;
+		r = note_damage(state, position->next_segment, 0);
+	}
+	position->next_segment = MAX(position->next_segment, replay->flushed.end_segment);
 	if (state->after_gap && state->durable_seq > position->last_seq) {
-		replay->damage->lost_ops += state->durable_seq - position->last_seq;
+		note_lost_ops(replay, state->durable_seq);
 		position->last_seq = state->durable_seq;
 	}
 	return r < 0 ? r : 0;
@@ -320,6 +338,8 @@ int log_replay(struct replay *replay, struct lsm_error *error)
 		.replay = replay,
 		.error = error,
 		.segments = calloc(replay->segment_count + 1, sizeof(*state.segments)),
+		.durable = address_of(replay->flushed.end_segment, 0),
+		.durable_seq = replay->flushed.last_seq,
 		.gather = { .storage = replay->context->storage },
 	};
 

@@ -8,7 +8,14 @@
 struct log_damage {
 	uint64_t *addresses; /* to free(); at offset 0 the header is bad or the file is missing */
 	size_t count, capacity;
-	uint64_t lost_ops; /* synced operations that could not be read */
+	uint64_t lost_ops;  /* synced operations that could not be read */
+	uint64_t whole_seq; /* with lost_ops: the last operation before the first of them */
+};
+
+/* A start of the log that is known to have been durable. */
+struct log_extent {
+	uint64_t end_segment;
+	uint64_t last_seq;
 };
 
 struct replay {
@@ -22,6 +29,8 @@ struct replay {
 	/* Pass over rot, with a warning, and apply every batch that can still be read. */
 	bool salvage;
 	struct log_damage *damage; /* needed with `salvage` */
+	/* For a salvage from before the last flush, which leaves no mark. Otherwise zeros. */
+	struct log_extent flushed;
 
 	/* Gets each batch, whose operations are known to decode. */
 	int (*apply)(void *argument, const struct record *record, uint64_t segment);

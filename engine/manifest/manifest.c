@@ -79,6 +79,16 @@ bool manifest_wants_rewrite(const struct manifest *manifest)
 	       manifest->copies[0].size > manifest->rewrite_size + 2 * manifest->first_size;
 }
 
+bool manifest_copy_is_current(const struct manifest *manifest, size_t number,
+			      const struct manifest_copy *found)
+{
+	const struct copy *copy = &manifest->copies[number];
+
+	/* One that a crash left torn or behind waits for room to be rewritten. */
+	return !copy->file || (found->edits == manifest->edits && found->valid_size == copy->size &&
+			       file_id_salt(&found->header.id) == copy->salt);
+}
+
 static int append_bytes(struct manifest *manifest, struct copy *copy, struct slice head,
 			struct slice body, bool *dirtied)
 {

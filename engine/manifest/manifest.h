@@ -26,6 +26,10 @@ bool manifest_needs_rewrite(const struct manifest *manifest);
 /* That, or they are mostly history. */
 bool manifest_wants_rewrite(const struct manifest *manifest);
 
+/* Whether a copy that manifest_load() has just read is all that was written to it, and no other. */
+bool manifest_copy_is_current(const struct manifest *manifest, size_t number,
+			      const struct manifest_copy *found);
+
 /* Replaces each copy in turn with one that starts from `state`, the whole committed state. */
 MUST_CHECK int manifest_rewrite(struct manifest *manifest, struct slice state);
 

@@ -130,12 +130,8 @@ int fs_scrub(struct fs *fs, const struct fs_scrub *how, struct lsm_verify_result
 		.on_problem = on_problem,
 		.context = &scrubbing,
 	};
-	/* The engine checks what tables refer to, so the latest writes go into one. */
-	int r = fs->options.lsm.read_only || lsm_failure(fs->live.db) < 0 ? 0
-									  : lsm_flush(fs->live.db);
+	int r = lsm_scrub(fs->live.db, &options, ret);
 
-	if (r >= 0)
-		r = lsm_scrub(fs->live.db, &options, ret);
 	buffer_release(&scrubbing.path);
 	buffer_release(&scrubbing.shown);
 	return r;

@@ -16,6 +16,7 @@ foreach name : [
   'completion',
   'known_faults',
   'fsck',
+  'copies',
   'counters',
   'dev',
   'golden',
