@@ -71,7 +71,7 @@ static int run_command(struct daemon_config *config, bool unmount, int count, ch
 
 	config->store = count == 2 ? paths[0] : NULL;
 	config->point = paths[count - 1];
-	return daemon_run(config) < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+	return process_check_limit() < 0 || daemon_run(config) < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
 static int run(struct daemon_config *config, int argc, char **argv)

@@ -1,5 +1,6 @@
 #include "process.h"
 
+#include "base/descriptors.h"
 #include "log.h"
 
 #include <errno.h>
@@ -24,6 +25,18 @@ void process_guard_streams(void)
 	while (fd >= 0 && fd <= STDERR_FILENO);
 	if (fd >= 0)
 		close(fd);
+}
+
+int process_check_limit(void)
+{
+	struct rlimit limit;
+
+	if (getrlimit(RLIMIT_NOFILE, &limit) < 0 || limit.rlim_max >= DESCRIPTORS_FOR_DAEMON)
+		return 0;
+	return log_error(-EMFILE,
+			 "a hard limit of %u open files is too low for a mount; raise it to %d or "
+			 "more with `ulimit -n` or LimitNOFILE=",
+			 (unsigned)limit.rlim_max, DESCRIPTORS_FOR_DAEMON);
 }
 
 unsigned process_tune(void)

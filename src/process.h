@@ -6,6 +6,9 @@
 /* Opens any standard stream that is closed, so that no file of the store can take its place. */
 void process_guard_streams(void);
 
+/* Says so, and fails, if the hard limit of open files is too low for a daemon. */
+MUST_CHECK int process_check_limit(void);
+
 /* Sets limits and signals to suit a daemon. Returns how many descriptors it may open. */
 unsigned process_tune(void);
 
