@@ -56,6 +56,9 @@ static int prepare(struct daemon *daemon)
 	if (r < 0)
 		return r;
 
+	daemon->offsite.access.remote.may_wait = session_may_wait;
+	daemon->offsite.access.bucket.may_wait = session_may_wait;
+
 	r = places_resolve(&daemon->places, daemon->offsite.store, config->point, &config->options);
 	if (r < 0)
 		return r;
@@ -83,6 +86,7 @@ static int mount_point(struct daemon *daemon)
 	daemon->volume.store = daemon->places.store;
 	daemon->volume.options = options_given(options);
 	daemon->volume.read_only = options->fs.lsm.read_only;
+	daemon->volume.writeback = options->fs.writeback;
 	daemon->volume.keep_cache = options->fs.atime != FS_ATIME_STRICT;
 	/* A cached write is accepted before we hear of it, so the open is the place to refuse. */
 	daemon->volume.check_opens =
@@ -102,6 +106,7 @@ static int mount_point(struct daemon *daemon)
 		return log_error(r, "cannot mount on %s: %s", escape(config.point).text,
 				 error.message);
 
+	daemon->volume.session = daemon->session;
 	log_adopt_libfuse();
 	return options->no_symfollow ? places_forbid_symlinks(&daemon->places) : 0;
 }
@@ -214,9 +219,19 @@ static int serve(struct daemon *daemon, int parent)
 	return r < 0 ? log_error(r, "lost the connection of %s: %s", point.text, strerror(-r)) : 0;
 }
 
+/* After a signal, programs may still have files open and mapped. */
+static int write_back(const struct daemon *daemon)
+{
+	int r = session_is_serving(daemon->session) ? volume_write_back(&daemon->volume) : 0;
+
+	return r < 0 ? log_error(r, "%s: cached writes were lost: %s",
+				 escape(daemon->places.point).text, strerror(-r))
+		     : 0;
+}
+
 static int stop(struct daemon *daemon)
 {
-	int r = 0;
+	int r = 0, written;
 
 	if (daemon->directory >= 0 && fs_store_mark_closing(daemon->directory) < 0)
 		log_line(LOG_NOTICE,
@@ -226,6 +241,7 @@ static int stop(struct daemon *daemon)
 	if (daemon->in_utab && utab_lists(daemon->places.store, daemon->places.point))
 		utab_remove(daemon->places.point);
 
+	written = write_back(daemon);
 	session_free(daemon->session);
 	if (daemon->volume.fs) {
 		offsite_begin_close(&daemon->offsite, daemon->directory);
@@ -241,7 +257,7 @@ static int stop(struct daemon *daemon)
 
 	if (daemon->directory >= 0)
 		close(daemon->directory);
-	return r;
+	return r < 0 ? r : written;
 }
 
 static int run(struct daemon *daemon)

@@ -3,7 +3,11 @@
 
 #include "base/clock.h"
 #include "base/deadline.h"
+#include "base/escape.h"
 #include "base/lock.h"
+#include "log.h"
+
+#include <stdio.h>
 
 #define OUTPUT_MAX ((size_t)4 * FS_CONTROL_PAGE_SIZE)
 /* How soon output that fills no page is handed over, and a cancellation noticed. */
@@ -117,13 +121,46 @@ static void finish(struct job *job, int result, struct fs_control_reply *reply)
 	list_remove(&job->link);
 }
 
+/* Whether the command's result must have all that programs have written. */
+static bool captures_files(const struct fs_control_request *request)
+{
+	switch (request->command) {
+	case FS_COMMAND_DIFF:
+		return request->path[0] == '\0';
+	case FS_COMMAND_FORK:
+		return request->name[0] == '\0';
+	case FS_COMMAND_CLONE:
+		return request->numbers[0] < FS_INO_LIMIT;
+	case FS_COMMAND_LAYOUT:
+	case FS_COMMAND_SYNC:
+	case FS_COMMAND_PUSH:
+	case FS_COMMAND_AWAIT_PUSH:
+		return true;
+	default:
+		return false;
+	}
+}
+
+static int write_back_and_run(struct job *job)
+{
+	int r = captures_files(job->request) ? volume_write_back(volume_of(job->req)) : 0;
+	char why[160];
+
+	if (r == 0)
+		return command_run(job);
+
+	snprintf(why, sizeof(why), "cached writes were lost: %s; try again to go on without them",
+		 strerror(-r));
+	return job_explain(job, r, why);
+}
+
 static void run(fuse_req_t req, fuse_ino_t ino, const struct fs_control_request *request,
 		struct fs_control_reply *reply)
 {
 	struct job job = { req, fs_of(req), volume_of(req)->control, .request = request };
 
 	begin(&job);
-	finish(&job, job_check_access(&job, ino) ?: command_run(&job), reply);
+	finish(&job, job_check_access(&job, ino) ?: write_back_and_run(&job), reply);
 	buffer_release(&job.output);
 }
 
@@ -165,12 +202,30 @@ static int admit(fuse_req_t req, const void *in, size_t in_size, struct fs_contr
 	return 0;
 }
 
+static void write_back_for_unmount(fuse_req_t req)
+{
+	const struct volume *volume = volume_of(req);
+	int r = caller_is_owner(req) ? volume_write_back(volume) : -EPERM;
+
+	if (r < 0 && caller_is_owner(req))
+		log_line(LOG_ERR, "%s: cached writes were lost: %s",
+			 escape(volume->control->point).text, strerror(-r));
+	if (r < 0)
+		reply_status(req, r);
+	else
+		fuse_reply_ioctl(req, 0, NULL, 0);
+}
+
 bool control_ioctl(fuse_req_t req, fuse_ino_t ino, unsigned command, const void *in, size_t in_size)
 {
 	struct fs_control_reply *reply = session_scratch();
 	struct fs_control_request request;
 	int r;
 
+	if (command == SESSION_IOC_WRITE_BACK) {
+		write_back_for_unmount(req);
+		return true;
+	}
 	if (command != FS_CONTROL_RUN && command != FS_CONTROL_READ)
 		return false;
 
@@ -180,12 +235,10 @@ bool control_ioctl(fuse_req_t req, fuse_ino_t ino, unsigned command, const void 
 		return true;
 	}
 
-	session_wait_begin(req);
 	if (command == FS_CONTROL_RUN)
 		run(req, ino, &request, reply);
 	else
 		read_output(volume_of(req)->control, request.ticket, reply);
-	session_wait_end(req);
 	fuse_reply_ioctl(req, 0, reply, offsetof(struct fs_control_reply, bytes) + reply->size);
 	return true;
 }

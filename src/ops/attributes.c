@@ -5,10 +5,15 @@
 
 static void reply_attr(fuse_req_t req, int r, const struct fs_attr *attr)
 {
-	if (r < 0)
+	struct stat st;
+
+	if (r < 0) {
 		reply_status(req, r);
-	else
-		fuse_reply_attr(req, &attr->stat, SESSION_TIMEOUT_S);
+		return;
+	}
+
+	st = stat_for_kernel(req, attr);
+	fuse_reply_attr(req, &st, SESSION_TIMEOUT_S);
 }
 
 static void op_getattr(fuse_req_t req, fuse_ino_t ino, struct fuse_file_info *fi)
@@ -43,7 +48,7 @@ static void op_statx(fuse_req_t req, fuse_ino_t ino, int flags, int mask, struct
 		.stx_mode = (uint16_t)attr.stat.st_mode,
 		.stx_ino = attr.stat.st_ino,
 		.stx_size = (uint64_t)attr.stat.st_size,
-		.stx_blocks = (uint64_t)attr.stat.st_blocks,
+		.stx_blocks = (uint64_t)stat_for_kernel(req, &attr).st_blocks,
 		.stx_atime = statx_time(attr.stat.st_atim),
 		.stx_btime = statx_time(attr.birth_time),
 		.stx_ctime = statx_time(attr.stat.st_ctim),
@@ -52,6 +57,20 @@ static void op_statx(fuse_req_t req, fuse_ino_t ino, int flags, int mask, struct
 		.stx_rdev_minor = minor(attr.stat.st_rdev),
 	};
 	session_reply_statx(req, &reply);
+}
+
+/*
+ * Pages of a mapping stamp the file when they come, so those that are dirty must come before a
+ * time that is chosen. With writeback the kernel sees to that; during a truncate it sends none.
+ */
+static int flush_before_time(fuse_req_t req, fuse_ino_t ino, int set)
+{
+	int told = set & (FUSE_SET_ATTR_MTIME | FUSE_SET_ATTR_MTIME_NOW | FUSE_SET_ATTR_SIZE);
+
+	if (told != FUSE_SET_ATTR_MTIME || volume_of(req)->writeback ||
+	    !may_have_mapped_pages(req, ino))
+		return 0;
+	return session_flush_pages(req, ino, 0, 0);
 }
 
 static void op_setattr(fuse_req_t req, fuse_ino_t ino, struct stat *st, int set,
@@ -77,6 +96,7 @@ static void op_setattr(fuse_req_t req, fuse_ino_t ino, struct stat *st, int set,
 	};
 	struct caller caller;
 	struct fs_attr attr;
+	int r;
 
 	for (size_t i = 0; i < ARRAY_SIZE(fields); i++)
 		if (set & fields[i].kernel)
@@ -86,8 +106,10 @@ static void op_setattr(fuse_req_t req, fuse_ino_t ino, struct stat *st, int set,
 	if (set & FUSE_SET_ATTR_MTIME_NOW)
 		changes.mtime.tv_nsec = UTIME_NOW;
 
-	reply_attr(req, fs_setattr(fs_of(req), caller_init(&caller, req), ino, &changes, &attr),
-		   &attr);
+	r = flush_before_time(req, ino, set);
+	if (r == 0)
+		r = fs_setattr(fs_of(req), caller_init(&caller, req), ino, &changes, &attr);
+	reply_attr(req, r, &attr);
 }
 
 void ops_add_attributes(struct session_ops *ops)

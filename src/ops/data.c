@@ -1,4 +1,5 @@
 /* The contents of files. */
+#include "fs_cache.h"
 #include "ops/request.h"
 
 #include <fcntl.h>
@@ -24,8 +25,39 @@ static int check_open(struct fs *fs, fuse_ino_t ino, int flags)
 	return 0;
 }
 
+/* The handle says whether the file was counted. Without OPEN there is no RELEASE either. */
+void note_open(const struct volume *volume, fuse_ino_t ino, struct fuse_file_info *fi)
+{
+	fi->fh = volume->check_opens && (fi->flags & O_ACCMODE) != O_RDONLY;
+	if (fi->fh)
+		fs_cache_count_writer(volume->fs, ino, 1);
+}
+
+void note_release(struct fs *fs, fuse_ino_t ino, const struct fuse_file_info *fi)
+{
+	if (fi->fh)
+		fs_cache_count_writer(fs, ino, -1);
+}
+
+/* What stat_for_kernel() says of a file with no data depends on whether it has writers. */
+static void refresh_blocks(fuse_req_t req, fuse_ino_t ino, const struct fuse_file_info *fi)
+{
+	struct fs_attr attr;
+
+	if (fi->fh && fs_getattr(fs_of(req), ino, &attr) == 0 && attr.stat.st_blocks == 0)
+		session_drop_attributes(req, ino);
+}
+
+static void op_release(fuse_req_t req, fuse_ino_t ino, struct fuse_file_info *fi)
+{
+	note_release(fs_of(req), ino, fi);
+	refresh_blocks(req, ino, fi);
+	reply_status(req, 0);
+}
+
 static void op_open(fuse_req_t req, fuse_ino_t ino, struct fuse_file_info *fi)
 {
+	struct fs *fs = fs_of(req);
 	int r;
 
 	/* The kernel then sends neither OPEN nor RELEASE again. */
@@ -34,12 +66,17 @@ static void op_open(fuse_req_t req, fuse_ino_t ino, struct fuse_file_info *fi)
 		return;
 	}
 
-	r = check_open(fs_of(req), ino, fi->flags);
-	fi->keep_cache = volume_of(req)->keep_cache;
-	if (r < 0)
+	r = check_open(fs, ino, fi->flags);
+	if (r < 0) {
 		reply_status(req, r);
-	else
-		fuse_reply_open(req, fi);
+		return;
+	}
+
+	fi->keep_cache = volume_of(req)->keep_cache;
+	note_open(volume_of(req), ino, fi);
+	refresh_blocks(req, ino, fi);
+	if (fuse_reply_open(req, fi) < 0)
+		note_release(fs, ino, fi);
 }
 
 static void op_read(fuse_req_t req, fuse_ino_t ino, size_t size, off_t offset,
@@ -47,6 +84,8 @@ static void op_read(fuse_req_t req, fuse_ino_t ino, size_t size, off_t offset,
 {
 	char *buffer = session_scratch();
 	ssize_t r = -EINVAL;
+
+	fs_cache_mark(fs_of(req), ino, FS_CACHE_READ);
 
 	/* A short answer would mean the end of the file. */
 	if (size <= SESSION_IO_MAX)
@@ -65,25 +104,35 @@ static void refresh_mode(const struct caller *caller, fuse_ino_t ino)
 		session_drop_attributes(caller->req, ino);
 }
 
-static void reply_written(const struct caller *caller, fuse_ino_t ino, ssize_t r)
+/* The kernel follows a write with O_SYNC or O_DSYNC by an FSYNC, unless it is asynchronous. */
+static bool needs_own_sync(const struct fuse_file_info *fi)
 {
-	refresh_mode(caller, ino);
-	if (r < 0)
-		reply_status(caller->req, r);
-	else
-		fuse_reply_write(caller->req, (size_t)r);
+	return !fi->writepage && (fi->flags & O_DIRECT) && (fi->flags & O_DSYNC);
 }
 
-/* O_SYNC needs nothing here: the kernel follows the write with FSYNC. */
 static void op_write(fuse_req_t req, fuse_ino_t ino, const char *data, size_t size, off_t offset,
 		     struct fuse_file_info *fi)
 {
+	struct fs *fs = fs_of(req);
 	struct caller caller;
 	const struct fs_caller *writer = caller_init(&caller, req);
-	ssize_t r = fs_write(fs_of(req), fi->writepage ? NULL : writer, ino, (uint64_t)offset, size,
-			     data);
+	ssize_t r = fs_write(fs, fi->writepage ? NULL : writer, ino, (uint64_t)offset, size, data);
 
-	reply_written(&caller, ino, r);
+	if (r >= 0 && needs_own_sync(fi))
+		r = fs_sync(fs);
+
+	if (fi->writepage) {
+		fs_cache_mark(fs, ino, FS_CACHE_WRITTEN | FS_CACHE_WRITTEN_BACK);
+		session_note_cached_write(req, r < 0 ? (int)r : 0);
+	} else if ((fi->flags & O_ACCMODE) == O_RDWR) {
+		fs_cache_mark(fs, ino, FS_CACHE_WRITTEN);
+	}
+
+	refresh_mode(&caller, ino);
+	if (r < 0)
+		reply_status(req, r);
+	else
+		fuse_reply_write(req, size);
 }
 
 static void op_copy_file_range(fuse_req_t req, fuse_ino_t source, off_t source_offset,
@@ -95,7 +144,11 @@ static void op_copy_file_range(fuse_req_t req, fuse_ino_t source, off_t source_o
 	ssize_t r = fs_copy_range(fs_of(req), caller_init(&caller, req), source,
 				  (uint64_t)source_offset, target, (uint64_t)target_offset, size);
 
-	reply_written(&caller, target, r);
+	refresh_mode(&caller, target);
+	if (r < 0)
+		reply_status(req, r);
+	else
+		session_reply_copied(req, (size_t)r);
 }
 
 static void op_fallocate(fuse_req_t req, fuse_ino_t ino, int mode, off_t offset, off_t size,
@@ -172,7 +225,7 @@ static int64_t seek(fuse_req_t req, fuse_ino_t ino, off_t offset, int whence)
 	else if (found >= 0)
 		start = found;
 
-	r = session_drop_pages(req, ino, start, size);
+	r = session_flush_pages(req, ino, start, size);
 	return r < 0 ? r : seek_blocks(fs_of(req), ino, offset, whence);
 }
 
@@ -190,6 +243,7 @@ static void op_lseek(fuse_req_t req, fuse_ino_t ino, off_t offset, int whence,
 void ops_add_data(struct session_ops *ops)
 {
 	ops->base.open = op_open;
+	ops->base.release = op_release;
 	ops->base.read = op_read;
 	ops->base.write = op_write;
 	ops->base.copy_file_range = op_copy_file_range;

@@ -76,7 +76,7 @@ static int set_flags(fuse_req_t req, fuse_ino_t ino, unsigned command, const voi
 
 	/* Writes that were accepted must not be refused when their pages arrive. */
 	if (flags & (FS_FLAG_IMMUTABLE | FS_FLAG_APPEND)) {
-		r = session_drop_pages(req, ino, 0, 0);
+		r = session_flush_pages(req, ino, 0, 0);
 		if (r < 0)
 			return r;
 	}

@@ -64,7 +64,7 @@ static bool take_plus(void *context, const struct fs_dirent *entry)
 	size_t size;
 
 	if (entry->attr)
-		param = entry_of(entry->attr);
+		param = entry_of(listing->req, entry->attr);
 
 	size = fuse_add_direntry_plus(listing->req, listing->reply + listing->size,
 				      listing->capacity - listing->size, entry->name, &param,

@@ -13,10 +13,14 @@ static void reply_entry(fuse_req_t req, int r, const struct fs_attr *attr,
 		return;
 	}
 
-	entry = entry_of(attr);
-	if (fi)
+	if (fi) {
 		fi->keep_cache = 1;
+		note_open(volume_of(req), attr->stat.st_ino, fi);
+	}
+	entry = entry_of(req, attr);
 	r = fi ? fuse_reply_create(req, &entry, fi) : fuse_reply_entry(req, &entry);
+	if (r < 0 && fi)
+		note_release(fs, entry.ino, fi);
 	if (r < 0)
 		fs_forget(fs, entry.ino, 1);
 }
@@ -88,9 +92,11 @@ static void op_mkdir(fuse_req_t req, fuse_ino_t parent, const char *name, mode_t
 {
 	struct caller caller;
 	struct fs_attr attr;
-	int r = -EACCES;
+	int r = 0;
 
-	if (parent != FS_SNAPSHOTS_INO || caller_is_owner(req))
+	if (parent == FS_SNAPSHOTS_INO)
+		r = caller_is_owner(req) ? volume_write_back(volume_of(req)) : -EACCES;
+	if (r == 0)
 		r = fs_mkdir(fs_of(req), caller_init(&caller, req), parent, name, mode, &attr);
 	reply_entry(req, r, &attr, NULL);
 }

@@ -14,12 +14,7 @@ static void op_statfs(fuse_req_t req, fuse_ino_t ino)
 
 static void op_fsync(fuse_req_t req, fuse_ino_t ino, int data_only, struct fuse_file_info *fi)
 {
-	int r;
-
-	session_wait_begin(req);
-	r = fs_sync(fs_of(req));
-	session_wait_end(req);
-	reply_status(req, r);
+	reply_status(req, fs_sync(fs_of(req)));
 }
 
 /* FLUSH has no handler, so the kernel sends it once. Locks have none, so it keeps them. */

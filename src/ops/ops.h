@@ -13,11 +13,12 @@
 /* The session's context. It must not change once the session has started. */
 struct volume {
 	struct fs *fs;
+	struct session *session;
 	struct control *control;
 	const char *store;   /* as the mount table names it */
 	const char *options; /* as they were typed */
 	uid_t owner;         /* of the store */
-	bool read_only;
+	bool read_only, writeback;
 	/*
 	 * Whether the kernel sends OPEN, which costs two round trips a file. Without
 	 * it, an immutable or append-only file refuses the write and not the open.
@@ -28,3 +29,11 @@ struct volume {
 };
 
 struct session_ops ops_table(void);
+
+/*
+ * Brings all that programs have written so far out of the kernel's cache and into `fs`. Call it
+ * before whatever captures or replaces the state of files, with no lock of `fs` held: from a
+ * thread outside the pool, or from the handler of an ioctl or a mkdir. Files that may be dirty
+ * lose their cached pages. If some data could not be stored, and is lost, it gives that error once.
+ */
+MUST_CHECK int volume_write_back(const struct volume *volume);

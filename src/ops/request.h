@@ -26,15 +26,24 @@ static inline bool caller_is_owner(fuse_req_t req)
 /* Answers with 0 or -errno. */
 static inline void reply_status(fuse_req_t req, int64_t r)
 {
+	if (r < 0 && session_postpone(req))
+		return;
+
 	/* The kernel would remember ENOSYS, and for fsync take it as success for ever. */
 	fuse_reply_err(req, r == -ENOSYS || r == -EUCLEAN ? EIO : (int)-r);
 }
 
-static inline struct fuse_entry_param entry_of(const struct fs_attr *attr)
+/* A file whose only data may be in dirty pages gets a block, or tar would take it for a hole. */
+struct stat stat_for_kernel(fuse_req_t req, const struct fs_attr *attr);
+
+/* False if the kernel has no pages of it, or only what a write-only descriptor has left. */
+bool may_have_mapped_pages(fuse_req_t req, fuse_ino_t ino);
+
+static inline struct fuse_entry_param entry_of(fuse_req_t req, const struct fs_attr *attr)
 {
 	return (struct fuse_entry_param){
 		.ino = attr->stat.st_ino,
-		.attr = attr->stat,
+		.attr = stat_for_kernel(req, attr),
 		.attr_timeout = SESSION_TIMEOUT_S,
 		.entry_timeout = SESSION_TIMEOUT_S,
 	};
@@ -50,6 +59,10 @@ struct caller {
 
 /* Returns `&caller->fs`, valid until the request is answered. */
 const struct fs_caller *caller_init(struct caller *caller, fuse_req_t req);
+
+/* Before the answer to an open, and to undo that if the answer fails. */
+void note_open(const struct volume *volume, fuse_ino_t ino, struct fuse_file_info *fi);
+void note_release(struct fs *fs, fuse_ino_t ino, const struct fuse_file_info *fi);
 
 /* Each adds the handlers of its file. */
 void ops_add_attributes(struct session_ops *ops);

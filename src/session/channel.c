@@ -51,13 +51,26 @@ static void capture_end(struct capture capture, struct session_error *error)
 }
 
 /* Asks the kernel alone, so it works before INIT and on a dead mount. 0 if unknown. */
-static dev_t device_at(const char *point)
+static dev_t device_at(int directory, const char *path)
 {
 	struct statx st;
 
-	if (statx(AT_FDCWD, point, AT_STATX_DONT_SYNC, 0, &st) < 0)
+	if (statx(directory, path, AT_STATX_DONT_SYNC | AT_EMPTY_PATH, 0, &st) < 0)
 		return 0;
 	return makedev(st.stx_dev_major, st.stx_dev_minor);
+}
+
+int channel_open_root(const struct session *session)
+{
+	int root = open(session->point, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+	if (root < 0)
+		return -errno;
+	if (device_at(root, "") == session->device)
+		return root;
+
+	close(root);
+	return -ESTALE;
 }
 
 static int check_device(struct session_error *error)
@@ -103,7 +116,7 @@ int channel_open(struct session *session, const struct session_config *config,
 		return -EPERM;
 
 	error->message[0] = '\0';
-	session->device = device_at(config->point);
+	session->device = device_at(AT_FDCWD, config->point);
 	return 0;
 }
 
@@ -122,7 +135,7 @@ static int unmount_here(const char *point, bool lazy)
  * A daemon that waited on its own mount could not be killed: the request would
  * outlive the threads that answer it. So a child without the connection does this.
  */
-static int unmount_in_child(const char *point, bool lazy, bool sync)
+static int unmount_in_child(const char *point, bool lazy, bool write_back)
 {
 	pid_t child = fork();
 	int status;
@@ -133,9 +146,10 @@ static int unmount_in_child(const char *point, bool lazy, bool sync)
 		int root;
 
 		closefrom(3);
-		root = sync ? open(point, O_RDONLY | O_DIRECTORY) : -1;
+		root = write_back ? open(point, O_RDONLY | O_DIRECTORY) : -1;
 		if (root >= 0) {
-			syncfs(root);
+			/* The daemon logs a failure, which must not keep the mount in place. */
+			ioctl(root, SESSION_IOC_WRITE_BACK);
 			close(root);
 		}
 		_exit(unmount_here(point, lazy));
@@ -148,7 +162,7 @@ static int unmount_in_child(const char *point, bool lazy, bool sync)
 int session_unmount(const char *point, bool lazy, struct session_error *error)
 {
 	struct capture capture = capture_begin();
-	int r = unmount_in_child(point, lazy, false);
+	int r = unmount_in_child(point, lazy, !lazy);
 
 	capture_end(capture, error);
 	if (r < 0 && strstr(error->message, strerror(EBUSY)))
@@ -162,10 +176,10 @@ void channel_detach(struct session *session)
 {
 	int r;
 
-	if (device_at(session->point) != session->device)
+	if (device_at(AT_FDCWD, session->point) != session->device)
 		return;
 
-	r = unmount_in_child(session->point, true, session->serving);
+	r = unmount_in_child(session->point, true, false);
 	if (r < 0)
 		fuse_log(FUSE_LOG_WARNING, "cannot unmount %s: %s\n", escape(session->point).text,
 			 strerror(-r));

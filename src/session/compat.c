@@ -2,32 +2,39 @@
  * What the kernel offers and older libfuse versions do not pass on. TMPFILE
  * and the INIT flags are compiled out from the version that has them. STATX is
  * always done here: a libfuse 3.18 built against old headers never answers it.
+ * So is COPY_FILE_RANGE_64: if Linux 6.18 hears ENOSYS for two at once, it takes
+ * the second as the answer for COPY_FILE_RANGE, and stops sending either.
  */
 #include "session/internal.h"
 
+#include "session/wire.h"
+
 #include <errno.h>
-#include <linux/fuse.h>
-#include <string.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
 #define HAVE_TMPFILE_AND_INIT_FLAGS (FUSE_VERSION >= FUSE_MAKE_VERSION(3, 17))
 
-/* Older kernel headers lack these. */
-enum {
-	OPCODE_TMPFILE = 51,
-	OPCODE_STATX = 52,
-};
-
 /* As the kernel sent it, for the request that this thread is handling. */
 static _Thread_local uint32_t true_opcode;
+
+/* The length of a 64-bit request may not fit a size_t, and a short copy is allowed. */
+static void translate_copy(uint8_t *request)
+{
+	uint8_t *at = request + sizeof(struct fuse_in_header) +
+		      offsetof(struct fuse_copy_file_range_in, len);
+	uint64_t length;
+
+	memcpy(&length, at, sizeof(length));
+	length = MIN(length, SIZE_MAX);
+	memcpy(at, &length, sizeof(length));
+}
 
 /* TMPFILE has the arguments and reply of CREATE, and the arguments of STATX begin as GETATTR's. */
 void compat_translate(struct session *session, uint8_t *request)
 {
-	struct fuse_in_header header;
+	struct fuse_in_header header = header_of(request);
 
-	memcpy(&header, request, sizeof(header));
 	true_opcode = header.opcode;
 
 	if (header.opcode == FUSE_INIT) {
@@ -40,6 +47,10 @@ void compat_translate(struct session *session, uint8_t *request)
 	} else if (header.opcode == OPCODE_STATX && session->ops.statx) {
 		header.opcode = FUSE_GETATTR;
 		memcpy(request, &header, sizeof(header));
+	} else if (header.opcode == OPCODE_COPY_FILE_RANGE_64) {
+		header.opcode = FUSE_COPY_FILE_RANGE;
+		memcpy(request, &header, sizeof(header));
+		translate_copy(request);
 	} else if (header.opcode == OPCODE_TMPFILE && session->ops.tmpfile &&
 		   !HAVE_TMPFILE_AND_INIT_FLAGS) {
 		header.opcode = FUSE_CREATE;
@@ -73,6 +84,15 @@ int session_reply_statx(fuse_req_t req, struct statx *attributes)
 	} reply = { .valid_s = (uint64_t)SESSION_TIMEOUT_S, .attributes = *attributes };
 
 	return fuse_reply_buf(req, (const char *)&reply, sizeof(reply));
+}
+
+int session_reply_copied(fuse_req_t req, size_t size)
+{
+	uint64_t copied = size;
+
+	if (true_opcode == OPCODE_COPY_FILE_RANGE_64)
+		return fuse_reply_buf(req, (const char *)&copied, sizeof(copied));
+	return fuse_reply_write(req, size);
 }
 
 #if HAVE_TMPFILE_AND_INIT_FLAGS

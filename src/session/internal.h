@@ -4,26 +4,35 @@
 #include "session/session.h"
 
 #include "base/list.h"
+#include "session/lanes.h"
 #include "session/solo.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
 
+/*
+ * Readahead, writeback and asynchronous direct I/O that the kernel may have outstanding. Once
+ * it has that many, readahead waits behind them, so the lanes do the limiting instead.
+ */
+#define BACKGROUND_REQUESTS_MAX 65535
+/* What the kernel allows even an unprivileged daemon on a small machine. */
+#define BACKGROUND_REQUESTS_SURE 64
+
 struct pool {
 	atomic_uint readers; /* threads that are reading a request, or about to */
 	atomic_bool stopping;
 	struct solo solo;
+	struct lanes lanes; /* its lock comes after the pool's */
 
 	pthread_mutex_t lock; /* covers the rest */
 	pthread_cond_t changed;
 	struct list workers; /* all of them */
 	struct list parked;
 	unsigned count;
-	unsigned waiting;  /* inside session_wait_begin() or session_drop_pages() */
-	unsigned dropping; /* inside session_drop_pages() */
-	bool draining;     /* no more may enter it */
-	int error;         /* of reading the connection */
-	bool unmounted;    /* or aborted: the device number may be another mount's by now */
+	unsigned dependents; /* threads after pool_begin_dependent() */
+	bool draining;       /* no more may begin */
+	int error;           /* of reading the connection */
+	bool unmounted;      /* or aborted: the device number may be another mount's by now */
 };
 
 struct session {
@@ -42,6 +51,10 @@ struct session {
 	bool initialized;
 	uint32_t missing_init_flags; /* for compat.c to add to the reply to INIT */
 
+	unsigned background_limit; /* the kernel allows at least this many */
+	_Atomic uint64_t cached_writes, failed_cached_writes;
+	atomic_int cached_write_error; /* the latest */
+
 	struct pool pool;
 };
 
@@ -50,7 +63,9 @@ struct session {
 /* Mounts, and sets `connection` and `device`. */
 MUST_CHECK int channel_open(struct session *session, const struct session_config *config,
 			    struct session_error *error);
-/* Detaches the mount, if it is still on its point; while `serving`, syncs it first. */
+/* Opens the mount's root. -ESTALE if it is not on its point any more. */
+MUST_CHECK int channel_open_root(const struct session *session);
+/* Detaches the mount, if it is still on its point. */
 void channel_detach(struct session *session);
 /* Lets the kernel read ahead in requests of SESSION_IO_MAX, where we have the right. */
 void channel_widen_readahead(const struct session *session);
@@ -61,6 +76,21 @@ void pool_init(struct pool *pool);
 /* Answers INIT on the calling thread, then starts the first worker. */
 MUST_CHECK int pool_start(struct session *session);
 void pool_stop(struct pool *pool);
+
+/*
+ * Around a wait for other requests, which the pool then keeps serving. -EAGAIN
+ * if it is stopping, or has no thread for them.
+ */
+MUST_CHECK int pool_begin_dependent(struct session *session);
+void pool_end_dependent(struct pool *pool);
+
+/* Returns once every request that has been read from the kernel is in its lane. */
+void pool_await_readers(struct pool *pool);
+
+/* ---- writeback.c ---- */
+
+/* How many background requests the kernel is sure to allow before it holds any back. */
+unsigned writeback_background_limit(void);
 
 /* ---- compat.c ---- */
 

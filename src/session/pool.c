@@ -2,14 +2,18 @@
  * The threads that read and handle requests. One is added whenever none is left
  * reading. The kernel hands requests to its readers in turn, so surplus threads
  * are parked: the few that stay keep their stacks and buffers in the CPU's caches.
- * For a lone, busy caller only one stays; see solo.h.
+ * For a lone, busy caller only one stays; see solo.h. Requests that may wait long
+ * take threads beyond the usual number, and lanes.h bounds how many.
  */
 #include "session/internal.h"
 
+#include "base/deadline.h"
 #include "base/lock.h"
 #include "session/timings.h"
+#include "session/wire.h"
 
 #include <errno.h>
+#include <sched.h>
 #include <semaphore.h>
 #include <signal.h>
 #include <string.h>
@@ -17,24 +21,38 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#define WORKERS_MAX 16 /* beside those in a long wait */
-#define WAITERS_MAX 240
+#define WORKERS_MAX 16 /* beside those that have a place in a lane */
 #define READERS_MAX 4
 
+/* Hundreds of the largest writes. Beyond that, requests stay in the kernel's one queue. */
+#define QUEUED_BYTES_MAX ((size_t)512 << 20)
+
 #define WAKE_SIGNAL SIGUSR2
+#define WAKE_AGAIN_NS (200 * UINT64_C(1000))
 
 /* A worker's memory is its scratch, then this room for a request's headers, then its data. */
 #define HEADROOM ((size_t)8192)
 #define MEMORY_SIZE (SESSION_IO_MAX + HEADROOM + SESSION_IO_MAX + HEADROOM)
 #define WRITE_HEADERS_SIZE 80
 
+/* A reader may have taken a request from the kernel that is not in its lane yet. */
+enum reader_state {
+	READER_NO,
+	READER_YES,
+	READER_AWAITED, /* by pool_await_readers(), which sends it signals */
+};
+
 struct worker {
 	struct session *session;
 	struct list in_workers, in_parked;
 	pthread_t thread;
 	sem_t unparked;
-	atomic_bool reading;
+	_Atomic(enum reader_state) reader;
 	uint8_t *memory;
+	struct lane_entry entry; /* for the request in `memory` */
+	bool refused_wait;       /* session_may_wait() has said no to it */
+	bool postponed;          /* and its handler has left it unanswered */
+	bool in_lane;
 	struct timings timings;
 };
 
@@ -72,35 +90,62 @@ static void worker_free(struct worker *worker)
 
 DEFINE_CLEANUP(struct worker, worker_free)
 
-/* Returns 1 with a request, 0 if the pool is stopping, or -errno. */
-static int receive(struct worker *worker, struct fuse_buf *request)
+static void end_reading(struct worker *worker)
+{
+	struct pool *pool = &worker->session->pool;
+
+	if (atomic_exchange(&worker->reader, READER_NO) != READER_AWAITED)
+		return;
+
+	/* A signal is sent under the lock, and a system call takes it before a handler could. */
+	pthread_mutex_lock(&pool->lock);
+	pthread_cond_broadcast(&pool->changed);
+	pthread_mutex_unlock(&pool->lock);
+	sched_yield();
+}
+
+/* Returns 1 with a request in `entry`, to be followed by end_reading(); 0 on a stop; or -errno. */
+static int receive(struct worker *worker)
 {
 	struct session *session = worker->session;
 	/* Placed so that the data of a write starts on a page. */
 	uint8_t *at = worker->memory + SESSION_IO_MAX + HEADROOM - WRITE_HEADERS_SIZE;
-	ssize_t size;
 
-	do {
-		if (atomic_load(&session->pool.stopping))
-			return 0;
+	while (!atomic_load(&session->pool.stopping)) {
+		ssize_t size;
+		int error;
 
-		atomic_store_explicit(&worker->reading, true, memory_order_relaxed);
+		atomic_store(&worker->reader, READER_YES);
 		size = read(session->connection, at, SESSION_IO_MAX + HEADROOM);
-		atomic_store_explicit(&worker->reading, false, memory_order_relaxed);
+		if (size > 0) {
+			worker->entry =
+				(struct lane_entry){ lane_of(at), at, .size = (size_t)size };
+			return 1;
+		}
+
+		error = size < 0 ? errno : EIO;
+		end_reading(worker);
 		/* ENOENT: the request was withdrawn. */
-	} while (size < 0 && (errno == EINTR || errno == EAGAIN || errno == ENOENT));
-
-	if (size <= 0)
-		return size < 0 ? -errno : -EIO;
-
-	*request = (struct fuse_buf){ .mem = at, .size = (size_t)size };
-	return 1;
+		if (error != EINTR && error != EAGAIN && error != ENOENT)
+			return -error;
+	}
+	return 0;
 }
 
-static void handle(struct session *session, const struct fuse_buf *request)
+static void handle(struct worker *worker, const struct lane_entry *entry)
 {
-	compat_translate(session, request->mem);
-	fuse_session_process_buf(session->fuse, request);
+	struct stopwatch stopwatch = timings_start(entry->request);
+	struct fuse_buf request = { .mem = entry->request, .size = entry->size };
+	uint8_t header[sizeof(struct fuse_in_header)];
+
+	memcpy(header, entry->request, sizeof(header));
+	worker->refused_wait = worker->postponed = false;
+	compat_translate(worker->session, entry->request);
+	fuse_session_process_buf(worker->session->fuse, &request);
+	if (worker->postponed)
+		memcpy(entry->request, header, sizeof(header)); /* to be translated again */
+	else
+		timings_stop(&worker->timings, stopwatch);
 }
 
 static void *worker_main(void *argument);
@@ -122,7 +167,7 @@ static int recruit(struct session *session)
 		sem_post(&worker->unparked);
 		return 0;
 	}
-	if (pool->count >= WORKERS_MAX + MIN(pool->waiting, WAITERS_MAX))
+	if (pool->count >= WORKERS_MAX + lanes_places_taken(&pool->lanes))
 		return -EAGAIN;
 
 	worker = worker_new(session);
@@ -179,7 +224,8 @@ static void leave_readers(struct session *session, bool alone)
 	}
 }
 
-static void relieve_solo(void *context)
+/* For a thread that may have been the last reader, and is going to take long. */
+static void ensure_reader(void *context)
 {
 	struct session *session = context;
 	WITH_MUTEX(&session->pool.lock);
@@ -199,97 +245,157 @@ static void report_end(struct session *session, int error)
 	eventfd_write(session->ended, 1);
 }
 
+/* Runs a request that has entered a lane, or the queued ones after it. */
+static void serve_lane(struct worker *worker, struct lane_entry *entry)
+{
+	worker->in_lane = true;
+	for (; entry; entry = lanes_leave(&worker->session->pool.lanes, entry))
+		handle(worker, entry);
+	worker->in_lane = false;
+}
+
+static void serve_entered(struct worker *worker)
+{
+	lanes_await_place(&worker->session->pool.lanes, &worker->entry);
+	serve_lane(worker, &worker->entry);
+}
+
+/* A request of no lane joins that of the network if it turns out to need it. */
+static void serve_quick(struct worker *worker)
+{
+	struct lanes *lanes = &worker->session->pool.lanes;
+
+	handle(worker, &worker->entry);
+	if (worker->in_lane) {
+		serve_lane(worker, lanes_leave(lanes, &worker->entry));
+	} else if (worker->postponed && lanes_enter(lanes, &worker->entry)) {
+		ensure_reader(worker->session);
+		serve_entered(worker);
+	}
+}
+
+static void serve(struct worker *worker)
+{
+	struct session *session = worker->session;
+	struct pool *pool = &session->pool;
+	struct lane_entry *entry = &worker->entry;
+	bool queued = entry->kind != LANE_NONE && !lanes_enter(&pool->lanes, entry);
+	bool alone;
+
+	end_reading(worker);
+	if (queued)
+		return;
+
+	alone = solo_admit(&pool->solo, entry->request);
+	leave_readers(session, alone && entry->kind != LANE_SYNC);
+	if (entry->kind == LANE_NONE)
+		serve_quick(worker);
+	else
+		serve_entered(worker);
+	if (rejoin(worker, alone ? 1 : READERS_MAX) && alone)
+		solo_poll(&pool->solo, session->connection, entry->request);
+}
+
 static void *worker_main(void *argument)
 {
 	struct worker *worker = argument;
-	struct session *session = worker->session;
-	struct fuse_buf request = { 0 };
+	sigset_t wake;
 	int r;
 
 	this_worker = worker;
 	pthread_setname_np(pthread_self(), "fuse");
-	while ((r = receive(worker, &request)) > 0) {
-		struct stopwatch stopwatch = timings_start(request.mem);
-		bool alone = solo_admit(&session->pool.solo, request.mem);
-
-		leave_readers(session, alone);
-		handle(session, &request);
-		timings_stop(&worker->timings, stopwatch);
-		if (rejoin(worker, alone ? 1 : READERS_MAX) && alone)
-			solo_poll(&session->pool.solo, session->connection, request.mem);
-	}
+	sigemptyset(&wake);
+	sigaddset(&wake, WAKE_SIGNAL);
+	pthread_sigmask(SIG_UNBLOCK, &wake, NULL);
+	while ((r = receive(worker)) > 0)
+		serve(worker);
 	if (r < 0)
-		report_end(session, r);
+		report_end(worker->session, r);
 	return NULL;
 }
 
-void session_wait_begin(fuse_req_t req)
+bool session_may_wait(void)
 {
-	struct session *session = fuse_req_userdata(req);
-	WITH_MUTEX(&session->pool.lock);
+	struct worker *worker = this_worker;
 
-	session->pool.waiting++;
-	if (atomic_load(&session->pool.readers) == 0)
-		recruit(session);
+	if (!worker || worker->in_lane)
+		return true;
+	if (worker->refused_wait)
+		return false;
+
+	worker->entry.kind = LANE_REMOTE;
+	worker->in_lane = lanes_try_enter(&worker->session->pool.lanes, &worker->entry);
+	worker->refused_wait = !worker->in_lane;
+	if (worker->in_lane)
+		ensure_reader(worker->session);
+	return worker->in_lane;
 }
 
-void session_wait_end(fuse_req_t req)
+bool session_postpone(fuse_req_t req)
 {
-	struct session *session = fuse_req_userdata(req);
-	WITH_MUTEX(&session->pool.lock);
+	if (!this_worker->refused_wait)
+		return false;
 
-	session->pool.waiting--;
+	this_worker->postponed = true;
+	fuse_reply_none(req);
+	return true;
 }
 
-/* Admits the caller only while some thread is left that will not wait for writes itself. */
-static bool drop_begin(struct session *session)
+int pool_begin_dependent(struct session *session)
 {
 	struct pool *pool = &session->pool;
 	WITH_MUTEX(&pool->lock);
 
-	if (pool->draining || pool->dropping + 1 >= pool->count)
-		return false;
+	if (pool->draining)
+		return -EAGAIN;
 
-	pool->dropping++;
-	return true;
+	/* Threads outside the lanes come back to reading, but there may be none. */
+	if (atomic_load(&pool->readers) == 0 && recruit(session) < 0 &&
+	    pool->count <= lanes_places_taken(&pool->lanes))
+		return -EAGAIN;
+
+	pool->dependents++;
+	return 0;
 }
 
-static void drop_end(struct pool *pool)
+void pool_end_dependent(struct pool *pool)
 {
 	WITH_MUTEX(&pool->lock);
 
-	pool->dropping--;
-	pthread_cond_signal(&pool->changed);
+	pool->dependents--;
+	pthread_cond_broadcast(&pool->changed);
 }
 
-int session_drop_pages(fuse_req_t req, fuse_ino_t ino, off_t offset, off_t size)
+/* Under the lock. Returns whether a reader is still awaited. */
+static bool wake_awaited(struct pool *pool, bool await_all)
 {
-	struct session *session = fuse_req_userdata(req);
-	int r = -EAGAIN;
+	bool any = false;
 
-	session_wait_begin(req);
-	if (drop_begin(session)) {
-		r = fuse_lowlevel_notify_inval_inode(session->fuse, ino, offset, size);
-		drop_end(&session->pool);
+	list_for_each(node, &pool->workers) {
+		struct worker *worker = container_of(node, struct worker, in_workers);
+		enum reader_state state = READER_YES;
+
+		if (await_all)
+			atomic_compare_exchange_strong(&worker->reader, &state, READER_AWAITED);
+		if (atomic_load(&worker->reader) == READER_AWAITED) {
+			pthread_kill(worker->thread, WAKE_SIGNAL);
+			any = true;
+		}
 	}
-	session_wait_end(req);
-	return r == -ENOENT ? 0 : r;
+	return any;
 }
 
-int session_drop_entry(fuse_req_t req, fuse_ino_t parent, const char *name)
+void pool_await_readers(struct pool *pool)
 {
-	struct session *session = fuse_req_userdata(req);
-	int r = -EAGAIN;
+	WITH_MUTEX(&pool->lock);
 
-	session_wait_begin(req);
-	if (drop_begin(session)) {
-		r = fuse_lowlevel_notify_inval_entry(session->fuse, parent, name, strlen(name));
-		drop_end(&session->pool);
+	/* A signal that comes just before the read is missed, so it is repeated. */
+	for (bool first = true; !atomic_load(&pool->stopping) && wake_awaited(pool, first);
+	     first = false) {
+		struct timespec end = real_time_after(WAKE_AGAIN_NS);
+
+		pthread_cond_clockwait(&pool->changed, &pool->lock, CLOCK_MONOTONIC, &end);
 	}
-	session_wait_end(req);
-
-	/* Where the kernel did not know the name, it has kept the listing and the attributes. */
-	return r < 0 && r != -ENOENT ? r : session_drop_pages(req, parent, 0, 0);
 }
 
 bool session_cancelled(fuse_req_t req)
@@ -320,6 +426,7 @@ void pool_init(struct pool *pool)
 	pthread_cond_init(&pool->changed, NULL);
 	list_init(&pool->workers);
 	list_init(&pool->parked);
+	lanes_init(&pool->lanes, QUEUED_BYTES_MAX);
 }
 
 static void interrupt_read(int signal)
@@ -330,27 +437,21 @@ int pool_start(struct session *session)
 {
 	CLEANUP(worker_freep) struct worker *first = worker_new(session);
 	struct sigaction action = { .sa_handler = interrupt_read };
-	struct fuse_buf request = { 0 };
-	sigset_t wake;
 	int r;
 
 	if (!first)
 		return -ENOMEM;
 
 	sigaction(WAKE_SIGNAL, &action, NULL);
-	sigemptyset(&wake);
-	sigaddset(&wake, WAKE_SIGNAL);
-	pthread_sigmask(SIG_UNBLOCK, &wake, NULL);
-
-	r = receive(first, &request);
+	r = receive(first);
 	if (r <= 0)
 		return r < 0 ? r : -ECANCELED;
 
-	handle(session, &request);
+	handle(first, &first->entry);
 	if (!session->initialized || fuse_session_exited(session->fuse))
 		return -EPROTO;
 
-	r = session->polls ? solo_start(&session->pool.solo, relieve_solo, session) : 0;
+	r = session->polls ? solo_start(&session->pool.solo, ensure_reader, session) : 0;
 	if (r < 0)
 		return r;
 
@@ -362,12 +463,13 @@ static void begin_stop(struct pool *pool)
 {
 	WITH_MUTEX(&pool->lock);
 
-	/* A thread that is dropping pages returns only if others still serve their writes. */
+	/* A dependent thread returns only if others still serve the requests that it waits for. */
 	pool->draining = true;
-	while (pool->dropping > 0)
+	while (pool->dependents > 0)
 		pthread_cond_wait(&pool->changed, &pool->lock);
 
 	atomic_store(&pool->stopping, true);
+	lanes_close(&pool->lanes);
 	list_for_each(node, &pool->parked)
 		sem_post(&container_of(node, struct worker, in_parked)->unparked);
 }
@@ -381,7 +483,7 @@ void pool_stop(struct pool *pool)
 
 		/* A signal that comes just before the read is missed, so it is repeated. */
 		while (pthread_tryjoin_np(worker->thread, NULL) == EBUSY) {
-			if (atomic_load(&worker->reading))
+			if (atomic_load(&worker->reader) != READER_NO)
 				pthread_kill(worker->thread, WAKE_SIGNAL);
 			usleep(200);
 		}

@@ -10,9 +10,6 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
-/* Readahead, writeback and asynchronous direct I/O in flight; the kernel's default is 12. */
-#define BACKGROUND_REQUESTS_MAX 128
-
 /*
  * Left out on purpose: ATOMIC_O_TRUNC, which needs OPEN requests; AUTO_INVAL_DATA,
  * which would drop a file's pages on our own change of its mtime; locks, which
@@ -37,7 +34,7 @@ static void negotiate(void *userdata, struct fuse_conn_info *conn)
 	conn->want = want & conn->capable;
 	conn->max_write = SESSION_IO_MAX;
 	conn->max_background = BACKGROUND_REQUESTS_MAX;
-	conn->congestion_threshold = BACKGROUND_REQUESTS_MAX * 3 / 4;
+	conn->congestion_threshold = BACKGROUND_REQUESTS_MAX;
 	conn->time_gran = 1;
 	session->initialized = true;
 }
@@ -119,6 +116,7 @@ int session_mount(const struct session_config *config, struct session **ret,
 			.context = config->context,
 			.writeback = config->writeback,
 			.polls = !config->no_polling,
+			.background_limit = writeback_background_limit(),
 			.connection = -1,
 			.signals = -1,
 			.ended = -1,
@@ -169,6 +167,11 @@ int session_wait(struct session *session)
 	if (events[1].revents)
 		session->serving = false;
 	return r;
+}
+
+bool session_is_serving(const struct session *session)
+{
+	return session && session->serving;
 }
 
 void session_free(struct session *session)

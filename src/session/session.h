@@ -10,6 +10,7 @@
 
 #include <fuse_lowlevel.h>
 #include <stdbool.h>
+#include <sys/ioctl.h>
 #include <sys/stat.h>
 
 /* The most that a read or a write asks for. */
@@ -58,14 +59,47 @@ MUST_CHECK int session_start(struct session *session);
 /* Blocks until a signal asks to stop, an unmount, or an error of the connection. */
 MUST_CHECK int session_wait(struct session *session);
 
+/* Whether it has started, and session_wait() has not seen the connection end. NULL has not. */
+bool session_is_serving(const struct session *session);
+
 /*
- * If the mount is still there, writes back what the kernel caches and detaches
- * it, even when it is in use. No handler runs after it returns.
+ * If the mount is still there, detaches it, even when it is in use: dirty pages
+ * are lost. No handler runs after it returns.
  */
 void session_free(struct session *session);
 
-/* Unmounts a FUSE mount, as root or as its owner. -EBUSY if it is in use and not `lazy`. */
+/* An ioctl on the root, which asks the daemon to fetch all dirty pages. */
+#define SESSION_IOC_WRITE_BACK _IO(0xf5, 0x7e)
+
+/*
+ * Unmounts a FUSE mount, as root or as its owner. Unless `lazy`, it gives -EBUSY if that is in
+ * use, and sends SESSION_IOC_WRITE_BACK first: an unmount discards WRITEs that are still queued.
+ */
 MUST_CHECK int session_unmount(const char *point, bool lazy, struct session_error *error);
+
+/*
+ * ---- Dirty pages ----
+ *
+ * These wait for WRITE and SETATTR requests, so they are for threads outside the pool and for
+ * handlers of ioctl and mkdir. They give -EAGAIN if the session is ending.
+ */
+
+/*
+ * Makes the kernel write its dirty pages, and waits for them. `synced` is always set: true if
+ * that covered all but files that were busy being written, false if any may have been missed.
+ * It gives the error of an earlier cached write, unless some syncfs(2) has reported that.
+ */
+MUST_CHECK int session_sync_pages(struct session *session, bool *synced);
+
+/* Makes it write and drop all pages of some files. `synced` is from session_sync_pages(). */
+MUST_CHECK int session_drop_files(struct session *session, const uint64_t *inos, size_t count,
+				  bool synced);
+
+/* The handler of WRITE tells how each write of cached pages went: 0 or -errno. */
+void session_note_cached_write(fuse_req_t req, int error);
+
+/* How many have failed so far, and the error of the latest. */
+uint64_t session_failed_cached_writes(struct session *session, int *last_error);
 
 /* ---- For handlers ---- */
 
@@ -74,9 +108,14 @@ void *session_context(fuse_req_t req);
 /* SESSION_IO_MAX page-aligned bytes that are the handler's until it returns. */
 void *session_scratch(void);
 
-/* Around a long wait, so that the thread's place is filled meanwhile. */
-void session_wait_begin(fuse_req_t req);
-void session_wait_end(fuse_req_t req);
+/*
+ * Asked before a wait for the network; on a thread outside the pool the answer is yes. After a no
+ * the handler is to fail, with no effect, and to call session_postpone() in place of its answer.
+ */
+bool session_may_wait(void);
+
+/* If the request was not allowed to wait, frees it, and has it handled again when it may. */
+bool session_postpone(fuse_req_t req);
 
 /*
  * Makes the kernel write an inode's dirty pages in a range, and drop the range
@@ -84,6 +123,9 @@ void session_wait_end(fuse_req_t req);
  * and writes, whose pages are locked. -EAGAIN if no thread could take the writes.
  */
 MUST_CHECK int session_drop_pages(fuse_req_t req, fuse_ino_t ino, off_t offset, off_t size);
+
+/* As session_drop_pages(), and also waits for the inode's WRITEs that were under way. */
+MUST_CHECK int session_flush_pages(fuse_req_t req, fuse_ino_t ino, off_t offset, off_t size);
 
 /*
  * Tells the kernel that a name in a directory has changed. It waits for that
@@ -110,3 +152,6 @@ size_t session_tallies(fuse_req_t req, struct session_tally ret[SESSION_OPCODES]
 void session_drop_attributes(fuse_req_t req, fuse_ino_t ino);
 
 int session_reply_statx(fuse_req_t req, struct statx *attributes);
+
+/* Answers copy_file_range, in the form that the kernel has asked for. */
+int session_reply_copied(fuse_req_t req, size_t size);

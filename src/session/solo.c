@@ -1,11 +1,10 @@
 #include "session/solo.h"
 
 #include "session/timings.h"
+#include "session/wire.h"
 
 #include <errno.h>
-#include <linux/fuse.h>
 #include <poll.h>
-#include <string.h>
 #include <unistd.h>
 
 #define STREAK_MIN 16
@@ -14,14 +13,6 @@
 #define SMALL_SIZE_MAX (16 * KIB)
 #define POLL_NS (50 * UINT64_C(1000))
 #define WATCH_US 2000
-
-static struct fuse_in_header header_of(const uint8_t *request)
-{
-	struct fuse_in_header header;
-
-	memcpy(&header, request, sizeof(header));
-	return header;
-}
 
 /* The kernel sends these by itself, and nobody waits for them. */
 static bool is_forget(struct fuse_in_header header)

@@ -1,10 +1,9 @@
 #include "session/timings.h"
 
-#include <linux/fuse.h>
-#include <string.h>
+#include "session/wire.h"
+
 #include <time.h>
 
-/* Older kernel headers lack the last two. */
 static const char *const names[SESSION_OPCODES] = {
 	[FUSE_LOOKUP] = "lookup",
 	[FUSE_FORGET] = "forget",
@@ -38,8 +37,8 @@ static const char *const names[SESSION_OPCODES] = {
 	[FUSE_RENAME2] = "rename2",
 	[FUSE_LSEEK] = "lseek",
 	[FUSE_COPY_FILE_RANGE] = "copy_file_range",
-	[51] = "tmpfile",
-	[52] = "statx",
+	[OPCODE_TMPFILE] = "tmpfile",
+	[OPCODE_STATX] = "statx",
 	[0] = "other",
 };
 
@@ -64,9 +63,10 @@ static void raise_by(_Atomic uint64_t *counter, uint64_t amount)
 
 struct stopwatch timings_start(const uint8_t *request)
 {
-	uint32_t opcode;
+	uint32_t opcode = header_of(request).opcode;
 
-	memcpy(&opcode, request + offsetof(struct fuse_in_header, opcode), sizeof(opcode));
+	if (opcode == OPCODE_COPY_FILE_RANGE_64)
+		opcode = FUSE_COPY_FILE_RANGE;
 	return (struct stopwatch){ opcode < SESSION_OPCODES && names[opcode] ? opcode : 0,
 				   timings_now_ns() };
 }

@@ -1,0 +1,88 @@
+/*
+ * Keeps requests that may wait from taking the threads of those that do not.
+ *
+ * Each kind of wait has a lane with a fixed number of places. A request that finds its lane full
+ * is copied to the lane's queue, and its thread goes back to reading. Whoever leaves a place runs
+ * the next queued request in it. Lookups, attributes, listings and local reads have no lane.
+ *
+ * A request may wait for requests of earlier lanes, or of none, but never for one of its own lane
+ * or a later one. Thread-safe.
+ */
+#pragma once
+
+#include "base/list.h"
+#include "base/macros.h"
+
+#include <pthread.h>
+
+enum lane_kind {
+	LANE_NONE,
+	LANE_REMOTE,  /* a request of no lane that has to wait for the network */
+	LANE_WRITE,   /* a write stall holds up these four */
+	LANE_FORGET,  /* the last FORGET of an unlinked file deletes it */
+	LANE_SETATTR, /* may wait for dirty pages */
+	LANE_CHANGE,
+	LANE_SYNC,    /* many, so that they share a flush */
+	LANE_COMMAND, /* ioctl and lseek */
+	LANE_KINDS,
+};
+
+/* A request in a lane. A thread brings its own entry, and a queued copy carries another. */
+struct lane_entry {
+	enum lane_kind kind;
+	uint8_t *request; /* as the kernel sent it */
+	size_t size;
+
+	struct list link;
+	uint64_t ticket; /* the order of arrival */
+	uint64_t ino;
+	bool is_copy, has_place;
+};
+
+struct lane {
+	unsigned taken;
+	struct list running, queue;
+};
+
+struct lanes {
+	pthread_mutex_t lock;
+	pthread_cond_t changed;
+	struct lane lanes[LANE_KINDS];
+	uint64_t tickets;
+	size_t queued_bytes, queued_bytes_max;
+	bool closed;
+};
+
+enum lane_kind lane_of(const uint8_t *request);
+unsigned lane_places(enum lane_kind kind);
+
+void lanes_init(struct lanes *lanes, size_t queued_bytes_max);
+
+/*
+ * Takes an entry whose first three fields are set. Returns false if a copy was queued, and the
+ * entry is the caller's again. Otherwise call lanes_await_place(), which returns at once unless
+ * the queues had no room for a copy.
+ */
+bool lanes_enter(struct lanes *lanes, struct lane_entry *entry);
+void lanes_await_place(struct lanes *lanes, const struct lane_entry *entry);
+
+/* Takes a place only if one is free. */
+bool lanes_try_enter(struct lanes *lanes, struct lane_entry *entry);
+
+/* Ends a request, and frees it if it is a copy. Returns the next one to run and end, or NULL. */
+struct lane_entry *lanes_leave(struct lanes *lanes, struct lane_entry *entry);
+
+unsigned lanes_places_taken(struct lanes *lanes);
+/* How many requests have entered so far. */
+uint64_t lanes_tickets(struct lanes *lanes);
+/* How many are in a lane now. */
+size_t lanes_length(struct lanes *lanes, enum lane_kind kind);
+
+/* Waits for the requests that are in a lane now: those on one inode, or all if `ino` is 0. */
+void lanes_drain(struct lanes *lanes, enum lane_kind kind, uint64_t ino);
+
+/*
+ * From here on queued copies are dropped unanswered, except writes: the kernel may have told
+ * their callers long ago that they succeeded.
+ */
+void lanes_close(struct lanes *lanes);
