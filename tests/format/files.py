@@ -12,7 +12,7 @@ OPS = ["delete", "inline", "ref", "merge", "range delete", "frames"]
 BLOCKS = [None, "data", "filter", "index", "fragments", "address page", "address top", "samples",
           "root"]
 ITEMS = [None, "note", "feature", "tree", "counters", "table", "values", "remove", "snapshot",
-         "drop"]
+         "drop", "loss", "loss end"]
 DELETE, INLINE, REF, MERGE, RANGE_DELETE, FRAMES = range(6)
 SEGMENT, TABLE, PACK = range(3)
 SUFFIXES = ["log", "sst", "pack"]
@@ -75,15 +75,51 @@ def read_pack_root(f):
     return payload_size, addresses, dict(salts)
 
 
+def read_file(f):
+    return [*f.varints("file_kind number"), f.raw(16, "id"), f.varint("size")]
+
+
+def read_table_item(f):
+    """The last value is the bounds on its segments, or None."""
+    values = [*read_file(f), *f.varints("tree level run flags"), read_summary(f)]
+    ref_bytes = values[-1][-2]
+    bounds = f.varints("first_segment last_segment") if ref_bytes and f.left else None
+    f.end()
+    return [*values, bounds]
+
+
+class Loss(NamedTuple):
+    number: int
+    tree: int
+    seq_min: int
+    accepted_seq: int
+    prefix_size: int
+    probes: int
+    ranges: list  # start, end, seq_max, and the filter or None
+    addresses: list  # start and size
+
+
+def read_loss(f):
+    _, number, _, _, tree, *_ = read_table_item(f.sized("table"))
+    numbers, ranges, last = f.varints("seq_min accepted_seq prefix_size probes"), [], None
+    for _ in range(f.varint("count")):
+        start, end, seq_max = f.begin("lost_keys").bytes("start"), f.bytes("end"), f.varint("seq_max")
+        has_filter = f.fixed(8, "has_filter")
+        assert has_filter < 3 and seq_max > 0 and (ranges[-1][1] if ranges else b"") <= start < end
+        last = f.bytes("filter") if has_filter == 2 else last
+        ranges.append((start, end, seq_max, last if has_filter else None))
+    assert ranges
+    return Loss(number, tree, *numbers, ranges,
+                [f.varints("address size") for _ in range(f.varint("count"))])
+
+
 def read_item(body, seen):
     name = ITEMS[body.begin("item").varint("tag")]
     f = body.sized(name)
     seen.add(f"item {name}")
-    if name in ("table", "values"):
-        values = [*f.varints("file_kind number"), f.raw(16, "id"), f.varint("size")]
-        if name == "table":
-            values += [*f.varints("tree level run flags"), read_summary(f)]
-        elif values[0] == PACK:
+    if name == "values":
+        values = read_file(f)
+        if values[0] == PACK:
             values.append(read_pack_root(f))
     else:
         values = {
@@ -92,9 +128,12 @@ def read_item(body, seen):
             "tree": lambda: [f.varint("tree"), f.bytes("name"), f.bytes("merge_operator")],
             "counters": lambda: f.varints(
                 "replay_segment last_seq next_file next_snapshot settled"),
+            "table": lambda: read_table_item(f),
             "remove": lambda: f.varints("file_kind number"),
             "snapshot": lambda: [*f.varints("snapshot_id seq time_ns"), f.bytes("name")],
             "drop": lambda: f.varints("snapshot_id"),
+            "loss": lambda: read_loss(f),
+            "loss end": lambda: f.varints("number"),
         }[name]()
     f.end()
     return name, values

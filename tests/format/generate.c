@@ -2,11 +2,12 @@
  * Makes these in FOLDER. Clock and randomness are fixed, so a run repeats.
  *
  *   example  the small store of lsmfs-format(5)
- *   store    one that uses all that the format has
+ *   store    one that uses all of the format that this release writes
  *   bucket   the objects of a remote with the same contents
  *   evicted  a store that is pulled from those, and leaves its large values there
  */
 #include "db/commit.h"
+#include "db/losses.h"
 #include "format/bucket.h"
 #include "format/keys.h"
 #include "fs_check.h"
@@ -168,15 +169,38 @@ static void damage_file(const char *path, uint64_t marker)
 	MUST(close(fd));
 }
 
-/* A pack; a table of several partitions; and by a repair a lost range, a lost span, a loss mark. */
-static void make_losses(struct maker *m)
+/* A file of many keys. Returns a marker in the value of one of them. */
+static uint64_t make_small_extents(struct maker *m, const char *name)
+{
+	uint64_t ino = make_file(m, name), in_table = 0;
+
+	for (uint64_t i = 0; i < 70; i++) {
+		uint64_t marker = write_noise(m, ino, i * 4 * KIB, 40);
+
+		in_table = i == 10 ? marker : in_table;
+	}
+	return in_table;
+}
+
+static void repair(struct maker *m)
 {
 	struct fs_check_options check = {
 		.store = options_of(m, LSM_CODEC_LZ4, 64).lsm,
 		.repair = FS_REPAIR_ALL,
 	};
-	uint64_t ino, in_table = 0, in_pack;
 	struct fs_check_result result;
+
+	MUST(fs_check(m->path, &check, &result, NULL));
+	for_each_file(m->path, "*.damaged", remove_file, 0);
+}
+
+/*
+ * A pack; a table of several partitions; and by a repair a lost span, a loss mark, and a loss
+ * that a snapshot still sees.
+ */
+static void make_losses(struct maker *m)
+{
+	uint64_t ino, in_table, in_pack;
 
 	begin(m, LSM_CODEC_LZ4, 64);
 	ino = make_file(m, "thinned");
@@ -184,20 +208,28 @@ static void make_losses(struct maker *m)
 	MUST(fs_fallocate(m->fs, &root, ino, FS_FALLOCATE_PUNCH_HOLE | FS_FALLOCATE_KEEP_SIZE, 100,
 			  126 * KIB));
 	in_pack = write_noise(m, make_file(m, "lost-unit"), 0, 12 * KIB);
-	ino = make_file(m, "lost-keys");
-	for (uint64_t i = 0; i < 70; i++) {
-		uint64_t marker = write_noise(m, ino, i * 4 * KIB, 40);
-
-		in_table = i == 10 ? marker : in_table;
-	}
+	in_table = make_small_extents(m, "lost-keys");
 	MUST(lsm_compact(fs_store(m->fs)));
 	MUST(fs_snapshot_create(m->fs, "damaged", NULL));
 	MUST(fs_close(m->fs));
 
 	for_each_file(m->path, "*.sst", damage_file, in_table);
 	for_each_file(m->path, "*.pack", damage_file, in_pack);
-	MUST(fs_check(m->path, &check, &result, NULL));
-	for_each_file(m->path, "*.damaged", remove_file, 0);
+	repair(m);
+}
+
+/* A loss that only the snapshot "dropped" sees, and that ends with it. */
+static void make_passing_loss(struct maker *m)
+{
+	uint64_t in_table;
+
+	begin(m, LSM_CODEC_LZ4, 64);
+	in_table = make_small_extents(m, "lost-again");
+	MUST(fs_snapshot_create(m->fs, "dropped", NULL));
+	MUST(fs_close(m->fs));
+
+	for_each_file(m->path, "*.sst", damage_file, in_table);
+	repair(m);
 }
 
 static void make_names_with_one_hash(struct maker *m, uint64_t parent)
@@ -273,7 +305,7 @@ static void make_tree(struct maker *m)
 	MUST(fs_close(m->fs));
 }
 
-/* No release writes a feature yet, but every one must pass over an optional one. */
+/* Every release must pass over an optional feature that it does not know. */
 static void add_feature(struct lsm *db)
 {
 	struct item item = { ITEM_FEATURE, .feature = { FEATURE_OPTIONAL, slice_of_string("golden"),
@@ -310,8 +342,8 @@ static void make_tail(struct maker *m)
 
 	m->segment_size = 12 * KIB;
 	begin(m, LSM_CODEC_LZ4, 4 * KIB);
-	MUST(fs_snapshot_create(m->fs, "dropped", NULL));
 	MUST(fs_snapshot_delete(m->fs, "dropped"));
+	MUST(losses_prune(fs_store(m->fs)));
 	add_feature(fs_store(m->fs));
 	make_changes(m, "flushed");
 	MUST(lsm_flush(fs_store(m->fs)));
@@ -343,6 +375,7 @@ static void make_store(struct maker *m, struct lsm_objects *remote)
 
 	m->remote = remote;
 	make_losses(m);
+	make_passing_loss(m);
 	make_tree(m);
 	make_tail(m);
 }

@@ -7,7 +7,7 @@ from itertools import zip_longest
 from fields import check, expand
 from files import (DELETE, MERGE, OPS, PACK, RANGE_DELETE, SEGMENT, SUFFIXES, TABLE, Manifest, Pack,
                    Segment, Version, file_name)
-from table import Table
+from table import Table, filter_holds
 
 NOW = 2**56
 
@@ -31,12 +31,25 @@ class Tree:
     def __init__(self, name, merge_operator):
         self.name, self.merge_operator = name, merge_operator
         self.versions, self.range_deletes, self.lost = defaultdict(list), [], []
+        self.losses = []
 
     def add(self, version):
         if version.kind == RANGE_DELETE:
             self.range_deletes.append(version)
         else:
             self.versions[version.key].append(version)
+
+    def lost_keys(self, seq):
+        """Each range of the losses that affect a reader at `seq`, after its loss."""
+        return [(loss, *each) for loss in self.losses for each in loss.ranges
+                if loss.seq_min <= seq and (loss.accepted_seq == 0 or seq < loss.accepted_seq)]
+
+    def is_deleted(self, start, end, after, seq):
+        """Whether range deletes that are newer than `after` cover [start, end)."""
+        for each in sorted(self.range_deletes):
+            if after < each.seq <= seq and each.key <= start:
+                start = max(start, each.value)
+        return start >= end
 
     def get(self, key, seq):
         """Bytes, spans, or None."""
@@ -46,6 +59,10 @@ class Tree:
         base = next((each for each in visible if each.kind != MERGE), Version(key, 0, DELETE, b""))
         if any(start <= key < end and base.seq <= lost_seq for start, end, lost_seq in self.lost):
             raise Lost
+        for loss, start, end, seq_max, lines in self.lost_keys(seq):
+            if (start <= key < end and base.seq <= seq_max
+                    and (not lines or filter_holds(lines, loss.probes, key))):
+                raise Lost
 
         value = None if base.kind == DELETE else base.value
         for operand in (each.value for each in visible if each.seq > base.seq):
@@ -55,6 +72,13 @@ class Tree:
 
     def scan(self, prefix, seq):
         """Each key that starts with `prefix`, and its value."""
+        for loss, start, end, seq_max, lines in self.lost_keys(seq):
+            ruled_out = (lines and 0 < loss.prefix_size <= len(prefix)
+                         and not filter_holds(lines, loss.probes, prefix[:loss.prefix_size]))
+            if not ruled_out and not self.is_deleted(
+                    max(start, prefix), min(end, prefix + b"\xff" * 8193), seq_max, seq):
+                raise Lost
+
         keys = set(self.versions) | {start for start, _, _ in self.lost}
         found = ((key, self.get(key, seq)) for key in sorted(keys) if key.startswith(prefix))
         return [(key, value) for key, value in found if value is not None]
@@ -66,8 +90,12 @@ class Store:
     def __init__(self, data, identifier, items, seen):
         self.data, self.id, self.seen = data, identifier, seen
         self.trees, self.listed, self.snapshots, self.files = {}, {}, {}, {}
+        self.losses, self.required = {}, set()
         for name, values in items:
             self.apply(name, values)
+        for loss in self.losses.values():
+            self.trees[loss.tree].losses.append(loss)
+            seen.update("loss with a filter" for *_, lines in loss.ranges if lines)
         for (kind, number), values in self.listed.items():
             self.open_listed(kind, number, *values)
         self.replay()
@@ -106,8 +134,14 @@ class Store:
             self.snapshots[values[0]] = values[3], values[1]
         elif name == "drop":
             del self.snapshots[values[0]]
-        elif name == "feature":
-            assert values[0] < 2, "a feature is required"
+        elif name == "loss":
+            assert b"losses" in self.required
+            self.losses[values.number] = values
+        elif name == "loss end":
+            del self.losses[values[0]]
+        elif name == "feature" and values[0] >= 2:
+            assert values[1:] == [b"losses", b""], "an unknown feature is required"
+            self.required.add(values[1])
 
     def open_listed(self, kind, number, identifier, size, *rest):
         file = self.open(kind, number)
@@ -118,9 +152,12 @@ class Store:
         elif kind == TABLE:
             self.add_table(file, *rest)
 
-    def add_table(self, table, tree_number, level, run, flags, summary):
+    def add_table(self, table, tree_number, level, run, flags, summary, segments):
         tree = self.trees[tree_number]
         assert (table.tree, table.summary) == (tree_number, summary) and (level == 0 or run == 0)
+        if segments not in (None, [0, 0]):
+            assert segments == table.segments
+            self.seen.add("segment bounds")
         assert bool(flags & 2) == any(fragment[2] for fragment in table.fragments)
         self.seen.update({f"table flag {flag}" for flag in (1, 2) if flags & flag},
                          {"lower level" if level else "level 0"})

@@ -45,6 +45,11 @@ def filter_for(keys, size, probes):
     return bits.to_bytes(size, "little")
 
 
+def filter_holds(lines, probes, key):
+    wanted = int.from_bytes(filter_for([key], len(lines), probes), "little")
+    return int.from_bytes(lines, "little") & wanted == wanted
+
+
 def samples_for(versions, weights):
     for stride in (1 << shift for shift in range(64)):
         samples, start = [], 0
@@ -166,5 +171,6 @@ class Table(BlockFile):
             sum(version.kind == DELETE for version in versions), len(self.fragments),
             sum(ref_sizes), sum(self.raw_sizes)]
         assert addresses == joined(sum(spans, []))
+        self.segments = [addresses[0][0] >> 32, addresses[-1][1] >> 32] if addresses else None
         assert samples == samples_for(
             versions, [max(raw + ref, 1) for raw, ref in zip(self.raw_sizes, ref_sizes)])

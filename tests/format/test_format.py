@@ -38,7 +38,9 @@ EVERYTHING = {f"{what} {name}" for what, names in {
 }.items() for name in names} | {
     "batch past the last mark", "level 0", "lower level", "several partitions", "slots", "no slots",
     "older version", "deleted range", "lost range", "lost span", "padding",
-    "several replayed segments"}
+    "several replayed segments", "segment bounds", "loss with a filter"}
+# Compaction carries these on, but only release 0.1 makes them.
+ONLY_CARRIED = {"lost range", "table flag 2"}
 
 
 def read(folder):
@@ -70,13 +72,17 @@ def test_the_page_suffices_to_read_a_golden_store(release):
     assert read(release)[0] == (release / "contents.txt").read_text().splitlines()
 
 
-def test_the_newest_golden_store_uses_all_of_the_format():
-    assert EVERYTHING - read(RELEASES[-1])[1] == set()
+def test_the_golden_stores_use_all_of_the_format():
+    assert EVERYTHING.difference(*(read(release)[1] for release in RELEASES)) == set()
+
+
+def test_the_newest_golden_store_uses_all_that_is_written():
+    assert EVERYTHING - read(RELEASES[-1])[1] == ONLY_CARRIED
 
 
 def test_this_build_writes_what_the_page_describes(tmp_path):
     subprocess.run([BUILD / "tests/format/generate", tmp_path / "new"], check=True, timeout=100)
-    assert EVERYTHING - read(tmp_path / "new")[1] == set()
+    assert EVERYTHING - read(tmp_path / "new")[1] == ONLY_CARRIED
 
 
 def test_the_example_of_the_page_shows_the_bytes_of_a_store():

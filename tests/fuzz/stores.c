@@ -1,5 +1,7 @@
 #include "fuzz/stores.h"
 
+#include "db/db.h"
+#include "lsm_check.h"
 #include "support/random.h"
 
 /* A damaged reference may claim up to LSM_VALUE_MAX, which is within bounds but slow. */
@@ -56,7 +58,21 @@ static int write_round(struct lsm *db, uint64_t round)
 	return lsm_write(db, batch, NULL);
 }
 
-static void age_store(struct lsm *db)
+/* A table of one damaged block, which the snapshot "damaged" sees. */
+static void add_damaged_table(struct lsm *db, struct lsm_storage *storage)
+{
+	static const uint8_t large[40];
+
+	REQUIRE(lsm_flush(db) == 0);
+	REQUIRE(lsm_put(db, 1, "ke0", 3, large, sizeof(large), NULL) == 0);
+	REQUIRE(lsm_put(db, 1, "ke9", 3, large, sizeof(large), NULL) == 0);
+	REQUIRE(lsm_snapshot_create(db, "damaged", NULL) == 0);
+	REQUIRE(lsm_flush(db) == 0);
+	REQUIRE(memory_storage_flip(storage, file_name_of(FILE_TABLE, db->next_file - 1).text,
+				    FILE_HEADER_SIZE + 20, 1) == 0);
+}
+
+static void age_store(struct lsm *db, struct lsm_storage *storage)
 {
 	uint8_t filler[2000];
 
@@ -67,8 +83,11 @@ static void age_store(struct lsm *db)
 	REQUIRE(lsm_snapshot_create(db, "kept", NULL) == 0);
 	REQUIRE(lsm_snapshot_create(db, "dropped", NULL) == 0);
 	REQUIRE(lsm_snapshot_delete(db, "dropped") == 0);
+	add_damaged_table(db, storage);
 	REQUIRE(write_round(db, 1) == 0);
 	REQUIRE(lsm_compact(db) == 0);
+	REQUIRE(lsm_accept_losses(db) == 0);
+	REQUIRE(db->view->version->losses.count == 1);
 	REQUIRE(write_round(db, 2) == 0);
 	REQUIRE(lsm_flush(db) == 0);
 	REQUIRE(write_round(db, 3) == 0);
@@ -88,7 +107,7 @@ struct lsm_storage *store_make(enum store_age age, enum lsm_codec codec)
 	if (age >= STORE_UNFLUSHED)
 		REQUIRE(write_round(db, 0) == 0);
 	if (age >= STORE_AGED)
-		age_store(db);
+		age_store(db, storage);
 	REQUIRE(memory_storage_crash(storage, CRASH_PROCESS, 0, &image) == 0);
 	return image;
 }
@@ -127,6 +146,18 @@ static bool read_tree(struct lsm *db, const struct lsm_snapshot *snapshot, unsig
 	       lsm_iter_seek_before(iter, "ke5", 3) >= 0;
 }
 
+/* It gives errors even where the store is as it was made. */
+static void read_over_loss(struct lsm *db)
+{
+	struct lsm_snapshot *snapshot;
+
+	if (lsm_snapshot_open(db, "damaged", &snapshot, NULL) <= 0)
+		return;
+	for (unsigned tree = 0; tree < lsm_tree_count(db); tree++)
+		read_tree(db, snapshot, tree);
+	lsm_snapshot_release(snapshot);
+}
+
 static bool read_store(struct lsm *db)
 {
 	struct lsm_snapshot *snapshot = NULL;
@@ -139,6 +170,7 @@ static bool read_store(struct lsm *db)
 	}
 	if (snapshot)
 		lsm_snapshot_release(snapshot);
+	read_over_loss(db);
 	return lsm_inspect_store(db, &inspector) == 0 && flaws == 0;
 }
 

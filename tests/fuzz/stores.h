@@ -6,7 +6,7 @@
 enum store_age {
 	STORE_EMPTY,     /* only the manifest */
 	STORE_UNFLUSHED, /* and a first segment with every kind of operation */
-	STORE_AGED,      /* tables on two levels, a pack, a snapshot, and an unflushed segment */
+	STORE_AGED,      /* tables on two levels, a pack, snapshots, a loss, an unflushed segment */
 };
 
 /* As the death of its process leaves it. All have the same identity. */
