@@ -71,13 +71,32 @@ int db_encode_state(struct lsm *db, const struct counters *counters, struct buff
 	return buffer_status(out);
 }
 
+static int encode_whole_state(struct lsm *db, struct buffer *out)
+{
+	encode_note(db, "whole state", out);
+	return db_encode_state(db, &db->counters, out);
+}
+
 int db_rewrite_manifest(struct lsm *db)
 {
 	CLEANUP(buffer_release) struct buffer out = { 0 };
-	int r;
+	int r = encode_whole_state(db, &out);
 
-	encode_note(db, "whole state", &out);
-	r = db_encode_state(db, &db->counters, &out);
+	return r < 0 ? r : manifest_rewrite(db->manifest, buffer_slice(&out));
+}
+
+/* Trades the manifest's history for the room that an edit of `size` bytes needs. */
+static int squeeze_manifest(struct lsm *db, uint64_t size)
+{
+	CLEANUP(buffer_release) struct buffer out = { 0 };
+	int r = encode_whole_state(db, &out);
+
+	if (r == 0)
+		r = manifest_rewrite(db->manifest, buffer_slice(&out));
+	if (r != -ENOSPC)
+		return r;
+
+	r = manifest_make_room(db->manifest, buffer_slice(&out), RECORD_HEAD_SIZE + size);
 	return r < 0 ? r : manifest_rewrite(db->manifest, buffer_slice(&out));
 }
 
@@ -140,6 +159,8 @@ static void encode_edit(struct lsm *db, const struct edit *edit, const struct co
 static int write_edit(struct lsm *db, const struct edit *edit, const struct counters *counters)
 {
 	CLEANUP(buffer_release) struct buffer out = { 0 };
+	enum space_class class =
+		edit->item && edit->item->tag == ITEM_SNAPSHOT ? SPACE_SNAPSHOT : SPACE_UPKEEP;
 	int r;
 
 	encode_edit(db, edit, counters, &out);
@@ -155,7 +176,14 @@ static int write_edit(struct lsm *db, const struct edit *edit, const struct coun
 		if (r < 0 && manifest_needs_rewrite(db->manifest))
 			return r;
 	}
-	return manifest_append(db->manifest, buffer_slice(&out));
+
+	r = manifest_append(db->manifest, buffer_slice(&out), class);
+
+	/* This is the way out of a store that has no room left at all. */
+	if (r == -ENOSPC && edit->item && edit->item->tag == ITEM_DROP_SNAPSHOT)
+		r = squeeze_manifest(db, out.size)
+			    ?: manifest_append(db->manifest, buffer_slice(&out), class);
+	return r;
 }
 
 /* Nothing refers to a segment without frames once its batches are in tables. */

@@ -177,7 +177,7 @@ static int record_named(struct lsm *db, struct named_snapshot *named)
 	return r < 0 ? r : db_commit(db, &edit);
 }
 
-int lsm_snapshot_create(struct lsm *db, const char *name, struct lsm_snapshot_info *ret)
+static int create_named(struct lsm *db, const char *name, struct lsm_snapshot_info *ret)
 {
 	CLEANUP(freep) struct named_snapshot *named = NULL;
 	int r = db_writable(db);
@@ -216,6 +216,17 @@ int lsm_snapshot_create(struct lsm *db, const char *name, struct lsm_snapshot_in
 	list_append(&db->snapshots.named, &TAKE(named)->link);
 	pthread_mutex_unlock(&db->mutex);
 	return 0;
+}
+
+int lsm_snapshot_create(struct lsm *db, const char *name, struct lsm_snapshot_info *ret)
+{
+	int r = create_named(db, name, ret);
+
+	if (r != -ENOSPC)
+		return r;
+
+	r = upkeep_free_space(db, sizeof(*ret), SPACE_ORDINARY);
+	return r < 0 && r != -ENOSPC ? r : create_named(db, name, ret);
 }
 
 static void forget_named(struct lsm *db, struct named_snapshot *named)

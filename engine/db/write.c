@@ -8,8 +8,10 @@
 
 #define WRITE_BACK_SIZE (4 * MIB)
 
-/* How often a write tries for room that was there already, and that others may take first. */
+/* How often a write tries for room that the host reports, and yet may refuse. */
 #define FOUND_ROOM_TRIES 8
+/* Likewise, while other writers get through: they may have taken it first. */
+#define CONTESTED_ROOM_TRIES 256
 
 int db_rotate(struct lsm *db)
 {
@@ -113,6 +115,8 @@ static int write_once(struct lsm *db, struct lsm_batch *batch, struct log_batch 
 		return context_fail(&db->context, r, "adding a batch to the memtables");
 
 	atomic_store_explicit(&db->visible_seq, db->active->last_seq, memory_order_release);
+	if (entry->class == SPACE_ORDINARY)
+		atomic_store_explicit(&db->upkeep.futile_flushes, 0, memory_order_relaxed);
 	count(&db->batches, 1);
 	count(&db->user_bytes, batch->user_bytes);
 	if (batch->frames_size > 0) {
@@ -128,6 +132,30 @@ static int write_once(struct lsm *db, struct lsm_batch *batch, struct log_batch 
 	return passes_step(db);
 }
 
+static bool has_named_snapshots(struct lsm *db)
+{
+	WITH_MUTEX(&db->mutex);
+	return !list_empty(&db->snapshots.named);
+}
+
+/* Lets a batch that frees space take more of the reserve. False if it may take no more. */
+static bool lower_floor(struct lsm *db, struct log_batch *entry)
+{
+	if (entry->class == SPACE_FREEING) {
+		entry->class = SPACE_CORNERED;
+		return true;
+	}
+
+	/* Under a snapshot it may free nothing, and the rest is needed once the snapshot is gone.
+	 */
+	if (entry->class != SPACE_CORNERED || has_named_snapshots(db) ||
+	    space_accept_drain(db->context.space) < 0)
+		return false;
+
+	entry->class = SPACE_DRAINED;
+	return true;
+}
+
 static int write_with_upkeep(struct lsm *db, struct lsm_batch *batch, struct log_batch *entry)
 {
 	uint64_t size = RECORD_HEAD_SIZE + batch->body.size + batch->frames_size;
@@ -137,6 +165,7 @@ static int write_with_upkeep(struct lsm *db, struct lsm_batch *batch, struct log
 	if (db->remote.pusher && entry->class == SPACE_ORDINARY)
 		pusher_pace(db);
 	for (;;) {
+		uint64_t seq = lsm_sequence(db);
 		int r = write_once(db, batch, entry, overfill);
 
 		if (r > 0) {
@@ -150,7 +179,16 @@ static int write_with_upkeep(struct lsm *db, struct lsm_batch *batch, struct log
 			if (r == 0 || overfill)
 				continue;
 		}
-		if (r != -ENOSPC || last_try)
+		if (r != -ENOSPC)
+			return r;
+
+		/* Deletes are flushed many at a time, since each alone may free nothing. */
+		if ((last_try || !upkeep_has_backlog(db)) && lower_floor(db, entry)) {
+			/* Upkeep tries harder for a batch that is cornered. */
+			last_try &= entry->class != SPACE_CORNERED;
+			continue;
+		}
+		if (last_try)
 			return r;
 		if (pusher_make_room(db, size))
 			continue;
@@ -159,11 +197,9 @@ static int write_with_upkeep(struct lsm *db, struct lsm_batch *batch, struct log
 		r = upkeep_free_space(db, size, entry->class);
 		if (r < 0 && r != -ENOSPC)
 			return r;
-		last_try = r <= 0 || (r == ROOM_WAS_FOUND && ++found == FOUND_ROOM_TRIES);
-
-		/* The last flush may itself have used up the deletes' part of the reserve. */
-		if (last_try && entry->class == SPACE_FREEING)
-			entry->class = SPACE_CORNERED;
+		found += r == ROOM_WAS_FOUND;
+		last_try = r <= 0 || found >= (lsm_sequence(db) == seq ? FOUND_ROOM_TRIES
+								       : CONTESTED_ROOM_TRIES);
 	}
 }
 

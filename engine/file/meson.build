@@ -1,5 +1,6 @@
 engine_sources += files(
   'rate_limiter.c',
+  'reserve.c',
   'space.c',
   'store_file.c',
   'writer.c',

@@ -2,25 +2,26 @@
  * Accounts for every byte of the store, against its capacity and its host.
  *
  * A full store must still flush, compact and reclaim, since that is how it
- * frees space. So ordinary writes leave room below the capacity, and the file
- * RESERVE holds as much preallocated on the host. When the host is full, the
- * writes that may do so shrink that file and try again, and ordinary writes are
- * refused until it has grown back.
+ * frees space. So ordinary writes leave room below the capacity, and the reserve
+ * holds as much on the host. When the host is full, the writes that may do so
+ * take what they need from the reserve, and ordinary writes are refused until it
+ * has grown back.
  *
- * Under a capacity, the files and RESERVE together never exceed it.
+ * Under a capacity, the files and the reserve together never exceed it.
  * Thread-safe; the common write takes no lock and makes no extra system call.
  */
 #pragma once
 
-#include "storage/storage.h"
+#include "file/reserve.h"
 
-#define RESERVE_FILE_NAME "RESERVE"
-
+/* How much of the reserve a write must leave in place. */
 enum space_class {
-	SPACE_ORDINARY, /* needs the whole reserve in place */
-	SPACE_FREEING,  /* a user's deletes: needs seven eighths of it in place */
-	SPACE_CORNERED, /* the same, once upkeep has done all that it can: needs half of it */
-	SPACE_UPKEEP,   /* tables, packs, marks and the manifest: may use all of it */
+	SPACE_ORDINARY, /* all of it */
+	SPACE_SNAPSHOT, /* the record of a new one: three quarters, and all of them take a 64th */
+	SPACE_FREEING,  /* a user's deletes: seven eighths */
+	SPACE_CORNERED, /* the same, when upkeep has nothing to gain yet: half */
+	SPACE_DRAINED,  /* the same, when more than half is gone: see space_accept_drain() */
+	SPACE_UPKEEP,   /* tables, packs, marks and the manifest: nothing */
 };
 
 struct space;
@@ -35,12 +36,37 @@ void space_free(struct space *space);
  */
 MUST_CHECK int space_set_reserve(struct space *space, uint64_t size);
 
+/* The reserve is this much larger, so that the manifest can be rewritten. It may do I/O. */
+void space_set_manifest_room(struct space *space, uint64_t size);
+
+/*
+ * Lets SPACE_DRAINED take half of the room that there is. Until the reserve has been whole
+ * again, a later call only raises that floor.
+ */
+MUST_CHECK int space_accept_drain(struct space *space);
+
 /* For files found at open. */
 void space_add(struct space *space, uint64_t bytes);
 /* For bytes that were removed. A reserve that is short takes them at once, which is I/O. */
 void space_subtract(struct space *space, uint64_t bytes);
 
-/* What is counted, and what RESERVE holds beside it. */
+/*
+ * Removes a dead file that is closed, and subtracts `size` unless that fails with another error
+ * than -ENOENT. On a full host, a reserve that is short keeps the file as a spare.
+ */
+MUST_CHECK int space_remove(struct space *space, const char *name, bool is_table, uint64_t size);
+
+/*
+ * On a full host, puts a spare in the place of a new, empty file: 1 with its descriptor, or 0.
+ * Write it from the start, and pass it to space_trim() at the end.
+ */
+MUST_CHECK int space_recycle(struct space *space, const struct file_forecast *forecast,
+			     struct file **ret);
+
+/* Cuts what is left of a spare's old bytes off a file of `size` bytes. */
+MUST_CHECK int space_trim(struct space *space, struct file *file, uint64_t size);
+
+/* What is counted, and what the reserve holds beside it. */
 uint64_t space_used(const struct space *space);
 uint64_t space_held(const struct space *space);
 

@@ -377,10 +377,16 @@ static void remove_retired(struct store_file *file)
 	if (set->frozen)
 		return;
 
-	r = damaged ? set_aside(file) : storage_remove(set->storage, file->name);
+	if (damaged)
+		r = set_aside(file);
+	else if (set->space)
+		r = space_remove(set->space, file->name, file->identity.kind == FILE_TABLE,
+				 store_file_size(file));
+	else
+		r = storage_remove(set->storage, file->name);
 	if (r < 0 && r != -ENOENT)
 		return;
-	if (set->space && (!damaged || r == -ENOENT))
+	if (set->space && damaged && r == -ENOENT)
 		space_subtract(set->space, store_file_size(file));
 
 	WITH_MUTEX(&set->mutex);

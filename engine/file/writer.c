@@ -15,6 +15,7 @@ struct writer {
 	uint64_t written, written_back;
 	int error;
 	bool sync_failed;
+	bool recycled; /* the file was a spare, and may be longer than what is written */
 	size_t buffered;
 	uint8_t buffer[];
 };
@@ -61,15 +62,36 @@ void writer_free(struct writer *writer)
 	free(writer);
 }
 
-/* Writes what is buffered and then `more`, which so needs no copy. */
+/* Before the first write. `size` is the whole file's, or 0 if that is not known. */
+static int try_recycling(struct writer *writer, uint64_t size)
+{
+	const struct file_identity *identity = store_file_identity(writer->stored);
+	struct file_name name = file_name_of(identity->kind, identity->number);
+	struct file_forecast forecast = { name.text, identity->kind == FILE_TABLE, size };
+	struct file *spare;
+	int r = space_recycle(writer->space, &forecast, &spare);
+
+	if (r <= 0)
+		return r;
+
+	file_close(writer->file);
+	writer->file = spare;
+	writer->recycled = true;
+	return 0;
+}
+
+/* Writes what is buffered and then `more`, which so needs no copy, and is empty only at the end. */
 static int drain(struct writer *writer, struct slice more)
 {
 	struct iovec vectors[] = { { writer->buffer, writer->buffered }, iovec_of(more) };
 	size_t size = writer->buffered + more.size;
 
 	rate_limiter_wait(writer->limiter, size);
-	writer->error = space_append(writer->space, writer->file, writer->written, vectors,
-				     ARRAY_SIZE(vectors), SPACE_UPKEEP, NULL);
+	if (writer->written == 0)
+		writer->error = try_recycling(writer, more.size == 0 ? size : 0);
+	if (writer->error == 0)
+		writer->error = space_append(writer->space, writer->file, writer->written, vectors,
+					     ARRAY_SIZE(vectors), SPACE_UPKEEP, NULL);
 	if (writer->error < 0)
 		return writer->error;
 
@@ -114,6 +136,11 @@ int writer_finish(struct writer *writer, struct store_file **ret)
 {
 	assert(writer->file);
 	if (writer->error < 0 || (writer->buffered > 0 && drain(writer, slice_of(NULL, 0)) < 0))
+		return writer->error;
+
+	if (writer->recycled)
+		writer->error = space_trim(writer->space, writer->file, writer->written);
+	if (writer->error < 0)
 		return writer->error;
 
 	writer->error = file_sync(writer->file);

@@ -13,6 +13,7 @@ struct manifest {
 	struct copy copies[MANIFEST_COPIES];
 	uint64_t edits;
 	uint64_t rewrite_size, first_size;
+	uint64_t postponed_size; /* a rewrite found no room, and waits until a copy is this long */
 	bool unsynced;
 };
 
@@ -47,6 +48,15 @@ static int open_copy(struct manifest *manifest, size_t number, const struct mani
 	return 0;
 }
 
+/* The room for jobs is enough for a small manifest. A large one needs its own, for a rewrite. */
+static void claim_room(struct manifest *manifest)
+{
+	uint64_t size = MAX(manifest->copies[0].size, manifest->copies[1].size);
+	uint64_t step = 4 * manifest->rewrite_size;
+
+	space_set_manifest_room(manifest->context->space, step > 0 ? size - size % step : 0);
+}
+
 int manifest_open(struct context *context, const struct manifest_state *state,
 		  uint64_t rewrite_size, struct manifest **ret)
 {
@@ -64,6 +74,7 @@ int manifest_open(struct context *context, const struct manifest_state *state,
 		if (r < 0)
 			return r;
 	}
+	claim_room(manifest);
 	*ret = TAKE(manifest);
 	return 0;
 }
@@ -75,8 +86,12 @@ bool manifest_needs_rewrite(const struct manifest *manifest)
 
 bool manifest_wants_rewrite(const struct manifest *manifest)
 {
-	return manifest_needs_rewrite(manifest) ||
-	       manifest->copies[0].size > manifest->rewrite_size + 2 * manifest->first_size;
+	uint64_t size = manifest->copies[0].size;
+	uint64_t limit = manifest->rewrite_size + manifest->first_size;
+
+	if (space_is_ample(manifest->context->space, 0))
+		limit += manifest->first_size;
+	return manifest_needs_rewrite(manifest) || size > MAX(limit, manifest->postponed_size);
 }
 
 bool manifest_copy_is_current(const struct manifest *manifest, size_t number,
@@ -90,26 +105,26 @@ bool manifest_copy_is_current(const struct manifest *manifest, size_t number,
 }
 
 static int append_bytes(struct manifest *manifest, struct copy *copy, struct slice head,
-			struct slice body, bool *dirtied)
+			struct slice body, enum space_class class, bool *dirtied)
 {
 	struct iovec vectors[] = { iovec_of(head), iovec_of(body) };
 	int r;
 
 	r = space_append(manifest->context->space, copy->file, copy->size, vectors,
-			 body.size > 0 ? 2 : 1, SPACE_UPKEEP, dirtied);
+			 body.size > 0 ? 2 : 1, class, dirtied);
 	if (r == 0)
 		copy->size += head.size + body.size;
 	return r;
 }
 
 static int append_edit(struct manifest *manifest, struct copy *copy, uint64_t number,
-		       struct slice edit, bool *dirtied)
+		       struct slice edit, enum space_class class, bool *dirtied)
 {
 	struct record record = { RECORD_EDIT, copy->size, number, edit, 0 };
 	uint8_t head[RECORD_HEAD_SIZE];
 
 	record_head_encode(&record, hash_bytes(edit), copy->salt, head);
-	return append_bytes(manifest, copy, slice_of(head, sizeof(head)), edit, dirtied);
+	return append_bytes(manifest, copy, slice_of(head, sizeof(head)), edit, class, dirtied);
 }
 
 /* Cuts a copy back to `size` after a write found no room. Any other failure sticks. */
@@ -159,7 +174,7 @@ static int append_marks(struct manifest *manifest)
 		mark_encode(manifest->edits, copy->size,
 			    mark_salt(&manifest->context->store, copy->salt), copy->size, mark);
 		r = append_bytes(manifest, copy, slice_of(mark, sizeof(mark)), slice_of(NULL, 0),
-				 &dirtied);
+				 SPACE_UPKEEP, &dirtied);
 		if (r < 0 && (r = undo(manifest, copy, copy->size, dirtied, r)) < 0)
 			return r;
 	}
@@ -167,7 +182,7 @@ static int append_marks(struct manifest *manifest)
 	return 0;
 }
 
-int manifest_append(struct manifest *manifest, struct slice edit)
+int manifest_append(struct manifest *manifest, struct slice edit, enum space_class class)
 {
 	uint64_t sizes[MANIFEST_COPIES];
 	int r = context_failure(manifest->context);
@@ -176,7 +191,7 @@ int manifest_append(struct manifest *manifest, struct slice edit)
 		bool dirtied = false;
 
 		sizes[i] = manifest->copies[i].size;
-		r = append_edit(manifest, &manifest->copies[i], manifest->edits + 1, edit,
+		r = append_edit(manifest, &manifest->copies[i], manifest->edits + 1, edit, class,
 				&dirtied);
 		for (size_t j = 0; r < 0 && j <= i; j++)
 			if (undo(manifest, &manifest->copies[j], sizes[j], dirtied, r) < 0)
@@ -188,7 +203,9 @@ int manifest_append(struct manifest *manifest, struct slice edit)
 		return r;
 
 	manifest->edits++;
-	return append_marks(manifest);
+	r = append_marks(manifest);
+	claim_room(manifest);
+	return r;
 }
 
 static int write_fresh_copy(struct manifest *manifest, size_t number, struct slice state,
@@ -204,9 +221,10 @@ static int write_fresh_copy(struct manifest *manifest, size_t number, struct sli
 
 	file_header_encode(&header, bytes);
 	copy->salt = file_id_salt(&header.id);
-	r = append_bytes(manifest, copy, slice_of(bytes, sizeof(bytes)), slice_of(NULL, 0), NULL);
+	r = append_bytes(manifest, copy, slice_of(bytes, sizeof(bytes)), slice_of(NULL, 0),
+			 SPACE_UPKEEP, NULL);
 	if (r == 0)
-		r = append_edit(manifest, copy, manifest->edits, state, NULL);
+		r = append_edit(manifest, copy, manifest->edits, state, SPACE_UPKEEP, NULL);
 	return r != 0 ? r : sync_copy(manifest, copy);
 }
 
@@ -245,17 +263,88 @@ static int rewrite_copy(struct manifest *manifest, size_t number, struct slice s
 	return context_sync_directory(context);
 }
 
+static uint64_t fresh_size(struct slice state)
+{
+	return FILE_HEADER_SIZE + RECORD_HEAD_SIZE + state.size;
+}
+
+/* A copy that is written only to be thrown away would drain the reserve for nothing. */
+static int check_room(struct manifest *manifest, struct slice state)
+{
+	uint64_t room;
+	int r;
+
+	if (manifest_needs_rewrite(manifest) ||
+	    space_is_ample(manifest->context->space, fresh_size(state)))
+		return 0;
+
+	r = space_room(manifest->context->space, SPACE_UPKEEP, &room);
+	return r == 0 && room < fresh_size(state) ? -ENOSPC : r;
+}
+
 /* The fresh copies bear the last edit's number, so one old and one fresh copy still agree. */
 int manifest_rewrite(struct manifest *manifest, struct slice state)
 {
-	int r = context_failure(manifest->context);
+	int r = context_failure(manifest->context) ?: check_room(manifest, state);
 
 	manifest->edits = MAX(manifest->edits, 1);
 	for (size_t i = 0; i < MANIFEST_COPIES && r == 0; i++)
 		r = rewrite_copy(manifest, i, state);
 	if (r == 0)
 		manifest->first_size = state.size;
+
+	manifest->postponed_size =
+		r == -ENOSPC ? manifest->copies[0].size + manifest->rewrite_size : 0;
+	claim_room(manifest);
 	return r;
+}
+
+/* Reads a copy back from the disk. */
+static int verify_copy(struct manifest *manifest, struct copy *copy)
+{
+	CLEANUP(record_reader_release)
+	struct record_reader reader = {
+		.file = copy->file,
+		.size = copy->size,
+		.salt = copy->salt,
+		.mark_salt = mark_salt(&manifest->context->store, copy->salt),
+	};
+	uint64_t offset = FILE_HEADER_SIZE;
+	struct file_header header;
+	struct record record;
+	int r = sync_copy(manifest, copy);
+
+	if (r < 0)
+		return r;
+
+	file_drop_cache(copy->file, 0);
+	r = file_header_read(copy->file, &header);
+	while (r >= 0 && (r = record_read(&reader, offset, &record)) > 0)
+		offset = record_end(&record);
+	return r == 0 && offset < copy->size ? -EUCLEAN : r;
+}
+
+int manifest_make_room(struct manifest *manifest, struct slice state, uint64_t gain)
+{
+	struct copy *first = &manifest->copies[0], *second = &manifest->copies[1];
+	int r;
+
+	if (manifest_needs_rewrite(manifest) || second->size < fresh_size(state) + gain)
+		return -ENOSPC;
+
+	r = verify_copy(manifest, first);
+	if (r < 0) {
+		context_warn(manifest->context, "%s: %s; give the store room to write it anew",
+			     file_name_of(FILE_MANIFEST, 0).text, lsm_strerror(r));
+		return context_failure(manifest->context) ?: -ENOSPC;
+	}
+
+	file_close(TAKE(second->file));
+	r = space_remove(manifest->context->space, file_name_of(FILE_MANIFEST, 1).text, false,
+			 second->size);
+	if (r == 0 || r == -ENOENT)
+		second->size = 0;
+	return r == -ENOENT ? 0 : r;
 }
 
 int manifest_quiesce(struct manifest *manifest)

@@ -61,7 +61,7 @@ static bool is_own(const char *name)
 		suffix = name + strlen(name);
 	snprintf(stem, sizeof(stem), "%.*s", (int)(suffix - name), name);
 	return file_name_parse(stem, &kind, &number) || stub_name_parse(stem, &kind, &number) ||
-	       strcmp(stem, TIES_NAME) == 0 || strcmp(stem, RESERVE_FILE_NAME) == 0;
+	       strcmp(stem, TIES_NAME) == 0 || is_reserve_name(stem);
 }
 
 static int note_content(void *context, const char *name)

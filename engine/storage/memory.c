@@ -214,6 +214,11 @@ static int memory_size(struct file *base, uint64_t *ret)
 	return r;
 }
 
+static int memory_has_one_name(struct file *base)
+{
+	return !memory_inode_was_linked(file_of(base)->inode);
+}
+
 static void memory_close(struct file *base)
 {
 	struct memory_file *file = file_of(base);
@@ -233,6 +238,7 @@ static const struct file_ops file_ops = {
 	.allocate = memory_allocate,
 	.truncate = memory_truncate,
 	.size = memory_size,
+	.has_one_name = memory_has_one_name,
 	.close = memory_close,
 };
 
@@ -335,6 +341,7 @@ static int memory_link(struct lsm_storage *st, const char *name, struct lsm_stor
 	if (!inode)
 		return -ENOENT;
 
+	memory_inode_note_link(inode);
 	WITH_MUTEX(&memory_of(other)->mutex);
 	return add_name(memory_of(other), name, inode);
 }

@@ -12,6 +12,7 @@ struct byte_range {
 
 struct memory_inode {
 	atomic_size_t references;
+	atomic_bool linked;
 	pthread_mutex_t mutex;
 	struct pages cached, durable;
 	uint64_t low_size;           /* the least size since the last sync */
@@ -55,6 +56,16 @@ void memory_inode_unref(struct memory_inode *inode)
 	free(inode->unsynced);
 	pthread_mutex_destroy(&inode->mutex);
 	free(inode);
+}
+
+void memory_inode_note_link(struct memory_inode *inode)
+{
+	inode->linked = true;
+}
+
+bool memory_inode_was_linked(const struct memory_inode *inode)
+{
+	return inode->linked;
 }
 
 uint64_t memory_inode_size(struct memory_inode *inode)

@@ -14,6 +14,10 @@ struct memory_inode *memory_inode_ref(struct memory_inode *inode);
 void memory_inode_unref(struct memory_inode *inode);
 DEFINE_CLEANUP(struct memory_inode, memory_inode_unref)
 
+/* The other name lies in another storage, so nobody learns when it is removed. */
+void memory_inode_note_link(struct memory_inode *inode);
+bool memory_inode_was_linked(const struct memory_inode *inode);
+
 uint64_t memory_inode_size(struct memory_inode *inode);
 uint64_t memory_inode_digest(struct memory_inode *inode);
 

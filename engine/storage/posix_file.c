@@ -7,6 +7,8 @@
 #include <unistd.h>
 
 #define STAT_BLOCK_BYTES 512
+/* Btrfs frees an extent only as a whole, so a file that is to shrink needs small ones. */
+#define ALLOCATION_PIECE_BYTES ((off_t)MIB)
 
 struct posix_file {
 	struct file file;
@@ -96,49 +98,47 @@ static void posix_drop_cache(struct file *file, uint64_t offset)
 	(void)posix_fadvise(posix_file_fd(file), (off_t)offset, 0, POSIX_FADV_DONTNEED);
 }
 
-static int write_zeros(struct file *file, uint64_t start, uint64_t end)
+static bool is_sparse(const struct stat *status)
 {
-	static const uint8_t zeros[4096];
-	struct iovec vectors[64];
+	return status->st_blocks * STAT_BLOCK_BYTES < status->st_size;
+}
 
-	while (start < end) {
-		uint64_t offset = start;
-		size_t count = 0;
-		int r;
+static int allocate_range(int fd, off_t start, off_t end)
+{
+	for (; start < end; start += ALLOCATION_PIECE_BYTES) {
+		off_t size = MIN(end - start, ALLOCATION_PIECE_BYTES);
 
-		while (count < ARRAY_SIZE(vectors) && start < end) {
-			size_t size = (size_t)MIN(end - start, sizeof(zeros));
-
-			vectors[count++] = iovec_of(slice_of(zeros, size));
-			start += size;
-		}
-		r = posix_write(file, offset, vectors, count);
-		if (r < 0)
-			return r;
+		if (TEMP_FAILURE_RETRY(fallocate(fd, 0, start, size)) < 0)
+			return errno == ENOSYS ? -EOPNOTSUPP : posix_error();
 	}
 	return 0;
 }
 
 static int posix_allocate(struct file *file, uint64_t size)
 {
-	struct stat status;
+	int fd = posix_file_fd(file);
+	struct stat before, after;
 	off_t start;
+	int r;
 
 	if (size > INT64_MAX)
 		return -EFBIG;
-	if (fstat(posix_file_fd(file), &status) < 0)
+	if (fstat(fd, &before) < 0)
 		return posix_error();
 
 	/* XFS wants free space even for what is allocated, so go back only if there are holes. */
-	start = status.st_blocks * STAT_BLOCK_BYTES < status.st_size ? 0 : status.st_size;
+	start = is_sparse(&before) ? 0 : before.st_size;
 	if ((off_t)size <= start)
 		return 0;
 
-	if (TEMP_FAILURE_RETRY(fallocate(posix_file_fd(file), 0, start, (off_t)size - start)) == 0)
-		return 0;
-	if (errno != EOPNOTSUPP && errno != ENOSYS)
+	r = allocate_range(fd, start, (off_t)size);
+	if (fstat(fd, &after) < 0)
 		return posix_error();
-	return write_zeros(file, (uint64_t)status.st_size, size);
+	if (!is_sparse(&after) || (r < 0 && after.st_size == before.st_size))
+		return r;
+
+	/* ZFS and some FUSE file systems report success, and only change the size. */
+	return TEMP_FAILURE_RETRY(ftruncate(fd, before.st_size)) < 0 ? posix_error() : -EOPNOTSUPP;
 }
 
 static int posix_truncate(struct file *file, uint64_t size)
@@ -156,6 +156,13 @@ static int posix_size(struct file *file, uint64_t *ret)
 
 	*ret = (uint64_t)status.st_size;
 	return 0;
+}
+
+static int posix_has_one_name(struct file *file)
+{
+	struct stat status;
+
+	return fstat(posix_file_fd(file), &status) < 0 ? posix_error() : status.st_nlink == 1;
 }
 
 static void *posix_map(struct file *base, uint64_t size)
@@ -191,6 +198,7 @@ int posix_file_new(int fd, struct file **ret)
 		.allocate = posix_allocate,
 		.truncate = posix_truncate,
 		.size = posix_size,
+		.has_one_name = posix_has_one_name,
 		.map = posix_map,
 		.close = posix_close,
 	};

@@ -44,10 +44,15 @@ struct file_ops {
 	 * that a failed sync gave up on stay in the host's cache, where they pass for durable.
 	 */
 	void (*drop_cache)(struct file *file, uint64_t offset);
-	/* Grows the file to `size`, with space set aside for all of it. A failure may keep part. */
+	/*
+	 * Grows the file to `size`, with space set aside for all of it. A failure may keep part.
+	 * -EOPNOTSUPP, with the size unchanged, if the host sets nothing aside.
+	 */
 	int (*allocate)(struct file *file, uint64_t size);
 	int (*truncate)(struct file *file, uint64_t size);
 	int (*size)(struct file *file, uint64_t *ret);
+	/* For a file that was opened for writing: 1, or 0 if it may have hard links. */
+	int (*has_one_name)(struct file *file);
 	/* Optional, and once: maps the first `size` bytes for writing until close, or gives NULL.
 	 */
 	void *(*map)(struct file *file, uint64_t size);
@@ -235,6 +240,11 @@ MUST_CHECK static inline int file_truncate(struct file *file, uint64_t size)
 MUST_CHECK static inline int file_size(struct file *file, uint64_t *ret)
 {
 	return file->ops->size(file, ret);
+}
+
+MUST_CHECK static inline int file_has_one_name(struct file *file)
+{
+	return file->ops->has_one_name(file);
 }
 
 static inline void *file_map(struct file *file, uint64_t size)

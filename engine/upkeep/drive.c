@@ -2,6 +2,10 @@
 #include "remote/continuous/pusher.h"
 #include "upkeep/jobs.h"
 
+/* Deletes have an eighth of the reserve at first, so they are flushed twice within that. */
+#define BACKLOGS_PER_RESERVE 16
+#define FUTILE_FLUSHES_MAX 16
+
 static bool level0_is_crowded(const struct lsm *db)
 {
 	return upkeep_level0_runs(db) >= LEVEL0_RUNS_TO_STALL;
@@ -100,13 +104,45 @@ int upkeep_flush_all(struct lsm *db)
 	}
 }
 
+bool upkeep_has_backlog(struct lsm *db)
+{
+	WITH_MUTEX(&db->write_mutex);
+	return db->active->log_bytes >= options_reserve(&db->options) / BACKLOGS_PER_RESERVE;
+}
+
+/*
+ * Only a flush shows what a delete frees. But when snapshots have kept all that was deleted
+ * time and again, writes that are refused between deletes must not each cause another.
+ */
+static bool flushes_are_futile(struct lsm *db)
+{
+	WITH_MUTEX(&db->mutex);
+	return db->upkeep.futile_flushes >= FUTILE_FLUSHES_MAX &&
+	       db->upkeep.futile_snapshot_edits == db->snapshot_edits &&
+	       !list_empty(&db->snapshots.named);
+}
+
+static void note_futile_flush(struct lsm *db)
+{
+	WITH_MUTEX(&db->mutex);
+	db->upkeep.futile_flushes++;
+	db->upkeep.futile_snapshot_edits = db->snapshot_edits;
+}
+
+static bool has_unsealed_writes(struct lsm *db)
+{
+	WITH_MUTEX(&db->mutex);
+	return db->upkeep.sealed_seq < lsm_sequence(db);
+}
+
 struct drive {
 	struct lsm *db;
 	enum urgency urgency;
 	/* If `wanted` is not 0, the drive ends once `class` has that much room. */
 	uint64_t wanted;
 	enum space_class class;
-	bool progressed;
+	bool skips_active;  /* a flush of the active memtables would free nothing */
+	uint64_t jobs_done; /* compactions and reclamations that it ran, or waited for */
 };
 
 static int has_room(const struct drive *drive)
@@ -150,13 +186,14 @@ static int drive_reclamation(struct drive *drive, enum urgency urgency)
 	int r;
 
 	while ((r = has_room(drive)) == 0 && (r = reclaim_step(drive->db, urgency)) > 0)
-		drive->progressed = true;
+		drive->jobs_done++;
 	return r;
 }
 
 static int drive_flush(struct drive *drive)
 {
-	int r = upkeep_flush_all(drive->db);
+	int r = drive->skips_active ? flush_through(drive->db, SEQ_MAX)
+				    : upkeep_flush_all(drive->db);
 
 	return r < 0 ? r : has_room(drive);
 }
@@ -169,7 +206,7 @@ static int drive_compaction(struct drive *drive)
 		return r;
 
 	while ((r = has_room(drive)) == 0 && (r = compact_step(drive->db)) > 0)
-		drive->progressed = true;
+		drive->jobs_done++;
 	return r;
 }
 
@@ -197,6 +234,7 @@ static int drive_once(struct drive *drive)
 static int run_drive(struct drive *drive)
 {
 	struct lsm *db = drive->db;
+	uint64_t done_before;
 	int r = db_writable(db);
 
 	if (r < 0)
@@ -204,30 +242,32 @@ static int run_drive(struct drive *drive)
 
 	WITH_MUTEX(&db->upkeep.drive_mutex);
 	do {
-		drive->progressed = false;
+		done_before = drive->jobs_done;
 		r = drive_once(drive);
-	} while (drive->progressed && (r == -ENOSPC || (r == 0 && drive->wanted > 0)));
+	} while (drive->jobs_done > done_before && (r == -ENOSPC || (r == 0 && drive->wanted > 0)));
 	return r;
 }
 
 int upkeep_free_space(struct lsm *db, uint64_t size, enum space_class class)
 {
-	/* More than this write needs, or every write would be back for its own bytes. */
-	struct drive drive = { db, URGENCY_FULL, size + db->options.segment_size / 4, class,
-			       false };
-	uint64_t changes;
-	int r;
+	struct drive drive = {
+		.db = db,
+		/* While deletes can go deeper, the dear gains wait, and are had in one pass. */
+		.urgency = class == SPACE_FREEING ? URGENCY_BUSY : URGENCY_FULL,
+		/* More than this write needs, or every write would be back for its own bytes. */
+		.wanted = size + db->options.segment_size / 4,
+		.class = class,
+		.skips_active = class == SPACE_ORDINARY && flushes_are_futile(db) &&
+				!upkeep_has_backlog(db),
+	};
+	bool flushes = !drive.skips_active && has_unsealed_writes(db);
+	int r = run_drive(&drive);
 
-	pthread_mutex_lock(&db->mutex);
-	changes = db->stats.flushes + db->stats.compactions + db->stats.reclamations;
-	pthread_mutex_unlock(&db->mutex);
-
-	r = run_drive(&drive);
+	if (flushes && r <= 0)
+		note_futile_flush(db);
 	if (r < 0)
 		return r;
-
-	WITH_MUTEX(&db->mutex);
-	if (changes != db->stats.flushes + db->stats.compactions + db->stats.reclamations)
+	if (drive.jobs_done > 0)
 		return ROOM_WAS_MADE;
 	return r > 0 ? ROOM_WAS_FOUND : ROOM_NONE;
 }

@@ -2,6 +2,7 @@
 
 #include "reclaim/reclaim.h"
 #include "remote/continuous/pusher.h"
+#include "upkeep/setback.h"
 
 #define IDLE_AFTER_NS (3 * NS_PER_S)
 /* Dead space is only found in tables, so memtables are flushed at this age however small. */
@@ -45,14 +46,13 @@ static int find_room(struct lsm *db, enum space_class class, uint64_t *ret)
  * A flush copies inline values, and their bytes in the log come back only by a
  * rewrite. So it must not take the room for one, if anything else can be freed.
  */
-static int make_room_for_flush(struct lsm *db)
+static int make_room_for_flush(struct lsm *db, uint64_t *room)
 {
 	uint64_t needed = db->view->generations[db->view->generation_count - 1]->bytes +
 			  db->options.segment_size;
-	uint64_t room;
 	int r;
 
-	while ((r = find_room(db, SPACE_UPKEEP, &room)) == 0 && room < needed) {
+	while ((r = find_room(db, SPACE_UPKEEP, room)) == 0 && *room < needed) {
 		while (db->upkeep.reclaiming)
 			pthread_cond_wait(&db->upkeep.changed, &db->mutex);
 
@@ -63,31 +63,46 @@ static int make_room_for_flush(struct lsm *db)
 	return r;
 }
 
+static int attempt_flush(struct lsm *db, uint64_t room, struct job_result *result)
+{
+	struct setback *setback = &db->upkeep.flush_setback;
+	uint64_t start_ns = now_ns(db);
+	struct job_attempt attempt;
+	int r;
+
+	/* It cannot be made smaller. */
+	if (setback_holds(db, setback, room))
+		return -ENOSPC;
+
+	attempt = attempt_begin(db, setback, room);
+	pthread_mutex_unlock(&db->mutex);
+	r = flush_run(db, result);
+	if (r == 0)
+		announce(db, LSM_EVENT_FLUSH, result, start_ns);
+	pthread_mutex_lock(&db->mutex);
+	attempt_end(db, &attempt, r);
+	return r;
+}
+
 int job_flush(struct lsm *db)
 {
 	struct job_result result = { .cause = "the memtables were sealed" };
 	struct upkeep *upkeep = &db->upkeep;
-	uint64_t start_ns;
+	uint64_t room;
 	int r = db_writable(db);
 
 	if (r < 0 || upkeep->flushing || db->view->generation_count == 1)
 		return r;
 
 	upkeep->flushing = true;
-	r = make_room_for_flush(db);
-	pthread_mutex_unlock(&db->mutex);
-	start_ns = now_ns(db);
-	if (r == 0)
-		r = flush_run(db, &result);
-	if (r == 0)
-		announce(db, LSM_EVENT_FLUSH, &result, start_ns);
-	pthread_mutex_lock(&db->mutex);
+	r = make_room_for_flush(db, &room) ?: attempt_flush(db, room, &result);
 	upkeep->flushing = false;
 
 	if (r == 0) {
 		db->stats.flushes++;
 		db->stats.flush_bytes += result.bytes_out;
-		upkeep->log_bytes_dropped += result.log_bytes_dropped + 1;
+		upkeep->log_bytes_dropped += result.log_bytes_dropped;
+		upkeep->flushed = true;
 		upkeep_note_garbage(upkeep);
 	}
 	upkeep_signal(upkeep);
@@ -99,17 +114,22 @@ int job_compact(struct lsm *db)
 	struct upkeep *upkeep = &db->upkeep;
 	struct compaction compaction;
 	struct job_result result = { 0 };
+	struct job_attempt attempt;
 	struct version *inputs;
-	uint64_t room, start_ns;
+	uint64_t room, budget, start_ns;
 	int r = db_writable(db);
 
 	if (r == 0)
 		r = find_room(db, SPACE_UPKEEP, &room);
-	if (r == 0)
-		r = compaction_pick(db, room - room / 8, &compaction);
+	if (r != 0)
+		return r;
+
+	budget = setback_budget(db, &upkeep->compaction_setback, room);
+	r = compaction_pick(db, budget - budget / 8, &compaction);
 	if (r <= 0)
 		return r;
 
+	attempt = attempt_begin(db, &upkeep->compaction_setback, room);
 	list_append(&upkeep->compactions, &compaction.link);
 	pthread_mutex_unlock(&db->mutex);
 	start_ns = now_ns(db);
@@ -127,6 +147,7 @@ int job_compact(struct lsm *db)
 	pthread_mutex_unlock(&db->mutex);
 	version_unref(inputs);
 	pthread_mutex_lock(&db->mutex);
+	attempt_end(db, &attempt, r);
 	list_remove(&compaction.link);
 	compaction_release(&compaction);
 
@@ -191,24 +212,28 @@ static bool census_is_due(struct lsm *db, enum urgency urgency, bool paced)
 		return true;
 	if (paced && urgency <= upkeep->reclaimed_at && now_ns(db) < upkeep->census_not_before_ns)
 		return false;
-	return upkeep->log_bytes_dropped >=
-		       (urgency == URGENCY_BUSY ? db->options.segment_size : 1) ||
-	       views_were_released(db);
+	if (urgency > URGENCY_BUSY && (upkeep->flushed || upkeep->log_bytes_dropped > 0))
+		return true;
+	return upkeep->log_bytes_dropped >= db->options.segment_size || views_were_released(db);
 }
 
 static int run_census(struct lsm *db)
 {
 	struct upkeep *upkeep = &db->upkeep;
 	uint64_t dropped = upkeep->log_bytes_dropped, start_ns = now_ns(db);
+	bool flushed = upkeep->flushed;
 	struct view_census views;
 	int r;
 
+	upkeep->flushed = false;
 	pthread_mutex_unlock(&db->mutex);
 	r = reclaim_census(db, &views);
 	pthread_mutex_lock(&db->mutex);
 	upkeep->census_not_before_ns = next_search_ns(db, start_ns);
-	if (r < 0)
+	if (r < 0) {
+		upkeep->flushed |= flushed;
 		return r;
+	}
 
 	upkeep->log_bytes_dropped -= dropped;
 	upkeep->counted_views = views;
@@ -220,15 +245,18 @@ static int run_reclamation(struct lsm *db, enum urgency urgency)
 {
 	struct job_result result = { 0 };
 	uint64_t room, start_ns = now_ns(db);
-	int r;
+	struct job_attempt attempt;
+	int r = find_room(db, SPACE_UPKEEP, &room);
 
-	pthread_mutex_unlock(&db->mutex);
-	r = space_room(db->context.space, SPACE_UPKEEP, &room);
-	if (r == 0)
-		r = reclaim_run(db, urgency, room, &result);
-	if (r > 0 && result.bytes_in > 0)
-		announce(db, LSM_EVENT_RECLAMATION, &result, start_ns);
-	pthread_mutex_lock(&db->mutex);
+	if (r == 0) {
+		attempt = attempt_begin(db, &db->upkeep.reclaim_setback, room);
+		pthread_mutex_unlock(&db->mutex);
+		r = reclaim_run(db, urgency, attempt.budget, &result);
+		if (r > 0 && result.bytes_in > 0)
+			announce(db, LSM_EVENT_RECLAMATION, &result, start_ns);
+		pthread_mutex_lock(&db->mutex);
+		attempt_end(db, &attempt, r);
+	}
 
 	db->upkeep.reclaim_due = r != 0;
 	if (r > 0 && result.bytes_in > 0) {

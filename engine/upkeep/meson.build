@@ -2,5 +2,6 @@ engine_sources += files(
   'drive.c',
   'jobs.c',
   'pace.c',
+  'setback.c',
   'threads.c',
 )

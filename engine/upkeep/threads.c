@@ -44,7 +44,7 @@ bool upkeep_is_settled(struct lsm *db)
 
 	return db->counters.last_seq == lsm_sequence(db) && !upkeep->survey_due &&
 	       upkeep->surveyed_at >= URGENCY_IDLE && upkeep->log_bytes_dropped == 0 &&
-	       !upkeep->reclaim_due && upkeep->reclaimed_at >= URGENCY_IDLE &&
+	       !upkeep->flushed && !upkeep->reclaim_due && upkeep->reclaimed_at >= URGENCY_IDLE &&
 	       !views_were_released(db);
 }
 

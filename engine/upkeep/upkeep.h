@@ -33,6 +33,14 @@ struct backoff {
 	uint64_t until_ns, delay_ns;
 };
 
+/* A job that ran out of room, and the circumstances in which it would do so again. */
+struct setback {
+	bool happened;
+	uint64_t edits, snapshot_epoch;
+	uint64_t room;
+	uint64_t budget; /* what the next job of its kind may plan to write */
+};
+
 struct upkeep {
 	pthread_mutex_t drive_mutex;
 	pthread_cond_t changed; /* a job ended, or there may be a new one */
@@ -44,12 +52,23 @@ struct upkeep {
 	unsigned next_tree, next_job;
 	struct backoff flush_backoff, work_backoff;
 
+	struct setback flush_setback, compaction_setback, reclaim_setback;
+	unsigned attempts_running;
+	uint64_t attempts_begun;
+
+	/* Flushes that refused writes have caused in vain, since an ordinary write got through. */
+	atomic_uint futile_flushes;
+	uint64_t futile_snapshot_edits; /* the store's count of those, at the last of them */
+
 	uint64_t survey_not_before_ns;
 	bool surveying;
 	bool survey_due; /* tables or snapshots changed since the last */
 	enum urgency surveyed_at;
 
-	uint64_t log_bytes_dropped; /* since the last census */
+	/* Since the last census. A flush may let go of more than it can tell. */
+	uint64_t log_bytes_dropped;
+	bool flushed;
+
 	struct view_census counted_views;
 	uint64_t census_not_before_ns;
 	bool reclaiming;
@@ -104,6 +123,9 @@ bool upkeep_is_settled(struct lsm *db);
 
 /* Runs jobs, or waits for them, until upkeep_is_behind() no longer holds. */
 MUST_CHECK int upkeep_catch_up(struct lsm *db);
+
+/* Whether the log has grown enough since the last flush that another is worth its cost. */
+bool upkeep_has_backlog(struct lsm *db);
 
 enum room {
 	ROOM_NONE,

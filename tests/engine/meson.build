@@ -13,6 +13,7 @@ foreach name : [
   'memory_storage',
   'memtable',
   'pacing',
+  'reserve',
   'space',
   'stats',
   'storage',

@@ -136,7 +136,9 @@ static void the_common_write_is_one_call(void **state)
 	assert_int_equal(memory_storage_calls(f->st, CALLS_ALL), before + 1);
 
 	fill(f, SPACE_UPKEEP);
-	assert_true(memory_storage_calls(f->st, CALL_TRUNCATE) <= 16);
+	/* A full host gets a block at a time, since a neighbour would take any more. */
+	assert_true(memory_storage_calls(f->st, CALL_TRUNCATE) <=
+		    (f->capped ? 16 : RESERVE / HOST_BLOCK_BYTES));
 	assert_int_equal(memory_storage_calls(f->st, CALLS_SYNCING), 0);
 }
 

@@ -4,11 +4,13 @@ import errno
 import itertools
 import os
 import random
+import subprocess
+import sys
 import time
 
 import pytest
 
-from harness import FULL_SIZE, MIB, run, store_bytes, wait_until
+from harness import FULL_SIZE, MIB, run, store_bytes, tool, wait_until
 
 CAPACITY = 1024 * MIB if FULL_SIZE else 32 * MIB
 NOISE = random.Random(1).randbytes(2 * MIB)
@@ -143,6 +145,66 @@ def test_a_host_filled_from_outside_stops_writes_until_there_is_room(sandbox):
     assert files.bytes() >= 0.8 * CAPACITY
     volume.remount()
     files.verify()
+
+
+NEIGHBOUR = """
+import os, sys, time
+file = os.open(sys.argv[1], os.O_CREAT | os.O_WRONLY | os.O_APPEND)
+full = False
+while True:
+    try:
+        os.write(file, bytes(4096))
+    except OSError:
+        if not full:
+            print("full", flush=True)
+        full = True
+        time.sleep(0.002)
+"""
+
+
+@pytest.mark.root
+@pytest.mark.parametrize("kind", ["tmpfs", "ext4"])
+def test_files_can_be_deleted_while_a_neighbour_takes_what_is_freed(sandbox, kind):
+    volume, host = on_small_host(sandbox, kind)
+    files = Files(volume.mount())
+    while files.bytes() < CAPACITY / 2:
+        files.add()
+    reserve = store_bytes(volume.store, "RESERVE*")
+
+    with subprocess.Popen([sys.executable, "-c", NEIGHBOUR, host / "other"],
+                          stdout=subprocess.PIPE) as neighbour:
+        try:
+            assert neighbour.stdout.readline(), "the host never became full"
+            for seed in range(6):
+                files.fill()
+                files.remove(keep_one_in=2, seed=seed)
+                run(tool("lsmctl"), "compact", volume.point)
+            assert store_bytes(volume.store, "RESERVE*") >= reserve / 2
+        finally:
+            neighbour.kill()
+    volume.kill()
+    volume.mount()
+    files.verify()
+
+
+def test_a_store_on_a_host_that_allocates_nothing_can_be_emptied(sandbox):
+    """The host is another lsmfs, which also compresses."""
+    host = sandbox.volume("host", f"size={CAPACITY}").mount()
+    volume = sandbox.volume()
+    volume.store = host / "store"
+    files = Files(volume.mount())
+    assert df(host.point)["used"] >= (volume.store / "RESERVE").stat().st_size > CAPACITY / 32
+
+    files.fill()
+    before = files.bytes()
+    volume.remount()
+    files.remove(keep_one_in=8)
+    files.fill()
+    assert files.bytes() >= 0.8 * before
+    files.verify()
+    volume.unmount()
+    volume.check_at_end = False
+    run(tool("lsmfsck"), volume.store)
 
 
 def test_idle_stores_shrink_by_themselves(sandbox):

@@ -182,7 +182,7 @@ static int count_file(void *context, const char *name)
 	CLEANUP(buffer_release) struct buffer bytes = { 0 };
 	struct census *census = context;
 
-	if (strcmp(name, RESERVE_FILE_NAME) == 0 || strncmp(name, "MANIFEST", 8) == 0)
+	if (is_reserve_name(name) || strncmp(name, "MANIFEST", 8) == 0)
 		return 0;
 	assert_ok(memory_storage_get(census->storage, name, &bytes));
 	census->bytes += bytes.size;

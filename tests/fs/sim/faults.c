@@ -91,7 +91,7 @@ void sim_on_call(void *context, const struct memory_call *call, struct memory_ou
 	if (call->kind == CALL_TRUNCATE && strstr(call->name, "MANIFEST")) {
 		write_out(sim, "MANIFEST");
 		write_out(sim, "MANIFEST.copy");
-	} else if (call->kind == CALL_TRUNCATE && strcmp(call->name, RESERVE_FILE_NAME) != 0) {
+	} else if (call->kind == CALL_TRUNCATE && !is_reserve_name(call->name)) {
 		write_out(sim, call->name);
 	}
 	if (call->kind & (CALLS_CHANGING | CALLS_SYNCING))

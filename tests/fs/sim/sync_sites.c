@@ -81,8 +81,7 @@ enum sync_site sync_site_of(struct sync_tracker *tracker, enum sim_activity acti
 	bool on_log = strstr(call->name, ".log"), on_manifest = strstr(call->name, "MANIFEST");
 	enum sync_site site = SYNC_NONE;
 
-	if (!(call->kind & (CALLS_CHANGING | CALLS_SYNCING)) ||
-	    strcmp(call->name, RESERVE_FILE_NAME) == 0)
+	if (!(call->kind & (CALLS_CHANGING | CALLS_SYNCING)) || is_reserve_name(call->name))
 		return SYNC_NONE;
 
 	if (call->kind == CALL_SYNC_DIRECTORY)
