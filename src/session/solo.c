@@ -1,6 +1,6 @@
 #include "session/solo.h"
 
-#include "session/timings.h"
+#include "base/clock.h"
 #include "session/wire.h"
 
 #include <errno.h>
@@ -64,9 +64,9 @@ static bool has_request(int connection)
 /* Whether the request came while this waited. */
 static bool await_request(int connection)
 {
-	uint64_t deadline_ns = timings_now_ns() + POLL_NS;
+	uint64_t deadline_ns = clock_ns(CLOCK_MONOTONIC) + POLL_NS;
 
-	while (timings_now_ns() < deadline_ns)
+	while (clock_ns(CLOCK_MONOTONIC) < deadline_ns)
 		if (has_request(connection))
 			return true;
 	return false;

@@ -1,8 +1,10 @@
 #include "session/timings.h"
 
+#include "base/clock.h"
 #include "session/wire.h"
 
-#include <time.h>
+/* The greatest percentile that is reported: 275 seconds. */
+#define P99_MAX_NS (UINT64_C(1) << 38)
 
 static const char *const names[SESSION_OPCODES] = {
 	[FUSE_LOOKUP] = "lookup",
@@ -42,25 +44,6 @@ static const char *const names[SESSION_OPCODES] = {
 	[0] = "other",
 };
 
-uint64_t timings_now_ns(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return (uint64_t)now.tv_sec * NS_PER_S + (uint64_t)now.tv_nsec;
-}
-
-static uint64_t peek(const _Atomic uint64_t *counter)
-{
-	return atomic_load_explicit(counter, memory_order_relaxed);
-}
-
-/* With one writer, it needs no locked instruction. */
-static void raise_by(_Atomic uint64_t *counter, uint64_t amount)
-{
-	atomic_store_explicit(counter, peek(counter) + amount, memory_order_relaxed);
-}
-
 struct stopwatch timings_start(const uint8_t *request)
 {
 	uint32_t opcode = header_of(request).opcode;
@@ -68,46 +51,47 @@ struct stopwatch timings_start(const uint8_t *request)
 	if (opcode == OPCODE_COPY_FILE_RANGE_64)
 		opcode = FUSE_COPY_FILE_RANGE;
 	return (struct stopwatch){ opcode < SESSION_OPCODES && names[opcode] ? opcode : 0,
-				   timings_now_ns() };
+				   clock_ns(CLOCK_MONOTONIC) };
 }
 
 void timings_stop(struct timings *timings, struct stopwatch stopwatch)
 {
-	uint64_t ns = timings_now_ns() - stopwatch.start_ns;
-	int bucket = 64 - __builtin_clzll(ns | 1);
-
-	raise_by(&timings->opcodes[stopwatch.opcode].total_ns, ns);
-	raise_by(&timings->opcodes[stopwatch.opcode].buckets[MIN(bucket, TALLY_BUCKETS - 1)], 1);
+	histogram_add_exclusive(&timings->opcodes[stopwatch.opcode],
+				clock_ns(CLOCK_MONOTONIC) - stopwatch.start_ns);
 }
 
 void timings_add(struct timings *sum, const struct timings *timings)
 {
-	for (size_t op = 0; op < SESSION_OPCODES; op++) {
-		raise_by(&sum->opcodes[op].total_ns, peek(&timings->opcodes[op].total_ns));
-		for (size_t i = 0; i < TALLY_BUCKETS; i++)
-			raise_by(&sum->opcodes[op].buckets[i],
-				 peek(&timings->opcodes[op].buckets[i]));
-	}
+	for (size_t op = 0; op < SESSION_OPCODES; op++)
+		histogram_merge(&sum->opcodes[op], &timings->opcodes[op]);
+}
+
+/* The least power of two that 99 in 100 of the durations are below. */
+static uint64_t p99_ns(const struct histogram *histogram, uint64_t count)
+{
+	uint64_t limit_ns = histogram_rank_limit_ns(histogram, count - count / 100);
+	uint64_t power_ns = 2;
+
+	while (power_ns <= limit_ns && power_ns < P99_MAX_NS)
+		power_ns *= 2;
+	return power_ns;
 }
 
 size_t timings_summarize(const struct timings *timings, struct session_tally ret[SESSION_OPCODES])
 {
-	size_t count = 0;
+	size_t used = 0;
 
 	for (size_t op = 0; op < SESSION_OPCODES; op++) {
-		const _Atomic uint64_t *buckets = timings->opcodes[op].buckets;
-		struct session_tally summary = { names[op],
-						 .total_ns = peek(&timings->opcodes[op].total_ns) };
-		uint64_t within = 0;
+		const struct histogram *histogram = &timings->opcodes[op];
+		uint64_t count = histogram_count(histogram);
 
-		for (size_t i = 0; i < TALLY_BUCKETS; i++)
-			summary.count += peek(&buckets[i]);
-		for (size_t i = 0; within < summary.count - summary.count / 100; i++) {
-			within += peek(&buckets[i]);
-			summary.p99_ns = UINT64_C(1) << i;
-		}
-		if (summary.count > 0)
-			ret[count++] = summary;
+		if (count > 0)
+			ret[used++] = (struct session_tally){
+				.name = names[op],
+				.count = count,
+				.total_ns = histogram->total_ns,
+				.p99_ns = p99_ns(histogram, count),
+			};
 	}
-	return count;
+	return used;
 }

@@ -2,6 +2,7 @@ foreach name : [
   'bytes',
   'duration',
   'escape',
+  'histogram',
   'size',
 ]
   test(name, executable(name + '_test', name + '_test.c', dependencies: test_support),
