@@ -3,7 +3,7 @@
 #include "base/escape.h"
 #include "control/control.h"
 #include "fs_store.h"
-#include "log.h"
+#include "log/log.h"
 #include "offsite.h"
 #include "ops/ops.h"
 #include "places.h"
@@ -173,6 +173,7 @@ static int start(struct daemon *daemon)
 	daemon->volume.control = control_new(daemon->places.point);
 	if (!daemon->volume.control)
 		return log_error(-ENOMEM, "out of memory");
+	daemon->volume.control_hooks = (struct control_hooks){ control_ioctl, control_note_proof };
 
 	r = mount_point(daemon);
 	if (r < 0)

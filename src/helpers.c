@@ -2,7 +2,7 @@
 
 #include "base/escape.h"
 #include "fs_store.h"
-#include "log.h"
+#include "log/log.h"
 #include "offsite.h"
 #include "places.h"
 #include "remount.h"

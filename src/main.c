@@ -3,7 +3,7 @@
 #include "daemon.h"
 #include "fs_store.h"
 #include "helpers.h"
-#include "log.h"
+#include "log/log.h"
 #include "places.h"
 #include "process.h"
 #include "remount.h"

@@ -3,7 +3,7 @@
 #include "base/escape.h"
 #include "base/size.h"
 #include "fs_store.h"
-#include "log.h"
+#include "log/log.h"
 
 #include <dirent.h>
 #include <fcntl.h>

@@ -3,7 +3,7 @@
 #include "base/duration.h"
 #include "base/escape.h"
 #include "base/size.h"
-#include "log.h"
+#include "log/log.h"
 #include "lsm_remote.h"
 
 enum kind {

@@ -1,7 +1,7 @@
 #include "process.h"
 
 #include "base/descriptors.h"
-#include "log.h"
+#include "log/log.h"
 
 #include <errno.h>
 #include <fcntl.h>

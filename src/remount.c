@@ -1,7 +1,7 @@
 #include "remount.h"
 
 #include "base/escape.h"
-#include "log.h"
+#include "log/log.h"
 #include "ops/ops.h"
 #include "places.h"
 

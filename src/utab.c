@@ -3,7 +3,7 @@
 #include "base/escape.h"
 #include "fs_store.h"
 #include "libmount_cleanup.h"
-#include "log.h"
+#include "log/log.h"
 
 #include <unistd.h>
 

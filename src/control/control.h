@@ -45,9 +45,7 @@ void control_free(struct control *control);
 /* From any thread. */
 void control_note_event(struct control *control, const struct lsm_event *event);
 
-/* Answers the ioctl and returns true if it is one of ours. */
+/* For struct control_hooks. */
 bool control_ioctl(fuse_req_t req, fuse_ino_t ino, unsigned command, const void *in,
 		   size_t in_size);
-
-/* Returns true if the removexattr of `name` is a proof for a command. It answers nothing. */
 bool control_note_proof(fuse_req_t req, fuse_ino_t ino, const char *name);

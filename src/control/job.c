@@ -5,7 +5,7 @@
 #include "base/deadline.h"
 #include "base/escape.h"
 #include "base/lock.h"
-#include "log.h"
+#include "log/log.h"
 
 #include <stdio.h>
 

@@ -1,5 +1,4 @@
 /* The flags of chattr, and the way in for lsmctl and for a remount. */
-#include "control/control.h"
 #include "ops/request.h"
 
 #include <linux/fs.h>
@@ -106,7 +105,7 @@ static void op_ioctl(fuse_req_t req, fuse_ino_t ino, unsigned command, void *arg
 {
 	int r = -ENOTTY;
 
-	if (control_ioctl(req, ino, command, in, in_size))
+	if (volume_of(req)->control_hooks.ioctl(req, ino, command, in, in_size))
 		return;
 	if (command == OPS_GET_OPTIONS) {
 		get_options(req, ino);

@@ -10,11 +10,22 @@
 #define OPS_OPTIONS_SIZE 8192
 #define OPS_GET_OPTIONS _IOR(0xf5, 0x7f, char[OPS_OPTIONS_SIZE])
 
+/* How control/, which is above this folder, sees the requests that may be lsmctl's. */
+struct control_hooks {
+	/* Answers the ioctl and returns true if it is a command. */
+	bool (*ioctl)(fuse_req_t req, fuse_ino_t ino, unsigned command, const void *in,
+		      size_t in_size);
+	/* Returns true if the removexattr of `name` is a proof for a command. It answers nothing.
+	 */
+	bool (*note_proof)(fuse_req_t req, fuse_ino_t ino, const char *name);
+};
+
 /* The session's context. It must not change once the session has started. */
 struct volume {
 	struct fs *fs;
 	struct session *session;
-	struct control *control;
+	struct control *control; /* opaque in this folder */
+	struct control_hooks control_hooks;
 	const char *store;   /* as the mount table names it */
 	const char *options; /* as they were typed */
 	uid_t owner;         /* of the store */

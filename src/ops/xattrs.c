@@ -1,5 +1,4 @@
 /* Extended attributes, ACLs among them. */
-#include "control/control.h"
 #include "ops/request.h"
 
 /* With no room given, the question was only for the size. */
@@ -41,7 +40,7 @@ static void op_setxattr(fuse_req_t req, fuse_ino_t ino, const char *name, const 
 
 static void op_removexattr(fuse_req_t req, fuse_ino_t ino, const char *name)
 {
-	if (control_note_proof(req, ino, name))
+	if (volume_of(req)->control_hooks.note_proof(req, ino, name))
 		reply_status(req, -ENODATA);
 	else
 		reply_status(req, fs_removexattr(fs_of(req), ino, name));

@@ -1,5 +1,5 @@
 /* Mounting and unmounting. */
-#include "session/internal.h"
+#include "session/session_private.h"
 
 #include "base/escape.h"
 

@@ -5,7 +5,7 @@
  * So is COPY_FILE_RANGE_64: if Linux 6.18 hears ENOSYS for two at once, it takes
  * the second as the answer for COPY_FILE_RANGE, and stops sending either.
  */
-#include "session/internal.h"
+#include "session/session_private.h"
 
 #include "session/wire.h"
 

@@ -5,7 +5,7 @@
  * For a lone, busy caller only one stays; see solo.h. Requests that may wait long
  * take threads beyond the usual number, and lanes.h bounds how many.
  */
-#include "session/internal.h"
+#include "session/session_private.h"
 
 #include "base/deadline.h"
 #include "base/lock.h"

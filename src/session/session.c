@@ -1,4 +1,4 @@
-#include "session/internal.h"
+#include "session/session_private.h"
 
 #include <errno.h>
 #include <poll.h>

@@ -9,7 +9,7 @@
  * WRITEs in a second queue, or passes over a file: then the round is repeated. And an fsync or a
  * truncate of the same file delays its WRITEs, which only an invalidation waits for.
  */
-#include "session/internal.h"
+#include "session/session_private.h"
 
 #include "base/thread.h"
 

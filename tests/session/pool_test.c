@@ -1,5 +1,5 @@
 /* The request pool, with a socket in place of the kernel. */
-#include "session/internal.h"
+#include "session/session_private.h"
 #include "session/wire.h"
 #include "support/test.h"
 

@@ -1,4 +1,4 @@
-#include "log.h"
+#include "log/log.h"
 
 #include <fuse_log.h>
 #include <stdio.h>
