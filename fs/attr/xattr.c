@@ -55,7 +55,7 @@ static int put(struct txn *txn, struct txn_inode *owner, struct slice name, stru
 	if (names_size > FS_XATTR_LIST_MAX)
 		return -ENOSPC;
 
-	lsm_batch_put(txn->work->batch, TREE_META, key.bytes, key.size, value.data, value.size);
+	lsm_batch_put(txn_batch(txn), TREE_META, key.bytes, key.size, value.data, value.size);
 	owner->inode.xattr_names_size = (uint32_t)names_size;
 	owner->inode.flags |= inode_flag_of_xattr(name);
 	owner->dirty = true;
@@ -66,7 +66,7 @@ static void delete_key(struct txn *txn, uint64_t ino, struct slice name)
 {
 	struct xattr_key key = key_of_xattr(ino, name);
 
-	lsm_batch_delete(txn->work->batch, TREE_META, key.bytes, key.size);
+	lsm_batch_delete(txn_batch(txn), TREE_META, key.bytes, key.size);
 }
 
 void xattr_delete(struct txn *txn, struct txn_inode *owner, const char *name)

@@ -131,6 +131,12 @@ void txn_touch_contents(struct txn *txn, struct txn_inode *changed)
 	txn_touch(txn, changed);
 }
 
+struct lsm_batch *txn_batch(struct txn *txn)
+{
+	txn->uses_batch = true;
+	return txn->work->batch;
+}
+
 struct buffer *txn_record(struct txn *txn)
 {
 	buffer_clear(&txn->work->record);
@@ -142,22 +148,22 @@ void txn_put_record(struct txn *txn, struct fs_key key)
 	const struct buffer *record = &txn->work->record;
 
 	txn->out_of_memory |= record->failed;
-	lsm_batch_put(txn->work->batch, key.tree, key.bytes, key.size, record->data, record->size);
+	lsm_batch_put(txn_batch(txn), key.tree, key.bytes, key.size, record->data, record->size);
 }
 
 void txn_put_empty(struct txn *txn, struct fs_key key)
 {
-	lsm_batch_put(txn->work->batch, key.tree, key.bytes, key.size, "", 0);
+	lsm_batch_put(txn_batch(txn), key.tree, key.bytes, key.size, "", 0);
 }
 
 void txn_delete(struct txn *txn, struct fs_key key)
 {
-	lsm_batch_delete(txn->work->batch, key.tree, key.bytes, key.size);
+	lsm_batch_delete(txn_batch(txn), key.tree, key.bytes, key.size);
 }
 
 void txn_delete_range(struct txn *txn, struct fs_key start, struct fs_key end)
 {
-	lsm_batch_delete_range(txn->work->batch, start.tree, start.bytes, start.size, end.bytes,
+	lsm_batch_delete_range(txn_batch(txn), start.tree, start.bytes, start.size, end.bytes,
 			       end.size);
 }
 
@@ -205,8 +211,7 @@ static void stage_counters(struct txn *txn, const struct counters *change)
 
 	counters_encode(change, record);
 	txn->out_of_memory |= record->failed;
-	lsm_batch_merge(txn->work->batch, key.tree, key.bytes, key.size, record->data,
-			record->size);
+	lsm_batch_merge(txn_batch(txn), key.tree, key.bytes, key.size, record->data, record->size);
 }
 
 static void publish(struct txn *txn, const struct difference *sum, struct aftermath *after)
@@ -304,7 +309,10 @@ static bool has_changes(const struct txn *txn)
 	for (unsigned i = 0; i < txn->inode_count; i++)
 		if (txn->inodes[i].dirty)
 			return true;
-	return false;
+
+	/* The count alone would not tell: a batch that refused its first key is empty. */
+	assert(txn->uses_batch || lsm_batch_count(txn->work->batch) == 0);
+	return txn->uses_batch;
 }
 
 static int run_locked(struct fs *fs, txn_body_fn *body, void *request, struct aftermath *after)

@@ -43,6 +43,7 @@ struct txn {
 	struct timespec now;
 	bool has_now;
 	bool has_topology;
+	bool uses_batch;
 	bool out_of_memory;
 	bool wants_topology;
 	struct node *contended;
@@ -50,7 +51,7 @@ struct txn {
 
 typedef int txn_body_fn(struct txn *txn, void *request);
 
-/* Runs the body, and commits unless it fails. `ret` may be NULL. */
+/* Runs the body, and commits what it changed unless it fails. `ret` may be NULL. */
 MUST_CHECK int txn_run(struct fs *fs, txn_body_fn *body, void *request, struct fs_attr *ret);
 
 /* As txn_run(), but does not free orphans and try again when the store is full. */
@@ -71,6 +72,9 @@ struct timespec txn_now(struct txn *txn);
 /* Stamps ctime, or mtime and ctime. */
 void txn_touch(struct txn *txn, struct txn_inode *changed);
 void txn_touch_contents(struct txn *txn, struct txn_inode *changed);
+
+/* For adding keys. Whatever is added is committed, whether or not an inode is dirty. */
+struct lsm_batch *txn_batch(struct txn *txn);
 
 /* An empty buffer, to encode a value in for txn_put_record(). */
 struct buffer *txn_record(struct txn *txn);

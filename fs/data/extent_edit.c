@@ -8,7 +8,7 @@ static void put_part(struct txn *txn, uint64_t ino, uint64_t end, const struct l
 {
 	struct fs_key key = key_of_extent(ino, end);
 
-	lsm_batch_put_part(txn->work->batch, key.tree, key.bytes, key.size, value, skip, size);
+	lsm_batch_put_part(txn_batch(txn), key.tree, key.bytes, key.size, value, skip, size);
 }
 
 /* Deletes the extents that end in (start, end]. */
@@ -222,7 +222,7 @@ int extents_write(struct txn *txn, struct txn_inode *file, uint64_t offset, stru
 		uint64_t end = offset + done + size;
 		struct fs_key key = key_of_extent(file->ino, end);
 
-		lsm_batch_put_borrowed(txn->work->batch, key.tree, key.bytes, key.size,
+		lsm_batch_put_borrowed(txn_batch(txn), key.tree, key.bytes, key.size,
 				       data.data + done, size);
 		account_added(file, end, size);
 	}

@@ -89,7 +89,7 @@ static int copy_xattrs(struct txn *txn, struct step *step, struct txn_inode *cop
 			*resume = key_of_xattr(step->visit->ino, fields.name);
 			return 0;
 		}
-		lsm_batch_put_part(txn->work->batch, TREE_META, key.bytes, key.size, value, 0,
+		lsm_batch_put_part(txn_batch(txn), TREE_META, key.bytes, key.size, value, 0,
 				   value->size);
 		load_add(load, value);
 		copy->inode.xattr_names_size += (uint32_t)fields.name.size + 1;
