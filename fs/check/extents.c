@@ -1,4 +1,5 @@
 /* A file's extents against each other and against its inode. */
+#include "base/codec.h"
 #include "check/passes.h"
 
 /* The extents as they are once trimmed. */
@@ -72,28 +73,67 @@ static void take_extent(struct checker *check, struct member *member, struct cur
 	layout->count++;
 }
 
-static bool may_have_lost(const struct checker *check, uint64_t ino, uint64_t start, uint64_t end)
+/* As lost_ranges_next(), over what this walk and the one before a revert could not read. */
+static bool next_lost(const struct checker *check, uint64_t ino, uint64_t offset,
+		      struct lost_ends *ret)
 {
-	return lost_ranges_touch(&check->survey.lost[TREE_DATA], ino, start, end) ||
-	       lost_ranges_touch(&check->unreadable[TREE_DATA], ino, start, end);
+	struct lost_ends earlier;
+	bool found = lost_ranges_next(&check->survey.lost[TREE_DATA], ino, offset, ret);
+
+	if (!lost_ranges_next(&check->unreadable[TREE_DATA], ino, offset, &earlier))
+		return found;
+	if (!found || earlier.first < ret->first)
+		*ret = earlier;
+	return true;
 }
 
-/* With `only_lost`, a gap that no unreadable key can have filled is a hole. */
-static void take_gap(struct checker *check, struct subject gap, bool only_lost,
-		     struct layout *layout)
+static bool may_have_lost(const struct checker *check, uint64_t ino, uint64_t start, uint64_t end)
+{
+	struct lost_ends ends;
+
+	return next_lost(check, ino, start, &ends) && ends.first <= end;
+}
+
+/* A loss mark reaches back to the key before it, so a hole is kept out by one stored zero. */
+static void mark_lost(struct checker *check, struct subject gap, bool follows_hole,
+		      struct layout *layout)
 {
 	uint64_t end = gap.offset + gap.size;
 
-	if (only_lost && !may_have_lost(check, gap.ino, gap.offset, end))
-		return;
-
 	if (flaw(check, FLAW_DATA_MISSING, gap, "data is missing")) {
+		if (follows_hole) {
+			encode_u8(checker_record(check), 0);
+			checker_put_record(check, key_of_extent(gap.ino, gap.offset));
+			layout->bytes++;
+			layout->count++;
+		}
 		checker_put_empty(check, key_of_extent(gap.ino, end));
 		checker_commit(check);
 	}
 	layout->has_loss_marks = true;
 	layout->end = MAX(layout->end, end);
 	layout->count++;
+}
+
+/* With `only_lost`, what no unreadable key can have filled is a hole. */
+static void take_gap(struct checker *check, struct subject gap, bool only_lost,
+		     struct layout *layout)
+{
+	uint64_t position = gap.offset, end = gap.offset + gap.size;
+	struct lost_ends ends;
+
+	if (!only_lost) {
+		mark_lost(check, gap, false, layout);
+		return;
+	}
+
+	while (position < end && next_lost(check, gap.ino, position, &ends) && ends.first <= end) {
+		uint64_t start = MAX(position, minus_or_zero(ends.first, EXTENT_SIZE_MAX));
+		uint64_t stop = MIN(ends.last, end);
+
+		mark_lost(check, about_bytes(gap.ino, start, stop), start > position, layout);
+		position = stop;
+	}
 }
 
 /* A gap that may have held data must never come to read as zeros. */

@@ -42,22 +42,58 @@ void lost_ranges_release(struct lost_ranges *lost)
 	*lost = (struct lost_ranges){ 0 };
 }
 
-bool lost_ranges_touch(const struct lost_ranges *lost, uint64_t ino, uint64_t start, uint64_t end)
+/* The least offset whose extent's key is not below `bound`; past any size if there is none. */
+static uint64_t offset_at_bound(uint64_t ino, const struct buffer *bound)
 {
-	struct fs_key first = key_of_extent(ino, start + 1), last = key_of_extent(ino, end);
+	uint64_t low = 0, high = FS_SIZE_MAX + 1;
 
-	/* From the back, because a walk asks about where it stands. */
-	for (size_t i = lost->count; i > 0; i--) {
-		const struct lost_range *range = &lost->items[i - 1];
+	while (low < high) {
+		uint64_t middle = low + (high - low) / 2;
+		struct fs_key key = key_of_extent(ino, middle);
 
-		if (slice_compare(buffer_slice(&range->end), slice_of(first.bytes, first.size)) <=
-		    0)
-			return false;
-		if (slice_compare(buffer_slice(&range->start), slice_of(last.bytes, last.size)) <=
-		    0)
-			return true;
+		if (slice_compare(slice_of(key.bytes, key.size), buffer_slice(bound)) < 0)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low;
+}
+
+bool lost_ranges_next(const struct lost_ranges *lost, uint64_t ino, uint64_t offset,
+		      struct lost_ends *ret)
+{
+	struct fs_key key = key_of_extent(ino, offset + 1);
+	size_t low = 0, high = lost->count;
+
+	while (low < high) {
+		size_t middle = low + (high - low) / 2;
+
+		if (slice_compare(buffer_slice(&lost->items[middle].end),
+				  slice_of(key.bytes, key.size)) <= 0)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+
+	for (; low < lost->count; low++) {
+		uint64_t first = offset_at_bound(ino, &lost->items[low].start);
+		uint64_t end = offset_at_bound(ino, &lost->items[low].end);
+
+		if (first > FS_SIZE_MAX)
+			break;
+		if (first < end) {
+			*ret = (struct lost_ends){ MAX(first, offset + 1), end - 1 };
+			return ret->first <= ret->last;
+		}
 	}
 	return false;
+}
+
+bool lost_ranges_touch(const struct lost_ranges *lost, uint64_t ino, uint64_t start, uint64_t end)
+{
+	struct lost_ends ends;
+
+	return lost_ranges_next(lost, ino, start, &ends) && ends.first <= end;
 }
 
 /* Where a batch that begins at `start` has to stop. */
