@@ -3,6 +3,55 @@
 #include "attr/rights.h"
 #include "snapshot/directory.h"
 
+static int read_bucket(struct place *place, const struct fs_view *view, uint64_t directory,
+		       uint32_t hash)
+{
+	int r = fs_view_get(view, key_of_bucket(directory, hash), &place->value);
+
+	place->hash = hash;
+	if (r <= 0)
+		return r;
+	if (bucket_decode(slice_of_value(&place->value), place->bucket) < 0)
+		return -EIO;
+
+	place->slot = bucket_find(place->bucket, place->name);
+	return 0;
+}
+
+/* A repair that finds the superblock lost makes a new secret, which earlier snapshots lack. */
+static bool shares_secret(const struct fs *fs, const struct fs_view *view)
+{
+	CLEANUP(lsm_value_release) struct lsm_value value = { 0 };
+	struct superblock own;
+
+	return fs_view_get(view, key_of_kind(0, KEY_SUPERBLOCK), &value) > 0 &&
+	       superblock_decode(slice_of_value(&value), &own) == 0 &&
+	       memcmp(own.name_secret, fs->superblock.name_secret, NAME_SECRET_SIZE) == 0;
+}
+
+/* Looks in every bucket. Damage counts only if the name is in none of the others. */
+static int search_buckets(struct place *place, const struct fs_view *view, uint64_t directory)
+{
+	CLEANUP(lsm_iter_freep) struct lsm_iter *iter = NULL;
+	int r = fs_view_scan(view, directory, KEY_BUCKET, NULL, NULL, &iter), failure = 0;
+
+	if (r < 0)
+		return r;
+
+	for (r = lsm_iter_first(iter); r > 0 || r == -EUCLEAN; r = lsm_iter_next(iter)) {
+		struct key_fields key;
+
+		lsm_value_release(&place->value);
+		r = scan_parse(r, iter, &key);
+		if (r > 0)
+			r = read_bucket(place, view, directory, key.hash);
+		if (place->slot >= 0)
+			return 0;
+		failure = failure ?: r;
+	}
+	return engine_result(r) ?: failure;
+}
+
 int place_find(struct place *place, const struct fs *fs, const struct fs_view *view,
 	       uint64_t directory, const char *name)
 {
@@ -14,17 +63,13 @@ int place_find(struct place *place, const struct fs *fs, const struct fs_view *v
 	if (place->name.size == 0 || memchr(name, '/', place->name.size))
 		return -EINVAL;
 
-	place->hash = bucket_hash(fs->superblock.name_secret, place->name);
 	place->bucket = &place->own;
 	place->slot = -1;
-	r = fs_view_get(view, key_of_bucket(directory, place->hash), &place->value);
-	if (r <= 0)
-		return r;
-	if (bucket_decode(slice_of_value(&place->value), place->bucket) < 0)
-		return -EIO;
-
-	place->slot = bucket_find(place->bucket, place->name);
-	return 0;
+	r = read_bucket(place, view, directory,
+			bucket_hash(fs->superblock.name_secret, place->name));
+	if (place->slot < 0 && view->snapshot && !shares_secret(fs, view))
+		return search_buckets(place, view, directory);
+	return r;
 }
 
 void place_release(struct place *place)
