@@ -192,7 +192,11 @@ uint64_t loss_seq_of_key(const struct loss *loss, struct slice key)
 
 	if (range == loss->ranges + loss->range_count || slice_compare(key, range->start) < 0)
 		return 0;
-	return passes_filter(loss, range, key) ? range->seq_max : 0;
+
+	/* An iterator that rules the range out by its prefix must not find a stale key in it. */
+	return passes_filter(loss, range, key) && loss_may_hold_prefix(loss, range, key)
+		       ? range->seq_max
+		       : 0;
 }
 
 bool loss_may_hold_prefix(const struct loss *loss, const struct lost_keys *range,
