@@ -273,32 +273,52 @@ static int mend_manifest(struct repair *repair)
 	return manifest_needs_rewrite(db->manifest) ? db_rewrite_manifest(db) : 0;
 }
 
-/* Moves the replay point past all of the log, and the sequence number past all that were used. */
-static int flush_log(struct repair *repair)
+static uint64_t last_used_seq(const struct repair *repair)
+{
+	const struct catalog *catalog = &repair->check.recovery->catalog;
+	size_t count = catalog->snapshot_count;
+
+	return MAX(lsm_sequence(repair->check.db),
+		   count > 0 ? catalog->snapshots[count - 1].sequence : 0);
+}
+
+/* Before anything is written: after that, a run that follows a crash may not see the gap. */
+static int tell_of_lost_writes(struct repair *repair)
 {
 	const struct recovery *recovery = repair->check.recovery;
 	const struct log_damage *damage = &recovery->log_damage;
-	const struct catalog *catalog = &recovery->catalog;
-	struct lsm *db = repair->check.db;
 	struct file_identity file = { .kind = FILE_SEGMENT, .number = recovery->log.next_segment };
-	uint64_t seq = lsm_sequence(db), lost;
+	uint64_t lost = damage->lost_ops + (last_used_seq(repair) - lsm_sequence(repair->check.db));
+
+	if (damage->count > 0)
+		file.number = address_segment(damage->addresses[0]);
+	if (lost > 0)
+		return repair_tell(repair, LSM_ACTION_REVERTED, &file, AFFECTS_UNKNOWN,
+				   "%" PRIu64 " synced operation%s gone", lost,
+				   lost == 1 ? " is" : "s are");
+	if (damage->unreadable)
+		return repair_tell(repair, LSM_ACTION_REVERTED, &file, AFFECTS_UNKNOWN,
+				   "a part cannot be read, and any writes in it are gone");
+	return 0;
+}
+
+/* Moves the replay point past all of the log, and the sequence number past all that were used. */
+static int flush_log(struct repair *repair)
+{
+	const struct log_damage *damage = &repair->check.recovery->log_damage;
+	struct file_identity file = { .kind = FILE_SEGMENT };
+	struct lsm *db = repair->check.db;
+	uint64_t seq = last_used_seq(repair);
 	int r = 0;
 
-	if (catalog->snapshot_count > 0)
-		seq = MAX(seq, catalog->snapshots[catalog->snapshot_count - 1].sequence);
 	if (seq == db->counters.last_seq && damage->count == 0)
 		return 0;
 
-	lost = damage->lost_ops + (seq - lsm_sequence(db));
 	if (damage->count > 0) {
 		file.number = address_segment(damage->addresses[0]);
 		r = repair_tell(repair, LSM_ACTION_MENDED, &file, AFFECTS_NOTHING,
 				"what could be read of the log is moved to tables");
 	}
-	if (r == 0 && lost > 0)
-		r = repair_tell(repair, LSM_ACTION_REVERTED, &file, AFFECTS_UNKNOWN,
-				"%" PRIu64 " synced operation%s gone", lost,
-				lost == 1 ? " is" : "s are");
 	if (r < 0)
 		return r;
 
@@ -418,7 +438,7 @@ static int mend_value_files(struct repair *repair)
 static int mend(struct repair *repair)
 {
 	uint64_t first_flushed;
-	int r = condemn_all(repair) ?: mend_manifest(repair);
+	int r = tell_of_lost_writes(repair) ?: condemn_all(repair) ?: mend_manifest(repair);
 
 	first_flushed = atomic_load(&repair->check.db->next_file);
 	if (r == 0)

@@ -61,6 +61,12 @@ static int note_damage(struct state *state, uint64_t segment, uint64_t offset)
 	return r;
 }
 
+static int note_unreadable(struct state *state, uint64_t segment, uint64_t offset)
+{
+	state->replay->damage->unreadable = true;
+	return note_damage(state, segment, offset);
+}
+
 /* Reads the header, and every mark, also those that lie beyond damage. */
 static int survey_segment(struct state *state, struct segment *segment)
 {
@@ -79,7 +85,7 @@ static int survey_segment(struct state *state, struct segment *segment)
 	r = state->replay->salvage ? file_header_salvage(file, &segment->header)
 				   : file_header_read(file, &segment->header);
 	if (r == -EIO && state->replay->salvage)
-		r = note_damage(state, segment->number, 0) ?: -EUCLEAN;
+		r = note_unreadable(state, segment->number, 0) ?: -EUCLEAN;
 	if (r < 0 && r != -EBADMSG && r != -EUCLEAN)
 		return r;
 	segment->corrected = r > 0;
@@ -100,8 +106,8 @@ static int survey_segment(struct state *state, struct segment *segment)
 	}
 	/* Whatever lay there, no crash makes a page unreadable. */
 	if (r == 0 && reader.unreadable_end > 0)
-		r = note_damage(state, segment->number,
-				(reader.unreadable_end - 1) & ~(4 * KIB - 1));
+		r = note_unreadable(state, segment->number,
+				    (reader.unreadable_end - 1) & ~(4 * KIB - 1));
 	return r;
 }
 

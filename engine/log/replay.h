@@ -10,6 +10,7 @@ struct log_damage {
 	size_t count, capacity;
 	uint64_t lost_ops;  /* synced operations that could not be read */
 	uint64_t whole_seq; /* with lost_ops: the last operation before the first of them */
+	bool unreadable; /* a part is, so more may be lost than the marks that are left tell of */
 };
 
 /* A start of the log that is known to have been durable. */
