@@ -5,6 +5,7 @@ subdir('sim')
 foreach name : [
   'copies',
   'crash',
+  'damage',
   'fault',
   'known_faults',
   'missing_sync',
