@@ -619,7 +619,8 @@ static void run(struct trial *trial, enum harm_target target, enum harm_kind kin
 	if (state != CLOSED || target == TARGET_LOG)
 		fill_log(trial);
 	if (state != OPEN && trial->sim->fs) {
-		trial->image = memory_image(trial->sim->storage, CRASH_PROCESS, 0);
+		/* The last mark is kept: without it, rot in the last sync passes for a torn end. */
+		trial->image = memory_image(trial->sim->storage, CRASH_KEEP_ALL, 0);
 		trial_crash(trial);
 	}
 	if (!trial_ok(trial) || !damage(trial, target, kind))
