@@ -188,7 +188,7 @@ static int replace_history(struct libmnt_table *table, int home)
 	return r;
 }
 
-/* A mount must not hang on a holder that is stopped. */
+/* The wait is bounded, so that a stopped process which has the lock cannot hang a mount. */
 static int lock_home(int home)
 {
 	for (int attempt = 0; attempt < LOCK_ATTEMPTS; attempt++) {

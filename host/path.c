@@ -170,7 +170,7 @@ int fs_store_default(const char *mount_point, char **ret)
 	if (name.size > NAME_MAX) {
 		XXH128_hash_t hash = XXH3_128bits(mount_point, strlen(mount_point));
 
-		/* No short name holds a bare '~', so the two kinds cannot meet. */
+		/* Only a shortened name has a bare '~', so it cannot equal a whole one. */
 		name.size = NAME_MAX - HASH_DIGITS - 1;
 		buffer_printf(&name, "~%016llx%016llx", (unsigned long long)hash.high64,
 			      (unsigned long long)hash.low64);

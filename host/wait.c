@@ -16,23 +16,23 @@
 /* umount returns before the daemon hears of it, and kill before the process is gone. */
 #define GRACE_MS 3000
 
-static struct flock closing_mark(short type)
+static struct flock closing_lock(short type)
 {
 	return (struct flock){ .l_type = type, .l_whence = SEEK_SET, .l_len = 1 };
 }
 
-int fs_store_mark_closing(int directory)
+int fs_store_lock_closing(int directory)
 {
-	struct flock mark = closing_mark(F_RDLCK);
+	struct flock lock = closing_lock(F_RDLCK);
 
-	return fcntl(directory, F_OFD_SETLK, &mark) < 0 ? -errno : 0;
+	return fcntl(directory, F_OFD_SETLK, &lock) < 0 ? -errno : 0;
 }
 
 static bool is_closing(int directory)
 {
-	struct flock mark = closing_mark(F_WRLCK);
+	struct flock lock = closing_lock(F_WRLCK);
 
-	return fcntl(directory, F_OFD_GETLK, &mark) == 0 && mark.l_type != F_UNLCK;
+	return fcntl(directory, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
 }
 
 static bool is_held(int fd, bool shared)

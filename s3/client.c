@@ -173,7 +173,7 @@ static void client_free(struct lsm_objects *objects)
 
 	while (client->idle_count > 0)
 		curl_easy_cleanup(client->idle[--client->idle_count]);
-	sem_destroy(&client->turns);
+	sem_destroy(&client->handle_slots);
 	pthread_mutex_destroy(&client->mutex);
 	pthread_cond_destroy(&client->woken);
 	config_release(&client->config);
@@ -207,7 +207,7 @@ static int client_new(const struct s3_settings *settings, struct slice exported,
 
 	client = TAKE(unstarted);
 	client->objects.ops = &operations;
-	sem_init(&client->turns, 0, descriptors_share(DESCRIPTORS_CONNECTIONS));
+	sem_init(&client->handle_slots, 0, descriptors_share(DESCRIPTORS_CONNECTIONS));
 	pthread_mutex_init(&client->mutex, NULL);
 	cond_init_monotonic(&client->woken);
 	r = settings ? config_load(&client->config, settings, error)

@@ -1,4 +1,14 @@
-/* What the parts of the client share. */
+/*
+ * What the parts of the S3 client share.
+ *
+ * An operation of lsm_objects.h becomes a struct request (client.c), which request_run() tries
+ * until it succeeds, fails for good or runs out of time (retry.c). Each try is signed (sign.c)
+ * and sent on a libcurl handle that keeps its connection (transfer.c), and its reply becomes
+ * an errno and a message (classify.c).
+ *
+ * Requests go to the configured endpoint only: no proxy is used and no redirect followed. No
+ * secret may reach a message.
+ */
 #pragma once
 
 #include "config.h"
@@ -19,7 +29,8 @@ struct client {
 	pthread_cond_t woken;         /* by a cancellation */
 	CURL *idle[IDLE_HANDLES_MAX]; /* each with its open connection */
 	size_t idle_count;
-	sem_t turns; /* how many more handles may be in use, for the descriptors that they take */
+	sem_t handle_slots; /* how many more handles may be in use, for the descriptors that they
+			       take */
 
 	atomic_uint renewals; /* of the keys */
 	atomic_bool cancelled;
@@ -32,6 +43,32 @@ enum method {
 	METHOD_PUT,
 	METHOD_DELETE,
 };
+
+enum http_status {
+	HTTP_OK = 200,
+	HTTP_PARTIAL_CONTENT = 206,
+	HTTP_BAD_REQUEST = 400,
+	HTTP_UNAUTHORIZED = 401,
+	HTTP_FORBIDDEN = 403,
+	HTTP_NOT_FOUND = 404,
+	HTTP_REQUEST_TIMEOUT = 408,
+	HTTP_CONFLICT = 409,
+	HTTP_PRECONDITION_FAILED = 412,
+	HTTP_RANGE_NOT_SATISFIABLE = 416,
+	HTTP_TOO_MANY_REQUESTS = 429,
+	HTTP_INTERNAL_SERVER_ERROR = 500,
+	HTTP_NOT_IMPLEMENTED = 501,
+};
+
+static inline bool http_is_success(long status)
+{
+	return status / 100 == 2;
+}
+
+static inline bool http_is_redirect(long status)
+{
+	return status / 100 == 3;
+}
 
 struct request {
 	enum method method;
@@ -73,8 +110,8 @@ MUST_CHECK int transfer_run(struct client *client, const struct request *request
 			    const struct payload_hash *payload_hash, struct reply *reply);
 
 /* 0 if the try succeeded; else -errno as lsm_objects.h has them, -EHOSTUNREACH to try again. */
-MUST_CHECK int reply_judge(struct client *client, const struct request *request,
-			   const struct reply *reply, struct lsm_error *error);
+MUST_CHECK int reply_classify(struct client *client, const struct request *request,
+			      const struct reply *reply, struct lsm_error *error);
 
 /* Tries until that succeeds, fails for good, or the time is up. */
 MUST_CHECK int request_run(struct client *client, const struct request *request,

@@ -1,5 +1,5 @@
 /*
- * A configuration on its way to a daemon.
+ * Encodes a client's configuration, so that lsmctl can hand it to a daemon.
  *
  * config  := timeout_s:le32 url:bytes endpoint:bytes text:bytes* dialect?
  * dialect := addressing:le32 omits_checksums:le32

@@ -10,10 +10,10 @@ s3_stand_in = files('absent.c', 'message.c')
 if have_s3
   s3_sources = files(
     'address.c',
+    'classify.c',
     'client.c',
     'config.c',
     'handover.c',
-    'judge.c',
     'message.c',
     'profile.c',
     'retry.c',

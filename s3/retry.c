@@ -61,7 +61,7 @@ static int try_once(struct client *client, const struct request *request,
 			return s3_no_memory(error);
 		if (reply->status != 0)
 			client->answering = true;
-		r = reply_judge(client, request, reply, error);
+		r = reply_classify(client, request, reply, error);
 	}
 	if (r != 0 && client->cancelled)
 		return s3_fail(error, -ECANCELED, "the transfer with %s was cancelled",

@@ -65,7 +65,7 @@ static void begin_body(struct transfer *transfer)
 
 	transfer->began = true;
 	curl_easy_getinfo(transfer->handle, CURLINFO_RESPONSE_CODE, &transfer->reply->status);
-	if (transfer->reply->status != 206)
+	if (transfer->reply->status != HTTP_PARTIAL_CONTENT)
 		transfer->skip = transfer->request->offset;
 	else if (!transfer->request->destination ||
 		 strncmp(header_of(transfer, "Content-Range"), start, (size_t)size) != 0)
@@ -98,7 +98,7 @@ static size_t on_receive(char *data, size_t unit, size_t size, void *context)
 	if (reply->wrong_range)
 		return 0;
 
-	is_object = reply->status / 100 == 2 && request->method == METHOD_GET;
+	is_object = http_is_success(reply->status) && request->method == METHOD_GET;
 	if (is_object && request->destination)
 		return fill(transfer, data, size) ? size : 0;
 
@@ -326,8 +326,8 @@ int transfer_run(struct client *client, const struct request *request,
 {
 	int r;
 
-	TEMP_FAILURE_RETRY(sem_wait(&client->turns));
+	TEMP_FAILURE_RETRY(sem_wait(&client->handle_slots));
 	r = exchange(client, request, payload_hash, reply);
-	sem_post(&client->turns);
+	sem_post(&client->handle_slots);
 	return r;
 }

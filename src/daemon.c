@@ -4,10 +4,10 @@
 #include "control/control.h"
 #include "fs_store.h"
 #include "log/log.h"
-#include "offsite.h"
+#include "mount_paths.h"
 #include "ops/ops.h"
-#include "places.h"
 #include "process.h"
+#include "remote_mount.h"
 #include "utab.h"
 
 #include <fcntl.h>
@@ -15,12 +15,12 @@
 
 struct daemon {
 	const struct daemon_config *config;
-	struct places places;
+	struct mount_paths paths;
 	struct fs_options fs_options;
-	struct offsite offsite;
+	struct remote_mount remote;
 	struct session *session;
 	struct volume volume;
-	int directory; /* the store's, to carry the mark that it is closing */
+	int directory; /* the store's, for the lock that tells tools that it is closing */
 	bool in_utab;
 };
 
@@ -30,7 +30,7 @@ static void log_event(void *context, const struct lsm_event *event)
 
 	control_note_event(daemon->volume.control, event);
 	if (event->kind == LSM_EVENT_WARNING)
-		log_line(LOG_WARNING, "%s: %s", escape(daemon->places.store).text,
+		log_line(LOG_WARNING, "%s: %s", escape(daemon->paths.store).text,
 			 escape(event->text).text);
 }
 
@@ -52,18 +52,19 @@ static int prepare(struct daemon *daemon)
 	if (r < 0)
 		return log_error(r, "%s", error.message);
 
-	r = offsite_prepare(&daemon->offsite, &config->options.remote, config->store, lsm);
+	r = remote_mount_prepare(&daemon->remote, &config->options.remote, config->store, lsm);
 	if (r < 0)
 		return r;
 
-	daemon->offsite.access.remote.may_wait = session_may_wait;
-	daemon->offsite.access.bucket.may_wait = session_may_wait;
+	daemon->remote.access.remote.may_wait = session_may_wait;
+	daemon->remote.access.bucket.may_wait = session_may_wait;
 
-	r = places_resolve(&daemon->places, daemon->offsite.store, config->point, &config->options);
+	r = mount_paths_resolve(&daemon->paths, daemon->remote.store, config->point,
+				&config->options);
 	if (r < 0)
 		return r;
 
-	r = fs_store_wait(daemon->places.store, lsm->read_only, &error);
+	r = fs_store_wait(daemon->paths.store, lsm->read_only, &error);
 	return r < 0 ? log_error(r, "%s", error.message) : 0;
 }
 
@@ -72,8 +73,8 @@ static int mount_point(struct daemon *daemon)
 	CLEANUP(buffer_release) struct buffer kernel_options = { 0 };
 	const struct options *options = &daemon->config->options;
 	struct session_config config = {
-		.point = daemon->places.point,
-		.source = daemon->places.store,
+		.point = daemon->paths.point,
+		.source = daemon->paths.store,
 		.subtype = FS_MOUNT_SUBTYPE,
 		.writeback = options->fs.writeback,
 		.no_polling = options->no_polling,
@@ -83,7 +84,7 @@ static int mount_point(struct daemon *daemon)
 	struct session_error error;
 	int r;
 
-	daemon->volume.store = daemon->places.store;
+	daemon->volume.store = daemon->paths.store;
 	daemon->volume.options = options_given(options);
 	daemon->volume.read_only = options->fs.lsm.read_only;
 	daemon->volume.writeback = options->fs.writeback;
@@ -97,7 +98,7 @@ static int mount_point(struct daemon *daemon)
 		return log_error(-ENOMEM, "out of memory");
 	config.options = (const char *)kernel_options.data;
 
-	r = places_clear_point(&daemon->places);
+	r = mount_remove_dead(&daemon->paths);
 	if (r < 0)
 		return r;
 
@@ -108,7 +109,7 @@ static int mount_point(struct daemon *daemon)
 
 	daemon->volume.session = daemon->session;
 	log_adopt_libfuse();
-	return options->no_symfollow ? places_forbid_symlinks(&daemon->places) : 0;
+	return options->no_symfollow ? mount_forbid_symlinks(&daemon->paths) : 0;
 }
 
 static void remove_parents(char *path, size_t highest)
@@ -128,7 +129,7 @@ static void find_owner(struct daemon *daemon)
 	struct fs_options *options = &daemon->fs_options;
 	struct stat st;
 
-	if (stat(daemon->places.store, &st) == 0) {
+	if (stat(daemon->paths.store, &st) == 0) {
 		options->owner_uid = st.st_uid;
 		options->owner_gid = st.st_gid;
 	}
@@ -142,7 +143,7 @@ static void find_owner(struct daemon *daemon)
 static int open_store(struct daemon *daemon)
 {
 	const struct lsm_options *lsm = &daemon->fs_options.lsm;
-	char *store = daemon->places.store;
+	char *store = daemon->paths.store;
 	size_t made = lsm->create ? fs_path_make_parents(store) : 0;
 	struct lsm_error error = { "" };
 	int r;
@@ -170,7 +171,7 @@ static int start(struct daemon *daemon)
 	if (chdir("/") < 0)
 		return log_error(-EIO, "cannot enter /: %s", strerror(errno));
 
-	daemon->volume.control = control_new(daemon->places.point);
+	daemon->volume.control = control_new(daemon->paths.point);
 	if (!daemon->volume.control)
 		return log_error(-ENOMEM, "out of memory");
 	daemon->volume.control_hooks = (struct control_hooks){ control_ioctl, control_note_proof };
@@ -179,32 +180,32 @@ static int start(struct daemon *daemon)
 	if (r < 0)
 		return r;
 
-	r = offsite_attach(&daemon->offsite, daemon->places.store, &daemon->fs_options.lsm);
+	r = remote_mount_attach(&daemon->remote, daemon->paths.store, &daemon->fs_options.lsm);
 	if (r == 0)
 		r = open_store(daemon);
 	if (r < 0)
 		return r;
 
-	offsite_greet(&daemon->offsite, daemon->volume.fs, daemon->places.store,
-		      daemon->volume.control);
+	remote_mount_announce(&daemon->remote, daemon->volume.fs, daemon->paths.store,
+			      daemon->volume.control);
 
 	r = session_start(daemon->session);
 	if (r < 0)
-		return log_error(r, "cannot serve %s: %s", escape(daemon->places.point).text,
+		return log_error(r, "cannot serve %s: %s", escape(daemon->paths.point).text,
 				 strerror(-r));
 	return 0;
 }
 
 static int serve(struct daemon *daemon, int parent)
 {
-	struct escaped_text point = escape(daemon->places.point);
-	struct escaped_text store = escape(daemon->places.store);
+	struct escaped_text point = escape(daemon->paths.point);
+	struct escaped_text store = escape(daemon->paths.store);
 	bool is_new = fs_is_new(daemon->volume.fs);
 	int r;
 
-	places_note_mounted(&daemon->places);
+	mount_record(&daemon->paths);
 	daemon->in_utab =
-		!daemon->config->no_utab && utab_add(daemon->places.store, daemon->places.point,
+		!daemon->config->no_utab && utab_add(daemon->paths.store, daemon->paths.point,
 						     options_given(&daemon->config->options));
 	if (is_new || !daemon->config->quiet) {
 		printf("lsmfs: mounted %s from the %s store %s\n", point.text,
@@ -226,7 +227,7 @@ static int write_back(const struct daemon *daemon)
 	int r = session_is_serving(daemon->session) ? volume_write_back(&daemon->volume) : 0;
 
 	return r < 0 ? log_error(r, "%s: cached writes were lost: %s",
-				 escape(daemon->places.point).text, strerror(-r))
+				 escape(daemon->paths.point).text, strerror(-r))
 		     : 0;
 }
 
@@ -234,27 +235,27 @@ static int stop(struct daemon *daemon)
 {
 	int r = 0, written;
 
-	if (daemon->directory >= 0 && fs_store_mark_closing(daemon->directory) < 0)
+	if (daemon->directory >= 0 && fs_store_lock_closing(daemon->directory) < 0)
 		log_line(LOG_NOTICE,
 			 "%s cannot be marked as closing, so tools will not wait for it",
-			 escape(daemon->places.store).text);
+			 escape(daemon->paths.store).text);
 
-	if (daemon->in_utab && utab_lists(daemon->places.store, daemon->places.point))
-		utab_remove(daemon->places.point);
+	if (daemon->in_utab && utab_lists(daemon->paths.store, daemon->paths.point))
+		utab_remove(daemon->paths.point);
 
 	written = write_back(daemon);
 	session_free(daemon->session);
 	if (daemon->volume.fs) {
-		offsite_begin_close(&daemon->offsite, daemon->directory);
+		remote_mount_begin_close(&daemon->remote, daemon->directory);
 		r = fs_close(daemon->volume.fs);
 	}
 	if (r < 0)
 		log_line(LOG_ERR,
 			 "closing %s failed, and its last writes may be lost: %s; run lsmfsck",
-			 escape(daemon->places.store).text, lsm_strerror(r));
+			 escape(daemon->paths.store).text, lsm_strerror(r));
 
 	if (daemon->volume.fs && r == 0)
-		r = offsite_finish(&daemon->offsite, daemon->directory);
+		r = remote_mount_finish(&daemon->remote, daemon->directory);
 
 	if (daemon->directory >= 0)
 		close(daemon->directory);
@@ -288,7 +289,7 @@ int daemon_run(const struct daemon_config *config)
 	int r = run(&daemon);
 
 	control_free(daemon.volume.control);
-	offsite_release(&daemon.offsite);
-	places_release(&daemon.places);
+	remote_mount_release(&daemon.remote);
+	mount_paths_release(&daemon.paths);
 	return r;
 }

@@ -1,4 +1,11 @@
-/* One mount's life, from the checks before it to the close of its store. */
+/*
+ * One mount's life, from the checks before it to the close of its store.
+ *
+ * All that can be refused is checked first. Then the daemon mounts, opens the store, and
+ * starts the session, in that order, so that a refused mount leaves the store as it was. At
+ * the end it stops the session before it closes the store, and holds a lock meanwhile that
+ * tells tools to wait.
+ */
 #pragma once
 
 #include "options.h"

@@ -3,8 +3,8 @@
 #include "base/escape.h"
 #include "fs_store.h"
 #include "log/log.h"
-#include "offsite.h"
-#include "places.h"
+#include "mount_paths.h"
+#include "remote_mount.h"
 #include "remount.h"
 
 #include <fcntl.h>
@@ -72,7 +72,7 @@ static int take_options(struct options *options, const struct call *call)
 	/* An absent disk must not come up as an empty file system. */
 	options->create = false;
 
-	/* As words, because a remount goes by those. Only root may have the first two. */
+	/* Added as options, which a remount compares. Only root may have suid and dev. */
 	if (geteuid() == 0 && options_parse(options, "suid,dev") < 0)
 		return -ENOMEM;
 	if (has_flag(call, 's') && options_parse(options, "sloppy") < 0)
@@ -101,7 +101,7 @@ int mount_helper_run(struct daemon_config *config, int argc, char **argv)
 		return remount(config->point, &config->options) < 0 ? STATUS_FAILURE : EXIT_SUCCESS;
 
 	/* `mount -a` cannot tell that such a line is mounted: the table names the store itself. */
-	if (strcmp(config->store, config->point) == 0 && places_is_mounted(config->point))
+	if (strcmp(config->store, config->point) == 0 && mount_is_live(config->point))
 		return EXIT_SUCCESS;
 
 	prctl(PR_SET_NAME, "lsmfs");
@@ -130,22 +130,22 @@ static int run_umount(const struct call *call)
 
 int umount_helper_run(int argc, char **argv)
 {
-	CLEANUP(places_release) struct places places = { 0 };
+	CLEANUP(mount_paths_release) struct mount_paths paths = { 0 };
 	struct call call = { 0 };
 	int status;
 
 	if (!parse(argc, argv, ":flnrvN:t:", 1, &call))
 		return STATUS_USAGE;
-	if (enter_namespace(call.namespace) < 0 || places_find(&places, call.paths[0]) < 0)
+	if (enter_namespace(call.namespace) < 0 || mount_paths_find(&paths, call.paths[0]) < 0)
 		return STATUS_FAILURE;
 
-	call.paths[0] = places.point;
+	call.paths[0] = paths.point;
 	status = run_umount(&call);
 	if (status != EXIT_SUCCESS || has_flag(&call, 'l'))
 		return status;
 
-	places_await_close(&places);
+	mount_await_close(&paths);
 	/* To umount(8), a failure means that it is still mounted. */
-	offsite_report_unsent(places.store);
+	remote_mount_report_unsent(paths.store);
 	return EXIT_SUCCESS;
 }

@@ -4,7 +4,7 @@
 #include "fs_store.h"
 #include "helpers.h"
 #include "log/log.h"
-#include "places.h"
+#include "mount_paths.h"
 #include "process.h"
 #include "remount.h"
 
@@ -63,7 +63,7 @@ static int run_command(struct daemon_config *config, bool unmount, int count, ch
 	if (count > (unmount ? 1 : 2))
 		return usage_error("one argument too many: ", paths[unmount ? 1 : 2]);
 	if (unmount)
-		return places_unmount(paths[0]) < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+		return mount_detach_and_wait(paths[0]) < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
 
 	if (config->options.remount)
 		return remount(paths[count - 1], &config->options) < 0 ? EXIT_FAILURE

@@ -6,6 +6,8 @@
 #include "log/log.h"
 #include "lsm_remote.h"
 
+#define MS_PER_HOUR (60 * 60 * 1000)
+
 enum kind {
 	SWITCH, /* stores `value` */
 	CHOICE, /* stores the position in `choices` plus `value` */
@@ -401,7 +403,7 @@ static void print_default(FILE *out, const struct options *defaults, const struc
 	} else if (option->kind == COUNT) {
 		fprintf(out, " (%u)", (unsigned)value);
 	} else if (option->kind == TIME) {
-		bool in_hours = value >= 3600000;
+		bool in_hours = value >= MS_PER_HOUR;
 
 		fprintf(out, " (%g%s)", (double)value / (in_hours ? 3600e3 : 1e3),
 			in_hours ? "h" : "s");

@@ -1,4 +1,4 @@
-/* What -o can say. */
+/* The mount options: parsing, comparing and printing them. */
 #pragma once
 
 #include "base/buffer.h"
@@ -29,7 +29,7 @@ struct options {
 void options_init(struct options *options);
 void options_release(struct options *options);
 
-/* Applies a comma-separated list; the last word on a subject stands. Logs a failure. */
+/* Applies a comma-separated list; a later option overrides an earlier one. Logs a failure. */
 MUST_CHECK int options_parse(struct options *options, const char *list);
 
 /* One list that says all that was parsed. */

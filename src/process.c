@@ -13,6 +13,11 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+/* malloc maps blocks from this size on. */
+#define MMAP_THRESHOLD_BYTES (4 << 20)
+/* malloc keeps this much free memory. */
+#define TRIM_THRESHOLD_BYTES (16 << 20)
+
 #define DESCRIPTORS_WANTED 65536
 #define PARENT_FD 3
 
@@ -49,8 +54,8 @@ unsigned process_tune(void)
 	 * keep a request's 1 MiB buffers from being mapped and faulted in each time.
 	 */
 	mallopt(M_ARENA_MAX, 2);
-	mallopt(M_MMAP_THRESHOLD, 4 << 20);
-	mallopt(M_TRIM_THRESHOLD, 16 << 20);
+	mallopt(M_MMAP_THRESHOLD, MMAP_THRESHOLD_BYTES);
+	mallopt(M_TRIM_THRESHOLD, TRIM_THRESHOLD_BYTES);
 
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGXFSZ, SIG_IGN);

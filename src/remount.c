@@ -2,8 +2,8 @@
 
 #include "base/escape.h"
 #include "log/log.h"
+#include "mount_paths.h"
 #include "ops/ops.h"
-#include "places.h"
 
 #include <fcntl.h>
 #include <sys/mount.h>
@@ -54,18 +54,18 @@ static int remount_root(int root, const char *point, const struct options *reque
 
 int remount(const char *point, const struct options *request)
 {
-	CLEANUP(places_release) struct places places = { 0 };
+	CLEANUP(mount_paths_release) struct mount_paths paths = { 0 };
 	int root, r;
 
-	r = places_find(&places, point);
+	r = mount_paths_find(&paths, point);
 	if (r < 0)
 		return r;
 
-	root = open(places.point, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	root = open(paths.point, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	if (root < 0)
 		return log_error(-EIO, "cannot open %s: %s", escape(point).text, strerror(errno));
 
-	r = remount_root(root, places.point, request);
+	r = remount_root(root, paths.point, request);
 	close(root);
 	return r;
 }

@@ -131,9 +131,9 @@ MUST_CHECK int fs_store_wait(const char *store, bool read_only, struct lsm_error
 
 /*
  * Tells fs_store_wait() in all processes that the store is about to be closed.
- * `directory` is a descriptor of it; the mark lasts until that is closed.
+ * `directory` is a descriptor of it; the lock lasts until that is closed.
  */
-MUST_CHECK int fs_store_mark_closing(int directory);
+MUST_CHECK int fs_store_lock_closing(int directory);
 
 /* A line that a daemon leaves in a store when it gives up its last push. */
 #define FS_UNSENT_NAME "UNSENT"

@@ -116,7 +116,7 @@ struct scrub {
 	uint64_t start_ns;
 };
 
-/* Sleeps until the bytes that are done are due. */
+/* Keeps to the rate limit, by sleeping for as long as the work is ahead of it. */
 static int pace(void *context, uint64_t done, uint64_t total)
 {
 	const struct scrub *scrub = context;

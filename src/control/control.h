@@ -1,4 +1,12 @@
-/* The daemon's side of fs_control.h. */
+/*
+ * The daemon's side of fs_control.h.
+ *
+ * Each command of lsmctl is a job, which runs on the thread of its FS_CONTROL_RUN ioctl and
+ * appends records to a buffer. FS_CONTROL_READ finds the job by its ticket and takes them a
+ * page at a time. A job waits while its reader lags, so the buffer is bounded, and it is in
+ * the list only while its ioctl lasts. Recent events and write proofs are kept in rings of
+ * fixed size. Neither mutex is held across a call of fs/.
+ */
 #pragma once
 
 #include "base/list.h"

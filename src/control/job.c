@@ -39,7 +39,7 @@ void control_free(struct control *control)
 	free(control);
 }
 
-/* These three are called under the jobs' mutex. */
+/* Call it under the jobs' mutex. */
 static void wait_briefly(struct control *control)
 {
 	struct timespec end = real_time_after(POLL_NS);
@@ -47,6 +47,7 @@ static void wait_briefly(struct control *control)
 	pthread_cond_clockwait(&control->jobs_changed, &control->jobs_mutex, CLOCK_MONOTONIC, &end);
 }
 
+/* Call it under the jobs' mutex. */
 static int wait_for_reader(struct job *job, size_t size_max)
 {
 	while (!session_cancelled(job->req)) {
@@ -57,6 +58,7 @@ static int wait_for_reader(struct job *job, size_t size_max)
 	return -EINTR;
 }
 
+/* Call it under the jobs' mutex. */
 static void take_page(struct job *job, struct fs_control_reply *reply)
 {
 	struct buffer *output = &job->output;

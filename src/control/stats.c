@@ -4,31 +4,32 @@
 #include "lsm_remote.h"
 
 /* The first failure sticks. */
-struct sheet {
+struct stats_writer {
 	struct job *job;
 	int error;
 };
 
-static void add(struct sheet *sheet, const char *name, const char *label, const char *label_value,
-		double value, const char *help)
+static void add(struct stats_writer *writer, const char *name, const char *label,
+		const char *label_value, double value, const char *help)
 {
 	const char *last_word = strrchr(name, '_');
 	struct fs_record record = { FS_RECORD_METRIC, .words = { name, help, label, label_value } };
 
 	memcpy(&record.numbers[0], &value, sizeof(value));
 	record.numbers[1] = last_word && strcmp(last_word, "_total") == 0;
-	if (sheet->error == 0)
-		sheet->error = job_emit(sheet->job, &record);
+	if (writer->error == 0)
+		writer->error = job_emit(writer->job, &record);
 }
 
-static void add_count(struct sheet *sheet, const char *name, uint64_t value, const char *help)
+static void add_count(struct stats_writer *writer, const char *name, uint64_t value,
+		      const char *help)
 {
-	add(sheet, name, NULL, NULL, (double)value, help);
+	add(writer, name, NULL, NULL, (double)value, help);
 }
 
-static void add_real(struct sheet *sheet, const char *name, double value, const char *help)
+static void add_real(struct stats_writer *writer, const char *name, double value, const char *help)
 {
-	add(sheet, name, NULL, NULL, value, help);
+	add(writer, name, NULL, NULL, value, help);
 }
 
 static double seconds(uint64_t ns)
@@ -36,121 +37,121 @@ static double seconds(uint64_t ns)
 	return (double)ns / (double)NS_PER_S;
 }
 
-static void add_requests(struct sheet *sheet)
+static void add_requests(struct stats_writer *writer)
 {
-	struct session_tally tallies[SESSION_OPCODES];
-	size_t count = session_tallies(sheet->job->req, tallies);
+	struct request_stats requests[SESSION_OPCODES];
+	size_t count = session_request_stats(writer->job->req, requests);
 
-	for (const struct session_tally *t = tallies; t < tallies + count; t++)
-		add(sheet, "requests_total", "request", t->name, (double)t->count,
+	for (const struct request_stats *t = requests; t < requests + count; t++)
+		add(writer, "requests_total", "request", t->name, (double)t->count,
 		    "Requests from the kernel");
-	for (const struct session_tally *t = tallies; t < tallies + count; t++)
-		add(sheet, "request_seconds_total", "request", t->name, seconds(t->total_ns),
+	for (const struct request_stats *t = requests; t < requests + count; t++)
+		add(writer, "request_seconds_total", "request", t->name, seconds(t->total_ns),
 		    "Time that the daemon spent on requests");
-	for (const struct session_tally *t = tallies; t < tallies + count; t++)
-		add(sheet, "request_p99_seconds", "request", t->name, seconds(t->p99_ns),
+	for (const struct request_stats *t = requests; t < requests + count; t++)
+		add(writer, "request_p99_seconds", "request", t->name, seconds(t->p99_ns),
 		    "Time within which 99% of requests were handled, at most twice too high");
 }
 
-static void add_work(struct sheet *sheet, const struct lsm_stats *s)
+static void add_work(struct stats_writer *writer, const struct lsm_stats *s)
 {
 	struct lsm_histogram syncs = { 0 };
 
-	add_count(sheet, "batches_total", s->batches, "Atomic writes to the engine");
-	add_count(sheet, "user_bytes_total", s->user_bytes, "Keys and values written");
-	add_count(sheet, "log_bytes_total", s->log_bytes, "Bytes written to the log");
-	add_count(sheet, "log_syncs_total", s->log_syncs, "Syncs of the log");
-	if (lsm_latency(fs_store(sheet->job->fs), LSM_LATENCY_SYNC, &syncs) == 0)
-		add_real(sheet, "log_sync_seconds_total", seconds(syncs.total_ns),
+	add_count(writer, "batches_total", s->batches, "Atomic writes to the engine");
+	add_count(writer, "user_bytes_total", s->user_bytes, "Keys and values written");
+	add_count(writer, "log_bytes_total", s->log_bytes, "Bytes written to the log");
+	add_count(writer, "log_syncs_total", s->log_syncs, "Syncs of the log");
+	if (lsm_latency(fs_store(writer->job->fs), LSM_LATENCY_SYNC, &syncs) == 0)
+		add_real(writer, "log_sync_seconds_total", seconds(syncs.total_ns),
 			 "Time spent syncing the log");
-	add_count(sheet, "flushes_total", s->flushes, "Flushes of the memtables");
-	add_count(sheet, "flush_bytes_total", s->flush_bytes, "Bytes written by flushes");
-	add_count(sheet, "compactions_total", s->compactions, "Compactions");
-	add_count(sheet, "compaction_bytes_total", s->compaction_bytes,
+	add_count(writer, "flushes_total", s->flushes, "Flushes of the memtables");
+	add_count(writer, "flush_bytes_total", s->flush_bytes, "Bytes written by flushes");
+	add_count(writer, "compactions_total", s->compactions, "Compactions");
+	add_count(writer, "compaction_bytes_total", s->compaction_bytes,
 		  "Bytes written by compactions");
-	add_count(sheet, "table_moves_total", s->table_moves, "Tables moved down unchanged");
-	add_count(sheet, "reclamations_total", s->reclamations, "Reclamations of log segments");
-	add_count(sheet, "reclamation_bytes_total", s->reclamation_bytes,
+	add_count(writer, "table_moves_total", s->table_moves, "Tables moved down unchanged");
+	add_count(writer, "reclamations_total", s->reclamations, "Reclamations of log segments");
+	add_count(writer, "reclamation_bytes_total", s->reclamation_bytes,
 		  "Bytes written by reclamations");
-	add_count(sheet, "reclaimed_bytes_total", s->reclaimed_bytes, "Bytes freed by them");
-	add_count(sheet, "stalls_total", s->stalls, "Writes that waited for background work");
-	add_real(sheet, "stall_seconds_total", seconds(s->stall_ns), "Time that they waited");
-	add_count(sheet, "cache_hits_total", s->cache_hits, "Blocks found in the cache");
-	add_count(sheet, "cache_misses_total", s->cache_misses, "Blocks not found in the cache");
-	add_count(sheet, "filter_probes_total", s->filter_probes, "Questions to Bloom filters");
-	add_count(sheet, "filter_negatives_total", s->filter_negatives,
+	add_count(writer, "reclaimed_bytes_total", s->reclaimed_bytes, "Bytes freed by them");
+	add_count(writer, "stalls_total", s->stalls, "Writes that waited for background work");
+	add_real(writer, "stall_seconds_total", seconds(s->stall_ns), "Time that they waited");
+	add_count(writer, "cache_hits_total", s->cache_hits, "Blocks found in the cache");
+	add_count(writer, "cache_misses_total", s->cache_misses, "Blocks not found in the cache");
+	add_count(writer, "filter_probes_total", s->filter_probes, "Questions to Bloom filters");
+	add_count(writer, "filter_negatives_total", s->filter_negatives,
 		  "Reads that Bloom filters spared");
-	add_count(sheet, "value_raw_bytes_total", s->value_raw_bytes,
+	add_count(writer, "value_raw_bytes_total", s->value_raw_bytes,
 		  "Large values written, before compression");
-	add_count(sheet, "value_stored_bytes_total", s->value_stored_bytes,
+	add_count(writer, "value_stored_bytes_total", s->value_stored_bytes,
 		  "Large values written, after compression");
 }
 
-static void add_shape(struct sheet *sheet, const struct lsm_stats *s)
+static void add_shape(struct stats_writer *writer, const struct lsm_stats *s)
 {
 	for (int level = 0; level < LSM_LEVELS; level++)
-		add(sheet, "level_tables", "level", (char[]){ (char)('0' + level), '\0' },
+		add(writer, "level_tables", "level", (char[]){ (char)('0' + level), '\0' },
 		    (double)s->levels[level].tables, "Tables in each level");
 	for (int level = 0; level < LSM_LEVELS; level++)
-		add(sheet, "level_bytes", "level", (char[]){ (char)('0' + level), '\0' },
+		add(writer, "level_bytes", "level", (char[]){ (char)('0' + level), '\0' },
 		    (double)s->levels[level].bytes, "Bytes in each level");
 
-	add_count(sheet, "memtable_bytes", s->memtable_bytes, "Memory of the memtables");
-	add_count(sheet, "cache_bytes", s->cache_bytes, "Memory of the cache");
-	add_count(sheet, "table_raw_bytes", s->table_raw_bytes, "The tables before compression");
-	add_count(sheet, "table_bytes", s->table_bytes, "The tables' files");
-	add_count(sheet, "value_files", s->value_files, "Log segments and packs");
-	add_count(sheet, "value_bytes", s->value_bytes, "Bytes in log segments and packs");
-	add_count(sheet, "reclaimable_bytes", s->reclaimable_bytes,
+	add_count(writer, "memtable_bytes", s->memtable_bytes, "Memory of the memtables");
+	add_count(writer, "cache_bytes", s->cache_bytes, "Memory of the cache");
+	add_count(writer, "table_raw_bytes", s->table_raw_bytes, "The tables before compression");
+	add_count(writer, "table_bytes", s->table_bytes, "The tables' files");
+	add_count(writer, "value_files", s->value_files, "Log segments and packs");
+	add_count(writer, "value_bytes", s->value_bytes, "Bytes in log segments and packs");
+	add_count(writer, "reclaimable_bytes", s->reclaimable_bytes,
 		  "Bytes of those that are known to be dead");
-	add_real(sheet, "write_amplification", s->write_amplification,
+	add_real(writer, "write_amplification", s->write_amplification,
 		 "Bytes written to storage for each byte of keys and values");
-	add_real(sheet, "read_amplification", s->read_amplification,
+	add_real(writer, "read_amplification", s->read_amplification,
 		 "The most sorted runs that a lookup may consult");
-	add_real(sheet, "space_amplification", s->space_amplification,
+	add_real(writer, "space_amplification", s->space_amplification,
 		 "Bytes stored for each live byte, estimated");
 }
 
-static void add_pushing(struct sheet *sheet, const struct lsm_remote_status *s)
+static void add_pushing(struct stats_writer *writer, const struct lsm_remote_status *s)
 {
-	add_real(sheet, "remote_lag_seconds", seconds(s->lag_ns),
+	add_real(writer, "remote_lag_seconds", seconds(s->lag_ns),
 		 "The age of the oldest change that the bucket lacks");
-	add_count(sheet, "remote_unsent_bytes", s->unsent_bytes, "Bytes of files that it lacks");
-	add_count(sheet, "remote_current", s->current, "1 if it has every change");
-	add_count(sheet, "remote_failing", s->error != 0, "1 if the last push failed");
-	add_count(sheet, "remote_fenced", s->fenced, "1 if a takeover or damage ended pushing");
-	add_count(sheet, "remote_commits_total", s->commits, "Pushes that were committed");
-	add_count(sheet, "remote_deletions_total", s->deleted_objects, "Dead objects deleted");
+	add_count(writer, "remote_unsent_bytes", s->unsent_bytes, "Bytes of files that it lacks");
+	add_count(writer, "remote_current", s->current, "1 if it has every change");
+	add_count(writer, "remote_failing", s->error != 0, "1 if the last push failed");
+	add_count(writer, "remote_fenced", s->fenced, "1 if a takeover or damage ended pushing");
+	add_count(writer, "remote_commits_total", s->commits, "Pushes that were committed");
+	add_count(writer, "remote_deletions_total", s->deleted_objects, "Dead objects deleted");
 }
 
-/* A store that has no dealings with a bucket has none of these. */
-static void add_remote(struct sheet *sheet)
+/* These figures are left out for a store with no remote. */
+static void add_remote(struct stats_writer *writer)
 {
-	struct lsm_objects *objects = sheet->job->control->objects;
+	struct lsm_objects *objects = writer->job->control->objects;
 	struct lsm_remote_status s;
 
-	lsm_remote_status(fs_store(sheet->job->fs), &s);
+	lsm_remote_status(fs_store(writer->job->fs), &s);
 	if (objects)
 		objects->ops->traffic(objects, &s.traffic);
 	else if (s.evicted_files == 0)
 		return;
 
 	if (s.pushing || s.fenced)
-		add_pushing(sheet, &s);
-	add_count(sheet, "remote_requests_total", s.traffic.requests, "Requests to the bucket");
-	add_count(sheet, "remote_sent_bytes_total", s.traffic.sent_bytes, "Bytes sent to it");
-	add_count(sheet, "remote_received_bytes_total", s.traffic.received_bytes,
+		add_pushing(writer, &s);
+	add_count(writer, "remote_requests_total", s.traffic.requests, "Requests to the bucket");
+	add_count(writer, "remote_sent_bytes_total", s.traffic.sent_bytes, "Bytes sent to it");
+	add_count(writer, "remote_received_bytes_total", s.traffic.received_bytes,
 		  "Bytes received from it");
-	add_count(sheet, "evicted_files", s.evicted_files, "Files that are only in the bucket");
-	add_count(sheet, "evicted_bytes", s.evicted_bytes, "Bytes of those");
-	add_count(sheet, "local_bytes", s.local_bytes, "What the store takes on the local disk");
-	add_count(sheet, "remote_cache_bytes", s.cache_bytes,
+	add_count(writer, "evicted_files", s.evicted_files, "Files that are only in the bucket");
+	add_count(writer, "evicted_bytes", s.evicted_bytes, "Bytes of those");
+	add_count(writer, "local_bytes", s.local_bytes, "What the store takes on the local disk");
+	add_count(writer, "remote_cache_bytes", s.cache_bytes,
 		  "Of that, the cache of evicted files");
 }
 
 int command_stats(struct job *job)
 {
-	struct sheet sheet = { .job = job };
+	struct stats_writer writer = { .job = job };
 	struct lsm_space space;
 	struct lsm_stats stats;
 	struct fs_attr snapshots;
@@ -163,14 +164,14 @@ int command_stats(struct job *job)
 		return r;
 
 	lsm_stats(fs_store(job->fs), &stats);
-	add_requests(&sheet);
-	add_work(&sheet, &stats);
-	add_shape(&sheet, &stats);
-	add_remote(&sheet);
-	add_count(&sheet, "used_bytes", space.used, "The store's files");
-	add_count(&sheet, "available_bytes", space.available, "Room for ordinary writes");
-	add_count(&sheet, "snapshots", (uint64_t)snapshots.stat.st_size, "Named snapshots");
-	add_count(&sheet, "failed", lsm_failure(fs_store(job->fs)) < 0,
+	add_requests(&writer);
+	add_work(&writer, &stats);
+	add_shape(&writer, &stats);
+	add_remote(&writer);
+	add_count(&writer, "used_bytes", space.used, "The store's files");
+	add_count(&writer, "available_bytes", space.available, "Room for ordinary writes");
+	add_count(&writer, "snapshots", (uint64_t)snapshots.stat.st_size, "Named snapshots");
+	add_count(&writer, "failed", lsm_failure(fs_store(job->fs)) < 0,
 		  "1 if a failure of the storage has stopped all writes");
-	return sheet.error;
+	return writer.error;
 }

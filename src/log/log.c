@@ -7,7 +7,7 @@
 void log_open(void)
 {
 	openlog("lsmfs", LOG_PID, LOG_DAEMON);
-	/* We log nothing so grave, and a mask of 0 cannot be set. */
+	/* Silences syslog: we never log at this level, and a mask of 0 cannot be set. */
 	setlogmask(LOG_MASK(LOG_EMERG));
 }
 

@@ -63,14 +63,14 @@ static void op_statx(fuse_req_t req, fuse_ino_t ino, int flags, int mask, struct
  * Pages of a mapping stamp the file when they come, so those that are dirty must come before a
  * time that is chosen. With writeback the kernel sees to that; during a truncate it sends none.
  */
-static int flush_before_time(fuse_req_t req, fuse_ino_t ino, int set)
+static int write_back_before_time(fuse_req_t req, fuse_ino_t ino, int set)
 {
 	int told = set & (FUSE_SET_ATTR_MTIME | FUSE_SET_ATTR_MTIME_NOW | FUSE_SET_ATTR_SIZE);
 
 	if (told != FUSE_SET_ATTR_MTIME || volume_of(req)->writeback ||
 	    !may_have_mapped_pages(req, ino))
 		return 0;
-	return session_flush_pages(req, ino, 0, 0);
+	return session_write_back_pages(req, ino, 0, 0);
 }
 
 static void op_setattr(fuse_req_t req, fuse_ino_t ino, struct stat *st, int set,
@@ -106,7 +106,7 @@ static void op_setattr(fuse_req_t req, fuse_ino_t ino, struct stat *st, int set,
 	if (set & FUSE_SET_ATTR_MTIME_NOW)
 		changes.mtime.tv_nsec = UTIME_NOW;
 
-	r = flush_before_time(req, ino, set);
+	r = write_back_before_time(req, ino, set);
 	if (r == 0)
 		r = fs_setattr(fs_of(req), caller_init(&caller, req), ino, &changes, &attr);
 	reply_attr(req, r, &attr);

@@ -225,7 +225,7 @@ static int64_t seek(fuse_req_t req, fuse_ino_t ino, off_t offset, int whence)
 	else if (found >= 0)
 		start = found;
 
-	r = session_flush_pages(req, ino, start, size);
+	r = session_write_back_pages(req, ino, start, size);
 	return r < 0 ? r : seek_blocks(fs_of(req), ino, offset, whence);
 }
 

@@ -7,17 +7,17 @@
  * writing has dirty pages. Without them any cached page may be mapped and dirtied unseen, so the
  * files are known only by the pages that syncfs did send.
  */
-static unsigned suspects(const struct volume *volume, bool synced)
+static unsigned dirty_flags(const struct volume *volume, bool synced)
 {
 	if (volume->check_opens)
 		return FS_CACHE_WRITER;
 	return synced ? FS_CACHE_WRITTEN_BACK : FS_CACHE_HELD;
 }
 
-static int drop_suspects(const struct volume *volume, bool synced)
+static int drop_maybe_dirty(const struct volume *volume, bool synced)
 {
 	struct fs_inodes list = { 0 };
-	int r = fs_cache_collect(volume->fs, suspects(volume, synced), &list);
+	int r = fs_cache_collect(volume->fs, dirty_flags(volume, synced), &list);
 
 	if (r == 0 && (list.count > 0 || !synced))
 		r = session_drop_files(volume->session, list.inos, list.count, synced);
@@ -36,7 +36,7 @@ int volume_write_back(const struct volume *volume)
 
 	failures = session_failed_cached_writes(volume->session, &error);
 	earlier = session_sync_pages(volume->session, &synced);
-	r = drop_suspects(volume, synced);
+	r = drop_maybe_dirty(volume, synced);
 	if (session_failed_cached_writes(volume->session, &error) != failures)
 		return error;
 	return earlier < 0 ? earlier : r;

@@ -75,7 +75,7 @@ static int set_flags(fuse_req_t req, fuse_ino_t ino, unsigned command, const voi
 
 	/* Writes that were accepted must not be refused when their pages arrive. */
 	if (flags & (FS_FLAG_IMMUTABLE | FS_FLAG_APPEND)) {
-		r = session_flush_pages(req, ino, 0, 0);
+		r = session_write_back_pages(req, ino, 0, 0);
 		if (r < 0)
 			return r;
 	}
@@ -85,7 +85,7 @@ static int set_flags(fuse_req_t req, fuse_ino_t ino, unsigned command, const voi
 	return r;
 }
 
-/* They name buckets and files of keys. */
+/* Only for the owner, because the options name buckets and credentials files. */
 static void get_options(fuse_req_t req, fuse_ino_t ino)
 {
 	const char *list = volume_of(req)->options;

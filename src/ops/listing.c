@@ -1,4 +1,5 @@
-/* Reading directories. A cookie says it all, so there is no state between requests. */
+/* Reading directories. A cookie is enough to resume a listing, so no state is kept between
+ * requests. */
 #include "ops/request.h"
 
 /* The reply takes the first half of the scratch, and the numbers of its inodes the second. */

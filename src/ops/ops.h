@@ -1,4 +1,11 @@
-/* FUSE requests, turned into calls of fs/. Inode numbers are the same on both sides. */
+/*
+ * FUSE requests, turned into calls of fs/. Inode numbers are the same on both sides.
+ *
+ * A handler decodes its request, calls fs/, and answers once. This folder has no locks and no
+ * table of open files: what it must remember of an inode is kept by fs/ (fs_cache.h). Each
+ * entry in an answer raises a lookup count in fs/, which the kernel's FORGET lowers, or the
+ * handler itself if the answer cannot be delivered.
+ */
 #pragma once
 
 #include "fs_snapshot.h"

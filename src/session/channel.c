@@ -15,13 +15,13 @@
 #define FUSERMOUNT "fusermount3"
 
 /* libfuse and fusermount3 tell the cause of a failure only on standard error. */
-struct capture {
+struct stderr_capture {
 	int file, saved;
 };
 
-static struct capture capture_begin(void)
+static struct stderr_capture capture_begin(void)
 {
-	struct capture capture = {
+	struct stderr_capture capture = {
 		.file = memfd_create("stderr", MFD_CLOEXEC),
 		.saved = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 3),
 	};
@@ -31,7 +31,7 @@ static struct capture capture_begin(void)
 	return capture;
 }
 
-static void capture_end(struct capture capture, struct session_error *error)
+static void capture_end(struct stderr_capture capture, struct session_error *error)
 {
 	char text[sizeof(error->message)];
 	ssize_t size = 0;
@@ -91,7 +91,7 @@ int channel_open(struct session *session, const struct session_config *config,
 		 struct session_error *error)
 {
 	CLEANUP(buffer_release) struct buffer options = { 0 };
-	struct capture capture;
+	struct stderr_capture capture;
 	int r;
 
 	r = check_device(error);
@@ -161,7 +161,7 @@ static int unmount_in_child(const char *point, bool lazy, bool write_back)
 
 int session_unmount(const char *point, bool lazy, struct session_error *error)
 {
-	struct capture capture = capture_begin();
+	struct stderr_capture capture = capture_begin();
 	int r = unmount_in_child(point, lazy, !lazy);
 
 	capture_end(capture, error);

@@ -3,14 +3,21 @@
 #include "base/lock.h"
 #include "session/wire.h"
 
-unsigned lane_places(enum lane_kind kind)
+#include <assert.h>
+
+unsigned lane_slots(enum lane_kind kind)
 {
-	static const unsigned places[LANE_KINDS] = {
+	/*
+	 * Syncs share their wait and commands may last for hours, so many of each may run. The
+	 * others only need enough threads to keep the engine or the network busy.
+	 */
+	static const unsigned slots[LANE_KINDS] = {
 		[LANE_REMOTE] = 16, [LANE_WRITE] = 16, [LANE_FORGET] = 4,    [LANE_SETATTR] = 16,
 		[LANE_CHANGE] = 16, [LANE_SYNC] = 128, [LANE_COMMAND] = 128,
 	};
 
-	return places[kind];
+	assert(kind < LANE_KINDS);
+	return slots[kind];
 }
 
 enum lane_kind lane_of(const uint8_t *request)
@@ -78,22 +85,23 @@ static struct lane_entry *copy_new(const struct lane_entry *entry)
 	return copy;
 }
 
-/* Under the lock. Gives the entry its ticket, and a place if there is one, or else queues it. */
+/* Under the lock. Gives the entry its ticket, and a slot if there is one, or else queues it. */
 static void admit(struct lanes *lanes, struct lane_entry *entry, bool is_copy)
 {
 	struct lane *lane = &lanes->lanes[entry->kind];
 
+	assert(entry->kind != LANE_NONE);
 	entry->ticket = ++lanes->tickets;
 	entry->ino = header_of(entry->request).nodeid;
 	entry->is_copy = is_copy;
-	entry->has_place = lane->taken < lane_places(entry->kind);
-	lane->taken += entry->has_place;
-	list_append(entry->has_place ? &lane->running : &lane->queue, &entry->link);
+	entry->has_slot = lane->taken < lane_slots(entry->kind);
+	lane->taken += entry->has_slot;
+	list_append(entry->has_slot ? &lane->running : &lane->queue, &entry->link);
 }
 
 static bool is_full(const struct lanes *lanes, enum lane_kind kind)
 {
-	return lanes->lanes[kind].taken == lane_places(kind);
+	return lanes->lanes[kind].taken == lane_slots(kind);
 }
 
 bool lanes_try_enter(struct lanes *lanes, struct lane_entry *entry)
@@ -114,7 +122,7 @@ bool lanes_enter(struct lanes *lanes, struct lane_entry *entry)
 	if (lanes_try_enter(lanes, entry))
 		return true;
 
-	/* A megabyte is not copied under the lock, so a place may come free meanwhile. */
+	/* A megabyte is not copied under the lock, so a slot may come free meanwhile. */
 	copy = copy_new(entry);
 
 	WITH_MUTEX(&lanes->lock);
@@ -128,11 +136,11 @@ bool lanes_enter(struct lanes *lanes, struct lane_entry *entry)
 	return false;
 }
 
-void lanes_await_place(struct lanes *lanes, const struct lane_entry *entry)
+void lanes_await_slot(struct lanes *lanes, const struct lane_entry *entry)
 {
 	WITH_MUTEX(&lanes->lock);
 
-	while (!entry->has_place)
+	while (!entry->has_slot)
 		pthread_cond_wait(&lanes->changed, &lanes->lock);
 }
 
@@ -152,6 +160,7 @@ struct lane_entry *lanes_leave(struct lanes *lanes, struct lane_entry *entry)
 	WITH_MUTEX(&lanes->lock);
 	struct list *link = lane->queue.next;
 
+	assert(entry->has_slot && lane->taken > 0);
 	remove_entry(lanes, entry);
 	pthread_cond_broadcast(&lanes->changed);
 	while (link != &lane->queue) {
@@ -164,14 +173,14 @@ struct lane_entry *lanes_leave(struct lanes *lanes, struct lane_entry *entry)
 		}
 		list_remove(&next->link);
 		list_append(&lane->running, &next->link);
-		next->has_place = true;
+		next->has_slot = true;
 		return next->is_copy ? next : NULL;
 	}
 	lane->taken--;
 	return NULL;
 }
 
-unsigned lanes_places_taken(struct lanes *lanes)
+unsigned lanes_slots_taken(struct lanes *lanes)
 {
 	WITH_MUTEX(&lanes->lock);
 	unsigned taken = 0;

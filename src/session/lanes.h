@@ -1,8 +1,8 @@
 /*
  * Keeps requests that may wait from taking the threads of those that do not.
  *
- * Each kind of wait has a lane with a fixed number of places. A request that finds its lane full
- * is copied to the lane's queue, and its thread goes back to reading. Whoever leaves a place runs
+ * Each kind of wait has a lane with a fixed number of slots. A request that finds its lane full
+ * is copied to the lane's queue, and its thread goes back to reading. Whoever leaves a slot runs
  * the next queued request in it. Lookups, attributes, listings and local reads have no lane.
  *
  * A request may wait for requests of earlier lanes, or of none, but never for one of its own lane
@@ -22,7 +22,7 @@ enum lane_kind {
 	LANE_FORGET,  /* the last FORGET of an unlinked file deletes it */
 	LANE_SETATTR, /* may wait for dirty pages */
 	LANE_CHANGE,
-	LANE_SYNC,    /* many, so that they share a flush */
+	LANE_SYNC,    /* many, so that they share one sync of the log */
 	LANE_COMMAND, /* ioctl and lseek */
 	LANE_KINDS,
 };
@@ -36,7 +36,7 @@ struct lane_entry {
 	struct list link;
 	uint64_t ticket; /* the order of arrival */
 	uint64_t ino;
-	bool is_copy, has_place;
+	bool is_copy, has_slot;
 };
 
 struct lane {
@@ -54,25 +54,25 @@ struct lanes {
 };
 
 enum lane_kind lane_of(const uint8_t *request);
-unsigned lane_places(enum lane_kind kind);
+unsigned lane_slots(enum lane_kind kind);
 
 void lanes_init(struct lanes *lanes, size_t queued_bytes_max);
 
 /*
  * Takes an entry whose first three fields are set. Returns false if a copy was queued, and the
- * entry is the caller's again. Otherwise call lanes_await_place(), which returns at once unless
+ * entry is the caller's again. Otherwise call lanes_await_slot(), which returns at once unless
  * the queues had no room for a copy.
  */
 bool lanes_enter(struct lanes *lanes, struct lane_entry *entry);
-void lanes_await_place(struct lanes *lanes, const struct lane_entry *entry);
+void lanes_await_slot(struct lanes *lanes, const struct lane_entry *entry);
 
-/* Takes a place only if one is free. */
+/* Takes a slot only if one is free. */
 bool lanes_try_enter(struct lanes *lanes, struct lane_entry *entry);
 
 /* Ends a request, and frees it if it is a copy. Returns the next one to run and end, or NULL. */
 struct lane_entry *lanes_leave(struct lanes *lanes, struct lane_entry *entry);
 
-unsigned lanes_places_taken(struct lanes *lanes);
+unsigned lanes_slots_taken(struct lanes *lanes);
 /* How many requests have entered so far. */
 uint64_t lanes_tickets(struct lanes *lanes);
 /* How many are in a lane now. */

@@ -21,7 +21,9 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#define WORKERS_MAX 16 /* beside those that have a place in a lane */
+/* How soon a stop signals again the workers that are still reading. */
+#define SIGNAL_REPEAT_US 200
+#define WORKERS_MAX 16 /* beside those that have a slot in a lane */
 #define READERS_MAX 4
 
 /* Hundreds of the largest writes. Beyond that, requests stay in the kernel's one queue. */
@@ -167,7 +169,7 @@ static int recruit(struct session *session)
 		sem_post(&worker->unparked);
 		return 0;
 	}
-	if (pool->count >= WORKERS_MAX + lanes_places_taken(&pool->lanes))
+	if (pool->count >= WORKERS_MAX + lanes_slots_taken(&pool->lanes))
 		return -EAGAIN;
 
 	worker = worker_new(session);
@@ -256,7 +258,7 @@ static void serve_lane(struct worker *worker, struct lane_entry *entry)
 
 static void serve_entered(struct worker *worker)
 {
-	lanes_await_place(&worker->session->pool.lanes, &worker->entry);
+	lanes_await_slot(&worker->session->pool.lanes, &worker->entry);
 	serve_lane(worker, &worker->entry);
 }
 
@@ -351,7 +353,7 @@ int pool_begin_dependent(struct session *session)
 
 	/* Threads outside the lanes come back to reading, but there may be none. */
 	if (atomic_load(&pool->readers) == 0 && recruit(session) < 0 &&
-	    pool->count <= lanes_places_taken(&pool->lanes))
+	    pool->count <= lanes_slots_taken(&pool->lanes))
 		return -EAGAIN;
 
 	pool->dependents++;
@@ -405,7 +407,7 @@ bool session_cancelled(fuse_req_t req)
 	return atomic_load(&session->pool.stopping) || fuse_req_interrupted(req);
 }
 
-size_t session_tallies(fuse_req_t req, struct session_tally ret[SESSION_OPCODES])
+size_t session_request_stats(fuse_req_t req, struct request_stats ret[SESSION_OPCODES])
 {
 	struct session *session = fuse_req_userdata(req);
 	WITH_MUTEX(&session->pool.lock);
@@ -485,7 +487,7 @@ void pool_stop(struct pool *pool)
 		while (pthread_tryjoin_np(worker->thread, NULL) == EBUSY) {
 			if (atomic_load(&worker->reader) != READER_NO)
 				pthread_kill(worker->thread, WAKE_SIGNAL);
-			usleep(200);
+			usleep(SIGNAL_REPEAT_US);
 		}
 		list_remove(&worker->in_workers);
 		worker_free(worker);

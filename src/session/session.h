@@ -1,6 +1,14 @@
 /*
- * A mounted FUSE connection and the threads that serve it, tuned for few round
- * trips. It knows nothing of lsmfs, so a benchmark daemon can share it.
+ * A mounted FUSE connection and the threads that serve it, tuned for few round trips. It knows
+ * nothing of lsmfs, so a benchmark daemon can share it.
+ *
+ * A pool of workers reads requests from /dev/fuse. A worker handles the request that it read,
+ * and more are started while all are busy. Requests that may wait for long go through lanes
+ * (lanes.h), which bound the threads that each kind can take, so lookups and local reads
+ * always find one. A lone, busy caller is served by one thread that polls (solo.h).
+ *
+ * The kernel caches names, attributes and pages until it is told otherwise, so whoever changes
+ * a file behind its back must call one of the session_drop_*() functions.
  */
 #pragma once
 
@@ -125,7 +133,7 @@ bool session_postpone(fuse_req_t req);
 MUST_CHECK int session_drop_pages(fuse_req_t req, fuse_ino_t ino, off_t offset, off_t size);
 
 /* As session_drop_pages(), and also waits for the inode's WRITEs that were under way. */
-MUST_CHECK int session_flush_pages(fuse_req_t req, fuse_ino_t ino, off_t offset, off_t size);
+MUST_CHECK int session_write_back_pages(fuse_req_t req, fuse_ino_t ino, off_t offset, off_t size);
 
 /*
  * Tells the kernel that a name in a directory has changed. It waits for that
@@ -139,14 +147,14 @@ bool session_cancelled(fuse_req_t req);
 #define SESSION_OPCODES 53
 
 /* The requests of one kind that have been handled. */
-struct session_tally {
+struct request_stats {
 	const char *name;
 	uint64_t count, total_ns;
 	uint64_t p99_ns; /* at most twice too high */
 };
 
 /* Fills in the kinds that have been seen, and returns their number. */
-size_t session_tallies(fuse_req_t req, struct session_tally ret[SESSION_OPCODES]);
+size_t session_request_stats(fuse_req_t req, struct request_stats ret[SESSION_OPCODES]);
 
 /* Makes the kernel ask again for an inode's attributes. Any handler may call it. */
 void session_drop_attributes(fuse_req_t req, fuse_ino_t ino);

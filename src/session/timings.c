@@ -77,7 +77,7 @@ static uint64_t p99_ns(const struct histogram *histogram, uint64_t count)
 	return power_ns;
 }
 
-size_t timings_summarize(const struct timings *timings, struct session_tally ret[SESSION_OPCODES])
+size_t timings_summarize(const struct timings *timings, struct request_stats ret[SESSION_OPCODES])
 {
 	size_t used = 0;
 
@@ -86,7 +86,7 @@ size_t timings_summarize(const struct timings *timings, struct session_tally ret
 		uint64_t count = histogram_count(histogram);
 
 		if (count > 0)
-			ret[used++] = (struct session_tally){
+			ret[used++] = (struct request_stats){
 				.name = names[op],
 				.count = count,
 				.total_ns = histogram->total_ns,

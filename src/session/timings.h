@@ -20,5 +20,5 @@ void timings_stop(struct timings *timings, struct stopwatch stopwatch);
 
 void timings_add(struct timings *sum, const struct timings *timings);
 
-/* As session_tallies(). */
-size_t timings_summarize(const struct timings *timings, struct session_tally ret[SESSION_OPCODES]);
+/* As session_request_stats(). */
+size_t timings_summarize(const struct timings *timings, struct request_stats ret[SESSION_OPCODES]);

@@ -57,23 +57,23 @@ static void await_writes(struct session *session)
 	lanes_drain(&session->pool.lanes, LANE_WRITE, 0);
 }
 
-struct syncer {
+struct syncfs_call {
 	struct session *session;
 	bool synced;
 	int error;
 };
 
 /* False if the kernel may have been congested. */
-static bool sync_round(struct syncer *syncer, int root)
+static bool sync_round(struct syncfs_call *call, int root)
 {
-	struct session *session = syncer->session;
+	struct session *session = call->session;
 	struct lanes *lanes = &session->pool.lanes;
 	uint64_t before = atomic_load(&session->cached_writes);
 	struct statfs fence;
 	uint64_t queued, written;
 
 	if (syncfs(root) < 0)
-		syncer->error = -errno;
+		call->error = -errno;
 	if (fstatfs(root, &fence) < 0)
 		return false;
 
@@ -91,8 +91,8 @@ static bool sync_round(struct syncer *syncer, int root)
  */
 static void *sync_mount(void *argument)
 {
-	struct syncer *syncer = argument;
-	struct session *session = syncer->session;
+	struct syncfs_call *call = argument;
+	struct session *session = call->session;
 	uint64_t failures = atomic_load(&session->failed_cached_writes);
 	int root;
 
@@ -103,8 +103,8 @@ static void *sync_mount(void *argument)
 	if (root < 0)
 		return NULL;
 
-	for (unsigned round = 0; round < ROUNDS_MAX && !syncer->synced; round++)
-		syncer->synced = sync_round(syncer, root);
+	for (unsigned round = 0; round < ROUNDS_MAX && !call->synced; round++)
+		call->synced = sync_round(call, root);
 
 	/* The kernel keeps a failure for the next syncfs, which is not to report it again. */
 	if (failures != atomic_load(&session->failed_cached_writes))
@@ -115,7 +115,7 @@ static void *sync_mount(void *argument)
 
 int session_sync_pages(struct session *session, bool *synced)
 {
-	struct syncer syncer = { .session = session };
+	struct syncfs_call call = { .session = session };
 	pthread_t thread;
 	int r = pool_begin_dependent(session);
 
@@ -123,11 +123,11 @@ int session_sync_pages(struct session *session, bool *synced)
 	if (r < 0)
 		return r;
 
-	if (quiet_thread_start(&thread, sync_mount, &syncer, "syncfs") == 0)
+	if (quiet_thread_start(&thread, sync_mount, &call, "syncfs") == 0)
 		pthread_join(thread, NULL);
 	pool_end_dependent(&session->pool);
-	*synced = syncer.synced;
-	return syncer.error;
+	*synced = call.synced;
+	return call.error;
 }
 
 static int invalidate(struct session *session, fuse_ino_t ino, off_t offset, off_t size)
@@ -182,7 +182,7 @@ int session_drop_pages(fuse_req_t req, fuse_ino_t ino, off_t offset, off_t size)
 }
 
 /* Before Linux 6.16 an invalidation does not wait for pages that were already on their way. */
-int session_flush_pages(fuse_req_t req, fuse_ino_t ino, off_t offset, off_t size)
+int session_write_back_pages(fuse_req_t req, fuse_ino_t ino, off_t offset, off_t size)
 {
 	struct session *session = fuse_req_userdata(req);
 	int r = session_drop_pages(req, ino, offset, size);

@@ -1,4 +1,4 @@
-/* The request pool, with a socket in place of the kernel. */
+/* The request pool, with a socket in slot of the kernel. */
 #include "session/session_private.h"
 #include "session/wire.h"
 #include "support/test.h"
@@ -180,10 +180,10 @@ static void check_crowd(struct fixture *f, uint32_t opcode, enum lane_kind kind)
 	assert_quick_request_is_served(f);
 	sem_post(&f->gate);
 	assert_each_is_answered_once(f, CROWD);
-	assert_in_range(f->most_waiting, 1, lane_places(kind));
+	assert_in_range(f->most_waiting, 1, lane_slots(kind));
 
 	pthread_mutex_lock(&f->session.pool.lock);
-	assert_in_range(f->session.pool.count, 1, 16 + lane_places(kind));
+	assert_in_range(f->session.pool.count, 1, 16 + lane_slots(kind));
 	pthread_mutex_unlock(&f->session.pool.lock);
 }
 
@@ -201,7 +201,7 @@ static void queues_take_no_more_memory_than_their_limit(void **state)
 {
 	struct fixture *f = *state;
 	struct lanes *lanes = &f->session.pool.lanes;
-	unsigned count = lane_places(LANE_WRITE) + 10;
+	unsigned count = lane_slots(LANE_WRITE) + 10;
 
 	pthread_mutex_lock(&lanes->lock);
 	lanes->queued_bytes_max = 600;

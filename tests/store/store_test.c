@@ -169,7 +169,7 @@ static void a_closing_store_is_waited_for_past_the_grace_period(void **state)
 	pid_t child;
 
 	assert_ok(flock(directory, LOCK_EX));
-	assert_ok(fs_store_mark_closing(directory));
+	assert_ok(fs_store_lock_closing(directory));
 	child = fork();
 	if (child == 0) {
 		sleep(4);

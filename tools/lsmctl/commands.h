@@ -1,4 +1,10 @@
-/* Each command returns 0, or -errno after it has said what went wrong. */
+/*
+ * The commands of lsmctl. main.c parses the command line into a struct arguments and calls
+ * one. A command finds the mount or the store that its operand means (target.h), then asks the
+ * daemon by the ioctls of fs_control.h or works on the store itself.
+ *
+ * Each returns 0, or -errno after it has said what went wrong.
+ */
 #pragma once
 
 #include <stdbool.h>

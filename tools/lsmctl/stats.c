@@ -160,7 +160,7 @@ static void print_summary(const json_t *f)
 	print_requests(f);
 }
 
-/* Two readings. */
+/* The statistics at two times. */
 struct interval {
 	json_t *before, *after;
 	double seconds;

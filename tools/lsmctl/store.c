@@ -10,11 +10,11 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-int work_show(void *context, uint64_t done, uint64_t total)
+int phase_progress_show(void *context, uint64_t done, uint64_t total)
 {
-	struct work *work = context;
+	struct phase_progress *shown = context;
 
-	progress_show(&work->progress, work->phase, done, total);
+	progress_show(&shown->progress, shown->phase, done, total);
 	return 0;
 }
 
@@ -42,11 +42,11 @@ int store_approach(const char *store, bool read_only)
 static int fork_unmounted(const char *store, const char *path, const char *snapshot)
 {
 	CLEANUP(s3_access_release) struct s3_access access = { 0 };
-	struct work work = { .phase = "forking" };
+	struct phase_progress shown = { .phase = "forking" };
 	struct lsm_checkpoint_options how = {
 		.snapshot = snapshot,
-		.progress = work_show,
-		.progress_context = &work,
+		.progress = phase_progress_show,
+		.progress_context = &shown,
 	};
 	struct lsm_error error = { "" };
 	struct fs_options options;
@@ -62,9 +62,9 @@ static int fork_unmounted(const char *store, const char *path, const char *snaps
 	s3_access_directory(&access, store, &options.lsm);
 	r = fs_open(store, &options, &fs, &error);
 	if (r >= 0) {
-		progress_init(&work.progress);
+		progress_init(&shown.progress);
 		r = fs_fork(fs, path, how, &error);
-		progress_clear(&work.progress);
+		progress_clear(&shown.progress);
 		fs_close(fs);
 	}
 	return r < 0 ? fail(r, "cannot fork: %s", escape(error.message).text) : 0;
@@ -153,12 +153,12 @@ int run_rollback(const struct arguments *arguments)
 {
 	CLEANUP(s3_access_release) struct s3_access access = { 0 };
 	CLEANUP(freep) char *store = NULL;
-	struct work work = { .phase = "rolling back" };
+	struct phase_progress shown = { .phase = "rolling back" };
 	struct lsm_rollback_options how = {
 		.snapshot = arguments->operands[1],
 		.discard_later = arguments->discard_later,
-		.progress = work_show,
-		.progress_context = &work,
+		.progress = phase_progress_show,
+		.progress_context = &shown,
 	};
 	struct lsm_error error = { "" };
 	struct fs_options options;
@@ -174,9 +174,9 @@ int run_rollback(const struct arguments *arguments)
 	fs_options_init(&options);
 	s3_access_init(&access, NULL, NULL);
 	s3_access_directory(&access, store, &options.lsm);
-	progress_init(&work.progress);
+	progress_init(&shown.progress);
 	r = fs_rollback(store, &options, how, &error);
-	progress_clear(&work.progress);
+	progress_clear(&shown.progress);
 	if (r < 0)
 		return fail(r, "%s%s", escape(error.message).text,
 			    r == -EEXIST ? "; give --discard-later to delete them" : "");

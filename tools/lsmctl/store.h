@@ -4,13 +4,13 @@
 #include "common/progress.h"
 #include "fs_store.h"
 
-struct work {
+struct phase_progress {
 	struct progress progress;
 	const char *phase;
 };
 
-/* An lsm_progress_fn whose context is a `struct work`. */
-int work_show(void *context, uint64_t done, uint64_t total);
+/* An lsm_progress_fn whose context is a `struct phase_progress`. */
+int phase_progress_show(void *context, uint64_t done, uint64_t total);
 
 /* The directory that a STORE argument means, to free(). */
 MUST_CHECK int store_resolve(const char *argument, char **ret);

@@ -19,7 +19,7 @@ static int fail_to_reach(const char *path, int r)
 	return fail(r, "%s: %s", escape(path).text, strerror(-r));
 }
 
-/* The innermost, and of equals the newest. */
+/* Takes the innermost mount, and the newest of several on one point. */
 static const struct fs_mount *mount_above(const struct fs_mounts *mounts, const char *path)
 {
 	const struct fs_mount *found = NULL;

@@ -9,12 +9,12 @@
 
 #include <inttypes.h>
 
-struct outcome {
+struct transfer_summary {
 	struct lsm_transfer_result result;
 	struct lsm_object_traffic traffic;
 };
 
-static int print_outcome_json(const char *url, const struct outcome *outcome)
+static int print_outcome_json(const char *url, const struct transfer_summary *outcome)
 {
 	const struct lsm_transfer_result *result = &outcome->result;
 	const struct lsm_object_traffic *traffic = &outcome->traffic;
@@ -29,7 +29,7 @@ static int print_outcome_json(const char *url, const struct outcome *outcome)
 	return r < 0 ? fail(r, "out of memory") : 0;
 }
 
-static void print_moved(const struct outcome *outcome)
+static void print_moved(const struct transfer_summary *outcome)
 {
 	const struct lsm_transfer_result *result = &outcome->result;
 
@@ -43,7 +43,7 @@ static void print_moved(const struct outcome *outcome)
 
 static int take_record(void *context, const struct fs_record *record)
 {
-	struct outcome *outcome = context;
+	struct transfer_summary *outcome = context;
 	const uint64_t *n = record->numbers;
 
 	if (record->kind == FS_RECORD_TRAFFIC)
@@ -66,7 +66,7 @@ static uint64_t grace_s(const struct arguments *arguments, uint64_t otherwise)
 }
 
 static int push_mounted(const struct arguments *arguments, struct s3_access *access,
-			const struct fs_mount *mount, struct outcome *outcome)
+			const struct fs_mount *mount, struct transfer_summary *outcome)
 {
 	CLEANUP(target_close) struct target target = { 0 };
 	CLEANUP(buffer_release) struct buffer client = { 0 };
@@ -98,12 +98,12 @@ static int push_mounted(const struct arguments *arguments, struct s3_access *acc
 }
 
 static int push_unmounted(const struct arguments *arguments, struct s3_access *access,
-			  const char *store, struct outcome *outcome)
+			  const char *store, struct transfer_summary *outcome)
 {
 	CLEANUP(s3_access_release) struct s3_access own = { 0 };
 	struct lsm_transfer_options *how = &access->remote.transfer;
 	struct lsm_objects *objects = access->remote.objects;
-	struct work work = { .phase = "pushing" };
+	struct phase_progress shown = { .phase = "pushing" };
 	struct lsm_error error = { "" };
 	struct fs_options options;
 	struct fs *fs;
@@ -122,9 +122,10 @@ static int push_unmounted(const struct arguments *arguments, struct s3_access *a
 
 	how->takeover = arguments->takeover;
 	how->grace_s = grace_s(arguments, how->grace_s);
-	progress_init(&work.progress);
-	r = lsm_push(fs_store(fs), objects, how, work_show, &work, &outcome->result, &error);
-	progress_clear(&work.progress);
+	progress_init(&shown.progress);
+	r = lsm_push(fs_store(fs), objects, how, phase_progress_show, &shown, &outcome->result,
+		     &error);
+	progress_clear(&shown.progress);
 	objects->ops->traffic(objects, &outcome->traffic);
 	closed = fs_close(fs);
 	if (r < 0)
@@ -152,7 +153,7 @@ int run_push(const struct arguments *arguments)
 	CLEANUP(s3_access_release) struct s3_access access = { 0 };
 	CLEANUP(fs_mounts_release) struct fs_mounts mounts = { 0 };
 	CLEANUP(freep) char *store = NULL;
-	struct outcome outcome = { 0 };
+	struct transfer_summary outcome = { 0 };
 	const struct fs_mount *mount;
 	const char *url;
 	int r;
@@ -189,15 +190,15 @@ int run_pull(const struct arguments *arguments)
 {
 	CLEANUP(s3_access_release) struct s3_access access = { 0 };
 	CLEANUP(freep) char *path = NULL;
-	struct work work = { .phase = "pulling" };
+	struct phase_progress shown = { .phase = "pulling" };
 	struct lsm_pull_options how = {
 		.snapshot = arguments->snapshot,
 		.evicted = arguments->evicted,
-		.progress = work_show,
-		.progress_context = &work,
+		.progress = phase_progress_show,
+		.progress_context = &shown,
 	};
 	struct lsm_error error = { "" };
-	struct outcome outcome = { 0 };
+	struct transfer_summary outcome = { 0 };
 	struct lsm_objects *objects;
 	struct fs_options options;
 	int r = arguments->snapshot ? snapshot_check_name(arguments->snapshot) : 0;
@@ -217,9 +218,9 @@ int run_pull(const struct arguments *arguments)
 	objects = access.remote.objects;
 	how.settings = access.settings;
 	fs_options_init(&options);
-	progress_init(&work.progress);
+	progress_init(&shown.progress);
 	r = fs_pull(objects, path, &options, how, &outcome.result, &error);
-	progress_clear(&work.progress);
+	progress_clear(&shown.progress);
 	if (r < 0)
 		return fail(r, "%s", escape(error.message).text);
 

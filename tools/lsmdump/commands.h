@@ -1,4 +1,8 @@
-/* The commands that read a whole store. Each returns an exit status, after saying what failed. */
+/*
+ * The commands that read a whole store. It is opened read-only, whatever state it is in, and
+ * what is found goes to a printer (print.h), which shows it as text or as JSON. Each returns
+ * an exit status, after saying what failed.
+ */
 #pragma once
 
 #include "lsmdump/print.h"

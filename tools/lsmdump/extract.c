@@ -8,7 +8,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-struct audience {
+struct extract_output {
 	struct printer *printer;
 	struct progress progress;
 };
@@ -20,13 +20,13 @@ static void show_problem(void *context, const struct fs_extract_problem *problem
 		[FS_EXTRACT_UNWRITABLE] = "unwritable",
 		[FS_EXTRACT_REFUSED] = "skipped",
 	};
-	struct audience *audience = context;
+	struct extract_output *output = context;
 	bool has_range = problem->start < problem->end;
 
 	/* The files matter more than the list, whose failure is told at the end. */
-	progress_clear(&audience->progress);
+	progress_clear(&output->progress);
 	printer_take(
-		audience->printer,
+		output->printer,
 		LSM_FACT(0, kinds[problem->trouble],
 			 lsm_bytes("path", LSM_FIELD_TEXT, problem->path.data, problem->path.size),
 			 lsm_text("part", problem->part),
@@ -40,12 +40,12 @@ static void show_problem(void *context, const struct fs_extract_problem *problem
 
 static void show_progress(void *context, const struct fs_extract_totals *totals)
 {
-	struct audience *audience = context;
+	struct extract_output *output = context;
 	char line[64];
 
 	snprintf(line, sizeof(line), "extracted %" PRIu64 " files, %s", totals->files,
 		 size_format(totals->bytes).text);
-	progress_show(&audience->progress, line, 0, 0);
+	progress_show(&output->progress, line, 0, 0);
 }
 
 static int check_destination(const struct store *store, const char *destination)
@@ -64,8 +64,8 @@ static int check_destination(const struct store *store, const char *destination)
 int command_extract(const struct store *store, const struct request *request,
 		    struct printer *printer)
 {
-	struct audience audience = { .printer = printer };
-	const struct fs_extract_options options = { show_problem, show_progress, &audience };
+	struct extract_output output = { .printer = printer };
+	const struct fs_extract_options options = { show_problem, show_progress, &output };
 	struct fs_extract_totals totals;
 	struct fs_resolved found;
 	int r = check_destination(store, request->destination);
@@ -75,10 +75,10 @@ int command_extract(const struct store *store, const struct request *request,
 	if (r != 0)
 		return r;
 
-	progress_init(&audience.progress);
+	progress_init(&output.progress);
 	r = fs_extract((struct fs_source){ store->db, store->snapshot }, request->path, &found,
 		       request->destination, &options, &totals);
-	progress_clear(&audience.progress);
+	progress_clear(&output.progress);
 	if (r == -EEXIST)
 		return complain("%s exists; name a new place, or for a tree an empty directory",
 				escape(request->destination).text);

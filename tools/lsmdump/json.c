@@ -2,7 +2,7 @@
 #include "common/json.h"
 #include "lsmdump/print.h"
 
-struct nesting {
+struct json_list {
 	struct printer *printer;
 	json_t *list;
 };
@@ -36,15 +36,15 @@ static int set(json_t *object, const char *name, json_t *value)
 
 static int add_nested(void *context, const struct lsm_fact *fact)
 {
-	struct nesting *nesting = context;
+	struct json_list *nested = context;
 	json_auto_t *object = json_object();
 	int r = set(object, "kind", json_string(fact->kind));
 
 	for (size_t i = 0; i < fact->field_count && r == 0; i++)
 		if (fact->fields[i].type != LSM_FIELD_ABSENT)
 			r = set(object, fact->fields[i].name,
-				scalar_of(nesting->printer, &fact->fields[i]));
-	return r < 0 || json_array_append(nesting->list, object) < 0 ? -ENOMEM : 0;
+				scalar_of(nested->printer, &fact->fields[i]));
+	return r < 0 || json_array_append(nested->list, object) < 0 ? -ENOMEM : 0;
 }
 
 /* `field` is `key` itself, or its value. */
@@ -52,8 +52,8 @@ static int set_decoded(struct printer *printer, json_t *object, const struct lsm
 		       const struct lsm_field *field)
 {
 	json_auto_t *list = json_array();
-	struct nesting nesting = { printer, list };
-	const struct lsm_inspector to = { add_nested, &nesting, .load = false };
+	struct json_list nested = { printer, list };
+	const struct lsm_inspector to = { add_nested, &nested, .load = false };
 	int r = field == key ? describe_key(printer->foreign, key, &to)
 			     : describe_value(printer->foreign, key, field, SIZE_MAX, &to);
 

@@ -41,7 +41,7 @@ static const char help[] =
 	"Exits with 0, with 1 if it met damage, or with 2 for any other trouble.\n"
 	"See lsmdump(1).\n";
 
-/* In an order that gives each command a run of them. To getopt, 0 is an unknown one. */
+/* Ordered so that each command's options are consecutive. getopt keeps 0 for an unknown option. */
 enum option_code {
 	OPTION_JSON = 1,
 	OPTION_HEX,

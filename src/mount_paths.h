@@ -7,37 +7,37 @@
 #include <sys/types.h>
 
 /* Zero-initialise it. */
-struct places {
+struct mount_paths {
 	char *point, *store; /* canonical */
 	bool dead_mount;     /* a crash left one on `point` */
 	bool hides_files;    /* `point` is not empty */
 	bool store_was_lost; /* `store` was mounted before, and is to be made anew */
 	bool hides_history;  /* the mount history lies under `point` */
-	uid_t mounter;       /* after places_find() */
+	uid_t mounter;       /* after mount_paths_find() */
 };
 
 /* Resolves and checks both, and changes nothing. `store` is NULL for the default. */
-MUST_CHECK int places_resolve(struct places *places, const char *store, const char *point,
-			      const struct options *options);
-void places_release(struct places *places);
+MUST_CHECK int mount_paths_resolve(struct mount_paths *paths, const char *store, const char *point,
+				   const struct options *options);
+void mount_paths_release(struct mount_paths *paths);
 
 /* Once the mount works: enters it in the mount history, and warns of what it replaced. */
-void places_note_mounted(const struct places *places);
+void mount_record(const struct mount_paths *paths);
 
 /* Sets nosymfollow on the new mount, which libfuse cannot. */
-MUST_CHECK int places_forbid_symlinks(const struct places *places);
+MUST_CHECK int mount_forbid_symlinks(const struct mount_paths *paths);
 
 /* Finds the lsmfs mount on `point`, live or dead. */
-MUST_CHECK int places_find(struct places *places, const char *point);
+MUST_CHECK int mount_paths_find(struct mount_paths *paths, const char *point);
 
 /* Whether a live lsmfs mount is on the canonical `point`. */
-bool places_is_mounted(const char *point);
+bool mount_is_live(const char *point);
 
 /* Removes the dead mount, if there is one. */
-MUST_CHECK int places_clear_point(const struct places *places);
+MUST_CHECK int mount_remove_dead(const struct mount_paths *paths);
 
 /* After an unmount: waits until the store is closed, unless it is mounted elsewhere too. */
-void places_await_close(const struct places *places);
+void mount_await_close(const struct mount_paths *paths);
 
 /* Unmounts `point`, and waits until its store is closed. */
-MUST_CHECK int places_unmount(const char *point);
+MUST_CHECK int mount_detach_and_wait(const char *point);

@@ -1,4 +1,4 @@
-#include "offsite.h"
+#include "remote_mount.h"
 
 #include "base/escape.h"
 #include "base/size.h"
@@ -12,6 +12,8 @@
 #include <unistd.h>
 
 #define CACHE_DIRECTORY "/var/tmp" /* /tmp is often memory */
+/* For the message about an unfinished push, which has a URL and a cause in it. */
+#define UNSENT_TEXT_SIZE 3072
 
 static const char *unless_empty(const char *text)
 {
@@ -41,31 +43,31 @@ static int check_options(const struct remote_options *options, bool is_bucket, b
 	return 0;
 }
 
-int offsite_prepare(struct offsite *offsite, const struct remote_options *options,
-		    const char *store, struct lsm_options *lsm)
+int remote_mount_prepare(struct remote_mount *remote, const struct remote_options *options,
+			 const char *store, struct lsm_options *lsm)
 {
-	struct lsm_remote_options *engine = &offsite->access.remote;
+	struct lsm_remote_options *engine = &remote->access.remote;
 	const char *temporary = getenv("TMPDIR"), *url;
 	struct lsm_error error;
 	int r;
 
-	offsite->read_only = lsm->read_only;
-	offsite->is_bucket = store && s3_is_url(store);
-	r = check_options(options, offsite->is_bucket, lsm->read_only);
+	remote->read_only = lsm->read_only;
+	remote->is_bucket = store && s3_is_url(store);
+	r = check_options(options, remote->is_bucket, lsm->read_only);
 	if (r != 0)
 		return r;
 
-	s3_access_init(&offsite->access, unless_empty(options->endpoint),
+	s3_access_init(&remote->access, unless_empty(options->endpoint),
 		       unless_empty(options->credentials));
-	url = offsite->is_bucket ? store : unless_empty(options->url);
-	r = url ? s3_access_open(&offsite->access, url, &error) : 0;
+	url = remote->is_bucket ? store : unless_empty(options->url);
+	r = url ? s3_access_open(&remote->access, url, &error) : 0;
 	if (r != 0)
 		return log_error(-EINVAL, "%s", escape(error.message).text);
 
-	offsite->store = offsite->is_bucket ? engine->objects->url : store;
-	offsite->access.bucket.cache_directory =
+	remote->store = remote->is_bucket ? engine->objects->url : store;
+	remote->access.bucket.cache_directory =
 		temporary && temporary[0] == '/' ? temporary : CACHE_DIRECTORY;
-	offsite->access.bucket.cache_size = options->local_size;
+	remote->access.bucket.cache_size = options->local_size;
 	engine->transfer.grace_s = (options->grace_ms + 999) / 1000;
 	if (!url || lsm->read_only)
 		return 0;
@@ -76,7 +78,7 @@ int offsite_prepare(struct offsite *offsite, const struct remote_options *option
 	engine->push_interval_ms = options->push_interval_ms;
 	engine->local_size = options->local_size;
 	engine->close_wait_ms = options->unmount_wait_ms;
-	engine->closing_status = &offsite->closing;
+	engine->closing_status = &remote->closing;
 	return 0;
 }
 
@@ -95,7 +97,10 @@ static bool is_absent_or_empty(const char *path)
 	return empty;
 }
 
-/* The open would refuse it too, but leave an empty store where a pull may be about to go. */
+/*
+ * Refuses to make a new store for a prefix that holds one. The open would refuse too, but only
+ * after making an empty store in the directory that the user will want to pull into.
+ */
 static int check_before_creating(const struct lsm_remote_options *remote, const char *store)
 {
 	struct lsm_storage *pushed = NULL;
@@ -113,35 +118,35 @@ static int check_before_creating(const struct lsm_remote_options *remote, const 
 			 escape(remote->objects->url).text, escape(store).text);
 }
 
-int offsite_attach(struct offsite *offsite, const char *store, struct lsm_options *lsm)
+int remote_mount_attach(struct remote_mount *remote, const char *store, struct lsm_options *lsm)
 {
 	struct lsm_error error;
 	int r;
 
-	if (!offsite->is_bucket) {
-		s3_access_directory(&offsite->access, store, lsm);
+	if (!remote->is_bucket) {
+		s3_access_directory(&remote->access, store, lsm);
 		return lsm->remote->push && lsm->create && is_absent_or_empty(store)
 			       ? check_before_creating(lsm->remote, store)
 			       : 0;
 	}
 
-	r = s3_access_bucket(&offsite->access, lsm, &error);
+	r = s3_access_bucket(&remote->access, lsm, &error);
 	return r != 0 ? log_error(r, "%s", escape(error.message).text) : 0;
 }
 
-void offsite_greet(const struct offsite *offsite, struct fs *fs, const char *store,
-		   struct control *control)
+void remote_mount_announce(const struct remote_mount *remote, struct fs *fs, const char *store,
+			   struct control *control)
 {
 	struct lsm_remote_status status;
 
-	control->objects = offsite->access.remote.objects;
-	control->grace_s = offsite->access.remote.transfer.grace_s;
-	if (offsite->read_only)
+	control->objects = remote->access.remote.objects;
+	control->grace_s = remote->access.remote.transfer.grace_s;
+	if (remote->read_only)
 		return;
 
 	fs_store_forget_unsent(store);
 	lsm_remote_status(fs_store(fs), &status);
-	if (status.evicted_files > 0 && !offsite->access.remote.push)
+	if (status.evicted_files > 0 && !remote->access.remote.push)
 		log_line(LOG_WARNING,
 			 "%s of %s is only in a bucket, and is read from there; without remote= "
 			 "nothing new is pushed",
@@ -152,12 +157,12 @@ void offsite_greet(const struct offsite *offsite, struct fs *fs, const char *sto
  * The store is unlocked before the outcome is known here. So the note is made beforehand, and
  * its own lock holds a reader back until it is filled or removed. The log gets its text too.
  */
-void offsite_begin_close(struct offsite *offsite, int directory)
+void remote_mount_begin_close(struct remote_mount *remote, int directory)
 {
 	struct stat owner;
 	int note;
 
-	if (!offsite->access.remote.push)
+	if (!remote->access.remote.push)
 		return;
 
 	note = openat(directory, FS_UNSENT_NAME, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
@@ -165,45 +170,45 @@ void offsite_begin_close(struct offsite *offsite, int directory)
 	    (geteuid() == 0 && fchown(note, owner.st_uid, owner.st_gid) < 0))
 		log_line(LOG_NOTICE, "cannot make " FS_UNSENT_NAME " in the store: %s",
 			 strerror(errno));
-	offsite->note = MAX(note, 0);
+	remote->note = MAX(note, 0);
 }
 
-int offsite_finish(const struct offsite *offsite, int directory)
+int remote_mount_finish(const struct remote_mount *remote, int directory)
 {
-	const struct lsm_remote_status *status = &offsite->closing;
-	char text[3072];
+	const struct lsm_remote_status *status = &remote->closing;
+	char text[UNSENT_TEXT_SIZE];
 
-	if (offsite->note > 0 && status->current)
+	if (remote->note > 0 && status->current)
 		unlinkat(directory, FS_UNSENT_NAME, 0);
-	if (!offsite->access.remote.push || status->current)
+	if (!remote->access.remote.push || status->current)
 		return 0;
 
 	snprintf(text, sizeof(text),
 		 "unmounted, but %s lacks the changes of the last %" PRIu64 " s (%s unsent): %s. "
 		 "They are safe in the store; `lsmctl push` or the next mount sends them%s",
-		 escape(offsite->access.remote.objects->url).text, status->lag_ns / NS_PER_S + 1,
+		 escape(remote->access.remote.objects->url).text, status->lag_ns / NS_PER_S + 1,
 		 size_format(status->unsent_bytes).text,
 		 status->error != 0 && status->error != -ECANCELED
 			 ? escape(status->cause.message).text
 			 : "unmount_wait= ran out",
 		 status->fenced ? ", to another prefix or with a takeover" : "");
 	log_line(LOG_ERR, "%s", text);
-	if (offsite->note > 0)
-		dprintf(offsite->note, "%s\n", text);
+	if (remote->note > 0)
+		dprintf(remote->note, "%s\n", text);
 	return -ETIMEDOUT;
 }
 
-void offsite_release(struct offsite *offsite)
+void remote_mount_release(struct remote_mount *remote)
 {
-	if (offsite->note > 0)
-		close(offsite->note);
-	s3_access_release(&offsite->access);
+	if (remote->note > 0)
+		close(remote->note);
+	s3_access_release(&remote->access);
 }
 
-int offsite_report_unsent(const char *store)
+int remote_mount_report_unsent(const char *store)
 {
 	CLEANUP(buffer_release) struct buffer path = { 0 };
-	char text[3072];
+	char text[UNSENT_TEXT_SIZE];
 	ssize_t size;
 	int note;
 
