@@ -1,7 +1,7 @@
 /* Reading and changing an inode's own fields. */
 #include "attr/rights.h"
 #include "attr/xattr.h"
-#include "data/extent_edit.h"
+#include "extent/edit.h"
 
 #define SET_TIMES (FS_SET_ATIME | FS_SET_MTIME | FS_SET_CTIME)
 

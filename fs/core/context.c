@@ -5,6 +5,53 @@
 
 #define SECTOR_SIZE 512
 
+int fs_free(struct fs *fs)
+{
+	int r;
+
+	if (fs->unwritten_root)
+		nodes_unpin(fs->nodes, fs->unwritten_root);
+	nodes_free(fs->nodes);
+	snapshot_table_release(&fs->snapshots);
+	workspace_pool_release(&fs->workspaces);
+	pthread_mutex_destroy(&fs->numbers.mutex);
+	pthread_mutex_destroy(&fs->topology);
+	r = lsm_close(fs->live.db);
+	free(fs);
+	return r;
+}
+
+int fs_new(const struct fs_options *options, const struct orphan_reaper *reaper, struct fs **ret)
+{
+	CLEANUP(fs_freep) struct fs *fs = calloc(1, sizeof(*fs));
+	int r;
+
+	if (!fs)
+		return -ENOMEM;
+
+	pthread_mutex_init(&fs->workspaces.mutex, NULL);
+	pthread_mutex_init(&fs->numbers.mutex, NULL);
+	pthread_mutex_init(&fs->topology, NULL);
+	snapshot_table_init(&fs->snapshots);
+	fs->reaper = reaper;
+	fs->inodes = 1;
+	fs->options = *options;
+	fs_set_trees(&fs->options.lsm);
+
+	/* The engine would wait for the sync while we hold locks. */
+	if (options->lsm.durability == LSM_DURABILITY_SYNC) {
+		fs->options.lsm.durability = LSM_DURABILITY_WRITE;
+		fs->options.sync = true;
+	}
+
+	r = nodes_new(options->inode_cache_size, &fs->nodes);
+	if (r < 0)
+		return r;
+
+	*ret = TAKE(fs);
+	return 0;
+}
+
 int environment_secret(const struct lsm_environment *environment, uint8_t ret[NAME_SECRET_SIZE])
 {
 	if (environment->random)

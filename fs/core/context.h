@@ -3,14 +3,24 @@
 
 #include "core/nodes.h"
 #include "core/numbers.h"
+#include "core/snapshot_table.h"
 #include "core/workspace.h"
 #include "format/totals.h"
-#include "snapshot/table.h"
 
 #include <stdatomic.h>
 
+/* How a transaction frees orphans. That takes extents and directories, which are above core/. */
+struct orphan_reaper {
+	/* Frees the inode if it has neither links nor lookups. After a failure it stays an orphan.
+	 */
+	void (*reap)(struct fs *fs, uint64_t ino);
+	/* Does so for every orphan that can be found. Returns how many there were. */
+	uint64_t (*reap_all)(struct fs *fs);
+};
+
 struct fs {
 	struct fs_options options;
+	const struct orphan_reaper *reaper;
 	struct fs_view live;
 	struct superblock superblock;
 	bool is_new;
@@ -27,6 +37,14 @@ struct fs {
 	_Atomic uint64_t orphans; /* how many are known to be stored */
 	_Atomic uint64_t reaped;  /* orphans freed since the open */
 };
+
+/* Makes one with no store: the caller opens that into `live.db`. */
+MUST_CHECK int fs_new(const struct fs_options *options, const struct orphan_reaper *reaper,
+		      struct fs **ret);
+
+/* Closes the store too, and returns the result of that. */
+int fs_free(struct fs *fs);
+DEFINE_CLEANUP(struct fs, fs_free)
 
 /* Reads an inode of a snapshot, which bypasses the cache of nodes. */
 MUST_CHECK int inode_read_frozen(struct fs *fs, uint64_t ino, struct inode *ret);

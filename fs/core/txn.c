@@ -1,7 +1,5 @@
 #include "core/txn.h"
 
-#include "core/orphan.h"
-
 #include <assert.h>
 #include <time.h>
 
@@ -350,7 +348,7 @@ int txn_run_once(struct fs *fs, txn_body_fn *body, void *request, struct fs_attr
 
 	r = run_locked(fs, body, request, &after);
 	if (after.orphan != 0)
-		orphan_reap(fs, after.orphan);
+		fs->reaper->reap(fs, after.orphan);
 	if (after.needs_sync)
 		r = fs_sync(fs);
 
@@ -378,7 +376,7 @@ int txn_run(struct fs *fs, txn_body_fn *body, void *request, struct fs_attr *ret
 
 	/* This also waits for any orphan that another thread is freeing. */
 	if (fs->orphans != 0)
-		orphans_reap_all(fs);
+		fs->reaper->reap_all(fs);
 	if (!fs->options.lsm.manual)
 		await_forget(fs, reaped);
 	return fs->reaped == reaped ? r : txn_run_once(fs, body, request, ret);
@@ -391,4 +389,10 @@ int fs_sync(struct fs *fs)
 
 	/* Never ENOSPC, which would promise that nothing has changed and invite a retry. */
 	return lsm_sync(fs->live.db) < 0 ? -EIO : 0;
+}
+
+void fs_forget(struct fs *fs, uint64_t ino, uint64_t count)
+{
+	if (nodes_forget(fs->nodes, ino, count))
+		fs->reaper->reap(fs, ino);
 }

@@ -1,7 +1,7 @@
 /* The requests that read a file's data or its layout. */
 #include "attr/atime.h"
 #include "core/reading.h"
-#include "data/extent_scan.h"
+#include "extent/scan.h"
 
 #include <unistd.h>
 

@@ -2,7 +2,7 @@
 #include "attr/atime.h"
 #include "attr/rights.h"
 #include "core/reading.h"
-#include "data/extent_edit.h"
+#include "extent/edit.h"
 
 /*
  * Appends below TINY_SIZE are joined into one extent once there are

@@ -1,5 +1,5 @@
 /* Copies a file's bytes, and works out exactly which of them cannot be had. */
-#include "data/extent_scan.h"
+#include "extent/scan.h"
 #include "inspect/extraction.h"
 
 #include <unistd.h>

@@ -3,7 +3,7 @@
 #include "attr/rights.h"
 #include "attr/xattr.h"
 #include "names/directory.h"
-#include "snapshot/directory.h"
+#include "names/snapshot_directory.h"
 
 #define INHERITED_FLAGS (FS_FLAG_NODUMP | FS_FLAG_NOATIME)
 #define RUNS_AS_GROUP (S_ISGID | S_IXGRP)

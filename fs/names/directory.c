@@ -1,7 +1,7 @@
 #include "names/directory.h"
 
 #include "attr/rights.h"
-#include "snapshot/directory.h"
+#include "names/snapshot_directory.h"
 
 static int read_bucket(struct place *place, const struct fs_view *view, uint64_t directory,
 		       uint32_t hash)

@@ -1,8 +1,8 @@
 /* Giving an inode another name, and taking one away. */
 #include "attr/rights.h"
-#include "core/orphan.h"
 #include "names/directory.h"
-#include "snapshot/directory.h"
+#include "names/orphan.h"
+#include "names/snapshot_directory.h"
 
 struct link_request {
 	uint64_t ino, parent;

@@ -2,7 +2,7 @@
 #include "attr/atime.h"
 #include "core/reading.h"
 #include "names/directory.h"
-#include "snapshot/directory.h"
+#include "names/snapshot_directory.h"
 
 enum {
 	COOKIE_DOT = 1,

@@ -1,8 +1,8 @@
 #include "attr/rights.h"
-#include "core/orphan.h"
 #include "names/create.h"
 #include "names/directory.h"
-#include "snapshot/directory.h"
+#include "names/orphan.h"
+#include "names/snapshot_directory.h"
 
 #define ALL_FLAGS (FS_RENAME_NOREPLACE | FS_RENAME_EXCHANGE | FS_RENAME_WHITEOUT)
 

@@ -1,7 +1,7 @@
 #include "names/subtree.h"
 
-#include "core/orphan.h"
 #include "names/directory.h"
+#include "names/orphan.h"
 
 struct level {
 	struct visit visit; /* of the directory */

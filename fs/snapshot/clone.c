@@ -4,7 +4,7 @@
  * the copy to its place. Whatever a scaffold still holds is freed with it.
  */
 #include "core/holds.h"
-#include "data/extent_edit.h"
+#include "extent/edit.h"
 #include "names/directory.h"
 #include "names/subtree.h"
 #include "snapshot/moment.h"

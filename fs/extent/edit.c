@@ -1,4 +1,4 @@
-#include "data/extent_edit.h"
+#include "extent/edit.h"
 
 /* More extents than this go by one range delete, which every later read must consult. */
 #define POINT_DELETES_MAX 32

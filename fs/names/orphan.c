@@ -1,7 +1,7 @@
-#include "core/orphan.h"
+#include "names/orphan.h"
 
 #include "attr/xattr.h"
-#include "data/extent_edit.h"
+#include "extent/edit.h"
 #include "names/subtree.h"
 
 /* Works however damaged the inode's other keys are. */
@@ -43,13 +43,13 @@ static int reap(struct txn *txn, void *request)
 	return 0;
 }
 
-void orphan_reap(struct fs *fs, uint64_t ino)
+static void orphan_reap(struct fs *fs, uint64_t ino)
 {
 	if (txn_run_once(fs, reap, &ino, NULL) == -ENOTEMPTY && subtree_empty(fs, ino) == 0)
 		txn_run_once(fs, reap, &ino, NULL);
 }
 
-uint64_t orphans_reap_all(struct fs *fs)
+static uint64_t orphans_reap_all(struct fs *fs)
 {
 	CLEANUP(lsm_iter_freep) struct lsm_iter *iter = NULL;
 	uint64_t found = 0;
@@ -68,8 +68,4 @@ uint64_t orphans_reap_all(struct fs *fs)
 	return found;
 }
 
-void fs_forget(struct fs *fs, uint64_t ino, uint64_t count)
-{
-	if (nodes_forget(fs->nodes, ino, count))
-		orphan_reap(fs, ino);
-}
+const struct orphan_reaper orphan_reaper = { .reap = orphan_reap, .reap_all = orphans_reap_all };

@@ -1,4 +1,4 @@
-#include "snapshot/directory.h"
+#include "names/snapshot_directory.h"
 
 /* A cookie is the snapshot's id, moved past those of "." and "..". */
 #define COOKIE_SHIFT 2

@@ -1,6 +1,6 @@
 /* Opening, making and closing a file system. */
-#include "core/orphan.h"
 #include "lsm_remote.h"
+#include "names/orphan.h"
 
 #include <stdio.h>
 #include <unistd.h>
@@ -198,54 +198,6 @@ static int load_counters(struct fs *fs)
 	return r == -ENOMEM ? r : 0;
 }
 
-/* Returns the result of closing the store. */
-static int fs_free(struct fs *fs)
-{
-	int r;
-
-	if (fs->unwritten_root)
-		nodes_unpin(fs->nodes, fs->unwritten_root);
-	nodes_free(fs->nodes);
-	snapshot_table_release(&fs->snapshots);
-	workspace_pool_release(&fs->workspaces);
-	pthread_mutex_destroy(&fs->numbers.mutex);
-	pthread_mutex_destroy(&fs->topology);
-	r = lsm_close(fs->live.db);
-	free(fs);
-	return r;
-}
-DEFINE_CLEANUP(struct fs, fs_free)
-
-static int fs_new(const struct fs_options *options, struct fs **ret)
-{
-	CLEANUP(fs_freep) struct fs *fs = calloc(1, sizeof(*fs));
-	int r;
-
-	if (!fs)
-		return -ENOMEM;
-
-	pthread_mutex_init(&fs->workspaces.mutex, NULL);
-	pthread_mutex_init(&fs->numbers.mutex, NULL);
-	pthread_mutex_init(&fs->topology, NULL);
-	snapshot_table_init(&fs->snapshots);
-	fs->inodes = 1;
-	fs->options = *options;
-	fs_set_trees(&fs->options.lsm);
-
-	/* The engine would wait for the sync while we hold locks. */
-	if (options->lsm.durability == LSM_DURABILITY_SYNC) {
-		fs->options.lsm.durability = LSM_DURABILITY_WRITE;
-		fs->options.sync = true;
-	}
-
-	r = nodes_new(options->inode_cache_size, &fs->nodes);
-	if (r < 0)
-		return r;
-
-	*ret = TAKE(fs);
-	return 0;
-}
-
 static int start(struct fs *fs, const struct complaint *to)
 {
 	bool read_only = fs->options.lsm.read_only;
@@ -264,7 +216,7 @@ static int start(struct fs *fs, const struct complaint *to)
 		return complain(to, r, lsm_strerror(r));
 
 	if (!read_only) {
-		uint64_t found = orphans_reap_all(fs);
+		uint64_t found = fs->reaper->reap_all(fs);
 
 		fs->orphans += found;
 	}
@@ -278,7 +230,7 @@ int fs_open(const char *path, const struct fs_options *options, struct fs **ret,
 	CLEANUP(fs_freep) struct fs *fs = NULL;
 	int r;
 
-	r = fs_new(options, &fs);
+	r = fs_new(options, &orphan_reaper, &fs);
 	if (r < 0)
 		return complain(&to, r, lsm_strerror(r));
 
@@ -303,7 +255,7 @@ int fs_close(struct fs *fs)
 
 	nodes_forget_all(fs->nodes);
 	if (fs->orphans != 0)
-		orphans_reap_all(fs);
+		fs->reaper->reap_all(fs);
 	numbers_return_unused(&fs->numbers, &fs->live);
 	return engine_result(fs_free(fs));
 }

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "core/txn.h"
-#include "data/extent_scan.h"
+#include "extent/scan.h"
 
 /* Makes [start, end) a hole. */
 MUST_CHECK int extents_clear(struct txn *txn, struct txn_inode *file, uint64_t start, uint64_t end);

@@ -1,4 +1,4 @@
-#include "data/extent_scan.h"
+#include "extent/scan.h"
 #include "fs_survey.h"
 #include "snapshot/moment.h"
 

@@ -1,4 +1,4 @@
-#include "snapshot/table.h"
+#include "core/snapshot_table.h"
 
 #include "base/lock.h"
 #include "core/context.h"
