@@ -48,7 +48,7 @@ static int stamp(struct txn *txn, void *request)
 
 void atime_update(struct fs *fs, uint64_t ino, const struct inode *seen)
 {
-	if (!ino_is_frozen(ino) && is_kept(&fs->options, seen) &&
+	if (!ino_in_snapshot(ino) && is_kept(&fs->options, seen) &&
 	    is_due(&fs->options, seen, fs_now(fs)))
 		txn_run_once(fs, stamp, &ino, NULL);
 }

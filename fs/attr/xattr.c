@@ -2,7 +2,7 @@
 
 #include "attr/acl.h"
 #include "attr/rights.h"
-#include "core/reading.h"
+#include "core/inode_reader.h"
 
 /* More attributes than this go by one range delete. */
 #define POINT_DELETES_MAX 16
@@ -167,27 +167,27 @@ int acl_inherit(struct txn *txn, const struct txn_inode *directory, struct txn_i
 }
 
 /* A live inode's attributes are read without its lock, but a snapshot must be kept from going. */
-static int begin_attributes(struct reading *reading, struct fs *fs, uint64_t ino)
+static int begin_attributes(struct inode_reader *reader, struct fs *fs, uint64_t ino)
 {
-	if (ino_is_frozen(ino))
-		return reading_begin(reading, fs, ino);
+	if (ino_in_snapshot(ino))
+		return inode_reader_open(reader, fs, ino);
 
-	reading->view = fs->live;
-	reading->ino = ino;
-	return inode_read(fs, ino, &reading->inode);
+	reader->view = fs->live;
+	reader->ino = ino;
+	return inode_read(fs, ino, &reader->inode);
 }
 
 ssize_t fs_getxattr(struct fs *fs, uint64_t ino, const char *name, void *buffer, size_t size)
 {
-	CLEANUP(reading_end) struct reading reading = { 0 };
+	CLEANUP(inode_reader_close) struct inode_reader reader = { 0 };
 	CLEANUP(lsm_value_release) struct lsm_value value = { 0 };
 	struct slice bytes = slice_of_string(name);
 	int r = xattr_check_name(bytes);
 
 	if (r >= 0)
-		r = begin_attributes(&reading, fs, ino);
-	if (r >= 0 && may_have(&reading.inode, bytes))
-		r = fs_view_get_xattr(&reading.view, reading.ino, bytes, &value);
+		r = begin_attributes(&reader, fs, ino);
+	if (r >= 0 && may_have(&reader.inode, bytes))
+		r = fs_view_get_xattr(&reader.view, reader.ino, bytes, &value);
 	if (r <= 0)
 		return r < 0 ? r : -ENODATA;
 
@@ -229,14 +229,14 @@ static ssize_t list_names(struct lsm_iter *iter, const struct fs_caller *caller,
 ssize_t fs_listxattr(struct fs *fs, const struct fs_caller *caller, uint64_t ino, char *buffer,
 		     size_t size)
 {
-	CLEANUP(reading_end) struct reading reading = { 0 };
+	CLEANUP(inode_reader_close) struct inode_reader reader = { 0 };
 	CLEANUP(lsm_iter_freep) struct lsm_iter *iter = NULL;
-	int r = begin_attributes(&reading, fs, ino);
+	int r = begin_attributes(&reader, fs, ino);
 
-	if (r < 0 || reading.inode.xattr_names_size == 0)
+	if (r < 0 || reader.inode.xattr_names_size == 0)
 		return r;
 
-	r = fs_view_scan(&reading.view, reading.ino, KEY_XATTR, NULL, NULL, &iter);
+	r = fs_view_scan(&reader.view, reader.ino, KEY_XATTR, NULL, NULL, &iter);
 	return r < 0 ? r : list_names(iter, caller, buffer, size);
 }
 

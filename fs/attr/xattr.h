@@ -1,4 +1,11 @@
-/* Extended attributes, for the requests that change them in passing. */
+/*
+ * Extended attributes, for the requests that change them in passing.
+ *
+ * Each attribute is a key of its own beside the inode's. The inode summarizes them: the total
+ * size of their names, and flags for the ACLs and the capability, so that the kernel's
+ * frequent questions about those need no read. Whatever changes an attribute updates that
+ * summary in the same transaction, and the access ACL always agrees with the mode.
+ */
 #pragma once
 
 #include "core/txn.h"

@@ -1,6 +1,10 @@
 /*
- * The state of a check. The same code finds a flaw and mends it: a repair walks
- * the tree once for each stage, and each flaw is mended in its own stage.
+ * The state of a check. A walk reads the meta and data trees side by side, inode by
+ * inode, checks each against its own keys, and gathers a survey. Later passes check
+ * names, reachability and totals from that (passes.h).
+ *
+ * The same code finds a flaw and mends it: a repair walks the tree once for each
+ * stage, and each flaw is mended in its own stage.
  *
  * What is damaged or does not decode counts as absent. Any other failure sticks
  * in `error`, and from then on nothing is reported or written.
@@ -36,7 +40,7 @@ struct directory_link {
 	uint64_t visit : 2;
 };
 
-/* What one walk over a tree gathers. */
+/* What one walk over all inodes of a view gathers, for the passes that follow it. */
 struct survey {
 	uint64_t inodes, data_bytes;
 	uint64_t orphan_records;

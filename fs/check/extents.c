@@ -30,12 +30,12 @@ static void trim(struct cursor *data, uint64_t start, uint64_t end)
 	checker_commit(check);
 }
 
-static void take_extent(struct checker *check, struct member *member, struct cursor *data,
+static void take_extent(struct checker *check, struct walked_inode *walked, struct cursor *data,
 			struct layout *layout)
 {
-	uint64_t ino = member->ino, size = lsm_iter_value(data->iter)->size;
+	uint64_t ino = walked->ino, size = lsm_iter_value(data->iter)->size;
 	uint64_t end = data->fields.end, start = size > 0 ? end - size : layout->end;
-	uint64_t limit = member->is_new ? FS_SIZE_MAX : member->inode.size;
+	uint64_t limit = walked->is_new ? FS_SIZE_MAX : walked->inode.size;
 	bool trims = false;
 
 	if (!size_is_valid(data)) {
@@ -137,23 +137,24 @@ static void take_gap(struct checker *check, struct subject gap, bool only_lost,
 }
 
 /* A gap that may have held data must never come to read as zeros. */
-static void check_gaps(struct checker *check, const struct member *member, struct layout *layout)
+static void check_gaps(struct checker *check, const struct walked_inode *walked,
+		       struct layout *layout)
 {
 	CLEANUP(cursor_close) struct cursor data = { 0 };
-	const struct inode *inode = &member->inode;
-	uint64_t ino = member->ino, position = 0;
-	uint64_t limit = member->is_new ? layout->end : MIN(inode->data_end, inode->size);
-	bool dense = !member->is_new && inode->data_bytes == inode->data_end;
+	const struct inode *inode = &walked->inode;
+	uint64_t ino = walked->ino, position = 0;
+	uint64_t limit = walked->is_new ? layout->end : MIN(inode->data_end, inode->size);
+	bool dense = !walked->is_new && inode->data_bytes == inode->data_end;
 	/* Loss marks are not counted, so one that is itself lost leaves no shortfall. */
 	bool lacks_marks =
 		(inode->flags & INODE_HAS_LOST_DATA) && may_have_lost(check, ino, 0, limit);
 	bool only_lost;
 
-	if (!member->is_new && !lacks_marks && inode->data_bytes <= layout->untrimmed_bytes &&
+	if (!walked->is_new && !lacks_marks && inode->data_bytes <= layout->untrimmed_bytes &&
 	    (!dense || (layout->bytes == limit && layout->end == limit)))
 		return;
 
-	only_lost = member->is_new || (!dense && may_have_lost(check, ino, 0, limit));
+	only_lost = walked->is_new || (!dense && may_have_lost(check, ino, 0, limit));
 	cursor_open_kind(&data, check, ino, KEY_EXTENT);
 	while (position < limit && cursor_next(&data)) {
 		uint64_t size = lsm_iter_value(data.iter)->size, start;
@@ -170,21 +171,22 @@ static void check_gaps(struct checker *check, const struct member *member, struc
 		take_gap(check, about_bytes(ino, position, limit), only_lost, layout);
 }
 
-static void check_summary(struct checker *check, struct member *member, const struct layout *layout)
+static void check_summary(struct checker *check, struct walked_inode *walked,
+			  const struct layout *layout)
 {
-	struct inode *inode = &member->inode;
+	struct inode *inode = &walked->inode;
 	uint32_t flag = layout->has_loss_marks ? INODE_HAS_LOST_DATA : 0;
 
-	if (member->is_new) {
+	if (walked->is_new) {
 		inode->size = layout->end;
 	} else if (inode->data_bytes != layout->bytes) {
-		if (!flaw(check, FLAW_BLOCK_COUNT, about_inode(member->ino),
+		if (!flaw(check, FLAW_BLOCK_COUNT, about_inode(walked->ino),
 			  "it counts %" PRIu64 " bytes of data but has %" PRIu64, inode->data_bytes,
 			  layout->bytes))
 			return;
 	} else if ((inode->data_end >= layout->end && inode->data_end <= inode->size &&
 		    inode->extent_bound >= layout->count && (inode->flags & flag) == flag) ||
-		   !flaw(check, FLAW_BLOCK_COUNT, about_inode(member->ino),
+		   !flaw(check, FLAW_BLOCK_COUNT, about_inode(walked->ino),
 			 "the inode's summary does not fit its %" PRIu64
 			 " extents, which end at %" PRIu64,
 			 layout->count, layout->end)) {
@@ -195,28 +197,29 @@ static void check_summary(struct checker *check, struct member *member, const st
 	inode->data_end = layout->end;
 	inode->extent_bound = layout->count;
 	inode->flags = (inode->flags & ~(uint32_t)INODE_HAS_LOST_DATA) | flag;
-	member->dirty |= !member->is_new;
+	walked->dirty |= !walked->is_new;
 }
 
-bool check_extents(struct checker *check, struct member *member, struct cursor *data, bool has_key)
+bool check_extents(struct checker *check, struct walked_inode *walked, struct cursor *data,
+		   bool has_key)
 {
-	bool has_extents = has_key && data->fields.ino == member->ino;
+	bool has_extents = has_key && data->fields.ino == walked->ino;
 	struct layout layout = { 0 };
 	bool is_file;
 
-	if (has_extents && !member->present && member->ino != FS_ROOT_INO)
-		member_recreate(check, member, S_IFREG);
-	is_file = member->present && S_ISREG(member->inode.mode);
+	if (has_extents && !walked->present && walked->ino != FS_ROOT_INO)
+		walked_inode_recreate(check, walked, S_IFREG);
+	is_file = walked->present && S_ISREG(walked->inode.mode);
 
-	for (; has_key && data->fields.ino == member->ino; has_key = walk_next(data))
+	for (; has_key && data->fields.ino == walked->ino; has_key = walk_next(data))
 		if (is_file)
-			take_extent(check, member, data, &layout);
+			take_extent(check, walked, data, &layout);
 
 	if (is_file) {
-		check_gaps(check, member, &layout);
-		check_summary(check, member, &layout);
+		check_gaps(check, walked, &layout);
+		check_summary(check, walked, &layout);
 	} else if (has_extents) {
-		member_disown(check, member, KEY_EXTENT);
+		walked_inode_disown(check, walked, KEY_EXTENT);
 	}
 	return has_key;
 }

@@ -105,7 +105,7 @@ static void build_path(struct checker *check, struct subject subject, struct buf
 	if (subject.directory != 0)
 		append_name(path, subject.name);
 
-	/* The landmark moves at each power of two, so a cycle is sure to come round to it. */
+	/* Brent's algorithm: the landmark moves at each power of two, so a cycle meets it. */
 	for (uint64_t steps = 1; ino != FS_ROOT_INO; steps++) {
 		uint64_t parent = find_name(check, ino, &name);
 

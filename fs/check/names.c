@@ -18,7 +18,7 @@ void balance_add(struct survey *survey, int sign, const struct key_fields *link,
 		(uint64_t)sign * XXH3_64bits(bytes, sizeof(bytes));
 }
 
-void balance_upset(struct survey *survey, uint64_t ino)
+void balance_invalidate(struct survey *survey, uint64_t ino)
 {
 	survey->balances[ino % BALANCE_COUNT]++;
 }

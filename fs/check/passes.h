@@ -4,7 +4,7 @@
 #include "check/flaw.h"
 
 /* What a walk has met of one inode. */
-struct member {
+struct walked_inode {
 	uint64_t ino;
 	bool present; /* `inode` holds */
 	bool is_new;  /* made from what was left of it */
@@ -27,27 +27,29 @@ void survey_release(struct survey *survey);
 bool walk_next(struct cursor *cursor);
 
 /*
- * member.c: the inode against its keys in the meta tree. The first takes one key,
+ * walked_inode.c: the inode against its keys in the meta tree. The first takes one key,
  * and the second follows them all and the extents.
  */
-void member_take(struct checker *check, struct member *member, struct cursor *meta);
-void member_finish(struct checker *check, struct member *member);
+void walked_inode_take(struct checker *check, struct walked_inode *walked, struct cursor *meta);
+void walked_inode_finish(struct checker *check, struct walked_inode *walked);
 /* Stands in for an inode that is missing. */
-void member_recreate(struct checker *check, struct member *member, uint32_t type);
+void walked_inode_recreate(struct checker *check, struct walked_inode *walked, uint32_t type);
 /* Deals with keys that the inode cannot have. */
-void member_disown(struct checker *check, const struct member *member, enum key_kind kind);
+void walked_inode_disown(struct checker *check, const struct walked_inode *walked,
+			 enum key_kind kind);
 
 /* extents.c: takes the inode's extents, and returns whether `data` stands on a key after them. */
-bool check_extents(struct checker *check, struct member *member, struct cursor *data, bool has_key);
+bool check_extents(struct checker *check, struct walked_inode *walked, struct cursor *data,
+		   bool has_key);
 
 /* names.c: `sign` is 1 for an entry and -1 for a back pointer. */
 void balance_add(struct survey *survey, int sign, const struct key_fields *link, uint32_t type);
-void balance_upset(struct survey *survey, uint64_t ino);
-/* Looks into the entries and back pointers whose balance the last walk left upset. */
+void balance_invalidate(struct survey *survey, uint64_t ino);
+/* Looks into the entries and back pointers whose balance was not 0 after the last walk. */
 void check_names(struct checker *check);
 
 /* tree.c: the first is for each inode of a walk, and the second follows the walk. */
-void check_reachable(struct checker *check, struct member *member);
+void check_reachable(struct checker *check, struct walked_inode *walked);
 void check_cycles(struct checker *check);
 
 /*

@@ -9,14 +9,14 @@
  * times the weight to the balance of every snapshot that sees it, and the other side
  * subtracts. A sound snapshot ends at 0; another does by a chance of about 2^-64.
  *
- * Bounds are checked against peaks, and cycles through the directories' ancestry.
+ * Bounds are checked against maxima, and cycles through the directories' ancestry.
  */
 #include "check/screen.h"
 
 #include "attr/acl.h"
 #include "attr/xattr.h"
 #include "check/ancestry.h"
-#include "check/peaks.h"
+#include "check/range_max.h"
 #include "lsm_history.h"
 
 #include <xxhash.h>
@@ -64,8 +64,8 @@ struct screen {
 	struct source meta, data;
 	struct buffer loaded;
 
-	struct peaks extents; /* of the inode at hand: where they end, and how many they are */
-	struct peaks leases;  /* each limit's complement, so that the peak is the lowest */
+	struct range_max extents; /* of the inode at hand: where they end, and how many they are */
+	struct range_max leases;  /* each limit's complement, so that the maximum is the lowest */
 	struct ancestry ancestry;
 };
 
@@ -74,8 +74,8 @@ static void screen_release(struct screen *screen)
 	lsm_history_free(screen->meta.history);
 	lsm_history_free(screen->data.history);
 	buffer_release(&screen->loaded);
-	peaks_release(&screen->extents);
-	peaks_release(&screen->leases);
+	range_max_release(&screen->extents);
+	range_max_release(&screen->leases);
 	ancestry_release(&screen->ancestry);
 	free(screen->steps);
 }
@@ -89,7 +89,7 @@ static void suspect(struct screen *screen, const struct lsm_lifetime *seen)
 static void credit(struct screen *screen, const struct lsm_lifetime *seen, struct sum sum,
 		   uint64_t amount)
 {
-	/* An odd weight turns no amount into 0. */
+	/* The weight is odd, so no amount other than 0 gives a product of 0 modulo 2^64. */
 	uint64_t weighted = amount == 0 ? 0 : amount * (XXH3_64bits(&sum, sizeof(sum)) | 1);
 
 	screen->steps[seen->first].balance += weighted;
@@ -120,10 +120,10 @@ static bool take_extent(struct screen *screen, const struct source *data)
 
 	/* An empty one is a loss mark, of which the walk tells. */
 	if (size == 0 || size > MIN(end, EXTENT_SIZE_MAX) ||
-	    peaks_over(&screen->extents, seen->first, seen->end).value > end - size)
+	    range_max_over(&screen->extents, seen->first, seen->end).value > end - size)
 		return false;
 
-	peaks_add(&screen->extents, seen->first, seen->end, end);
+	range_max_add(&screen->extents, seen->first, seen->end, end);
 	credit(screen, seen, sum_of(SUM_BYTES, data->key.ino), size);
 	return true;
 }
@@ -155,8 +155,8 @@ static int take_directory(struct screen *screen, const struct source *meta,
 static int take_inode(struct screen *screen, const struct source *meta, struct slice value)
 {
 	const struct lsm_lifetime *seen = &meta->version;
-	struct peak extents = peaks_over(&screen->extents, seen->first, seen->end);
-	uint64_t lowest_lease = ~peaks_over(&screen->leases, seen->first, seen->end).value;
+	struct maximum extents = range_max_over(&screen->extents, seen->first, seen->end);
+	uint64_t lowest_lease = ~range_max_over(&screen->leases, seen->first, seen->end).value;
 	uint64_t ino = meta->key.ino;
 	struct inode inode;
 
@@ -239,7 +239,7 @@ static bool take_record(struct screen *screen, const struct source *meta, struct
 		if (lease_decode(value, &limit) < 0 || limit == 0)
 			return false;
 		check->highest_leased = MAX(check->highest_leased, limit - 1);
-		peaks_add(&screen->leases, seen->first, seen->end, ~limit);
+		range_max_add(&screen->leases, seen->first, seen->end, ~limit);
 		return true;
 	}
 
@@ -337,7 +337,7 @@ static int take_keys_of(struct screen *screen, uint64_t ino)
 	struct source *meta = &screen->meta, *data = &screen->data;
 	int r = 0;
 
-	peaks_clear(&screen->extents);
+	range_max_clear(&screen->extents);
 	for (; r == 0 && source_ino(data) == ino; r = source_next(screen, data))
 		if (!take_extent(screen, data))
 			suspect(screen, &data->version);
@@ -377,8 +377,8 @@ static int screen_run(struct screen *screen)
 	int r;
 
 	screen->steps = calloc(screen->count + 1, sizeof(*screen->steps));
-	if (!screen->steps || peaks_init(&screen->extents, screen->count) < 0 ||
-	    peaks_init(&screen->leases, screen->count) < 0)
+	if (!screen->steps || range_max_init(&screen->extents, screen->count) < 0 ||
+	    range_max_init(&screen->leases, screen->count) < 0)
 		return -ENOMEM;
 
 	for (size_t i = 0; i < ARRAY_SIZE(records); i++)

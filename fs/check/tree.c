@@ -10,56 +10,55 @@ enum {
 	SETTLED,
 };
 
-static void remember_directory(struct checker *check, const struct member *member)
+static void remember_directory(struct checker *check, const struct walked_inode *walked)
 {
 	struct survey *survey = &check->survey;
-	uint64_t parent = member->ino == FS_ROOT_INO ? 0 : member->parent;
+	uint64_t parent = walked->ino == FS_ROOT_INO ? 0 : walked->parent;
 
 	checker_found(check, ARRAY_RESERVE(survey->directories, survey->directory_capacity,
 					   survey->directory_count + 1));
 	if (check->error == 0)
 		survey->directories[survey->directory_count++] = (struct directory_link){
-			.ino = member->ino,
+			.ino = walked->ino,
 			.parent = parent & (FS_INO_LIMIT - 1),
 		};
 }
 
-static void check_other_names(struct checker *check, const struct member *member)
+static void check_other_names(struct checker *check, const struct walked_inode *walked)
 {
 	CLEANUP(buffer_release) struct buffer name = { 0 };
 	CLEANUP(cursor_close) struct cursor links = { 0 };
 	const struct key_fields *link = &links.fields;
 
-	cursor_open_kind(&links, check, member->ino, KEY_LINK);
+	cursor_open_kind(&links, check, walked->ino, KEY_LINK);
 	while (cursor_next(&links)) {
-		struct subject subject = { .ino = member->ino };
+		struct subject subject = { .ino = walked->ino };
 
 		if (!links.parsed ||
-		    (link->parent == member->parent && link->cookie == member->cookie) ||
+		    (link->parent == walked->parent && link->cookie == walked->cookie) ||
 		    !checker_follow(check, link, &name))
 			continue;
 
 		subject.directory = link->parent;
 		subject.name = buffer_slice(&name);
 		if (flaw(check, FLAW_DIRECTORY_LINKED_TWICE, subject,
-			 "the directory has another name, in inode %" PRIu64, member->parent)) {
+			 "the directory has another name, in inode %" PRIu64, walked->parent)) {
 			entry_replace(check, link, (struct bucket_entry){ 0 });
 			checker_commit(check);
 		}
 	}
 }
 
-static void check_nameless(struct checker *check, struct member *member)
+static void check_nameless(struct checker *check, struct walked_inode *walked)
 {
-	struct subject subject = about_inode(member->ino);
-	struct fs_key record = key_of_orphan(member->ino);
+	struct subject subject = about_inode(walked->ino);
+	struct fs_key record = key_of_orphan(walked->ino);
 
-	if (member->inode.links > 0 ||
-	    (member->entries > 0 && !inode_is_scaffold(&member->inode))) {
+	if (walked->inode.links > 0 || (walked->entries > 0 && !inode_is_staging(&walked->inode))) {
 		if (flaw(check, FLAW_UNREACHABLE, subject, "no directory is known to hold it")) {
-			member->parent = lost_and_found(check);
-			entry_add_numbered(check, member->parent, member->ino,
-					   member->inode.mode & S_IFMT);
+			walked->parent = lost_and_found(check);
+			entry_add_numbered(check, walked->parent, walked->ino,
+					   walked->inode.mode & S_IFMT);
 			checker_commit(check);
 		}
 	} else if (!checker_has(check, record) &&
@@ -70,16 +69,16 @@ static void check_nameless(struct checker *check, struct member *member)
 	}
 }
 
-void check_reachable(struct checker *check, struct member *member)
+void check_reachable(struct checker *check, struct walked_inode *walked)
 {
-	bool is_directory = S_ISDIR(member->inode.mode);
+	bool is_directory = S_ISDIR(walked->inode.mode);
 
-	if (member->ino != FS_ROOT_INO && member->names == 0)
-		check_nameless(check, member);
-	else if (is_directory && member->names > 1)
-		check_other_names(check, member);
+	if (walked->ino != FS_ROOT_INO && walked->names == 0)
+		check_nameless(check, walked);
+	else if (is_directory && walked->names > 1)
+		check_other_names(check, walked);
 	if (is_directory)
-		remember_directory(check, member);
+		remember_directory(check, walked);
 }
 
 static int compare_ino(const void *key, const void *element)

@@ -72,16 +72,16 @@ void check_inodes(struct checker *check)
 	has_data = start(&data, check, TREE_DATA);
 
 	for (uint64_t done = 0; (has_meta || has_data) && check->error == 0; done++) {
-		struct member member = { .target = target };
+		struct walked_inode walked = { .target = target };
 
-		member.ino = MIN(has_meta ? meta.fields.ino : UINT64_MAX,
+		walked.ino = MIN(has_meta ? meta.fields.ino : UINT64_MAX,
 				 has_data ? data.fields.ino : UINT64_MAX);
 		if (done % PROGRESS_STEP == 0)
 			checker_progress(check, check->snapshot ? "checking snapshots" : phase,
 					 done, total);
-		for (; has_meta && meta.fields.ino == member.ino; has_meta = walk_next(&meta))
-			member_take(check, &member, &meta);
-		has_data = check_extents(check, &member, &data, has_data);
-		member_finish(check, &member);
+		for (; has_meta && meta.fields.ino == walked.ino; has_meta = walk_next(&meta))
+			walked_inode_take(check, &walked, &meta);
+		has_data = check_extents(check, &walked, &data, has_data);
+		walked_inode_finish(check, &walked);
 	}
 }

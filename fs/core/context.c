@@ -10,12 +10,12 @@ int fs_free(struct fs *fs)
 	int r;
 
 	if (fs->unwritten_root)
-		nodes_unpin(fs->nodes, fs->unwritten_root);
-	nodes_free(fs->nodes);
+		inode_cache_unpin(fs->inode_cache, fs->unwritten_root);
+	inode_cache_free(fs->inode_cache);
 	snapshot_table_release(&fs->snapshots);
 	workspace_pool_release(&fs->workspaces);
-	pthread_mutex_destroy(&fs->numbers.mutex);
-	pthread_mutex_destroy(&fs->topology);
+	pthread_mutex_destroy(&fs->ino_allocator.mutex);
+	pthread_mutex_destroy(&fs->rename_mutex);
 	r = lsm_close(fs->live.db);
 	free(fs);
 	return r;
@@ -30,8 +30,8 @@ int fs_new(const struct fs_options *options, const struct orphan_reaper *reaper,
 		return -ENOMEM;
 
 	pthread_mutex_init(&fs->workspaces.mutex, NULL);
-	pthread_mutex_init(&fs->numbers.mutex, NULL);
-	pthread_mutex_init(&fs->topology, NULL);
+	pthread_mutex_init(&fs->ino_allocator.mutex, NULL);
+	pthread_mutex_init(&fs->rename_mutex, NULL);
 	snapshot_table_init(&fs->snapshots);
 	fs->reaper = reaper;
 	fs->inodes = 1;
@@ -44,7 +44,7 @@ int fs_new(const struct fs_options *options, const struct orphan_reaper *reaper,
 		fs->options.sync = true;
 	}
 
-	r = nodes_new(options->inode_cache_size, &fs->nodes);
+	r = inode_cache_new(options->inode_cache_size, &fs->inode_cache);
 	if (r < 0)
 		return r;
 

@@ -1,8 +1,20 @@
-/* The state of an open file system. */
+/*
+ * The state of an open file system, which every request works on.
+ *
+ * A request that changes something is a transaction (txn.h): it locks its inodes, writes one
+ * batch, and then updates the inode cache. One that only reads takes the inode's lock shared,
+ * or reads an engine snapshot instead (inode_reader.h). So under an inode's lock its cached
+ * attributes equal the stored ones. Inodes of named snapshots never change, and have no lock
+ * and no cache entry.
+ *
+ * Locks are taken in this order: `rename_mutex`, then inodes by rising number, then the mutex
+ * inside one of the parts below. An inode is freed once it has neither links nor lookups, and
+ * in between it has an orphan record, so that a crash cannot leak it.
+ */
 #pragma once
 
-#include "core/nodes.h"
-#include "core/numbers.h"
+#include "core/ino_allocator.h"
+#include "core/inode_cache.h"
 #include "core/snapshot_table.h"
 #include "core/workspace.h"
 #include "format/totals.h"
@@ -24,14 +36,15 @@ struct fs {
 	struct fs_view live;
 	struct superblock superblock;
 	bool is_new;
-	struct node *unwritten_root; /* pinned, when a store with no keys is open read-only */
+	/* Pinned, when a store with no keys is open read-only. */
+	struct cached_inode *unwritten_root;
 
-	struct nodes *nodes;
-	struct numbers numbers;
+	struct inode_cache *inode_cache;
+	struct ino_allocator ino_allocator;
 	struct workspace_pool workspaces;
 	struct snapshot_table snapshots;
 	/* Held while a directory changes its parent, and taken before any inode's lock. */
-	pthread_mutex_t topology;
+	pthread_mutex_t rename_mutex;
 
 	_Atomic uint64_t inodes;  /* as in the stored counters */
 	_Atomic uint64_t orphans; /* how many are known to be stored */
@@ -46,22 +59,22 @@ MUST_CHECK int fs_new(const struct fs_options *options, const struct orphan_reap
 int fs_free(struct fs *fs);
 DEFINE_CLEANUP(struct fs, fs_free)
 
-/* Reads an inode of a snapshot, which bypasses the cache of nodes. */
-MUST_CHECK int inode_read_frozen(struct fs *fs, uint64_t ino, struct inode *ret);
+/* Reads an inode of a snapshot, which bypasses the inode cache. */
+MUST_CHECK int inode_read_snapshot(struct fs *fs, uint64_t ino, struct inode *ret);
 
 MUST_CHECK static inline int inode_read(struct fs *fs, uint64_t ino, struct inode *ret)
 {
-	if (ino_is_frozen(ino))
-		return inode_read_frozen(fs, ino, ret);
-	return nodes_read(fs->nodes, &fs->live, ino, false, ret);
+	if (ino_in_snapshot(ino))
+		return inode_read_snapshot(fs, ino, ret);
+	return inode_cache_read(fs->inode_cache, &fs->live, ino, false, ret);
 }
 
 /* As inode_read(), and raises the lookup count. A lock must keep the last link from going. */
 MUST_CHECK static inline int inode_hold(struct fs *fs, uint64_t ino, struct inode *ret)
 {
-	if (ino_is_frozen(ino))
-		return inode_read_frozen(fs, ino, ret);
-	return nodes_read(fs->nodes, &fs->live, ino, true, ret);
+	if (ino_in_snapshot(ino))
+		return inode_read_snapshot(fs, ino, ret);
+	return inode_cache_read(fs->inode_cache, &fs->live, ino, true, ret);
 }
 
 MUST_CHECK int environment_secret(const struct lsm_environment *environment,

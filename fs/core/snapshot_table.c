@@ -3,6 +3,8 @@
 #include "base/lock.h"
 #include "core/context.h"
 
+#include <assert.h>
+
 void snapshot_table_init(struct snapshot_table *table)
 {
 	pthread_mutex_init(&table->changing, NULL);
@@ -11,6 +13,7 @@ void snapshot_table_init(struct snapshot_table *table)
 
 void snapshot_unpin(struct snapshot *snapshot)
 {
+	assert(snapshot->pins > 0);
 	if (atomic_fetch_sub(&snapshot->pins, 1) > 1)
 		return;
 

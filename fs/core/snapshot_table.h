@@ -25,7 +25,7 @@ struct snapshot_table {
 };
 
 /* Whether the number is that of the directory of snapshots, or of an inode in one. */
-static inline bool ino_is_frozen(uint64_t ino)
+static inline bool ino_in_snapshot(uint64_t ino)
 {
 	return ino >= FS_INO_LIMIT;
 }

@@ -29,7 +29,9 @@ int fs_statfs(struct fs *fs, struct statvfs *ret)
 	/* Counters that were unreadable start low, and may since have wrapped. */
 	if (inodes >= FS_INO_LIMIT)
 		inodes = 1;
-	/* The lower figure is no real limit, so it must never look near. */
+	/*
+	 * COUNT_MAX is only for 32-bit programs: drop it before df shows the inodes as running out.
+	 */
 	inodes_max = inodes < COUNT_MAX / 2 ? COUNT_MAX : FS_INO_LIMIT;
 	free_inodes = MIN(space.available / INODE_COST_BYTES, inodes_max - inodes);
 	block_size = block_size_for(space.total);

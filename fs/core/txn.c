@@ -3,23 +3,25 @@
 #include <assert.h>
 #include <time.h>
 
+/* How long a request to a full store waits for a FORGET that may free space. */
 #define FORGET_WAIT_MS 20
 
 /* What is left to do once the locks are dropped. */
-struct aftermath {
+struct post_commit {
 	struct fs_attr attr;
 	bool has_attr;
 	bool needs_sync;
 	uint64_t held;   /* an inode whose lookup count was raised, or 0 */
-	uint64_t orphan; /* one that lost its last hold while losing its last link, or 0 */
+	uint64_t orphan; /* one that lost its last lookup while losing its last link, or 0 */
 };
 
 /* The node is pinned and locked. */
-static struct txn_inode *adopt(struct txn *txn, struct node *node)
+static struct txn_inode *adopt(struct txn *txn, struct cached_inode *node)
 {
-	struct txn_inode *locked = &txn->inodes[txn->inode_count++];
+	struct txn_inode *locked = &txn->inodes[txn->inode_count];
 
-	assert(txn->inode_count <= TXN_INODES_MAX);
+	assert(txn->inode_count < TXN_INODES_MAX);
+	txn->inode_count++;
 	*locked = (struct txn_inode){
 		.ino = node->ino,
 		.inode = node->inode,
@@ -31,8 +33,8 @@ static struct txn_inode *adopt(struct txn *txn, struct node *node)
 
 static int lock_another(struct txn *txn, uint64_t ino, bool in_order, struct txn_inode **ret)
 {
-	struct node *node;
-	int r = nodes_pin(txn->fs->nodes, txn->view, ino, &node);
+	struct cached_inode *node;
+	int r = inode_cache_pin(txn->fs->inode_cache, txn->view, ino, &node);
 
 	if (r < 0)
 		return r;
@@ -53,7 +55,8 @@ int txn_lock(struct txn *txn, uint64_t ino, struct txn_inode **ret)
 	struct txn_inode *locked = NULL;
 	bool in_order = true;
 
-	if (ino_is_frozen(ino))
+	assert(!txn->contended);
+	if (ino_in_snapshot(ino))
 		return -EROFS;
 
 	for (unsigned i = 0; i < txn->inode_count; i++) {
@@ -74,30 +77,30 @@ int txn_lock(struct txn *txn, uint64_t ino, struct txn_inode **ret)
 	return 0;
 }
 
-int txn_lock_topology(struct txn *txn)
+int txn_lock_renames(struct txn *txn)
 {
-	if (!txn->has_topology)
-		txn->has_topology = pthread_mutex_trylock(&txn->fs->topology) == 0;
-	txn->wants_topology = true;
-	return txn->has_topology ? 0 : -ERESTART;
+	if (!txn->has_rename_mutex)
+		txn->has_rename_mutex = pthread_mutex_trylock(&txn->fs->rename_mutex) == 0;
+	txn->wants_rename_mutex = true;
+	return txn->has_rename_mutex ? 0 : -ERESTART;
 }
 
 int txn_create(struct txn *txn, const struct inode *inode, struct txn_inode **ret)
 {
 	struct txn_inode *created;
-	struct node *node;
+	struct cached_inode *node;
 	uint64_t ino;
 	int r;
 
-	r = numbers_take(&txn->fs->numbers, txn->view, &ino);
+	r = ino_allocator_take(&txn->fs->ino_allocator, txn->view, &ino);
 	if (r < 0)
 		return r;
 
-	r = nodes_pin_new(txn->fs->nodes, ino, inode->target, &node);
+	r = inode_cache_pin_new(txn->fs->inode_cache, ino, inode->target, &node);
 	if (r < 0)
 		return r;
 
-	/* Nobody locks an absent node, so this is outside the order of locks. */
+	/* Nobody locks an absent inode, so this is outside the order of locks. */
 	r = pthread_rwlock_trywrlock(&node->lock);
 	assert(r == 0);
 
@@ -119,6 +122,7 @@ struct timespec txn_now(struct txn *txn)
 
 void txn_touch(struct txn *txn, struct txn_inode *changed)
 {
+	assert(changed >= txn->inodes && changed < txn->inodes + txn->inode_count);
 	changed->inode.ctime = txn_now(txn);
 	changed->dirty = true;
 }
@@ -166,12 +170,12 @@ void txn_delete_range(struct txn *txn, struct fs_key start, struct fs_key end)
 }
 
 /* What a batch adds to the totals. A decrease wraps around. */
-struct difference {
+struct totals_delta {
 	struct counters counters;
 	uint64_t orphans;
 };
 
-static void stage_inode(struct txn *txn, const struct txn_inode *locked, struct difference *sum)
+static void stage_inode(struct txn *txn, const struct txn_inode *locked, struct totals_delta *sum)
 {
 	const struct inode *old = locked->node->state == NODE_PRESENT ? &locked->node->inode : NULL;
 	const struct inode *next = locked->deleted ? NULL : &locked->inode;
@@ -212,7 +216,7 @@ static void stage_counters(struct txn *txn, const struct counters *change)
 	lsm_batch_merge(txn_batch(txn), key.tree, key.bytes, key.size, record->data, record->size);
 }
 
-static void publish(struct txn *txn, const struct difference *sum, struct aftermath *after)
+static void publish(struct txn *txn, const struct totals_delta *sum, struct post_commit *after)
 {
 	struct fs *fs = txn->fs;
 
@@ -230,22 +234,24 @@ static void publish(struct txn *txn, const struct difference *sum, struct afterm
 		if (locked->deleted && !had_links)
 			fs->reaped++;
 		locked->node->run = locked->run;
-		if (nodes_publish(fs->nodes, locked->node,
-				  locked->deleted ? NULL : &locked->inode) &&
+		if (inode_cache_publish(fs->inode_cache, locked->node,
+					locked->deleted ? NULL : &locked->inode) &&
 		    had_links)
 			after->orphan = locked->ino;
 	}
 }
 
-static int commit(struct txn *txn, struct aftermath *after)
+static int commit(struct txn *txn, struct post_commit *after)
 {
 	const struct fs_options *options = &txn->fs->options;
-	struct difference sum = { 0 };
+	struct totals_delta sum = { 0 };
 	int r;
 
-	for (unsigned i = 0; i < txn->inode_count; i++)
+	for (unsigned i = 0; i < txn->inode_count; i++) {
+		assert(txn->inodes[i].dirty || !txn->inodes[i].deleted);
 		if (txn->inodes[i].dirty)
 			stage_inode(txn, &txn->inodes[i], &sum);
+	}
 	stage_counters(txn, &sum.counters);
 	if (txn->out_of_memory)
 		return -ENOMEM;
@@ -256,7 +262,7 @@ static int commit(struct txn *txn, struct aftermath *after)
 	}
 	/* Before the write, because nothing may fail after it. */
 	if (txn->result && txn->holds_result) {
-		r = nodes_hold(txn->fs->nodes, txn->result->ino);
+		r = inode_cache_hold(txn->fs->inode_cache, txn->result->ino);
 		if (r < 0)
 			return r;
 		after->held = txn->result->ino;
@@ -277,25 +283,25 @@ static void unlock_all(struct txn *txn)
 {
 	for (unsigned i = 0; i < txn->inode_count; i++) {
 		pthread_rwlock_unlock(&txn->inodes[i].node->lock);
-		nodes_unpin(txn->fs->nodes, txn->inodes[i].node);
+		inode_cache_unpin(txn->fs->inode_cache, txn->inodes[i].node);
 	}
-	if (txn->has_topology)
-		pthread_mutex_unlock(&txn->fs->topology);
+	if (txn->has_rename_mutex)
+		pthread_mutex_unlock(&txn->fs->rename_mutex);
 }
 
 /* Starts afresh, holding the locks that the last attempt could not wait for. */
 static void restart(struct txn *txn)
 {
-	struct node *contended = txn->contended;
+	struct cached_inode *contended = txn->contended;
 
 	*txn = (struct txn){
 		.fs = txn->fs,
 		.view = txn->view,
 		.work = txn->work,
-		.has_topology = txn->wants_topology,
+		.has_rename_mutex = txn->wants_rename_mutex,
 	};
-	if (txn->has_topology)
-		pthread_mutex_lock(&txn->fs->topology);
+	if (txn->has_rename_mutex)
+		pthread_mutex_lock(&txn->fs->rename_mutex);
 	if (contended) {
 		pthread_rwlock_wrlock(&contended->lock);
 		adopt(txn, contended);
@@ -313,7 +319,7 @@ static bool has_changes(const struct txn *txn)
 	return txn->uses_batch;
 }
 
-static int run_locked(struct fs *fs, txn_body_fn *body, void *request, struct aftermath *after)
+static int run_locked(struct fs *fs, txn_body_fn *body, void *request, struct post_commit *after)
 {
 	struct txn txn = { .fs = fs, .view = &fs->live };
 	int r = workspace_take(&fs->workspaces, fs->live.db, &txn.work);
@@ -333,14 +339,14 @@ static int run_locked(struct fs *fs, txn_body_fn *body, void *request, struct af
 	}
 
 	if (txn.contended)
-		nodes_unpin(fs->nodes, txn.contended);
+		inode_cache_unpin(fs->inode_cache, txn.contended);
 	workspace_return(&fs->workspaces, txn.work);
 	return r;
 }
 
 int txn_run_once(struct fs *fs, txn_body_fn *body, void *request, struct fs_attr *ret)
 {
-	struct aftermath after = { 0 };
+	struct post_commit after = { 0 };
 	int r;
 
 	if (fs->options.lsm.read_only)
@@ -393,6 +399,6 @@ int fs_sync(struct fs *fs)
 
 void fs_forget(struct fs *fs, uint64_t ino, uint64_t count)
 {
-	if (nodes_forget(fs->nodes, ino, count))
+	if (inode_cache_forget(fs->inode_cache, ino, count))
 		fs->reaper->reap(fs, ino);
 }

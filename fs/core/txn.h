@@ -22,7 +22,7 @@ struct txn_inode {
 	struct append_run run;
 	bool dirty;   /* to be written; txn_touch() sets it */
 	bool deleted; /* its other keys are the body's business */
-	struct node *node;
+	struct cached_inode *node;
 };
 
 struct txn {
@@ -33,7 +33,7 @@ struct txn {
 	/* For the body to set. */
 	struct lsm_write_options write_options;
 	bool changes_directory;   /* dirsync applies */
-	bool incidental;          /* nobody asked for it, so it waits for no sync */
+	bool incidental;          /* housekeeping: the sync options do not apply */
 	bool nowait;              /* a busy lock or a write stall fails it */
 	struct txn_inode *result; /* whose attributes are returned */
 	bool holds_result;
@@ -42,11 +42,11 @@ struct txn {
 	unsigned inode_count;
 	struct timespec now;
 	bool has_now;
-	bool has_topology;
+	bool has_rename_mutex;
 	bool uses_batch;
 	bool out_of_memory;
-	bool wants_topology;
-	struct node *contended;
+	bool wants_rename_mutex;
+	struct cached_inode *contended;
 };
 
 typedef int txn_body_fn(struct txn *txn, void *request);
@@ -61,7 +61,7 @@ int txn_run_once(struct fs *fs, txn_body_fn *body, void *request, struct fs_attr
 MUST_CHECK int txn_lock(struct txn *txn, uint64_t ino, struct txn_inode **ret);
 
 /* Keeps every directory under the parent that it has. */
-MUST_CHECK int txn_lock_topology(struct txn *txn);
+MUST_CHECK int txn_lock_renames(struct txn *txn);
 
 /* Makes and locks an inode with a new number, the given fields, and the present for its times. */
 MUST_CHECK int txn_create(struct txn *txn, const struct inode *inode, struct txn_inode **ret);

@@ -20,7 +20,7 @@ static inline int engine_result(int r)
 
 DEFINE_CLEANUP(struct lsm_iter, lsm_iter_free)
 
-/* These three return 1, 0 or -errno. Only fs_view_find() leaves a large value in the log. */
+/* Lookups return 1, 0 or -errno. Only fs_view_find() leaves a large value in the log. */
 MUST_CHECK int fs_view_get(const struct fs_view *view, struct fs_key key, struct lsm_value *ret);
 MUST_CHECK int fs_view_find(const struct fs_view *view, struct fs_key key, struct lsm_value *ret);
 MUST_CHECK int fs_view_get_xattr(const struct fs_view *view, uint64_t ino, struct slice name,

@@ -2,6 +2,8 @@
 
 #include "base/lock.h"
 
+#include <assert.h>
+
 static void workspace_free(struct workspace *work)
 {
 	if (work->batch)
@@ -43,6 +45,7 @@ void workspace_return(struct workspace_pool *pool, struct workspace *work)
 {
 	WITH_MUTEX(&pool->mutex);
 
+	assert(lsm_batch_count(work->batch) == 0);
 	work->next = pool->idle;
 	pool->idle = work;
 }

@@ -1,21 +1,21 @@
 /* The requests that read a file's data or its layout. */
 #include "attr/atime.h"
-#include "core/reading.h"
+#include "core/inode_reader.h"
 #include "extent/scan.h"
 
 #include <unistd.h>
 
-static int begin_file(struct reading *reading, struct fs *fs, uint64_t ino)
+static int begin_file(struct inode_reader *reader, struct fs *fs, uint64_t ino)
 {
-	int r = reading_begin_nowait(reading, fs, ino);
+	int r = inode_reader_open_nowait(reader, fs, ino);
 
-	return r < 0 ? r : inode_check_regular(&reading->inode);
+	return r < 0 ? r : inode_check_regular(&reader->inode);
 }
 
-/* Ends the reading before the data is fetched: the gather pins all that it needs. */
-static int fetch(struct reading *reading, uint64_t offset, size_t size, void *buffer)
+/* Closes the reader before the data is fetched: the gather pins all that it needs. */
+static int fetch(struct inode_reader *reader, uint64_t offset, size_t size, void *buffer)
 {
-	struct fs *fs = reading->fs;
+	struct fs *fs = reader->fs;
 	struct workspace *work;
 	int r, fetched;
 
@@ -23,9 +23,9 @@ static int fetch(struct reading *reading, uint64_t offset, size_t size, void *bu
 	if (r < 0)
 		return r;
 
-	r = extents_gather(&reading->view, reading->ino, &reading->inode, offset, size, buffer,
+	r = extents_gather(&reader->view, reader->ino, &reader->inode, offset, size, buffer,
 			   work->gather);
-	reading_end(reading);
+	inode_reader_close(reader);
 	fetched = engine_result(lsm_gather_run(work->gather));
 	workspace_return(&fs->workspaces, work);
 	return r < 0 ? r : fetched;
@@ -33,22 +33,22 @@ static int fetch(struct reading *reading, uint64_t offset, size_t size, void *bu
 
 ssize_t fs_read(struct fs *fs, uint64_t ino, uint64_t offset, size_t size, void *buffer)
 {
-	CLEANUP(reading_end) struct reading reading = { 0 };
+	CLEANUP(inode_reader_close) struct inode_reader reader = { 0 };
 	uint64_t file_size;
-	int r = begin_file(&reading, fs, ino);
+	int r = begin_file(&reader, fs, ino);
 
 	if (r < 0 || size == 0)
 		return r;
 
-	file_size = reading.inode.size;
+	file_size = reader.inode.size;
 	size = offset < file_size ? MIN(size, file_size - offset) : 0;
 	if (size > 0)
-		r = fetch(&reading, offset, size, buffer);
+		r = fetch(&reader, offset, size, buffer);
 	if (r < 0)
 		return r;
 
-	reading_end(&reading);
-	atime_update(fs, ino, &reading.inode);
+	inode_reader_close(&reader);
+	atime_update(fs, ino, &reader.inode);
 	return (ssize_t)size;
 }
 
@@ -74,15 +74,15 @@ static int64_t seek_hole(struct extent_scan *scan, uint64_t offset)
 
 int64_t fs_seek(struct fs *fs, uint64_t ino, uint64_t offset, int whence)
 {
-	CLEANUP(reading_end) struct reading reading = { 0 };
+	CLEANUP(inode_reader_close) struct inode_reader reader = { 0 };
 	CLEANUP(extent_scan_end) struct extent_scan scan = { 0 };
-	const struct inode *inode = &reading.inode;
+	const struct inode *inode = &reader.inode;
 	int r;
 
 	if (whence != SEEK_DATA && whence != SEEK_HOLE)
 		return -EINVAL;
 
-	r = begin_file(&reading, fs, ino);
+	r = begin_file(&reader, fs, ino);
 	if (r < 0)
 		return r;
 	if (offset >= inode->size)
@@ -90,6 +90,6 @@ int64_t fs_seek(struct fs *fs, uint64_t ino, uint64_t offset, int whence)
 	if (inode_is_dense(inode) && offset < inode->data_end)
 		return (int64_t)(whence == SEEK_DATA ? offset : inode->data_end);
 
-	extent_scan_begin(&scan, &reading.view, reading.ino, inode, offset, inode->size);
+	extent_scan_begin(&scan, &reader.view, reader.ino, inode, offset, inode->size);
 	return whence == SEEK_DATA ? seek_data(&scan, offset) : seek_hole(&scan, offset);
 }

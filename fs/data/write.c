@@ -1,7 +1,14 @@
-/* The requests that change a file's data. */
+/*
+ * The requests that change a file's data.
+ *
+ * Each is one transaction, which makes its range a hole and then puts extents there
+ * (extent/edit.h). A write reads no old data, except to join tiny appends, and a copy shares
+ * the source's values instead of reading them. The size, the times and the loss of setuid bits
+ * go in the same batch as the data.
+ */
 #include "attr/atime.h"
 #include "attr/rights.h"
-#include "core/reading.h"
+#include "core/inode_reader.h"
 #include "extent/edit.h"
 
 /*
@@ -194,7 +201,7 @@ struct copy_request {
 	uint64_t target, target_offset;
 	uint64_t size;
 
-	const struct reading *frozen; /* the source, if it is in a snapshot */
+	const struct inode_reader *snapshot_source; /* the source, if it is in a snapshot */
 
 	uint64_t copied;
 	struct inode source_inode; /* as it was before the copy, even if it is the target too */
@@ -203,7 +210,8 @@ struct copy_request {
 static void scan_source(struct txn *txn, const struct copy_request *request,
 			struct extent_scan *scan)
 {
-	const struct fs_view *view = request->frozen ? &request->frozen->view : txn->view;
+	const struct fs_view *view =
+		request->snapshot_source ? &request->snapshot_source->view : txn->view;
 
 	extent_scan_begin(scan, view, ino_stored(request->source), &request->source_inode,
 			  request->source_offset, request->source_offset + request->copied);
@@ -267,8 +275,8 @@ static int copy(struct txn *txn, void *argument)
 	uint64_t end;
 	int r;
 
-	if (request->frozen)
-		r = inode_check_regular(&request->frozen->inode);
+	if (request->snapshot_source)
+		r = inode_check_regular(&request->snapshot_source->inode);
 	else
 		r = lock_file(txn, request->source, &source);
 	if (r >= 0)
@@ -278,7 +286,7 @@ static int copy(struct txn *txn, void *argument)
 	if (inode_is_protected(&target->inode))
 		return -EPERM;
 
-	request->source_inode = source ? source->inode : request->frozen->inode;
+	request->source_inode = source ? source->inode : request->snapshot_source->inode;
 	r = measure_copy(txn, request);
 	if (r < 0 || request->copied == 0)
 		return r;
@@ -301,7 +309,7 @@ static int copy(struct txn *txn, void *argument)
 ssize_t fs_copy_range(struct fs *fs, const struct fs_caller *caller, uint64_t source,
 		      uint64_t source_offset, uint64_t target, uint64_t target_offset, size_t size)
 {
-	CLEANUP(reading_end) struct reading frozen = { 0 };
+	CLEANUP(inode_reader_close) struct inode_reader snapshot_source = { 0 };
 	struct copy_request request = {
 		.caller = caller,
 		.source = source,
@@ -309,9 +317,9 @@ ssize_t fs_copy_range(struct fs *fs, const struct fs_caller *caller, uint64_t so
 		.target = target,
 		.target_offset = target_offset,
 		.size = size,
-		.frozen = ino_is_frozen(source) ? &frozen : NULL,
+		.snapshot_source = ino_in_snapshot(source) ? &snapshot_source : NULL,
 	};
-	int r = request.frozen ? reading_begin(&frozen, fs, source) : 0;
+	int r = request.snapshot_source ? inode_reader_open(&snapshot_source, fs, source) : 0;
 
 	if (r >= 0)
 		r = txn_run(fs, copy, &request, NULL);

@@ -1,5 +1,7 @@
 #include "extent/edit.h"
 
+#include <assert.h>
+
 /* More extents than this go by one range delete, which every later read must consult. */
 #define POINT_DELETES_MAX 32
 
@@ -214,6 +216,7 @@ int extents_write(struct txn *txn, struct txn_inode *file, uint64_t offset, stru
 {
 	int r = clear(txn, file, offset, offset + data.size, true);
 
+	assert(data.size > 0);
 	if (r < 0)
 		return r;
 

@@ -51,7 +51,7 @@ static int find_only(struct extent_scan *scan, struct extent *ret)
 /* The offset in a key that bounds damage, rounded down; `outside` if it is not this file's. */
 static uint64_t offset_in_bound(const struct extent_scan *scan, struct slice key, uint64_t outside)
 {
-	uint8_t padded[16] = { 0 };
+	uint8_t padded[KEY_PREFIX_SIZE + sizeof(uint64_t)] = { 0 };
 
 	slice_copy_to(slice_of(key.data, MIN(key.size, sizeof(padded))), padded);
 	return load_be64(padded) == scan->ino ? load_be64(padded + KEY_PREFIX_SIZE) : outside;

@@ -1,4 +1,14 @@
-/* Finding and reading the extents of a file. */
+/*
+ * Finding and reading the extents of a file.
+ *
+ * An extent's key holds the offset of its end, so one seek to the first key above an offset
+ * finds the extent that covers it, or the next one. Extents never overlap, and a gap between
+ * them is a hole. The inode's `data_end`, `data_bytes` and `extent_bound` summarize them, so
+ * that a file of one extent needs no iterator.
+ *
+ * Lost data must never read as zeros: a gap in which an unreadable key may lie, or that ends
+ * in a loss mark (keys.h), gives -EIO.
+ */
 #pragma once
 
 #include "core/view.h"

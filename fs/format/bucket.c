@@ -7,6 +7,9 @@
 #include <sodium/crypto_shorthash_siphash24.h>
 
 #define TYPE_SHIFT 12
+/* slot_and_type has the type in this many low bits. */
+#define TYPE_BITS 4
+#define TYPE_MASK ((1U << TYPE_BITS) - 1)
 
 uint32_t bucket_hash(const uint8_t secret[NAME_SECRET_SIZE], struct slice name)
 {
@@ -25,7 +28,7 @@ void bucket_encode(const struct bucket *bucket, struct buffer *out)
 
 		if (entry->ino == 0)
 			continue;
-		encode_u8(out, (uint8_t)(slot << 4 | entry->type >> TYPE_SHIFT));
+		encode_u8(out, (uint8_t)(slot << TYPE_BITS | entry->type >> TYPE_SHIFT));
 		encode_varint(out, entry->ino);
 		encode_bytes(out, entry->name);
 	}
@@ -53,8 +56,8 @@ int bucket_decode(struct slice in, struct bucket *ret)
 
 	do {
 		unsigned slot_and_type = decode_u8(&d);
-		unsigned slot = slot_and_type >> 4;
-		struct bucket_entry entry = { .type = (slot_and_type & 0xf) << TYPE_SHIFT };
+		unsigned slot = slot_and_type >> TYPE_BITS;
+		struct bucket_entry entry = { .type = (slot_and_type & TYPE_MASK) << TYPE_SHIFT };
 
 		entry.ino = decode_varint(&d);
 		entry.name = decode_bytes(&d);

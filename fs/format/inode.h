@@ -26,7 +26,8 @@ enum {
 	INODE_HAS_CAPABILITY = 0x01,
 	INODE_HAS_ACCESS_ACL = 0x02,
 	INODE_HAS_DEFAULT_ACL = 0x04,
-	INODE_LINKABLE = 0x08,       /* a temporary file that has never had a name, or a scaffold */
+	/* A temporary file that has never had a name, or the staging directory of a clone. */
+	INODE_LINKABLE = 0x08,
 	INODE_HAS_LOST_DATA = 0x100, /* it may have loss marks (keys.h) */
 };
 
@@ -58,7 +59,7 @@ struct inode {
 };
 
 /* An orphan directory in which a clone is built. No other orphan has entries. */
-static inline bool inode_is_scaffold(const struct inode *inode)
+static inline bool inode_is_staging(const struct inode *inode)
 {
 	return S_ISDIR(inode->mode) && inode->links == 0 && (inode->flags & INODE_LINKABLE);
 }

@@ -190,7 +190,7 @@ MUST_CHECK int fs_lookup(struct fs *fs, uint64_t parent, const char *name, struc
 void fs_forget(struct fs *fs, uint64_t ino, uint64_t count);
 
 /*
- * These four hold the new inode. The caller's umask is applied to `mode`,
+ * Each function that makes an inode holds it. The caller's umask is applied to `mode`,
  * unless the directory has a default ACL.
  */
 

@@ -1,13 +1,13 @@
 /*
  * What a daemon has seen of the kernel's page cache, noted on each held inode. The notes go with
- * the last hold, as the kernel's pages do, and an inode that is not held takes none. Thread-safe.
+ * the last lookup, as the kernel's pages do, and an inode that is not held takes none. Thread-safe.
  */
 #pragma once
 
 #include "fs.h"
 
 enum {
-	/* For fs_cache_mark(): */
+	/* For fs_cache_add_flags(): */
 	FS_CACHE_READ = 1 << 0,         /* pages were read in */
 	FS_CACHE_WRITTEN = 1 << 1,      /* through a descriptor that could also map them */
 	FS_CACHE_WRITTEN_BACK = 1 << 2, /* dirty pages came since the inode was last collected */
@@ -16,12 +16,12 @@ enum {
 	FS_CACHE_HELD = 1 << 4,
 };
 
-void fs_cache_mark(struct fs *fs, uint64_t ino, unsigned marks);
+void fs_cache_add_flags(struct fs *fs, uint64_t ino, unsigned flags);
 
 /* `change` is 1 for an open for writing, and -1 for its release. */
 void fs_cache_count_writer(struct fs *fs, uint64_t ino, int change);
 
-unsigned fs_cache_marks(struct fs *fs, uint64_t ino);
+unsigned fs_cache_flags(struct fs *fs, uint64_t ino);
 
 /* Zero-initialise it, and free() `inos`, also after a failure. */
 struct fs_inodes {
@@ -29,5 +29,5 @@ struct fs_inodes {
 	size_t count, capacity;
 };
 
-/* Appends the inodes that have `mark` to the list, and clears their FS_CACHE_WRITTEN_BACK. */
-MUST_CHECK int fs_cache_collect(struct fs *fs, unsigned mark, struct fs_inodes *list);
+/* Appends the inodes that have `flag` to the list, and clears their FS_CACHE_WRITTEN_BACK. */
+MUST_CHECK int fs_cache_collect(struct fs *fs, unsigned flag, struct fs_inodes *list);

@@ -5,7 +5,7 @@
  * the root and fs_readdir() leaves out. fs_mkdir() and fs_rmdir() there create
  * and delete one. The functions of fs.h work on a snapshot's inodes: those that
  * would change them give -EROFS, and all give -ESTALE once it is deleted. Its
- * inodes need no holds, and fs_forget() ignores them.
+ * inodes have no lookup counts, and fs_forget() ignores them.
  */
 #pragma once
 

@@ -1,5 +1,5 @@
-/* Gives extracted files their attributes, and tells of what goes wrong. */
-#include "inspect/extraction.h"
+/* Gives extracted files their attributes, and reports what goes wrong. */
+#include "inspect/extract_private.h"
 
 #include <fcntl.h>
 #include <limits.h>

@@ -1,5 +1,5 @@
 /* Walks a tree and makes its files, with one open directory however deep it goes. */
-#include "inspect/extraction.h"
+#include "inspect/extract_private.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -21,7 +21,7 @@ struct tree_walk {
 	struct level *levels;
 	size_t depth, capacity;
 	void *visited; /* for tsearch(): the directories, since damage could make a cycle */
-	struct twins twins;
+	struct hard_links links;
 };
 
 static void close_fd(const int *fd)
@@ -42,7 +42,7 @@ static void tree_walk_release(struct tree_walk *walk)
 	free(walk->x.data);
 }
 
-/* False, and told of, if the inode cannot be read or is not of the type that its entry says. */
+/* False, and reported, if the inode cannot be read or is not of the type that its entry says. */
 static bool read_inode(struct extraction *x, uint64_t ino, mode_t type, struct lsm_value *value,
 		       struct inode *ret)
 {
@@ -98,7 +98,8 @@ static void make_leaf(struct tree_walk *walk, uint64_t ino, mode_t type, const c
 	struct inode inode;
 	bool known = read_inode(x, ino, type, &value, &inode), made;
 	bool has_twins = known && inode.links > 1 && walk->depth > 0;
-	int linked = has_twins ? twins_link(x, &walk->twins, ino, walk->directory, name) : -ENOENT;
+	int linked =
+		has_twins ? hard_links_link(x, &walk->links, ino, walk->directory, name) : -ENOENT;
 
 	if (linked < 0 && linked != -ENOENT)
 		extraction_refused(x, "hard link", linked);
@@ -112,8 +113,8 @@ static void make_leaf(struct tree_walk *walk, uint64_t ino, mode_t type, const c
 
 	x->totals.files += made;
 	if (made && has_twins && linked == -ENOENT)
-		twins_add(x, &walk->twins, ino, x->totals.problems > problems, walk->directory,
-			  name);
+		hard_links_add(x, &walk->links, ino, x->totals.problems > problems, walk->directory,
+			       name);
 }
 
 static int compare_numbers(const void *left, const void *right)
@@ -190,7 +191,7 @@ static void leave_directory(struct tree_walk *walk)
 	if (walk->depth > 0 && parent < 0)
 		x->failure = -errno;
 	if (walk->depth == 0)
-		twins_remove(&walk->x, &walk->twins);
+		hard_links_remove(&walk->x, &walk->links);
 
 	entry_scan_pause(&level->scan);
 	if (level->has_inode ? level->entries < level->inode.entries : level->scan.damaged)
@@ -270,11 +271,11 @@ static int extract_tree(struct tree_walk *walk, uint64_t ino, const char *name)
 	if (fd < 0)
 		return -errno;
 
-	walk->twins.top = walk->top;
+	walk->links.top = walk->top;
 	push_level(walk, ino, fd);
 	while (walk->depth > 0 && walk->x.failure == 0)
 		step(walk);
-	twins_remove(&walk->x, &walk->twins);
+	hard_links_remove(&walk->x, &walk->links);
 	return 0;
 }
 
@@ -310,7 +311,7 @@ int fs_extract(struct fs_source source, const char *path, const struct fs_resolv
 		       .data = malloc(EXTENT_SIZE_MAX) },
 		.top = -1,
 		.directory = -1,
-		.twins.directory = -1,
+		.links.directory = -1,
 	};
 	struct buffer *shown = &walk.x.path;
 	const char *name;

@@ -1,6 +1,6 @@
 /* Copies a file's bytes, and works out exactly which of them cannot be had. */
 #include "extent/scan.h"
-#include "inspect/extraction.h"
+#include "inspect/extract_private.h"
 
 #include <unistd.h>
 
@@ -12,7 +12,7 @@ struct copy {
 	int fd;
 	uint64_t ino;
 	struct inode inode;
-	uint64_t lost_start, lost_end; /* not yet told of, since more may join them */
+	uint64_t lost_start, lost_end; /* not yet reported, since more may join them */
 	uint64_t end;                  /* of the last extent */
 	bool failed;
 	bool out_of_reach; /* some of its data is, so no more is waited for */

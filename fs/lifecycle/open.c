@@ -1,4 +1,12 @@
-/* Opening, making and closing a file system. */
+/*
+ * Opening, making and closing a file system.
+ *
+ * A writable open first reads the superblock read-only, so that a store which must be refused
+ * is left untouched. A store with no keys is formatted by one batch, so a crash leaves it
+ * empty or whole. Then the snapshots are listed, and the orphans that a crash left are freed.
+ * A close drops all lookups, frees the orphans that this leaves, and gives back the unused
+ * inode numbers.
+ */
 #include "lsm_remote.h"
 #include "names/orphan.h"
 
@@ -7,13 +15,14 @@
 
 /* Small files stay in the tables, where they compress together. */
 #define INLINE_THRESHOLD 2048
+#define INODE_CACHE_SIZE (32 * MIB)
 
 DEFINE_CLEANUP(struct lsm, lsm_close)
 
 void fs_options_init(struct fs_options *options)
 {
 	*options = (struct fs_options){
-		.inode_cache_size = 32 * MIB,
+		.inode_cache_size = INODE_CACHE_SIZE,
 		.root_uid = geteuid(),
 		.root_gid = getegid(),
 		.owner_uid = geteuid(),
@@ -25,30 +34,30 @@ void fs_options_init(struct fs_options *options)
 }
 
 /* Where a failure to open is put into words. */
-struct complaint {
+struct error_sink {
 	const char *path;
 	struct lsm_error *error;
 };
 
-static int complain(const struct complaint *to, int r, const char *cause)
+static int fail_open(const struct error_sink *to, int r, const char *cause)
 {
 	if (to->error)
 		snprintf(to->error->message, sizeof(to->error->message), "%s: %s", to->path, cause);
 	return r;
 }
 
-static int complain_foreign(const struct complaint *to)
+static int fail_open_foreign(const struct error_sink *to)
 {
-	return complain(to, -EMEDIUMTYPE,
-			"this is a key-value store, but not an lsmfs file system");
+	return fail_open(to, -EMEDIUMTYPE,
+			 "this is a key-value store, but not an lsmfs file system");
 }
 
-static int complain_version(const struct complaint *to, uint32_t version)
+static int fail_open_version(const struct error_sink *to, uint32_t version)
 {
 	char cause[128];
 
 	snprintf(cause, sizeof(cause), UNKNOWN_VERSION_FORMAT, version);
-	return complain(to, -EPROTONOSUPPORT, cause);
+	return fail_open(to, -EPROTONOSUPPORT, cause);
 }
 
 static int has_keys(struct lsm *db)
@@ -84,30 +93,30 @@ static int find_superblock(struct lsm *db, struct superblock *ret)
 }
 
 /* As find_superblock(), with a failure put into words. */
-static int read_superblock(struct lsm *db, const struct complaint *to, struct superblock *ret)
+static int read_superblock(struct lsm *db, const struct error_sink *to, struct superblock *ret)
 {
 	int r = find_superblock(db, ret);
 
 	if (r == -EMEDIUMTYPE)
-		return complain_foreign(to);
+		return fail_open_foreign(to);
 	if (r == -EUCLEAN)
-		return complain(to, r, "the file system's superblock is damaged; run lsmfsck");
+		return fail_open(to, r, "the file system's superblock is damaged; run lsmfsck");
 	if (r == -EPROTONOSUPPORT)
-		return complain_version(to, ret->version);
-	return r < 0 ? complain(to, r, lsm_strerror(r)) : r;
+		return fail_open_version(to, ret->version);
+	return r < 0 ? fail_open(to, r, lsm_strerror(r)) : r;
 }
 
 static int open_store(const char *path, const struct lsm_options *options,
-		      const struct complaint *to, struct lsm **ret)
+		      const struct error_sink *to, struct lsm **ret)
 {
 	int r = lsm_open(path, options, ret, to->error);
 
 	/* The options have been checked, so it is the store's trees that do not match. */
-	return r == -EINVAL ? complain_foreign(to) : r;
+	return r == -EINVAL ? fail_open_foreign(to) : r;
 }
 
 /* A writable open leaves a trace, so a store that must be refused is found out read-only. */
-static int probe(const char *path, struct lsm_options options, const struct complaint *to)
+static int probe(const char *path, struct lsm_options options, const struct error_sink *to)
 {
 	CLEANUP(lsm_closep) struct lsm *db = NULL;
 	struct lsm_remote_options unconnected;
@@ -174,15 +183,15 @@ static int format(struct fs *fs)
 }
 
 /* A store whose making was cut short reads as the empty file system that it will become. */
-static int imagine_root(struct fs *fs)
+static int synthesize_root(struct fs *fs)
 {
 	struct inode root = new_root(fs);
-	int r = nodes_pin_new(fs->nodes, FS_ROOT_INO, root.target, &fs->unwritten_root);
+	int r = inode_cache_pin_new(fs->inode_cache, FS_ROOT_INO, root.target, &fs->unwritten_root);
 
 	if (r < 0)
 		return r;
 
-	nodes_publish(fs->nodes, fs->unwritten_root, &root);
+	inode_cache_publish(fs->inode_cache, fs->unwritten_root, &root);
 	return 0;
 }
 
@@ -198,7 +207,7 @@ static int load_counters(struct fs *fs)
 	return r == -ENOMEM ? r : 0;
 }
 
-static int start(struct fs *fs, const struct complaint *to)
+static int start(struct fs *fs, const struct error_sink *to)
 {
 	bool read_only = fs->options.lsm.read_only;
 	int r = read_superblock(fs->live.db, to, &fs->superblock);
@@ -209,11 +218,11 @@ static int start(struct fs *fs, const struct complaint *to)
 	if (r > 0)
 		r = load_counters(fs);
 	else
-		r = read_only ? imagine_root(fs) : format(fs);
+		r = read_only ? synthesize_root(fs) : format(fs);
 	if (r >= 0)
 		r = snapshot_table_load(fs);
 	if (r < 0)
-		return complain(to, r, lsm_strerror(r));
+		return fail_open(to, r, lsm_strerror(r));
 
 	if (!read_only) {
 		uint64_t found = fs->reaper->reap_all(fs);
@@ -226,13 +235,13 @@ static int start(struct fs *fs, const struct complaint *to)
 int fs_open(const char *path, const struct fs_options *options, struct fs **ret,
 	    struct lsm_error *error)
 {
-	const struct complaint to = { .path = path ? path : "the store", .error = error };
+	const struct error_sink to = { .path = path ? path : "the store", .error = error };
 	CLEANUP(fs_freep) struct fs *fs = NULL;
 	int r;
 
 	r = fs_new(options, &orphan_reaper, &fs);
 	if (r < 0)
-		return complain(&to, r, lsm_strerror(r));
+		return fail_open(&to, r, lsm_strerror(r));
 
 	r = lsm_options_check(&fs->options.lsm, error);
 	if (r >= 0 && !options->lsm.read_only)
@@ -253,10 +262,10 @@ int fs_close(struct fs *fs)
 	if (!fs)
 		return 0;
 
-	nodes_forget_all(fs->nodes);
+	inode_cache_forget_all(fs->inode_cache);
 	if (fs->orphans != 0)
 		fs->reaper->reap_all(fs);
-	numbers_return_unused(&fs->numbers, &fs->live);
+	ino_allocator_return_unused(&fs->ino_allocator, &fs->live);
 	return engine_result(fs_free(fs));
 }
 

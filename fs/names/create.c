@@ -47,18 +47,18 @@ struct create_request {
 static int create_named(struct txn *txn, void *argument)
 {
 	const struct create_request *request = argument;
-	CLEANUP(place_release) struct place place = { 0 };
+	CLEANUP(dirent_release) struct dirent_location location = { 0 };
 	struct txn_inode *directory;
 	int r;
 
-	r = directory_prepare_add(txn, request->parent, request->name, &directory, &place);
+	r = directory_prepare_add(txn, request->parent, request->name, &directory, &location);
 	if (r >= 0)
 		r = inode_create(txn, request->caller, directory, request->fields, &txn->result);
 	if (r < 0)
 		return r;
 
 	txn->holds_result = true;
-	return directory_set(txn, directory, &place, txn->result);
+	return directory_set(txn, directory, &location, txn->result);
 }
 
 int fs_mknod(struct fs *fs, const struct fs_caller *caller, uint64_t parent, const char *name,

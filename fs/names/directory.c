@@ -3,18 +3,20 @@
 #include "attr/rights.h"
 #include "names/snapshot_directory.h"
 
-static int read_bucket(struct place *place, const struct fs_view *view, uint64_t directory,
-		       uint32_t hash)
-{
-	int r = fs_view_get(view, key_of_bucket(directory, hash), &place->value);
+#include <assert.h>
 
-	place->hash = hash;
+static int read_bucket(struct dirent_location *location, const struct fs_view *view,
+		       uint64_t directory, uint32_t hash)
+{
+	int r = fs_view_get(view, key_of_bucket(directory, hash), &location->value);
+
+	location->hash = hash;
 	if (r <= 0)
 		return r;
-	if (bucket_decode(slice_of_value(&place->value), place->bucket) < 0)
+	if (bucket_decode(slice_of_value(&location->value), location->bucket) < 0)
 		return -EIO;
 
-	place->slot = bucket_find(place->bucket, place->name);
+	location->slot = bucket_find(location->bucket, location->name);
 	return 0;
 }
 
@@ -30,7 +32,8 @@ static bool shares_secret(const struct fs *fs, const struct fs_view *view)
 }
 
 /* Looks in every bucket. Damage counts only if the name is in none of the others. */
-static int search_buckets(struct place *place, const struct fs_view *view, uint64_t directory)
+static int search_buckets(struct dirent_location *location, const struct fs_view *view,
+			  uint64_t directory)
 {
 	CLEANUP(lsm_iter_freep) struct lsm_iter *iter = NULL;
 	int r = fs_view_scan(view, directory, KEY_BUCKET, NULL, NULL, &iter), failure = 0;
@@ -41,46 +44,46 @@ static int search_buckets(struct place *place, const struct fs_view *view, uint6
 	for (r = lsm_iter_first(iter); r > 0 || r == -EUCLEAN; r = lsm_iter_next(iter)) {
 		struct key_fields key;
 
-		lsm_value_release(&place->value);
+		lsm_value_release(&location->value);
 		r = scan_parse(r, iter, &key);
 		if (r > 0)
-			r = read_bucket(place, view, directory, key.hash);
-		if (place->slot >= 0)
+			r = read_bucket(location, view, directory, key.hash);
+		if (location->slot >= 0)
 			return 0;
 		failure = failure ?: r;
 	}
 	return engine_result(r) ?: failure;
 }
 
-int place_find(struct place *place, const struct fs *fs, const struct fs_view *view,
-	       uint64_t directory, const char *name)
+int dirent_find(struct dirent_location *location, const struct fs *fs, const struct fs_view *view,
+		uint64_t directory, const char *name)
 {
 	int r;
 
-	place->name = slice_of_string(name);
-	if (place->name.size > FS_NAME_MAX)
+	location->name = slice_of_string(name);
+	if (location->name.size > FS_NAME_MAX)
 		return -ENAMETOOLONG;
-	if (place->name.size == 0 || memchr(name, '/', place->name.size))
+	if (location->name.size == 0 || memchr(name, '/', location->name.size))
 		return -EINVAL;
 
-	place->bucket = &place->own;
-	place->slot = -1;
-	r = read_bucket(place, view, directory,
-			bucket_hash(fs->superblock.name_secret, place->name));
-	if (place->slot < 0 && view->snapshot && !shares_secret(fs, view))
-		return search_buckets(place, view, directory);
+	location->bucket = &location->own;
+	location->slot = -1;
+	r = read_bucket(location, view, directory,
+			bucket_hash(fs->superblock.name_secret, location->name));
+	if (location->slot < 0 && view->snapshot && !shares_secret(fs, view))
+		return search_buckets(location, view, directory);
 	return r;
 }
 
-void place_release(struct place *place)
+void dirent_release(struct dirent_location *location)
 {
-	lsm_value_release(&place->value);
+	lsm_value_release(&location->value);
 }
 
-void place_share(struct place *place, struct place *other)
+void dirent_share_bucket(struct dirent_location *location, struct dirent_location *other)
 {
-	if (place->hash == other->hash)
-		place->bucket = other->bucket;
+	if (location->hash == other->hash)
+		location->bucket = other->bucket;
 }
 
 int directory_lock(struct txn *txn, uint64_t ino, struct txn_inode **ret)
@@ -95,15 +98,15 @@ int directory_lock(struct txn *txn, uint64_t ino, struct txn_inode **ret)
 }
 
 int directory_prepare_add(struct txn *txn, uint64_t ino, const char *name,
-			  struct txn_inode **directory, struct place *place)
+			  struct txn_inode **directory, struct dirent_location *location)
 {
 	int r = directory_lock(txn, ino, directory);
 
 	if (r >= 0)
-		r = place_find(place, txn->fs, txn->view, ino, name);
+		r = dirent_find(location, txn->fs, txn->view, ino, name);
 	if (r < 0)
 		return r;
-	if (place->slot >= 0 || name_is_dots(place->name) || name_is_reserved(ino, name))
+	if (location->slot >= 0 || name_is_dots(location->name) || name_is_reserved(ino, name))
 		return -EEXIST;
 	return inode_is_immutable(&(*directory)->inode) ? -EPERM : 0;
 }
@@ -142,30 +145,31 @@ static void fill_slot(struct txn *txn, struct txn_inode *directory, uint32_t coo
 	txn_touch(txn, child);
 }
 
-int directory_set(struct txn *txn, struct txn_inode *directory, struct place *place,
+int directory_set(struct txn *txn, struct txn_inode *directory, struct dirent_location *location,
 		  struct txn_inode *child)
 {
-	int slot = place->slot >= 0 ? place->slot : bucket_free_slot(place->bucket);
-	struct fs_key key = key_of_bucket(directory->ino, place->hash);
+	int slot = location->slot >= 0 ? location->slot : bucket_free_slot(location->bucket);
+	struct fs_key key = key_of_bucket(directory->ino, location->hash);
 	struct buffer *record = txn_record(txn);
 	struct bucket_entry *entry;
 	uint32_t cookie;
 
+	assert(location->bucket);
 	if (slot < 0)
 		return -ENOSPC;
 
-	entry = &place->bucket->slots[slot];
-	cookie = cookie_of(place->hash, (unsigned)slot);
+	entry = &location->bucket->slots[slot];
+	cookie = cookie_of(location->hash, (unsigned)slot);
 	if (entry->ino != 0)
 		clear_slot(txn, directory, cookie, entry);
 	if (child) {
 		*entry = (struct bucket_entry){ child->ino, child->inode.mode & S_IFMT,
-						place->name };
+						location->name };
 		fill_slot(txn, directory, cookie, child);
 	}
-	place->slot = child ? slot : -1;
+	location->slot = child ? slot : -1;
 
-	bucket_encode(place->bucket, record);
+	bucket_encode(location->bucket, record);
 	if (record->size > 0 || record->failed)
 		txn_put_record(txn, key);
 	else

@@ -12,11 +12,11 @@ struct link_request {
 static int add_link(struct txn *txn, void *argument)
 {
 	const struct link_request *request = argument;
-	CLEANUP(place_release) struct place place = { 0 };
+	CLEANUP(dirent_release) struct dirent_location location = { 0 };
 	struct txn_inode *directory, *file;
 	int r;
 
-	r = directory_prepare_add(txn, request->parent, request->name, &directory, &place);
+	r = directory_prepare_add(txn, request->parent, request->name, &directory, &location);
 	if (r >= 0)
 		r = txn_lock(txn, request->ino, &file);
 	if (r < 0)
@@ -32,14 +32,14 @@ static int add_link(struct txn *txn, void *argument)
 	file->inode.flags &= ~(uint32_t)INODE_LINKABLE;
 	txn->result = file;
 	txn->holds_result = true;
-	return directory_set(txn, directory, &place, file);
+	return directory_set(txn, directory, &location, file);
 }
 
 int fs_link(struct fs *fs, uint64_t ino, uint64_t parent, const char *name, struct fs_attr *ret)
 {
 	struct link_request request = { ino, parent, name };
 
-	if (ino_is_frozen(ino) && !ino_is_frozen(parent))
+	if (ino_in_snapshot(ino) && !ino_in_snapshot(parent))
 		return -EXDEV;
 	return txn_run(fs, add_link, &request, ret);
 }
@@ -64,19 +64,19 @@ static int explain_missing(const struct unlink_request *request, struct slice na
 static int remove_link(struct txn *txn, void *argument)
 {
 	const struct unlink_request *request = argument;
-	CLEANUP(place_release) struct place place = { 0 };
+	CLEANUP(dirent_release) struct dirent_location location = { 0 };
 	struct txn_inode *directory, *victim;
 	int r;
 
 	r = directory_lock(txn, request->parent, &directory);
 	if (r >= 0)
-		r = place_find(&place, txn->fs, txn->view, request->parent, request->name);
+		r = dirent_find(&location, txn->fs, txn->view, request->parent, request->name);
 	if (r < 0)
 		return r;
-	if (place.slot < 0)
-		return explain_missing(request, place.name);
+	if (location.slot < 0)
+		return explain_missing(request, location.name);
 
-	r = txn_lock(txn, place_ino(&place), &victim);
+	r = txn_lock(txn, dirent_ino(&location), &victim);
 	if (r >= 0)
 		r = directory_check_removal(directory, victim);
 	if (r < 0)
@@ -88,7 +88,7 @@ static int remove_link(struct txn *txn, void *argument)
 
 	txn->write_options.use_reserve = true;
 	inode_drop_link(txn, victim);
-	return directory_set(txn, directory, &place, NULL);
+	return directory_set(txn, directory, &location, NULL);
 }
 
 int fs_unlink(struct fs *fs, uint64_t parent, const char *name)

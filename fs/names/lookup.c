@@ -1,6 +1,6 @@
 /* The requests that follow names: lookup, readlink and readdir. */
 #include "attr/atime.h"
-#include "core/reading.h"
+#include "core/inode_reader.h"
 #include "names/directory.h"
 #include "names/snapshot_directory.h"
 
@@ -42,55 +42,55 @@ static int hold_related(struct fs *fs, uint64_t directory, uint64_t ino, struct 
 	struct inode inode;
 	int r = hold(fs, ino, ret);
 
-	if (r == -ESTALE && ino_is_frozen(directory) && inode_read(fs, directory, &inode) < 0)
+	if (r == -ESTALE && ino_in_snapshot(directory) && inode_read(fs, directory, &inode) < 0)
 		return r;
 	return entry_result(r);
 }
 
 int fs_lookup(struct fs *fs, uint64_t parent, const char *name, struct fs_attr *ret)
 {
-	CLEANUP(reading_end) struct reading reading = { 0 };
-	CLEANUP(place_release) struct place place = { 0 };
-	int r = reading_begin(&reading, fs, parent);
+	CLEANUP(inode_reader_close) struct inode_reader reader = { 0 };
+	CLEANUP(dirent_release) struct dirent_location location = { 0 };
+	int r = inode_reader_open(&reader, fs, parent);
 
 	if (r < 0)
 		return r;
 	if (strcmp(name, ".") == 0)
 		return hold(fs, parent, ret);
-	if (!S_ISDIR(reading.inode.mode))
+	if (!S_ISDIR(reader.inode.mode))
 		return -ENOTDIR;
-	if (reading.inode.links == 0)
+	if (reader.inode.links == 0)
 		return -ENOENT;
 	if (strcmp(name, "..") == 0)
-		return hold_related(fs, parent, parent_of(parent, &reading.inode), ret);
+		return hold_related(fs, parent, parent_of(parent, &reader.inode), ret);
 	if (parent == FS_SNAPSHOTS_INO)
 		return snapshots_lookup(fs, name, ret);
 	if (name_is_reserved(parent, name))
 		return hold(fs, FS_SNAPSHOTS_INO, ret);
 
-	r = place_find(&place, fs, &reading.view, reading.ino, name);
+	r = dirent_find(&location, fs, &reader.view, reader.ino, name);
 	if (r < 0)
 		return r;
-	if (place.slot < 0)
+	if (location.slot < 0)
 		return -ENOENT;
-	return hold_related(fs, parent, ino_beside(parent, place_ino(&place)), ret);
+	return hold_related(fs, parent, ino_beside(parent, dirent_ino(&location)), ret);
 }
 
 int fs_readlink(struct fs *fs, uint64_t ino, char target[FS_SYMLINK_MAX + 1])
 {
-	CLEANUP(reading_end) struct reading reading = { 0 };
-	int r = reading_begin(&reading, fs, ino);
+	CLEANUP(inode_reader_close) struct inode_reader reader = { 0 };
+	int r = inode_reader_open(&reader, fs, ino);
 
 	if (r < 0)
 		return r;
-	if (!S_ISLNK(reading.inode.mode))
+	if (!S_ISLNK(reader.inode.mode))
 		return -EINVAL;
 
-	slice_copy_to(reading.inode.target, target);
-	target[reading.inode.target.size] = '\0';
-	reading_end(&reading);
-	atime_update(fs, ino, &reading.inode);
-	return (int)reading.inode.target.size;
+	slice_copy_to(reader.inode.target, target);
+	target[reader.inode.target.size] = '\0';
+	inode_reader_close(&reader);
+	atime_update(fs, ino, &reader.inode);
+	return (int)reader.inode.target.size;
 }
 
 struct listing {
@@ -113,7 +113,7 @@ static bool offer(struct listing *listing, const struct fs_dirent *entry)
 	return taken;
 }
 
-/* These three return whether to go on. */
+/* Returns whether to go on, as do the other offer_*() functions. */
 static bool offer_dots(struct listing *listing, const char *name, uint64_t ino, uint64_t cookie)
 {
 	struct fs_dirent entry = { .name = name, .ino = ino, .type = S_IFDIR, .cookie = cookie };
@@ -179,9 +179,9 @@ static int list_entries(struct listing *listing, const struct fs_view *view, uin
 
 static int list(struct listing *listing, uint64_t ino)
 {
-	CLEANUP(reading_end) struct reading reading = { 0 };
-	const struct inode *inode = &reading.inode;
-	int r = reading_begin(&reading, listing->fs, ino);
+	CLEANUP(inode_reader_close) struct inode_reader reader = { 0 };
+	const struct inode *inode = &reader.inode;
+	int r = inode_reader_open(&reader, listing->fs, ino);
 	bool more;
 
 	if (r < 0)
@@ -197,8 +197,8 @@ static int list(struct listing *listing, uint64_t ino)
 	if (more && ino == FS_SNAPSHOTS_INO)
 		snapshots_list(listing->fs, listing->after, listing->take, listing->context);
 	else if (more && inode->entries > 0 && listing->after / BUCKET_SLOTS <= BUCKET_HASH_MAX)
-		r = list_entries(listing, &reading.view, reading.ino);
-	reading_end(&reading);
+		r = list_entries(listing, &reader.view, reader.ino);
+	inode_reader_close(&reader);
 
 	if (listing->refused != 0)
 		fs_forget(listing->fs, listing->refused, 1);

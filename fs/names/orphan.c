@@ -18,7 +18,7 @@ void inode_drop_link(struct txn *txn, struct txn_inode *victim)
 
 	inode->links = S_ISDIR(inode->mode) || inode->links == 0 ? 0 : inode->links - 1;
 	txn_touch(txn, victim);
-	if (inode->links == 0 && !nodes_is_held(txn->fs->nodes, victim->ino))
+	if (inode->links == 0 && !inode_cache_is_held(txn->fs->inode_cache, victim->ino))
 		inode_delete(txn, victim);
 }
 
@@ -30,9 +30,9 @@ static int reap(struct txn *txn, void *request)
 
 	if (r < 0)
 		return r;
-	if (orphan->inode.links > 0 || nodes_is_held(txn->fs->nodes, *ino))
+	if (orphan->inode.links > 0 || inode_cache_is_held(txn->fs->inode_cache, *ino))
 		return 0;
-	if (inode_is_scaffold(&orphan->inode) && orphan->inode.entries > 0)
+	if (inode_is_staging(&orphan->inode) && orphan->inode.entries > 0)
 		return -ENOTEMPTY;
 
 	/* If the batch is lost the next open does it again, so it is not worth a system call. */

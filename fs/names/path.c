@@ -74,7 +74,7 @@ int path_of_link(const struct fs_view *view, struct link link, struct buffer *ou
 		if (link.parent == FS_ROOT_INO)
 			break;
 
-		/* A damaged store may hold a cycle, which would bring us back to the landmark. */
+		/* A damaged store may hold a cycle, which Brent's algorithm finds. */
 		if (link.parent == landmark)
 			return -EIO;
 		if ((steps & (steps - 1)) == 0)

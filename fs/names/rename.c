@@ -17,12 +17,12 @@ struct rename_request {
 struct side {
 	struct txn_inode *directory;
 	struct txn_inode *child; /* NULL if there is no such entry */
-	struct place place;
+	struct dirent_location location;
 };
 
 static void side_release(struct side *side)
 {
-	place_release(&side->place);
+	dirent_release(&side->location);
 }
 
 static int side_find(struct txn *txn, struct side *side, uint64_t parent, const char *name)
@@ -30,17 +30,17 @@ static int side_find(struct txn *txn, struct side *side, uint64_t parent, const 
 	int r = directory_lock(txn, parent, &side->directory);
 
 	if (r >= 0)
-		r = place_find(&side->place, txn->fs, txn->view, parent, name);
+		r = dirent_find(&side->location, txn->fs, txn->view, parent, name);
 	if (r < 0)
 		return r;
-	return name_is_dots(side->place.name) || name_is_reserved(parent, name) ? -EBUSY : 0;
+	return name_is_dots(side->location.name) || name_is_reserved(parent, name) ? -EBUSY : 0;
 }
 
 static int side_lock_child(struct txn *txn, struct side *side)
 {
-	if (side->place.slot < 0)
+	if (side->location.slot < 0)
 		return 0;
-	return entry_result(txn_lock(txn, place_ino(&side->place), &side->child));
+	return entry_result(txn_lock(txn, dirent_ino(&side->location), &side->child));
 }
 
 /* Returns whether `ino` is `ancestor` or lies below it, or -errno. */
@@ -55,7 +55,7 @@ static int is_within(struct fs *fs, uint64_t ino, uint64_t ancestor)
 		if (ino == FS_ROOT_INO)
 			return 0;
 
-		/* A damaged store may hold a cycle, which would bring us back to the landmark. */
+		/* A damaged store may hold a cycle, which Brent's algorithm finds. */
 		if (ino == landmark)
 			return -EIO;
 		if ((steps & (steps - 1)) == 0)
@@ -81,7 +81,7 @@ static int check_not_above(struct txn *txn, const struct side *side, const struc
 	    side->directory == other->directory)
 		return 0;
 
-	r = txn_lock_topology(txn);
+	r = txn_lock_renames(txn);
 	if (r >= 0)
 		r = is_within(txn->fs, other->directory->ino, side->child->ino);
 	return r > 0 ? error : r;
@@ -134,10 +134,10 @@ static int move(struct txn *txn, const struct rename_request *request, struct si
 				 (struct inode){ .mode = S_IFCHR, .links = 1 }, &left_behind);
 
 	if (from->directory == to->directory)
-		place_share(&to->place, &from->place);
+		dirent_share_bucket(&to->location, &from->location);
 	if (r >= 0)
-		r = directory_set(txn, from->directory, &from->place, left_behind);
-	return r < 0 ? r : directory_set(txn, to->directory, &to->place, from->child);
+		r = directory_set(txn, from->directory, &from->location, left_behind);
+	return r < 0 ? r : directory_set(txn, to->directory, &to->location, from->child);
 }
 
 static int rename_entry(struct txn *txn, void *argument)

@@ -28,7 +28,7 @@ static bool next_in_bucket(struct level *level, const struct bucket *bucket, uin
 		*ret = (struct visit){
 			.directory = level->visit.ino,
 			.ino = entry->ino,
-			.directory_mark = level->visit.mark,
+			.directory_tag = level->visit.tag,
 		};
 		slice_copy_to(entry->name, ret->name);
 		return true;
@@ -97,11 +97,11 @@ static int enter(struct walk *walk, struct visit *visit)
 	return inode.entries > 0 ? descend(walk, visit) : leave(walk, visit);
 }
 
-int subtree_walk(const struct fs_view *view, uint64_t top, uint64_t top_mark,
+int subtree_walk(const struct fs_view *view, uint64_t top, uint64_t top_tag,
 		 const struct visitor *visitor)
 {
 	struct walk walk = { .view = view, .visitor = visitor };
-	struct visit visit = { .ino = top, .mark = top_mark };
+	struct visit visit = { .ino = top, .tag = top_tag };
 	int r = descend(&walk, &visit);
 
 	while (r >= 0 && walk.depth > 0) {
@@ -120,17 +120,17 @@ int subtree_walk(const struct fs_view *view, uint64_t top, uint64_t top_mark,
 static int remove_entry(struct txn *txn, void *argument)
 {
 	const struct visit *visit = argument;
-	CLEANUP(place_release) struct place place = { 0 };
+	CLEANUP(dirent_release) struct dirent_location location = { 0 };
 	struct txn_inode *directory, *victim;
 	int r;
 
 	r = txn_lock(txn, visit->directory, &directory);
 	if (r >= 0)
-		r = place_find(&place, txn->fs, txn->view, visit->directory, visit->name);
-	if (r < 0 || place.slot < 0)
+		r = dirent_find(&location, txn->fs, txn->view, visit->directory, visit->name);
+	if (r < 0 || location.slot < 0)
 		return r;
 
-	r = txn_lock(txn, place_ino(&place), &victim);
+	r = txn_lock(txn, dirent_ino(&location), &victim);
 	if (r < 0)
 		return r;
 	if (victim->inode.entries > 0)
@@ -140,7 +140,7 @@ static int remove_entry(struct txn *txn, void *argument)
 		(struct lsm_write_options){ LSM_DURABILITY_BUFFER, .use_reserve = true };
 	txn->incidental = true;
 	inode_drop_link(txn, victim);
-	return directory_set(txn, directory, &place, NULL);
+	return directory_set(txn, directory, &location, NULL);
 }
 
 static int remove_visited(void *context, const struct visit *visit)

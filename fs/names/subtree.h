@@ -6,8 +6,8 @@
 struct visit {
 	uint64_t directory, ino;
 	char name[FS_NAME_MAX + 1];
-	/* The visitor's own: what it set `mark` to on entering the directory. */
-	uint64_t directory_mark, mark;
+	/* The visitor's own: what it set `tag` to on entering the directory. */
+	uint64_t directory_tag, tag;
 };
 
 /* Either function may be NULL. A negative result ends the walk. */
@@ -18,7 +18,7 @@ struct visitor {
 };
 
 /* Takes no locks. The entries that have been left may be removed meanwhile. */
-MUST_CHECK int subtree_walk(const struct fs_view *view, uint64_t top, uint64_t top_mark,
+MUST_CHECK int subtree_walk(const struct fs_view *view, uint64_t top, uint64_t top_tag,
 			    const struct visitor *visitor);
 
 /* Removes all below a directory that no path leads to, an entry at a time. */

@@ -1,11 +1,11 @@
 #include "extent/scan.h"
-#include "fs_survey.h"
-#include "snapshot/moment.h"
+#include "fs_scrub.h"
+#include "snapshot/pinned_view.h"
 
 /* It reads one instant and takes no lock, since a file may have millions of extents. */
 int fs_layout(struct fs *fs, uint64_t ino, struct fs_layout *ret)
 {
-	CLEANUP(moment_close) struct moment moment = { 0 };
+	CLEANUP(pinned_view_close) struct pinned_view pinned = { 0 };
 	CLEANUP(lsm_value_release) struct lsm_value value = { 0 };
 	CLEANUP(extent_scan_end) struct extent_scan scan = { 0 };
 	struct fs_layout layout = { 0 };
@@ -16,16 +16,16 @@ int fs_layout(struct fs *fs, uint64_t ino, struct fs_layout *ret)
 	if (ino == FS_SNAPSHOTS_INO)
 		return -EISDIR;
 
-	r = moment_open(&moment, fs, ino / FS_INO_LIMIT);
+	r = pinned_view_open(&pinned, fs, ino / FS_INO_LIMIT);
 	if (r >= 0)
-		r = fs_view_get_inode(&moment.view, ino_stored(ino), &value, &inode);
+		r = fs_view_get_inode(&pinned.view, ino_stored(ino), &value, &inode);
 	if (r >= 0)
 		r = r > 0 ? inode_check_regular(&inode) : -ESTALE;
 	if (r < 0)
 		return r;
 
 	layout.size = inode.size;
-	extent_scan_begin(&scan, &moment.view, ino_stored(ino), &inode, 0, FS_SIZE_MAX);
+	extent_scan_begin(&scan, &pinned.view, ino_stored(ino), &inode, 0, FS_SIZE_MAX);
 	while ((r = extent_scan_next(&scan, &extent)) > 0) {
 		layout.extents++;
 		layout.inline_extents += extent.value->data != NULL;

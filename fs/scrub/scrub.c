@@ -1,8 +1,12 @@
-/* The engine finds the damage; this names the files that it touches. */
+/*
+ * Verifies a mounted store. The engine reads everything and finds the damage, as ranges of
+ * keys or as damaged values; this turns each into inode numbers, and those into paths by their
+ * back pointers. It changes nothing and takes no inode's lock.
+ */
 #include "base/codec.h"
-#include "fs_survey.h"
+#include "fs_scrub.h"
 #include "names/path.h"
-#include "snapshot/moment.h"
+#include "snapshot/pinned_view.h"
 
 /* Inode numbers may be sparse, so the search through a lost range of keys has an end. */
 #define RANGE_INODES_MAX 65536
@@ -25,13 +29,13 @@ static uint64_t ino_in_bound(const void *key, size_t size, uint64_t outside)
 	return load_be64(padded);
 }
 
-/* Whether the moment has a value of that size under the key, and reading that part fails. */
-static bool has_damaged_value(const struct moment *moment, const struct lsm_affected *affected)
+/* Whether the view has a value of that size under the key, and reading that part fails. */
+static bool has_damaged_value(const struct pinned_view *pinned, const struct lsm_affected *affected)
 {
 	CLEANUP(lsm_value_release) struct lsm_value value = { 0 };
 	uint8_t byte;
 
-	return lsm_find(moment->view.db, moment->view.snapshot, affected->tree, affected->start,
+	return lsm_find(pinned->view.db, pinned->view.snapshot, affected->tree, affected->start,
 			affected->start_size, &value) > 0 &&
 	       value.size == affected->value_size && affected->offset < value.size &&
 	       lsm_value_read(&value, affected->offset, 1, &byte) < 0;
@@ -39,17 +43,17 @@ static bool has_damaged_value(const struct moment *moment, const struct lsm_affe
 
 /* These return how many paths they told of, or -errno. A name that is lost too is passed over. */
 static int tell_inode(struct scrubbing *scrubbing, const struct lsm_problem *problem,
-		      const struct moment *moment, uint64_t ino)
+		      const struct pinned_view *pinned, uint64_t ino)
 {
 	struct buffer *shown = &scrubbing->shown;
-	int r = path_of_inode(&moment->view, ino, &scrubbing->path);
+	int r = path_of_inode(&pinned->view, ino, &scrubbing->path);
 
 	if (r <= 0)
 		return r == -ENOMEM ? r : 0;
 
 	buffer_clear(shown);
-	if (moment->named)
-		buffer_printf(shown, "/%s/%s", FS_SNAPSHOTS_NAME, moment->named->info.name);
+	if (pinned->named)
+		buffer_printf(shown, "/%s/%s", FS_SNAPSHOTS_NAME, pinned->named->info.name);
 	buffer_printf(shown, "%s", (const char *)scrubbing->path.data);
 	if (shown->failed)
 		return -ENOMEM;
@@ -66,20 +70,20 @@ static int tell_in_snapshots(struct scrubbing *scrubbing, const struct lsm_probl
 	int r = 0;
 
 	while (r == 0 && fs_snapshot_next(scrubbing->fs, info.id, &info)) {
-		CLEANUP(moment_close) struct moment moment = { 0 };
+		CLEANUP(pinned_view_close) struct pinned_view pinned = { 0 };
 
-		r = moment_open(&moment, scrubbing->fs, info.id);
+		r = pinned_view_open(&pinned, scrubbing->fs, info.id);
 		if (r == -ESTALE)
 			r = 0;
-		else if (r >= 0 && has_damaged_value(&moment, &problem->affected))
-			r = tell_inode(scrubbing, problem, &moment, ino);
+		else if (r >= 0 && has_damaged_value(&pinned, &problem->affected))
+			r = tell_inode(scrubbing, problem, &pinned, ino);
 	}
 	return r;
 }
 
 static int tell_affected(struct scrubbing *scrubbing, const struct lsm_problem *problem)
 {
-	CLEANUP(moment_close) struct moment present = { 0 };
+	CLEANUP(pinned_view_close) struct pinned_view present = { 0 };
 	const struct lsm_affected *affected = &problem->affected;
 	uint64_t first, last;
 	int r, told = 0;
@@ -98,7 +102,7 @@ static int tell_affected(struct scrubbing *scrubbing, const struct lsm_problem *
 		return tell_in_snapshots(scrubbing, problem, first);
 
 	last = MIN(last, first + RANGE_INODES_MAX);
-	r = moment_open(&present, scrubbing->fs, 0);
+	r = pinned_view_open(&present, scrubbing->fs, 0);
 	for (uint64_t ino = first; r >= 0 && ino <= last; ino++) {
 		r = tell_inode(scrubbing, problem, &present, ino);
 		told += r > 0;

@@ -1,15 +1,15 @@
 /*
  * A tree is too large for one batch, so its copy is built entry by entry in a
- * scaffold: an orphan directory, which no path leads to. The last batch moves
- * the copy to its place. Whatever a scaffold still holds is freed with it.
+ * staging directory: an orphan directory, which no path leads to. The last batch moves
+ * the copy to its place. Whatever a staging directory still holds is freed with it.
  */
-#include "core/holds.h"
+#include "core/lookup_counts.h"
 #include "extent/edit.h"
 #include "names/directory.h"
 #include "names/subtree.h"
-#include "snapshot/moment.h"
+#include "snapshot/pinned_view.h"
 
-#define NAME_IN_SCAFFOLD "clone"
+#define NAME_IN_STAGING "clone"
 #define BATCH_KEYS_MAX 4096
 /* Of values that are not in the log, and so are copied. A batch ends once it has passed this. */
 #define BATCH_BYTES_MAX MIB
@@ -19,10 +19,10 @@ struct cloning {
 	struct fs *fs;
 	const struct fs_clone *request;
 	const struct fs_view *source;
-	uint64_t scaffold;
+	uint64_t staging;
 	uint64_t inodes;
 	/* For each file with several names, its `count` is the number of its copy. */
-	struct holds linked;
+	struct lookup_counts linked;
 };
 
 /* How much of an inode's attributes and extents has been copied, in that order. */
@@ -46,23 +46,23 @@ struct step {
 };
 
 /* What one batch has taken so far. */
-struct load {
+struct batch_size {
 	size_t keys, bytes;
 };
 
-static bool load_is_full(const struct load *load)
+static bool batch_is_full(const struct batch_size *batch)
 {
-	return load->keys >= BATCH_KEYS_MAX || load->bytes >= BATCH_BYTES_MAX;
+	return batch->keys >= BATCH_KEYS_MAX || batch->bytes >= BATCH_BYTES_MAX;
 }
 
-static void load_add(struct load *load, const struct lsm_value *value)
+static void batch_count_value(struct batch_size *batch, const struct lsm_value *value)
 {
-	load->keys++;
-	load->bytes += value->data ? value->size : 0;
+	batch->keys++;
+	batch->bytes += value->data ? value->size : 0;
 }
 
-/* Nobody can see these batches, and the last one takes them along to the log. */
-static void write_lazily(struct txn *txn)
+/* No path leads to these changes yet, so they may wait in the log's buffer for the last batch. */
+static void write_buffered(struct txn *txn)
 {
 	txn->write_options.durability = LSM_DURABILITY_BUFFER;
 	txn->incidental = true;
@@ -70,7 +70,7 @@ static void write_lazily(struct txn *txn)
 
 /* The copy's summary names only what it has, so that a crash or a snapshot finds it sound. */
 static int copy_xattrs(struct txn *txn, struct step *step, struct txn_inode *copy,
-		       struct load *load)
+		       struct batch_size *batch)
 {
 	CLEANUP(lsm_iter_freep) struct lsm_iter *iter = NULL;
 	struct xattr_key *resume = &step->next.next_xattr;
@@ -85,13 +85,13 @@ static int copy_xattrs(struct txn *txn, struct step *step, struct txn_inode *cop
 		const struct lsm_value *value = lsm_iter_value(iter);
 		struct xattr_key key = key_of_xattr(copy->ino, fields.name);
 
-		if (load_is_full(load)) {
+		if (batch_is_full(batch)) {
 			*resume = key_of_xattr(step->visit->ino, fields.name);
 			return 0;
 		}
 		lsm_batch_put_part(txn_batch(txn), TREE_META, key.bytes, key.size, value, 0,
 				   value->size);
-		load_add(load, value);
+		batch_count_value(batch, value);
 		copy->inode.xattr_names_size += (uint32_t)fields.name.size + 1;
 		copy->inode.flags |= inode_flag_of_xattr(fields.name);
 		copy->dirty = true;
@@ -104,14 +104,14 @@ static int copy_xattrs(struct txn *txn, struct step *step, struct txn_inode *cop
 }
 
 static int share_extents(struct txn *txn, struct step *step, struct txn_inode *copy,
-			 struct load *load)
+			 struct batch_size *batch)
 {
 	CLEANUP(extent_scan_end) struct extent_scan scan = { 0 };
 	struct extent extent;
 
 	extent_scan_begin(&scan, step->cloning->source, step->visit->ino, step->original,
 			  step->next.offset, FS_SIZE_MAX);
-	while (!load_is_full(load)) {
+	while (!batch_is_full(batch)) {
 		int r = extent_scan_next(&scan, &extent);
 
 		if (r <= 0) {
@@ -119,7 +119,7 @@ static int share_extents(struct txn *txn, struct step *step, struct txn_inode *c
 			return r;
 		}
 		extents_share(txn, copy, extent.start, extent.value, 0, extent.value->size);
-		load_add(load, extent.value);
+		batch_count_value(batch, extent.value);
 		step->next.offset = extent.end;
 	}
 	return 0;
@@ -127,13 +127,13 @@ static int share_extents(struct txn *txn, struct step *step, struct txn_inode *c
 
 static int copy_some(struct txn *txn, struct step *step, struct txn_inode *copy)
 {
-	struct load load = { 0 };
+	struct batch_size batch = { 0 };
 	int r = 0;
 
 	step->next = step->progress;
 	if (step->next.has_xattrs_left)
-		r = copy_xattrs(txn, step, copy, &load);
-	return r < 0 ? r : share_extents(txn, step, copy, &load);
+		r = copy_xattrs(txn, step, copy, &batch);
+	return r < 0 ? r : share_extents(txn, step, copy, &batch);
 }
 
 static int copy_more(struct txn *txn, void *argument)
@@ -142,7 +142,7 @@ static int copy_more(struct txn *txn, void *argument)
 	struct txn_inode *copy;
 	int r = txn_lock(txn, step->copy, &copy);
 
-	write_lazily(txn);
+	write_buffered(txn);
 	return r < 0 ? r : copy_some(txn, step, copy);
 }
 
@@ -171,30 +171,30 @@ static int add_entry(struct txn *txn, void *argument)
 {
 	struct step *step = argument;
 	const struct visit *visit = step->visit;
-	CLEANUP(place_release) struct place place = { 0 };
+	CLEANUP(dirent_release) struct dirent_location location = { 0 };
 	struct txn_inode *directory, *copy;
 	struct timespec mtime;
 	int r;
 
-	r = txn_lock(txn, visit->directory_mark, &directory);
+	r = txn_lock(txn, visit->directory_tag, &directory);
 	if (r >= 0)
-		r = place_find(&place, txn->fs, txn->view, directory->ino, visit->name);
+		r = dirent_find(&location, txn->fs, txn->view, directory->ino, visit->name);
 	if (r < 0)
 		return r;
-	if (place.slot >= 0)
+	if (location.slot >= 0)
 		return -EIO;
 
 	r = step->copy != 0 ? txn_lock(txn, step->copy, &copy) : make_copy(txn, step, &copy);
 	if (r < 0)
 		return r;
 
-	write_lazily(txn);
+	write_buffered(txn);
 	step->next_copy = copy->ino;
 	copy->inode.links += S_ISDIR(copy->inode.mode) ? 2 : 1;
 	mtime = directory->inode.mtime;
-	r = directory_set(txn, directory, &place, copy);
+	r = directory_set(txn, directory, &location, copy);
 	directory->inode.mtime = mtime;
-	if (directory->ino == step->cloning->scaffold)
+	if (directory->ino == step->cloning->staging)
 		directory->inode.links = 0;
 	return r;
 }
@@ -204,20 +204,20 @@ static int copy_entry(void *context, struct visit *visit, const struct inode *or
 	struct cloning *cloning = context;
 	const struct fs_clone *request = cloning->request;
 	struct step step = { cloning, visit, .original = original };
-	struct hold *linked = NULL;
+	struct lookup_count *linked = NULL;
 	int r;
 
 	if (!S_ISDIR(original->mode) && original->links > 1) {
-		linked = holds_add(&cloning->linked, visit->ino);
+		linked = lookup_counts_add(&cloning->linked, visit->ino);
 		if (!linked)
 			return -ENOMEM;
 		step.copy = linked->count;
 	}
 
 	r = txn_run(cloning->fs, add_entry, &step, NULL);
-	visit->mark = step.copy = step.next_copy;
+	visit->tag = step.copy = step.next_copy;
 	if (linked)
-		linked->count = step.copy & HOLD_COUNT_MAX;
+		linked->count = step.copy & LOOKUP_COUNT_MAX;
 	while (r >= 0 && (step.next.has_xattrs_left || step.next.has_extents_left)) {
 		step.progress = step.next;
 		r = txn_run(cloning->fs, copy_more, &step, NULL);
@@ -230,7 +230,7 @@ static int copy_entry(void *context, struct visit *visit, const struct inode *or
 }
 
 /* It tries the destination first, so that a hopeless clone fails at once. */
-static int erect_scaffold(struct txn *txn, void *argument)
+static int create_staging(struct txn *txn, void *argument)
 {
 	const struct fs_clone *request = ((const struct cloning *)argument)->request;
 	const struct inode fields = {
@@ -238,14 +238,14 @@ static int erect_scaffold(struct txn *txn, void *argument)
 		.flags = INODE_LINKABLE,
 		.parent = FS_ROOT_INO,
 	};
-	CLEANUP(place_release) struct place place = { 0 };
+	CLEANUP(dirent_release) struct dirent_location location = { 0 };
 	struct txn_inode *directory;
-	int r = directory_prepare_add(txn, request->parent, request->name, &directory, &place);
+	int r = directory_prepare_add(txn, request->parent, request->name, &directory, &location);
 
 	if (r < 0)
 		return r;
 
-	write_lazily(txn);
+	write_buffered(txn);
 	txn->holds_result = true;
 	return txn_create(txn, &fields, &txn->result);
 }
@@ -254,20 +254,20 @@ static int move_into_place(struct txn *txn, void *argument)
 {
 	const struct cloning *cloning = argument;
 	const struct fs_clone *request = cloning->request;
-	CLEANUP(place_release) struct place from = { 0 };
-	CLEANUP(place_release) struct place to = { 0 };
-	struct txn_inode *directory, *scaffold, *copy;
+	CLEANUP(dirent_release) struct dirent_location from = { 0 };
+	CLEANUP(dirent_release) struct dirent_location to = { 0 };
+	struct txn_inode *directory, *staging, *copy;
 	int r;
 
 	r = directory_prepare_add(txn, request->parent, request->name, &directory, &to);
 	if (r >= 0)
-		r = txn_lock(txn, cloning->scaffold, &scaffold);
+		r = txn_lock(txn, cloning->staging, &staging);
 	if (r >= 0)
-		r = place_find(&from, txn->fs, txn->view, cloning->scaffold, NAME_IN_SCAFFOLD);
+		r = dirent_find(&from, txn->fs, txn->view, cloning->staging, NAME_IN_STAGING);
 	if (r >= 0)
-		r = from.slot >= 0 ? txn_lock(txn, place_ino(&from), &copy) : -EIO;
+		r = from.slot >= 0 ? txn_lock(txn, dirent_ino(&from), &copy) : -EIO;
 	if (r >= 0)
-		r = directory_set(txn, scaffold, &from, NULL);
+		r = directory_set(txn, staging, &from, NULL);
 	return r < 0 ? r : directory_set(txn, directory, &to, copy);
 }
 
@@ -276,42 +276,42 @@ static int build(struct cloning *cloning, uint64_t ino, const struct inode *orig
 	struct visitor visitor = { .enter = copy_entry, .context = cloning };
 	struct visit top = {
 		.ino = ino,
-		.name = NAME_IN_SCAFFOLD,
-		.directory_mark = cloning->scaffold,
+		.name = NAME_IN_STAGING,
+		.directory_tag = cloning->staging,
 	};
 	int r = copy_entry(cloning, &top, original);
 
 	if (r >= 0 && original->entries > 0)
-		r = subtree_walk(cloning->source, ino, top.mark, &visitor);
+		r = subtree_walk(cloning->source, ino, top.tag, &visitor);
 	return r < 0 ? r : txn_run(cloning->fs, move_into_place, cloning, NULL);
 }
 
 int fs_clone(struct fs *fs, const struct fs_clone *request)
 {
-	CLEANUP(moment_close) struct moment source = { 0 };
+	CLEANUP(pinned_view_close) struct pinned_view source = { 0 };
 	CLEANUP(lsm_value_release) struct lsm_value value = { 0 };
 	struct cloning cloning = { .fs = fs, .request = request, .source = &source.view };
 	uint64_t ino = ino_stored(request->source);
 	struct inode original;
-	struct fs_attr scaffold;
+	struct fs_attr staging;
 	int r;
 
 	if (request->source == FS_SNAPSHOTS_INO)
 		return -EINVAL;
 
-	r = moment_open(&source, fs, request->source / FS_INO_LIMIT);
+	r = pinned_view_open(&source, fs, request->source / FS_INO_LIMIT);
 	if (r >= 0)
 		r = fs_view_get_inode(&source.view, ino, &value, &original);
 	if (r <= 0)
 		return r < 0 ? r : -ESTALE;
 
-	r = txn_run(fs, erect_scaffold, &cloning, &scaffold);
+	r = txn_run(fs, create_staging, &cloning, &staging);
 	if (r < 0)
 		return r;
 
-	cloning.scaffold = scaffold.stat.st_ino;
+	cloning.staging = staging.stat.st_ino;
 	r = build(&cloning, ino, &original);
-	holds_release(&cloning.linked);
-	fs_forget(fs, cloning.scaffold, 1);
+	lookup_counts_release(&cloning.linked);
+	fs_forget(fs, cloning.staging, 1);
 	return r;
 }

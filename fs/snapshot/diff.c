@@ -4,7 +4,7 @@
  */
 #include "base/codec.h"
 #include "names/path.h"
-#include "snapshot/moment.h"
+#include "snapshot/pinned_view.h"
 
 /* After this many changed extents of one file, a seek past the rest is cheaper. */
 #define STEPS_BEFORE_SEEK 16
@@ -26,7 +26,7 @@ struct links {
 };
 
 struct comparison {
-	struct moment from, to;
+	struct pinned_view from, to;
 	struct cursor meta, data;
 	fs_change_fn *report;
 	void *context;
@@ -43,8 +43,8 @@ static void comparison_release(struct comparison *c)
 {
 	lsm_diff_freep(&c->meta.diff);
 	lsm_diff_freep(&c->data.diff);
-	moment_close(&c->from);
-	moment_close(&c->to);
+	pinned_view_close(&c->from);
+	pinned_view_close(&c->to);
 	buffer_release(&c->path);
 	buffer_release(&c->old_path);
 	free(c->added.items);
@@ -164,7 +164,10 @@ static int tell(const struct comparison *c, enum fs_change_kind kind)
 	return c->report(c->context, &change);
 }
 
-/* A name that went and one that came make a rename. Those of an unfinished clone have no path. */
+/*
+ * Pairs a removed name with an added one, as a rename. Names in an unfinished clone have no
+ * path.
+ */
 static int tell_name(struct comparison *c, size_t at)
 {
 	int went = 0, came = 0;
@@ -181,7 +184,7 @@ static int tell_name(struct comparison *c, size_t at)
 	return went || came ? tell(c, went ? FS_CHANGE_REMOVED : FS_CHANGE_ADDED) : 0;
 }
 
-/* Under each of its names but those that were told as added. */
+/* Reports the inode under each of its names, except those already reported as added. */
 static int tell_changed(struct comparison *c)
 {
 	CLEANUP(lsm_iter_freep) struct lsm_iter *iter = NULL;
@@ -241,9 +244,9 @@ int fs_diff(struct fs *fs, const char *from, const char *to, fs_change_fn *repor
 	CLEANUP(comparison_release) struct comparison c = { .report = report, .context = context };
 	int r;
 
-	r = moment_open_named(&c.from, fs, from);
+	r = pinned_view_open_named(&c.from, fs, from);
 	if (r >= 0)
-		r = moment_open_named(&c.to, fs, to);
+		r = pinned_view_open_named(&c.to, fs, to);
 	if (r >= 0)
 		r = cursor_open(&c.meta, &c, TREE_META);
 	if (r >= 0)

@@ -1,6 +1,6 @@
 /* What only one snapshot holds. */
 #include "lsm_history.h"
-#include "snapshot/moment.h"
+#include "snapshot/pinned_view.h"
 
 /*
  * Two diffs for each snapshot read all that has changed since, and nothing else. With
@@ -8,7 +8,8 @@
  */
 #define DIFFED_SNAPSHOTS_MAX 16
 
-static int open_diff(const struct moment *from, const struct moment *to, struct lsm_diff **ret)
+static int open_diff(const struct pinned_view *from, const struct pinned_view *to,
+		     struct lsm_diff **ret)
 {
 	return lsm_diff_new(from->view.db, TREE_DATA, from->view.snapshot, to->view.snapshot, ret);
 }
@@ -42,61 +43,61 @@ static int sum_extents(struct lsm_diff *coming, struct lsm_diff *leaving, uint64
 }
 
 /* -EAGAIN if a neighbour was deleted meanwhile. */
-static int measure_one(struct fs *fs, const struct moment *moment, uint64_t id, uint64_t *ret)
+static int measure_one(struct fs *fs, const struct pinned_view *pinned, uint64_t id, uint64_t *ret)
 {
-	CLEANUP(moment_close) struct moment earlier = { 0 };
-	CLEANUP(moment_close) struct moment later = { 0 };
+	CLEANUP(pinned_view_close) struct pinned_view earlier = { 0 };
+	CLEANUP(pinned_view_close) struct pinned_view later = { 0 };
 	CLEANUP(lsm_diff_freep) struct lsm_diff *coming = NULL;
 	CLEANUP(lsm_diff_freep) struct lsm_diff *leaving = NULL;
 	uint64_t earlier_id = snapshot_id_before(fs, id);
 	struct lsm_snapshot_info next;
 	int r;
 
-	r = moment_open(&later, fs, fs_snapshot_next(fs, id, &next) ? next.id : 0);
+	r = pinned_view_open(&later, fs, fs_snapshot_next(fs, id, &next) ? next.id : 0);
 	if (r >= 0 && earlier_id != 0)
-		r = moment_open(&earlier, fs, earlier_id);
+		r = pinned_view_open(&earlier, fs, earlier_id);
 	if (r < 0)
 		return r == -ESTALE ? -EAGAIN : r;
 
-	r = open_diff(moment, &later, &leaving);
+	r = open_diff(pinned, &later, &leaving);
 	if (r >= 0 && earlier_id != 0)
-		r = open_diff(&earlier, moment, &coming);
+		r = open_diff(&earlier, pinned, &coming);
 	return engine_result(r < 0 ? r : sum_extents(coming, leaving, ret));
 }
 
 int fs_snapshot_space(struct fs *fs, uint64_t id, uint64_t *ret)
 {
-	CLEANUP(moment_close) struct moment moment = { 0 };
-	int r = id != 0 ? moment_open(&moment, fs, id) : -ESTALE;
+	CLEANUP(pinned_view_close) struct pinned_view pinned = { 0 };
+	int r = id != 0 ? pinned_view_open(&pinned, fs, id) : -ESTALE;
 
 	if (r < 0)
 		return r;
 
 	do
-		r = measure_one(fs, &moment, id, ret);
+		r = measure_one(fs, &pinned, id, ret);
 	while (r == -EAGAIN);
 	return r;
 }
 
 /* What each snapshot holds, from one pass. Zeroed, it knows of none. */
-struct holdings {
-	struct holding {
+struct snapshot_sizes {
+	struct snapshot_size {
 		uint64_t id, bytes;
 	} * items; /* by rising id */
 	size_t count;
 };
 
-static void holdings_release(struct holdings *holdings)
+static void snapshot_sizes_release(struct snapshot_sizes *sizes)
 {
-	free(holdings->items);
+	free(sizes->items);
 }
 
 DEFINE_CLEANUP(struct lsm_history, lsm_history_free)
 
-static int measure_all(struct fs *fs, struct holdings *ret)
+static int measure_all(struct fs *fs, struct snapshot_sizes *ret)
 {
 	CLEANUP(lsm_history_freep) struct lsm_history *history = NULL;
-	CLEANUP(freep) struct holding *items = NULL;
+	CLEANUP(freep) struct snapshot_size *items = NULL;
 	const struct lsm_snapshot_info *snapshots;
 	struct lsm_lifetime extent;
 	size_t count;
@@ -117,13 +118,13 @@ static int measure_all(struct fs *fs, struct holdings *ret)
 		if (extent.end == extent.first + 1)
 			items[extent.first].bytes += lsm_value_stored_size(extent.value);
 	if (r == 0)
-		*ret = (struct holdings){ TAKE(items), count };
+		*ret = (struct snapshot_sizes){ TAKE(items), count };
 	return r;
 }
 
 int fs_snapshot_list(struct fs *fs, bool measure, fs_snapshot_fn *take, void *context)
 {
-	CLEANUP(holdings_release) struct holdings known = { 0 };
+	CLEANUP(snapshot_sizes_release) struct snapshot_sizes known = { 0 };
 	struct lsm_snapshot_info info = { 0 };
 	size_t at = 0;
 

@@ -2,8 +2,8 @@
 #include "control/job.h"
 
 #include "base/clock.h"
+#include "fs_scrub.h"
 #include "fs_store.h"
-#include "fs_survey.h"
 
 #include <time.h>
 #include <unistd.h>

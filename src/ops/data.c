@@ -85,7 +85,7 @@ static void op_read(fuse_req_t req, fuse_ino_t ino, size_t size, off_t offset,
 	char *buffer = session_scratch();
 	ssize_t r = -EINVAL;
 
-	fs_cache_mark(fs_of(req), ino, FS_CACHE_READ);
+	fs_cache_add_flags(fs_of(req), ino, FS_CACHE_READ);
 
 	/* A short answer would mean the end of the file. */
 	if (size <= SESSION_IO_MAX)
@@ -122,10 +122,10 @@ static void op_write(fuse_req_t req, fuse_ino_t ino, const char *data, size_t si
 		r = fs_sync(fs);
 
 	if (fi->writepage) {
-		fs_cache_mark(fs, ino, FS_CACHE_WRITTEN | FS_CACHE_WRITTEN_BACK);
+		fs_cache_add_flags(fs, ino, FS_CACHE_WRITTEN | FS_CACHE_WRITTEN_BACK);
 		session_note_cached_write(req, r < 0 ? (int)r : 0);
 	} else if ((fi->flags & O_ACCMODE) == O_RDWR) {
-		fs_cache_mark(fs, ino, FS_CACHE_WRITTEN);
+		fs_cache_add_flags(fs, ino, FS_CACHE_WRITTEN);
 	}
 
 	refresh_mode(&caller, ino);

@@ -44,20 +44,20 @@ int volume_write_back(const struct volume *volume)
 
 bool may_have_mapped_pages(fuse_req_t req, fuse_ino_t ino)
 {
-	return fs_cache_marks(fs_of(req), ino) & (FS_CACHE_READ | FS_CACHE_WRITTEN);
+	return fs_cache_flags(fs_of(req), ino) & (FS_CACHE_READ | FS_CACHE_WRITTEN);
 }
 
 /* A mapping can dirty a hole only after reading it. A cached write(2) also moves the size. */
 static bool may_hide_data(fuse_req_t req, const struct stat *st)
 {
 	const struct volume *volume = volume_of(req);
-	unsigned marks;
+	unsigned flags;
 
 	if (volume->read_only || (st->st_size == 0 && !volume->writeback))
 		return false;
 
-	marks = fs_cache_marks(volume->fs, st->st_ino);
-	return marks & (volume->check_opens ? FS_CACHE_WRITER : FS_CACHE_READ);
+	flags = fs_cache_flags(volume->fs, st->st_ino);
+	return flags & (volume->check_opens ? FS_CACHE_WRITER : FS_CACHE_READ);
 }
 
 struct stat stat_for_kernel(fuse_req_t req, const struct fs_attr *attr)

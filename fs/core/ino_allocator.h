@@ -8,18 +8,20 @@
 
 #include <pthread.h>
 
+/* How many numbers one extension of the lease adds. It doubles from the first to the second. */
 #define LEASE_STEP_MIN 1024
 #define LEASE_STEP_MAX 65536
 
 /* Zero-initialise all but the mutex. */
-struct numbers {
+struct ino_allocator {
 	pthread_mutex_t mutex;
 	uint64_t next; /* 0 until the lease has been read */
 	uint64_t limit;
 	uint64_t step;
 };
 
-MUST_CHECK int numbers_take(struct numbers *numbers, const struct fs_view *live, uint64_t *ret);
+MUST_CHECK int ino_allocator_take(struct ino_allocator *allocator, const struct fs_view *live,
+				  uint64_t *ret);
 
 /* Gives back the rest of the lease if it can, so that numbers stay small over many mounts. */
-void numbers_return_unused(struct numbers *numbers, const struct fs_view *live);
+void ino_allocator_return_unused(struct ino_allocator *allocator, const struct fs_view *live);

@@ -20,11 +20,11 @@ struct extraction {
 	uint8_t *data;      /* room for an extent */
 };
 
-/* Tells of a problem with the file at hand. */
+/* Reports a problem with the file at hand. */
 void extraction_report(struct extraction *x, struct fs_extract_problem problem);
 void extraction_unreadable(struct extraction *x, const char *part, int error);
 void extraction_refused(struct extraction *x, const char *part, int error);
-/* Takes a system call's result, and tells of its errno if that is a failure. True for success. */
+/* Takes a system call's result, and reports its errno if that is a failure. True for success. */
 bool extraction_wrote(struct extraction *x, const char *part, ssize_t result);
 void extraction_progress(struct extraction *x);
 
@@ -45,19 +45,19 @@ void extract_attributes(struct extraction *x, uint64_t ino, const struct inode *
  * While a walk lasts, each file with several names has one more in a directory of
  * its own, by which the later ones are linked without a table of paths.
  */
-struct twins {
+struct hard_links {
 	int top;       /* borrowed: the destination, where that directory is made */
 	int directory; /* -1 until it is needed */
 	char name[40];
 };
 
-/* Keeps a file that was just made. It is `flawed` if problems were told of it. */
-void twins_add(struct extraction *x, struct twins *twins, uint64_t ino, bool flawed, int directory,
-	       const char *name);
+/* Keeps a file that was just made. It is `flawed` if problems were reported for it. */
+void hard_links_add(struct extraction *x, struct hard_links *links, uint64_t ino, bool flawed,
+		    int directory, const char *name);
 
 /* 0, -ENOENT if no name of the file has been made yet, or why it must be copied again. */
-MUST_CHECK int twins_link(struct extraction *x, const struct twins *twins, uint64_t ino,
-			  int directory, const char *name);
+MUST_CHECK int hard_links_link(struct extraction *x, const struct hard_links *links, uint64_t ino,
+			       int directory, const char *name);
 
 /* Removes the directory, if there is one. */
-void twins_remove(struct extraction *x, struct twins *twins);
+void hard_links_remove(struct extraction *x, struct hard_links *links);

@@ -1,4 +1,4 @@
-#include "core/numbers.h"
+#include "core/ino_allocator.h"
 
 #include "base/lock.h"
 #include "format/totals.h"
@@ -26,13 +26,13 @@ static int write_lease(const struct fs_view *live, uint64_t limit, struct lsm_wr
 }
 
 /* The step grows, so a crash wastes few numbers and a busy mount seldom waits for a sync. */
-static int extend_lease(struct numbers *numbers, const struct fs_view *live)
+static int extend_lease(struct ino_allocator *allocator, const struct fs_view *live)
 {
-	uint64_t step = MIN(MAX(numbers->step * 2, LEASE_STEP_MIN), LEASE_STEP_MAX);
-	uint64_t limit = MIN(numbers->limit + step, FS_INO_LIMIT);
+	uint64_t step = MIN(MAX(allocator->step * 2, LEASE_STEP_MIN), LEASE_STEP_MAX);
+	uint64_t limit = MIN(allocator->limit + step, FS_INO_LIMIT);
 	int r;
 
-	if (limit == numbers->limit)
+	if (limit == allocator->limit)
 		return -ENOSPC;
 
 	r = write_lease(live, limit,
@@ -40,40 +40,40 @@ static int extend_lease(struct numbers *numbers, const struct fs_view *live)
 	if (r < 0)
 		return r;
 
-	numbers->step = step;
-	numbers->limit = limit;
+	allocator->step = step;
+	allocator->limit = limit;
 	return 0;
 }
 
-int numbers_take(struct numbers *numbers, const struct fs_view *live, uint64_t *ret)
+int ino_allocator_take(struct ino_allocator *allocator, const struct fs_view *live, uint64_t *ret)
 {
-	WITH_MUTEX(&numbers->mutex);
+	WITH_MUTEX(&allocator->mutex);
 	int r;
 
-	/* Read only now, so that a damaged lease stops nothing but the making of inodes. */
-	if (numbers->next == 0) {
-		r = read_lease(live, &numbers->limit);
+	/* Read at the first use, so that a damaged lease stops only the making of inodes. */
+	if (allocator->next == 0) {
+		r = read_lease(live, &allocator->limit);
 		if (r < 0)
 			return r;
-		numbers->next = numbers->limit;
+		allocator->next = allocator->limit;
 	}
-	if (numbers->next == numbers->limit) {
-		r = extend_lease(numbers, live);
+	if (allocator->next == allocator->limit) {
+		r = extend_lease(allocator, live);
 		if (r < 0)
 			return r;
 	}
 
-	*ret = numbers->next++;
+	*ret = allocator->next++;
 	return 0;
 }
 
-void numbers_return_unused(struct numbers *numbers, const struct fs_view *live)
+void ino_allocator_return_unused(struct ino_allocator *allocator, const struct fs_view *live)
 {
-	WITH_MUTEX(&numbers->mutex);
+	WITH_MUTEX(&allocator->mutex);
 
-	if (numbers->next == numbers->limit)
+	if (allocator->next == allocator->limit)
 		return;
 
-	numbers->limit = numbers->next;
-	write_lease(live, numbers->limit, (struct lsm_write_options){ .use_reserve = true });
+	allocator->limit = allocator->next;
+	write_lease(live, allocator->limit, (struct lsm_write_options){ .use_reserve = true });
 }
