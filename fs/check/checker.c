@@ -44,21 +44,22 @@ bool checker_get_inode(struct checker *check, uint64_t ino, struct inode *ret)
 	return true;
 }
 
-void checker_get_bucket(struct checker *check, uint64_t directory, uint32_t hash,
-			struct lsm_value *value, struct bucket *ret)
+void checker_get_dir_bucket(struct checker *check, uint64_t directory, uint32_t hash,
+			    struct lsm_value *value, struct dir_bucket *ret)
 {
-	if (!checker_get(check, key_of_bucket(directory, hash), value) ||
-	    bucket_decode(slice_of_value(value), ret) < 0)
-		*ret = (struct bucket){ 0 };
+	if (!checker_get(check, key_of_dir_bucket(directory, hash), value) ||
+	    dir_bucket_decode(slice_of_value(value), ret) < 0)
+		*ret = (struct dir_bucket){ 0 };
 }
 
 bool checker_follow(struct checker *check, const struct key_fields *link, struct buffer *name)
 {
 	CLEANUP(lsm_value_release) struct lsm_value value = { 0 };
-	struct bucket bucket;
-	const struct bucket_entry *entry = &bucket.slots[link->cookie % BUCKET_SLOTS];
+	struct dir_bucket bucket;
+	const struct dir_entry *entry = &bucket.slots[link->cookie % DIR_BUCKET_SLOTS];
 
-	checker_get_bucket(check, link->parent, link->cookie / BUCKET_SLOTS, &value, &bucket);
+	checker_get_dir_bucket(check, link->parent, link->cookie / DIR_BUCKET_SLOTS, &value,
+			       &bucket);
 	if (entry->ino != link->ino)
 		return false;
 	if (name)

@@ -94,8 +94,8 @@ bool checker_has(struct checker *check, struct fs_key key);
 /* A symbolic link's target is left out. */
 bool checker_get_inode(struct checker *check, uint64_t ino, struct inode *ret);
 /* `ret` is empty if there is no such bucket. */
-void checker_get_bucket(struct checker *check, uint64_t directory, uint32_t hash,
-			struct lsm_value *value, struct bucket *ret);
+void checker_get_dir_bucket(struct checker *check, uint64_t directory, uint32_t hash,
+			    struct lsm_value *value, struct dir_bucket *ret);
 /* Whether the entry that a back pointer describes is there. `name` may be NULL. */
 bool checker_follow(struct checker *check, const struct key_fields *link, struct buffer *name);
 

@@ -5,31 +5,31 @@
 
 #define NAME_SIZE 64
 
-void bucket_put(struct checker *check, struct fs_key key, const struct bucket *bucket)
+void dir_bucket_put(struct checker *check, struct fs_key key, const struct dir_bucket *bucket)
 {
 	struct buffer *record = checker_record(check);
 
-	bucket_encode(bucket, record);
+	dir_bucket_encode(bucket, record);
 	if (record->size > 0 || record->failed)
 		checker_put_record(check, key);
 	else
 		checker_delete(check, key);
 }
 
-bool entry_add(struct checker *check, uint64_t directory, struct bucket_entry entry)
+bool entry_add(struct checker *check, uint64_t directory, struct dir_entry entry)
 {
 	CLEANUP(lsm_value_release) struct lsm_value value = { 0 };
 	uint32_t hash = bucket_hash(check->superblock.name_secret, entry.name);
-	struct bucket bucket;
+	struct dir_bucket bucket;
 	int slot;
 
-	checker_get_bucket(check, directory, hash, &value, &bucket);
-	slot = bucket_free_slot(&bucket);
-	if (slot < 0 || bucket_find(&bucket, entry.name) >= 0)
+	checker_get_dir_bucket(check, directory, hash, &value, &bucket);
+	slot = dir_bucket_free_slot(&bucket);
+	if (slot < 0 || dir_bucket_find(&bucket, entry.name) >= 0)
 		return false;
 
 	bucket.slots[slot] = entry;
-	bucket_put(check, key_of_bucket(directory, hash), &bucket);
+	dir_bucket_put(check, key_of_dir_bucket(directory, hash), &bucket);
 	checker_put_empty(check,
 			  key_of_link(entry.ino, directory, cookie_of(hash, (unsigned)slot)));
 	return true;
@@ -47,7 +47,7 @@ static struct slice nth_name(char name[NAME_SIZE], const char *stem, unsigned n)
 
 void entry_add_numbered(struct checker *check, uint64_t directory, uint64_t ino, uint32_t type)
 {
-	struct bucket_entry entry = { .ino = ino, .type = type };
+	struct dir_entry entry = { .ino = ino, .type = type };
 	char stem[24], name[NAME_SIZE];
 	unsigned n = 0;
 
@@ -57,15 +57,15 @@ void entry_add_numbered(struct checker *check, uint64_t directory, uint64_t ino,
 	while (!entry_add(check, directory, entry));
 }
 
-void entry_replace(struct checker *check, const struct key_fields *link, struct bucket_entry entry)
+void entry_replace(struct checker *check, const struct key_fields *link, struct dir_entry entry)
 {
 	CLEANUP(lsm_value_release) struct lsm_value value = { 0 };
-	uint32_t hash = link->cookie / BUCKET_SLOTS;
-	struct bucket bucket;
+	uint32_t hash = link->cookie / DIR_BUCKET_SLOTS;
+	struct dir_bucket bucket;
 
-	checker_get_bucket(check, link->parent, hash, &value, &bucket);
-	bucket.slots[link->cookie % BUCKET_SLOTS] = entry;
-	bucket_put(check, key_of_bucket(link->parent, hash), &bucket);
+	checker_get_dir_bucket(check, link->parent, hash, &value, &bucket);
+	bucket.slots[link->cookie % DIR_BUCKET_SLOTS] = entry;
+	dir_bucket_put(check, key_of_dir_bucket(link->parent, hash), &bucket);
 	if (entry.ino == 0)
 		checker_delete(check, key_of_link(link->ino, link->parent, link->cookie));
 }
@@ -73,18 +73,18 @@ void entry_replace(struct checker *check, const struct key_fields *link, struct 
 static uint64_t find_directory(struct checker *check, struct slice name)
 {
 	CLEANUP(lsm_value_release) struct lsm_value value = { 0 };
-	struct bucket bucket;
+	struct dir_bucket bucket;
 	int slot;
 
-	checker_get_bucket(check, FS_ROOT_INO, bucket_hash(check->superblock.name_secret, name),
-			   &value, &bucket);
-	slot = bucket_find(&bucket, name);
+	checker_get_dir_bucket(check, FS_ROOT_INO, bucket_hash(check->superblock.name_secret, name),
+			       &value, &bucket);
+	slot = dir_bucket_find(&bucket, name);
 	return slot >= 0 && S_ISDIR(bucket.slots[slot].type) ? bucket.slots[slot].ino : 0;
 }
 
 static uint64_t make_directory(struct checker *check, struct slice name)
 {
-	struct bucket_entry entry = { check->highest_ino + 1, S_IFDIR, name };
+	struct dir_entry entry = { check->highest_ino + 1, S_IFDIR, name };
 	struct inode inode = checker_new_inode(check, S_IFDIR);
 
 	if (!entry_add(check, FS_ROOT_INO, entry))

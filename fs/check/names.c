@@ -30,13 +30,13 @@ static bool is_suspect(const struct survey *survey, uint64_t ino)
 
 static void remove_entry(struct checker *check, const struct key_fields *link)
 {
-	entry_replace(check, link, (struct bucket_entry){ 0 });
+	entry_replace(check, link, (struct dir_entry){ 0 });
 	checker_commit(check);
 }
 
 /* Returns whether the entry names an inode that it may name. */
 static bool check_target(struct checker *check, const struct key_fields *link,
-			 struct bucket_entry *entry, struct subject subject)
+			 struct dir_entry *entry, struct subject subject)
 {
 	struct inode inode;
 
@@ -73,7 +73,7 @@ static bool check_target(struct checker *check, const struct key_fields *link,
 }
 
 static void check_entry(struct checker *check, const struct key_fields *link,
-			struct bucket_entry entry)
+			struct dir_entry entry)
 {
 	struct subject subject = { entry.ino, link->parent, .name = entry.name };
 	struct fs_key back_pointer = key_of_link(link->ino, link->parent, link->cookie);
@@ -82,7 +82,8 @@ static void check_entry(struct checker *check, const struct key_fields *link,
 		return;
 
 	if (check->has_secret &&
-	    bucket_hash(check->superblock.name_secret, entry.name) != link->cookie / BUCKET_SLOTS &&
+	    bucket_hash(check->superblock.name_secret, entry.name) !=
+		    link->cookie / DIR_BUCKET_SLOTS &&
 	    (check->secret_is_new ||
 	     flaw(check, FLAW_ENTRY_BUCKET, subject, "the entry is where no lookup finds it"))) {
 		if (!entry_add(check, link->parent, entry))
@@ -98,13 +99,13 @@ static void check_entry(struct checker *check, const struct key_fields *link,
 
 static void check_bucket(struct checker *check, struct cursor *meta)
 {
-	struct bucket bucket;
+	struct dir_bucket bucket;
 	struct slice value;
 
-	if (!cursor_load(meta, &value) || bucket_decode(value, &bucket) < 0)
+	if (!cursor_load(meta, &value) || dir_bucket_decode(value, &bucket) < 0)
 		return;
 
-	for (unsigned slot = 0; slot < BUCKET_SLOTS; slot++) {
+	for (unsigned slot = 0; slot < DIR_BUCKET_SLOTS; slot++) {
 		struct key_fields link = { .ino = bucket.slots[slot].ino };
 
 		link.parent = meta->fields.ino;
@@ -189,7 +190,7 @@ void check_names(struct checker *check)
 			checker_progress(check, "matching names", meta.fields.ino,
 					 check->highest_ino);
 
-		if (meta.fields.kind == KEY_BUCKET && check->stage != STAGE_BACK_POINTERS)
+		if (meta.fields.kind == KEY_DIR_BUCKET && check->stage != STAGE_BACK_POINTERS)
 			check_bucket(check, &meta);
 		else if (meta.fields.kind == KEY_LINK && check->stage != STAGE_ENTRIES &&
 			 is_suspect(&check->survey, meta.fields.ino))

@@ -74,12 +74,12 @@ MUST_CHECK int repair_engine(struct checker *check, const char *path,
 /* edit.c: these keep back pointers but no counts, and leave the commit to the caller. */
 
 /* Deletes the key of an empty one. It alone leaves the back pointers as they are. */
-void bucket_put(struct checker *check, struct fs_key key, const struct bucket *bucket);
+void dir_bucket_put(struct checker *check, struct fs_key key, const struct dir_bucket *bucket);
 /* Returns false, having done nothing, if the name is taken or its bucket full. */
-bool entry_add(struct checker *check, uint64_t directory, struct bucket_entry entry);
+bool entry_add(struct checker *check, uint64_t directory, struct dir_entry entry);
 /* Adds an entry named "#" and the inode's number. */
 void entry_add_numbered(struct checker *check, uint64_t directory, uint64_t ino, uint32_t type);
 /* Replaces what the back pointer describes; an entry of inode 0 removes both. */
-void entry_replace(struct checker *check, const struct key_fields *link, struct bucket_entry entry);
+void entry_replace(struct checker *check, const struct key_fields *link, struct dir_entry entry);
 /* Returns the directory for what has no place. If it has to make it, it commits. */
 uint64_t lost_and_found(struct checker *check);

@@ -84,14 +84,14 @@ static void find_named_directories(struct revert *revert)
 	cursor_open(&meta, revert->check, TREE_META,
 		    (struct lsm_iter_options){ .bypass_cache = true });
 	while (cursor_next(&meta)) {
-		struct bucket bucket;
+		struct dir_bucket bucket;
 		struct slice value;
 
-		if (!meta.parsed || meta.fields.kind != KEY_BUCKET || !cursor_load(&meta, &value) ||
-		    bucket_decode(value, &bucket) < 0)
+		if (!meta.parsed || meta.fields.kind != KEY_DIR_BUCKET ||
+		    !cursor_load(&meta, &value) || dir_bucket_decode(value, &bucket) < 0)
 			continue;
 
-		for (unsigned slot = 0; slot < BUCKET_SLOTS; slot++)
+		for (unsigned slot = 0; slot < DIR_BUCKET_SLOTS; slot++)
 			if (bucket.slots[slot].ino != 0 && S_ISDIR(bucket.slots[slot].type))
 				ino_set_add(revert->check, &revert->named_directories,
 					    bucket.slots[slot].ino);
@@ -104,15 +104,15 @@ static void revert_bucket(struct revert *revert, struct cursor *stale)
 {
 	const struct key_fields *key = &stale->fields;
 	struct checker *check = revert->check;
-	struct bucket bucket;
+	struct dir_bucket bucket;
 	struct slice value;
 	bool changed = false;
 
 	revert_note(revert, key->ino);
-	if (!cursor_load(stale, &value) || bucket_decode(value, &bucket) < 0)
+	if (!cursor_load(stale, &value) || dir_bucket_decode(value, &bucket) < 0)
 		return;
 
-	for (unsigned slot = 0; slot < BUCKET_SLOTS; slot++) {
+	for (unsigned slot = 0; slot < DIR_BUCKET_SLOTS; slot++) {
 		uint64_t ino = bucket.slots[slot].ino;
 		struct fs_key link = key_of_link(ino, key->ino, cookie_of(key->hash, slot));
 
@@ -123,11 +123,11 @@ static void revert_bucket(struct revert *revert, struct cursor *stale)
 			revert_note(revert, ino);
 			continue;
 		}
-		bucket.slots[slot] = (struct bucket_entry){ 0 };
+		bucket.slots[slot] = (struct dir_entry){ 0 };
 		changed = true;
 	}
 	if (changed) {
-		bucket_put(check, key_of_bucket(key->ino, key->hash), &bucket);
+		dir_bucket_put(check, key_of_dir_bucket(key->ino, key->hash), &bucket);
 		checker_commit(check);
 	}
 }
@@ -154,7 +154,7 @@ static void revert_key(struct revert *revert, struct cursor *stale)
 		revert_inode(revert, stale);
 	else if (stale->fields.kind == KEY_INODE)
 		revert_note(revert, stale->fields.ino);
-	else if (stale->fields.kind == KEY_BUCKET && !revert->reported)
+	else if (stale->fields.kind == KEY_DIR_BUCKET && !revert->reported)
 		revert_bucket(revert, stale);
 	else if (stale->fields.kind == KEY_XATTR && !revert->reported)
 		revert_xattr(revert, stale);

@@ -183,13 +183,13 @@ static bool take_bucket(struct screen *screen, const struct source *meta, struct
 {
 	const struct lsm_lifetime *seen = &meta->version;
 	uint64_t directory = meta->key.ino;
-	struct bucket bucket;
+	struct dir_bucket bucket;
 
-	if (value.size == 0 || bucket_decode(value, &bucket) < 0)
+	if (value.size == 0 || dir_bucket_decode(value, &bucket) < 0)
 		return false;
 
-	for (unsigned slot = 0; slot < BUCKET_SLOTS; slot++) {
-		const struct bucket_entry *entry = &bucket.slots[slot];
+	for (unsigned slot = 0; slot < DIR_BUCKET_SLOTS; slot++) {
+		const struct dir_entry *entry = &bucket.slots[slot];
 		uint32_t cookie = cookie_of(meta->key.hash, slot);
 
 		if (entry->ino == 0)
@@ -291,7 +291,7 @@ static int take_meta(struct screen *screen, const struct source *meta)
 		return value.size == 0;
 	case KEY_XATTR:
 		return take_xattr(screen, meta, value);
-	case KEY_BUCKET:
+	case KEY_DIR_BUCKET:
 		return take_bucket(screen, meta, value);
 	default:
 		return 0;

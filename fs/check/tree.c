@@ -43,7 +43,7 @@ static void check_other_names(struct checker *check, const struct walked_inode *
 		subject.name = buffer_slice(&name);
 		if (flaw(check, FLAW_DIRECTORY_LINKED_TWICE, subject,
 			 "the directory has another name, in inode %" PRIu64, walked->parent)) {
-			entry_replace(check, link, (struct bucket_entry){ 0 });
+			entry_replace(check, link, (struct dir_entry){ 0 });
 			checker_commit(check);
 		}
 	}
@@ -105,7 +105,7 @@ static void break_cycle(struct checker *check, uint64_t ino)
 	/* One batch for each, as two edits of one bucket would undo each other. */
 	cursor_open_kind(&links, check, ino, KEY_LINK);
 	if (cursor_next(&links) && links.parsed)
-		entry_replace(check, &links.fields, (struct bucket_entry){ 0 });
+		entry_replace(check, &links.fields, (struct dir_entry){ 0 });
 	checker_commit(check);
 	entry_add_numbered(check, home, ino, S_IFDIR);
 	checker_commit(check);

@@ -63,10 +63,10 @@ static void take_xattr(struct checker *check, struct walked_inode *walked, struc
 static void take_bucket(struct checker *check, struct walked_inode *walked, struct cursor *meta)
 {
 	uint32_t hash = meta->fields.hash;
-	struct bucket bucket;
+	struct dir_bucket bucket;
 	struct slice value;
 
-	if (!cursor_load(meta, &value) || bucket_decode(value, &bucket) < 0) {
+	if (!cursor_load(meta, &value) || dir_bucket_decode(value, &bucket) < 0) {
 		take_bad_value(check, meta, "a bucket of entries");
 		return;
 	}
@@ -74,8 +74,8 @@ static void take_bucket(struct checker *check, struct walked_inode *walked, stru
 		walked_inode_recreate(check, walked, S_IFDIR);
 	walked->has_stray_buckets |= !S_ISDIR(walked->inode.mode);
 
-	for (unsigned slot = 0; slot < BUCKET_SLOTS; slot++) {
-		const struct bucket_entry *entry = &bucket.slots[slot];
+	for (unsigned slot = 0; slot < DIR_BUCKET_SLOTS; slot++) {
+		const struct dir_entry *entry = &bucket.slots[slot];
 		struct key_fields link = { .ino = entry->ino, .parent = walked->ino };
 
 		if (entry->ino == 0)
@@ -120,9 +120,9 @@ void walked_inode_disown(struct checker *check, const struct walked_inode *walke
 	struct fs_key start = key_of_kind(walked->ino, kind);
 	struct fs_key end = kind == KEY_EXTENT ? key_of_kind(walked->ino + 1, kind)
 					       : key_of_kind(walked->ino, kind + 1);
-	const char *what = kind == KEY_EXTENT   ? "extents, but is not a regular file"
-			   : kind == KEY_BUCKET ? "entries, but is not a directory"
-						: "extended attributes, but no inode";
+	const char *what = kind == KEY_EXTENT       ? "extents, but is not a regular file"
+			   : kind == KEY_DIR_BUCKET ? "entries, but is not a directory"
+						    : "extended attributes, but no inode";
 
 	if (!flaw(check, FLAW_STRAY_KEYS, about_inode(walked->ino), "it has %s", what))
 		return;
@@ -202,7 +202,7 @@ void walked_inode_finish(struct checker *check, struct walked_inode *walked)
 	}
 
 	if (walked->has_stray_buckets)
-		walked_inode_disown(check, walked, KEY_BUCKET);
+		walked_inode_disown(check, walked, KEY_DIR_BUCKET);
 	check_xattr_summary(check, walked);
 	check_reachable(check, walked);
 	if (!walked->is_new)

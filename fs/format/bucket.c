@@ -17,14 +17,14 @@ uint32_t bucket_hash(const uint8_t secret[NAME_SECRET_SIZE], struct slice name)
 	uint32_t hash;
 
 	crypto_shorthash_siphash24(digest, name.data, name.size, secret);
-	hash = load_le32(digest) & BUCKET_HASH_MAX;
+	hash = load_le32(digest) & DIR_BUCKET_HASH_MAX;
 	return hash == 0 ? 1 : hash;
 }
 
-void bucket_encode(const struct bucket *bucket, struct buffer *out)
+void dir_bucket_encode(const struct dir_bucket *bucket, struct buffer *out)
 {
-	for (unsigned slot = 0; slot < BUCKET_SLOTS; slot++) {
-		const struct bucket_entry *entry = &bucket->slots[slot];
+	for (unsigned slot = 0; slot < DIR_BUCKET_SLOTS; slot++) {
+		const struct dir_entry *entry = &bucket->slots[slot];
 
 		if (entry->ino == 0)
 			continue;
@@ -39,7 +39,7 @@ bool name_is_dots(struct slice name)
 	return slice_equal(name, slice_of(".", 1)) || slice_equal(name, slice_of("..", 2));
 }
 
-static bool entry_is_valid(const struct bucket_entry *entry)
+static bool entry_is_valid(const struct dir_entry *entry)
 {
 	struct slice name = entry->name;
 
@@ -48,21 +48,21 @@ static bool entry_is_valid(const struct bucket_entry *entry)
 	       !memchr(name.data, '/', name.size) && !memchr(name.data, 0, name.size);
 }
 
-int bucket_decode(struct slice in, struct bucket *ret)
+int dir_bucket_decode(struct slice in, struct dir_bucket *ret)
 {
 	struct decoder d = { .rest = in };
-	struct bucket bucket = { 0 };
+	struct dir_bucket bucket = { 0 };
 	unsigned lowest_slot = 0;
 
 	do {
 		unsigned slot_and_type = decode_u8(&d);
 		unsigned slot = slot_and_type >> TYPE_BITS;
-		struct bucket_entry entry = { .type = (slot_and_type & TYPE_MASK) << TYPE_SHIFT };
+		struct dir_entry entry = { .type = (slot_and_type & TYPE_MASK) << TYPE_SHIFT };
 
 		entry.ino = decode_varint(&d);
 		entry.name = decode_bytes(&d);
-		if (d.failed || slot < lowest_slot || slot >= BUCKET_SLOTS ||
-		    !entry_is_valid(&entry) || bucket_find(&bucket, entry.name) >= 0)
+		if (d.failed || slot < lowest_slot || slot >= DIR_BUCKET_SLOTS ||
+		    !entry_is_valid(&entry) || dir_bucket_find(&bucket, entry.name) >= 0)
 			return -EUCLEAN;
 
 		bucket.slots[slot] = entry;
@@ -73,17 +73,17 @@ int bucket_decode(struct slice in, struct bucket *ret)
 	return 0;
 }
 
-int bucket_find(const struct bucket *bucket, struct slice name)
+int dir_bucket_find(const struct dir_bucket *bucket, struct slice name)
 {
-	for (int slot = 0; slot < BUCKET_SLOTS; slot++)
+	for (int slot = 0; slot < DIR_BUCKET_SLOTS; slot++)
 		if (bucket->slots[slot].ino != 0 && slice_equal(bucket->slots[slot].name, name))
 			return slot;
 	return -1;
 }
 
-int bucket_free_slot(const struct bucket *bucket)
+int dir_bucket_free_slot(const struct dir_bucket *bucket)
 {
-	for (int slot = 0; slot < BUCKET_SLOTS; slot++)
+	for (int slot = 0; slot < DIR_BUCKET_SLOTS; slot++)
 		if (bucket->slots[slot].ino == 0)
 			return slot;
 	return -1;

@@ -44,9 +44,9 @@ struct fs_key key_of_link(uint64_t ino, uint64_t parent, uint32_t cookie)
 	return key;
 }
 
-struct fs_key key_of_bucket(uint64_t directory, uint32_t hash)
+struct fs_key key_of_dir_bucket(uint64_t directory, uint32_t hash)
 {
-	struct fs_key key = key_of_kind(directory, KEY_BUCKET);
+	struct fs_key key = key_of_kind(directory, KEY_DIR_BUCKET);
 
 	append_be32(&key, hash);
 	return key;
@@ -90,15 +90,16 @@ static bool parse_meta_fields(struct decoder *d, struct key_fields *key)
 		key->parent = decode_be64(d);
 		key->cookie = decode_be32(d);
 		return ino_is_valid(key->ino) && ino_is_valid(key->parent) &&
-		       key->cookie >= BUCKET_SLOTS && key->cookie / BUCKET_SLOTS <= BUCKET_HASH_MAX;
+		       key->cookie >= DIR_BUCKET_SLOTS &&
+		       key->cookie / DIR_BUCKET_SLOTS <= DIR_BUCKET_HASH_MAX;
 	case KEY_XATTR:
 		key->name = decode_raw(d, d->rest.size);
 		return ino_is_valid(key->ino) && key->name.size > 0 &&
 		       key->name.size <= FS_XATTR_NAME_MAX &&
 		       !memchr(key->name.data, 0, key->name.size);
-	case KEY_BUCKET:
+	case KEY_DIR_BUCKET:
 		key->hash = decode_be32(d);
-		return ino_is_valid(key->ino) && key->hash > 0 && key->hash <= BUCKET_HASH_MAX;
+		return ino_is_valid(key->ino) && key->hash > 0 && key->hash <= DIR_BUCKET_HASH_MAX;
 	default:
 		return false;
 	}

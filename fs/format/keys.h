@@ -40,7 +40,7 @@ enum key_kind {
 	KEY_INODE = 0x10,
 	KEY_LINK = 0x11,
 	KEY_XATTR = 0x12,
-	KEY_BUCKET = 0x13,
+	KEY_DIR_BUCKET = 0x13,
 	KEY_EXTENT = 0x100, /* not stored: the only kind in the data tree */
 };
 
@@ -60,7 +60,7 @@ struct xattr_key {
 struct fs_key key_of_kind(uint64_t ino, enum key_kind kind);
 struct fs_key key_of_orphan(uint64_t ino);
 struct fs_key key_of_link(uint64_t ino, uint64_t parent, uint32_t cookie);
-struct fs_key key_of_bucket(uint64_t directory, uint32_t hash);
+struct fs_key key_of_dir_bucket(uint64_t directory, uint32_t hash);
 struct fs_key key_of_extent(uint64_t ino, uint64_t end);
 struct xattr_key key_of_xattr(uint64_t ino, struct slice name);
 
@@ -69,7 +69,7 @@ struct key_fields {
 	uint64_t ino;      /* for KEY_ORPHAN, the orphan */
 	uint64_t parent;   /* KEY_LINK */
 	uint32_t cookie;   /* KEY_LINK */
-	uint32_t hash;     /* KEY_BUCKET */
+	uint32_t hash;     /* KEY_DIR_BUCKET */
 	uint64_t end;      /* KEY_EXTENT */
 	struct slice name; /* KEY_XATTR; borrowed from the key */
 };

@@ -60,7 +60,7 @@ static const char *key_kind_name(enum key_kind kind)
 		return "link";
 	case KEY_XATTR:
 		return "xattr";
-	case KEY_BUCKET:
+	case KEY_DIR_BUCKET:
 		return "bucket";
 	case KEY_EXTENT:
 		break;
@@ -82,7 +82,7 @@ static int state_key(const struct key_fields *key, bool after, const struct lsm_
 		     lsm_if(key->ino != 0, lsm_number("ino", key->ino)),
 		     lsm_if(key->kind == KEY_LINK, lsm_number("parent", key->parent)),
 		     lsm_if(key->kind == KEY_LINK, lsm_number("cookie", key->cookie)),
-		     lsm_if(key->kind == KEY_BUCKET, lsm_number("hash", key->hash)),
+		     lsm_if(key->kind == KEY_DIR_BUCKET, lsm_number("hash", key->hash)),
 		     lsm_if(key->kind == KEY_XATTR, text_field("name", key->name)),
 		     lsm_if(key->kind == KEY_EXTENT, lsm_number("end", key->end)),
 		     lsm_if(after, lsm_flag("after", true)));
@@ -151,14 +151,14 @@ static int state_inode(const struct inode *inode, const struct lsm_inspector *to
 
 static int state_bucket(struct slice value, uint32_t hash, const struct lsm_inspector *to)
 {
-	struct bucket bucket;
+	struct dir_bucket bucket;
 	int r = 0;
 
-	if (bucket_decode(value, &bucket) < 0)
+	if (dir_bucket_decode(value, &bucket) < 0)
 		return 0;
 
-	for (unsigned slot = 0; slot < BUCKET_SLOTS && r >= 0; slot++) {
-		const struct bucket_entry *entry = &bucket.slots[slot];
+	for (unsigned slot = 0; slot < DIR_BUCKET_SLOTS && r >= 0; slot++) {
+		const struct dir_entry *entry = &bucket.slots[slot];
 
 		if (entry->ino != 0)
 			r = STATE(to, "entry", text_field("name", entry->name),
@@ -198,7 +198,7 @@ int fs_describe_value(unsigned tree, struct slice key, struct slice value,
 		return 0;
 	if (fields.kind == KEY_INODE)
 		return inode_decode(value, &inode) < 0 ? 0 : state_inode(&inode, to);
-	if (fields.kind == KEY_BUCKET)
+	if (fields.kind == KEY_DIR_BUCKET)
 		return state_bucket(value, fields.hash, to);
 	return state_totals(fields.kind, value, to);
 }

@@ -13,12 +13,12 @@ struct entry_scan {
 	bool damaged;    /* entries may have been passed over */
 
 	struct lsm_iter *iter;
-	struct bucket bucket;
+	struct dir_bucket bucket;
 	uint32_t hash;
 };
 
 /* 1, 0 or -ENOMEM. The name is valid until the next call. */
-MUST_CHECK int entry_scan_next(struct entry_scan *scan, struct bucket_entry *ret);
+MUST_CHECK int entry_scan_next(struct entry_scan *scan, struct dir_entry *ret);
 
 /* Frees what the scan holds. It may still go on from where it was. */
 void entry_scan_pause(struct entry_scan *scan);

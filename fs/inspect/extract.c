@@ -208,7 +208,7 @@ static void step(struct tree_walk *walk)
 	struct level *level = &walk->levels[walk->depth - 1];
 	struct extraction *x = &walk->x;
 	char name[FS_NAME_MAX + 1] = "";
-	struct bucket_entry entry;
+	struct dir_entry entry;
 	int r = entry_scan_next(&level->scan, &entry);
 
 	x->path.size = level->path_size;

@@ -2,9 +2,9 @@
 #include "format/totals.h"
 #include "inspect/entry_scan.h"
 
-static void arrive(struct fs_resolved *at, const struct bucket_entry *entry, uint32_t hash)
+static void arrive(struct fs_resolved *at, const struct dir_entry *entry, uint32_t hash)
 {
-	struct fs_key key = key_of_bucket(at->ino, hash);
+	struct fs_key key = key_of_dir_bucket(at->ino, hash);
 
 	*at = (struct fs_resolved){ entry->ino, entry->type, .entry_key_size = key.size };
 	memcpy(at->entry_key, key.bytes, key.size);
@@ -14,7 +14,7 @@ static void arrive(struct fs_resolved *at, const struct bucket_entry *entry, uin
 static int step_by_scan(const struct fs_view *view, struct slice name, struct fs_resolved *at)
 {
 	CLEANUP(entry_scan_pause) struct entry_scan scan = { .view = view, .directory = at->ino };
-	struct bucket_entry entry;
+	struct dir_entry entry;
 	int r;
 
 	while ((r = entry_scan_next(&scan, &entry)) > 0) {
@@ -30,15 +30,15 @@ static int step_by_hash(const struct fs_view *view, struct slice name, uint32_t 
 			struct fs_resolved *at)
 {
 	CLEANUP(lsm_value_release) struct lsm_value value = { 0 };
-	struct bucket bucket;
-	int r = fs_view_get(view, key_of_bucket(at->ino, hash), &value);
+	struct dir_bucket bucket;
+	int r = fs_view_get(view, key_of_dir_bucket(at->ino, hash), &value);
 
 	if (r <= 0)
 		return r < 0 ? r : -ENOENT;
-	if (bucket_decode(slice_of_value(&value), &bucket) < 0)
+	if (dir_bucket_decode(slice_of_value(&value), &bucket) < 0)
 		return -EIO;
 
-	r = bucket_find(&bucket, name);
+	r = dir_bucket_find(&bucket, name);
 	if (r < 0)
 		return -ENOENT;
 	arrive(at, &bucket.slots[r], hash);

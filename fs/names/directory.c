@@ -8,15 +8,15 @@
 static int read_bucket(struct dirent_location *location, const struct fs_view *view,
 		       uint64_t directory, uint32_t hash)
 {
-	int r = fs_view_get(view, key_of_bucket(directory, hash), &location->value);
+	int r = fs_view_get(view, key_of_dir_bucket(directory, hash), &location->value);
 
 	location->hash = hash;
 	if (r <= 0)
 		return r;
-	if (bucket_decode(slice_of_value(&location->value), location->bucket) < 0)
+	if (dir_bucket_decode(slice_of_value(&location->value), location->bucket) < 0)
 		return -EIO;
 
-	location->slot = bucket_find(location->bucket, location->name);
+	location->slot = dir_bucket_find(location->bucket, location->name);
 	return 0;
 }
 
@@ -36,7 +36,7 @@ static int search_buckets(struct dirent_location *location, const struct fs_view
 			  uint64_t directory)
 {
 	CLEANUP(lsm_iter_freep) struct lsm_iter *iter = NULL;
-	int r = fs_view_scan(view, directory, KEY_BUCKET, NULL, NULL, &iter), failure = 0;
+	int r = fs_view_scan(view, directory, KEY_DIR_BUCKET, NULL, NULL, &iter), failure = 0;
 
 	if (r < 0)
 		return r;
@@ -119,7 +119,7 @@ int directory_check_removal(const struct txn_inode *directory, const struct txn_
 }
 
 static void clear_slot(struct txn *txn, struct txn_inode *directory, uint32_t cookie,
-		       struct bucket_entry *entry)
+		       struct dir_entry *entry)
 {
 	struct inode *inode = &directory->inode;
 
@@ -148,10 +148,10 @@ static void fill_slot(struct txn *txn, struct txn_inode *directory, uint32_t coo
 int directory_set(struct txn *txn, struct txn_inode *directory, struct dirent_location *location,
 		  struct txn_inode *child)
 {
-	int slot = location->slot >= 0 ? location->slot : bucket_free_slot(location->bucket);
-	struct fs_key key = key_of_bucket(directory->ino, location->hash);
+	int slot = location->slot >= 0 ? location->slot : dir_bucket_free_slot(location->bucket);
+	struct fs_key key = key_of_dir_bucket(directory->ino, location->hash);
 	struct buffer *record = txn_record(txn);
-	struct bucket_entry *entry;
+	struct dir_entry *entry;
 	uint32_t cookie;
 
 	assert(location->bucket);
@@ -163,13 +163,13 @@ int directory_set(struct txn *txn, struct txn_inode *directory, struct dirent_lo
 	if (entry->ino != 0)
 		clear_slot(txn, directory, cookie, entry);
 	if (child) {
-		*entry = (struct bucket_entry){ child->ino, child->inode.mode & S_IFMT,
-						location->name };
+		*entry = (struct dir_entry){ child->ino, child->inode.mode & S_IFMT,
+					     location->name };
 		fill_slot(txn, directory, cookie, child);
 	}
 	location->slot = child ? slot : -1;
 
-	bucket_encode(location->bucket, record);
+	dir_bucket_encode(location->bucket, record);
 	if (record->size > 0 || record->failed)
 		txn_put_record(txn, key);
 	else

@@ -17,9 +17,9 @@ struct dirent_location {
 	uint32_t hash;
 	int slot; /* -1 while there is no such entry */
 	/* Two locations in one bucket must point at the same copy: see dirent_share_bucket(). */
-	struct bucket *bucket;
+	struct dir_bucket *bucket;
 
-	struct bucket own;
+	struct dir_bucket own;
 	struct lsm_value value;
 };
 

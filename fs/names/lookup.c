@@ -121,7 +121,7 @@ static bool offer_dots(struct listing *listing, const char *name, uint64_t ino, 
 	return cookie <= listing->after || offer(listing, &entry);
 }
 
-static bool offer_entry(struct listing *listing, const struct bucket_entry *stored, uint32_t cookie)
+static bool offer_entry(struct listing *listing, const struct dir_entry *stored, uint32_t cookie)
 {
 	char name[FS_NAME_MAX + 1];
 	struct fs_attr attr;
@@ -140,9 +140,9 @@ static bool offer_entry(struct listing *listing, const struct bucket_entry *stor
 	return false;
 }
 
-static bool offer_bucket(struct listing *listing, const struct bucket *bucket, uint32_t hash)
+static bool offer_bucket(struct listing *listing, const struct dir_bucket *bucket, uint32_t hash)
 {
-	for (unsigned slot = 0; slot < BUCKET_SLOTS; slot++) {
+	for (unsigned slot = 0; slot < DIR_BUCKET_SLOTS; slot++) {
 		uint32_t cookie = cookie_of(hash, slot);
 
 		if (bucket->slots[slot].ino != 0 && cookie > listing->after &&
@@ -155,20 +155,20 @@ static bool offer_bucket(struct listing *listing, const struct bucket *bucket, u
 static int list_entries(struct listing *listing, const struct fs_view *view, uint64_t ino)
 {
 	CLEANUP(lsm_iter_freep) struct lsm_iter *iter = NULL;
-	struct fs_key lower = key_of_bucket(ino, (uint32_t)(listing->after / BUCKET_SLOTS));
+	struct fs_key lower = key_of_dir_bucket(ino, (uint32_t)(listing->after / DIR_BUCKET_SLOTS));
 	struct key_fields key;
-	int r = fs_view_scan(view, ino, KEY_BUCKET, &lower, NULL, &iter);
+	int r = fs_view_scan(view, ino, KEY_DIR_BUCKET, &lower, NULL, &iter);
 
 	if (r < 0)
 		return r;
 
 	for (r = lsm_iter_first(iter); (r = scan_parse(r, iter, &key)) > 0;
 	     r = lsm_iter_next(iter)) {
-		struct bucket bucket;
+		struct dir_bucket bucket;
 
 		r = lsm_iter_load(iter);
 		if (r >= 0)
-			r = bucket_decode(slice_of_value(lsm_iter_value(iter)), &bucket);
+			r = dir_bucket_decode(slice_of_value(lsm_iter_value(iter)), &bucket);
 		if (r < 0)
 			return engine_result(r);
 		if (!offer_bucket(listing, &bucket, key.hash))
@@ -196,7 +196,8 @@ static int list(struct listing *listing, uint64_t ino)
 	/* An emptied directory is listed without a walk over what was deleted from it. */
 	if (more && ino == FS_SNAPSHOTS_INO)
 		snapshots_list(listing->fs, listing->after, listing->take, listing->context);
-	else if (more && inode->entries > 0 && listing->after / BUCKET_SLOTS <= BUCKET_HASH_MAX)
+	else if (more && inode->entries > 0 &&
+		 listing->after / DIR_BUCKET_SLOTS <= DIR_BUCKET_HASH_MAX)
 		r = list_entries(listing, &reader.view, reader.ino);
 	inode_reader_close(&reader);
 

@@ -29,17 +29,18 @@ static void reverse(uint8_t *bytes, size_t size)
 static int append_backwards(const struct fs_view *view, struct link link, struct buffer *out)
 {
 	CLEANUP(lsm_value_release) struct lsm_value value = { 0 };
-	const struct bucket_entry *entry;
-	struct bucket bucket;
+	const struct dir_entry *entry;
+	struct dir_bucket bucket;
 	size_t start = out->size;
-	int r = fs_view_get(view, key_of_bucket(link.parent, link.cookie / BUCKET_SLOTS), &value);
+	int r = fs_view_get(view, key_of_dir_bucket(link.parent, link.cookie / DIR_BUCKET_SLOTS),
+			    &value);
 
 	if (r < 0)
 		return r;
-	if (r == 0 || bucket_decode(slice_of_value(&value), &bucket) < 0)
+	if (r == 0 || dir_bucket_decode(slice_of_value(&value), &bucket) < 0)
 		return -EIO;
 
-	entry = &bucket.slots[link.cookie % BUCKET_SLOTS];
+	entry = &bucket.slots[link.cookie % DIR_BUCKET_SLOTS];
 	if (entry->ino == 0)
 		return -EIO;
 

@@ -15,11 +15,11 @@ struct walk {
 	size_t depth, capacity;
 };
 
-static bool next_in_bucket(struct level *level, const struct bucket *bucket, uint32_t hash,
+static bool next_in_bucket(struct level *level, const struct dir_bucket *bucket, uint32_t hash,
 			   struct visit *ret)
 {
-	for (unsigned slot = 0; slot < BUCKET_SLOTS; slot++) {
-		const struct bucket_entry *entry = &bucket->slots[slot];
+	for (unsigned slot = 0; slot < DIR_BUCKET_SLOTS; slot++) {
+		const struct dir_entry *entry = &bucket->slots[slot];
 
 		if (entry->ino == 0 || cookie_of(hash, slot) <= level->cookie)
 			continue;
@@ -40,20 +40,20 @@ static bool next_in_bucket(struct level *level, const struct bucket *bucket, uin
 static int next_entry(const struct fs_view *view, struct level *level, struct visit *ret)
 {
 	CLEANUP(lsm_iter_freep) struct lsm_iter *iter = NULL;
-	struct fs_key lower = key_of_bucket(level->visit.ino, level->cookie / BUCKET_SLOTS);
+	struct fs_key lower = key_of_dir_bucket(level->visit.ino, level->cookie / DIR_BUCKET_SLOTS);
 	struct key_fields key;
-	int r = fs_view_scan(view, level->visit.ino, KEY_BUCKET, &lower, NULL, &iter);
+	int r = fs_view_scan(view, level->visit.ino, KEY_DIR_BUCKET, &lower, NULL, &iter);
 
 	if (r < 0)
 		return r;
 
 	for (r = lsm_iter_first(iter); (r = scan_parse(r, iter, &key)) > 0;
 	     r = lsm_iter_next(iter)) {
-		struct bucket bucket;
+		struct dir_bucket bucket;
 
 		r = lsm_iter_load(iter);
 		if (r >= 0)
-			r = bucket_decode(slice_of_value(lsm_iter_value(iter)), &bucket);
+			r = dir_bucket_decode(slice_of_value(lsm_iter_value(iter)), &bucket);
 		if (r < 0)
 			return engine_result(r);
 		if (next_in_bucket(level, &bucket, key.hash, ret))

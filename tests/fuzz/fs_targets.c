@@ -139,8 +139,8 @@ static bool encodes_as(const struct key_fields *fields, struct slice input)
 		key = key_of_orphan(fields->ino);
 	if (fields->kind == KEY_LINK)
 		key = key_of_link(fields->ino, fields->parent, fields->cookie);
-	if (fields->kind == KEY_BUCKET)
-		key = key_of_bucket(fields->ino, fields->hash);
+	if (fields->kind == KEY_DIR_BUCKET)
+		key = key_of_dir_bucket(fields->ino, fields->hash);
 	if (fields->kind == KEY_EXTENT)
 		key = key_of_extent(fields->ino, fields->end);
 	return slice_equal(input, slice_of(key.bytes, key.size));
@@ -189,16 +189,16 @@ static bool run_inode(struct slice input)
 /* Extraction relies on this to stay within its destination. */
 static bool run_bucket(struct slice input)
 {
-	struct bucket bucket;
+	struct dir_bucket bucket;
 
-	if (bucket_decode(input, &bucket) < 0)
+	if (dir_bucket_decode(input, &bucket) < 0)
 		return false;
 
-	for (int slot = 0; slot < BUCKET_SLOTS; slot++) {
+	for (int slot = 0; slot < DIR_BUCKET_SLOTS; slot++) {
 		struct slice name = bucket.slots[slot].name;
 
 		REQUIRE(bucket.slots[slot].ino == 0 ||
-			(bucket_find(&bucket, name) == slot && !name_is_dots(name) &&
+			(dir_bucket_find(&bucket, name) == slot && !name_is_dots(name) &&
 			 !memchr(name.data, '/', name.size) && !memchr(name.data, 0, name.size)));
 	}
 	return true;
@@ -222,7 +222,7 @@ static bool run_value(struct slice input)
 {
 	const struct fs_key keys[] = { key_of_kind(0, KEY_SUPERBLOCK), key_of_kind(0, KEY_LEASE),
 				       key_of_kind(0, KEY_COUNTERS), key_of_kind(1, KEY_INODE),
-				       key_of_bucket(1, 1) };
+				       key_of_dir_bucket(1, 1) };
 	unsigned flaws = 0;
 	struct lsm_inspector inspector = touching_inspector(&flaws);
 	int valid = run_inode(input) + run_bucket(input) + run_acl(input);

@@ -14,9 +14,9 @@
 
 static const uint8_t zeros[PIECE];
 
-static struct bucket_entry entry_of(uint64_t ino, uint32_t type, const char *name)
+static struct dir_entry entry_of(uint64_t ino, uint32_t type, const char *name)
 {
-	return (struct bucket_entry){ ino, type, slice_of_string(name) };
+	return (struct dir_entry){ ino, type, slice_of_string(name) };
 }
 
 static void add_name(struct scene *s, uint64_t directory, const char *name, uint64_t ino)

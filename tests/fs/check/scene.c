@@ -175,17 +175,17 @@ uint32_t hash_of(const struct scene *s, const char *name)
 	return bucket_hash(s->superblock.name_secret, slice_of_string(name));
 }
 
-void put_entry(struct scene *s, uint64_t directory, uint32_t hash, struct bucket_entry entry)
+void put_entry(struct scene *s, uint64_t directory, uint32_t hash, struct dir_entry entry)
 {
 	CLEANUP(buffer_release) struct buffer value = { 0 };
 
-	bucket_encode(&(struct bucket){ { entry } }, &value);
-	put_key(s, key_of_bucket(directory, hash), value.data, value.size);
+	dir_bucket_encode(&(struct dir_bucket){ { entry } }, &value);
+	put_key(s, key_of_dir_bucket(directory, hash), value.data, value.size);
 }
 
 struct fs_key bucket_key(const struct scene *s, uint64_t directory, const char *name)
 {
-	return key_of_bucket(directory, hash_of(s, name));
+	return key_of_dir_bucket(directory, hash_of(s, name));
 }
 
 struct fs_key link_key(const struct scene *s, uint64_t ino, uint64_t directory, const char *name)

@@ -53,7 +53,7 @@ struct inode get_inode(struct scene *s, uint64_t ino);
 void put_inode(struct scene *s, uint64_t ino, const struct inode *inode);
 uint32_t hash_of(const struct scene *s, const char *name);
 /* Fills a bucket with one entry, and adds no back pointer. */
-void put_entry(struct scene *s, uint64_t directory, uint32_t hash, struct bucket_entry entry);
+void put_entry(struct scene *s, uint64_t directory, uint32_t hash, struct dir_entry entry);
 struct fs_key bucket_key(const struct scene *s, uint64_t directory, const char *name);
 struct fs_key link_key(const struct scene *s, uint64_t ino, uint64_t directory, const char *name);
 

@@ -153,7 +153,7 @@ static void move_dir(struct scene *s, uint64_t from, uint64_t to)
 	delete_key(s, bucket_key(s, from, "dir"));
 	delete_key(s, link_key(s, s->dir, from, "dir"));
 	put_entry(s, to, hash_of(s, "dir"),
-		  (struct bucket_entry){ s->dir, S_IFDIR, slice_of_string("dir") });
+		  (struct dir_entry){ s->dir, S_IFDIR, slice_of_string("dir") });
 	put_key(s, link_key(s, s->dir, to, "dir"), "", 0);
 	old.links--;
 	old.entries--;

@@ -20,7 +20,8 @@ static void assert_key(struct fs_key key, struct slice expected, enum key_kind k
 static void keys_follow_the_grammar(void **state)
 {
 	assert_key(key_of_kind(0x102, KEY_INODE), BYTES("\0\0\0\0\0\0\1\2\x10"), KEY_INODE);
-	assert_key(key_of_bucket(0x102, 0x304), BYTES("\0\0\0\0\0\0\1\2\x13\0\0\3\4"), KEY_BUCKET);
+	assert_key(key_of_dir_bucket(0x102, 0x304), BYTES("\0\0\0\0\0\0\1\2\x13\0\0\3\4"),
+		   KEY_DIR_BUCKET);
 	assert_key(key_of_link(0x102, 5, 9),
 		   BYTES("\0\0\0\0\0\0\1\2\x11\0\0\0\0\0\0\0\5\0\0\0\x09"), KEY_LINK);
 	assert_key(key_of_orphan(0x102), BYTES("\0\0\0\0\0\0\0\0\4\0\0\0\0\0\0\1\2"), KEY_ORPHAN);
@@ -51,20 +52,20 @@ static void a_bucket_follows_the_grammar(void **state)
 {
 	const struct slice golden = BYTES("\x08\5\1x\x74\6\2yz");
 	CLEANUP(buffer_release) struct buffer out = { 0 };
-	struct bucket bucket;
+	struct dir_bucket bucket;
 
-	assert_ok(bucket_decode(golden, &bucket));
-	assert_int_equal(bucket_find(&bucket, BYTES("yz")), 7);
+	assert_ok(dir_bucket_decode(golden, &bucket));
+	assert_int_equal(dir_bucket_find(&bucket, BYTES("yz")), 7);
 	assert_true(bucket.slots[7].ino == 6 && bucket.slots[7].type == S_IFDIR);
-	assert_int_equal(bucket_free_slot(&bucket), 1);
-	bucket_encode(&bucket, &out);
+	assert_int_equal(dir_bucket_free_slot(&bucket), 1);
+	dir_bucket_encode(&bucket, &out);
 	assert_true(slice_equal(buffer_slice(&out), golden));
 
-	assert_int_equal(bucket_decode(BYTES(""), &bucket), -EUCLEAN);
-	assert_int_equal(bucket_decode(BYTES("\x88\5\1x"), &bucket), -EUCLEAN);
-	assert_int_equal(bucket_decode(BYTES("\x08\5\1/"), &bucket), -EUCLEAN);
-	assert_int_equal(bucket_decode(BYTES("\x08\5\2.."), &bucket), -EUCLEAN);
-	assert_int_equal(bucket_decode(BYTES("\x08\5\1x\x18\6\1x"), &bucket), -EUCLEAN);
+	assert_int_equal(dir_bucket_decode(BYTES(""), &bucket), -EUCLEAN);
+	assert_int_equal(dir_bucket_decode(BYTES("\x88\5\1x"), &bucket), -EUCLEAN);
+	assert_int_equal(dir_bucket_decode(BYTES("\x08\5\1/"), &bucket), -EUCLEAN);
+	assert_int_equal(dir_bucket_decode(BYTES("\x08\5\2.."), &bucket), -EUCLEAN);
+	assert_int_equal(dir_bucket_decode(BYTES("\x08\5\1x\x18\6\1x"), &bucket), -EUCLEAN);
 }
 
 /* The example in the SipHash paper, whose result is 0xa129ca6149be45e5. */

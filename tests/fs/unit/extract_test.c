@@ -39,8 +39,8 @@ static void put_entry(struct fixture *f, uint64_t directory, const char *name, u
 {
 	CLEANUP(buffer_release) struct buffer bytes = { 0 };
 
-	bucket_encode(&(struct bucket){ { { ino, type, slice_of_string(name) } } }, &bytes);
-	put(f, key_of_bucket(directory, ++f->hash), buffer_slice(&bytes));
+	dir_bucket_encode(&(struct dir_bucket){ { { ino, type, slice_of_string(name) } } }, &bytes);
+	put(f, key_of_dir_bucket(directory, ++f->hash), buffer_slice(&bytes));
 }
 
 /* Inode 2 is a file of four bytes, and 3 a directory that holds it as "file". */

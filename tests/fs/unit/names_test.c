@@ -100,13 +100,13 @@ static void a_full_bucket_refuses_a_name(void **state)
 {
 	struct fixture *f = *state;
 	CLEANUP(buffer_release) struct buffer value = { 0 };
-	struct fs_key key = key_of_bucket(TOP, hash_of(f->fs, "ninth"));
-	struct bucket bucket;
+	struct fs_key key = key_of_dir_bucket(TOP, hash_of(f->fs, "ninth"));
+	struct dir_bucket bucket;
 	struct fs_attr attr;
 
-	for (unsigned i = 0; i < BUCKET_SLOTS; i++)
-		bucket.slots[i] = (struct bucket_entry){ 9, S_IFREG, slice_of("abcdefgh", i + 1) };
-	bucket_encode(&bucket, &value);
+	for (unsigned i = 0; i < DIR_BUCKET_SLOTS; i++)
+		bucket.slots[i] = (struct dir_entry){ 9, S_IFREG, slice_of("abcdefgh", i + 1) };
+	dir_bucket_encode(&bucket, &value);
 	assert_ok(lsm_put(fs_store(f->fs), key.tree, key.bytes, key.size, value.data, value.size,
 			  NULL));
 	assert_int_equal(fs_mknod(f->fs, &root, TOP, "ninth", 0644, 0, &attr), -ENOSPC);
