@@ -18,6 +18,7 @@ foreach name : [
   'fsck',
   'copies',
   'counters',
+  'damage',
   'dev',
   'golden',
   'installed',
