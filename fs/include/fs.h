@@ -95,7 +95,7 @@ MUST_CHECK int fs_open(const char *path, const struct fs_options *options, struc
 /* Drops all lookup counts, makes everything durable and frees `fs`, also when that fails. */
 int fs_close(struct fs *fs);
 
-/* The store below, for statistics and upkeep. It lives until fs_close(). */
+/* The store below, for statistics and maintenance. It lives until fs_close(). */
 struct lsm *fs_store(struct fs *fs);
 
 /* Whether fs_open() made the file system. */

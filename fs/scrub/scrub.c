@@ -41,9 +41,9 @@ static bool has_damaged_value(const struct pinned_view *pinned, const struct lsm
 	       lsm_value_read(&value, affected->offset, 1, &byte) < 0;
 }
 
-/* These return how many paths they told of, or -errno. A name that is lost too is passed over. */
-static int tell_inode(struct scrubbing *scrubbing, const struct lsm_problem *problem,
-		      const struct pinned_view *pinned, uint64_t ino)
+/* These return how many paths they reported, or -errno. A name that is lost too is passed over. */
+static int report_inode(struct scrubbing *scrubbing, const struct lsm_problem *problem,
+			const struct pinned_view *pinned, uint64_t ino)
 {
 	struct buffer *shown = &scrubbing->shown;
 	int r = path_of_inode(&pinned->view, ino, &scrubbing->path);
@@ -63,8 +63,8 @@ static int tell_inode(struct scrubbing *scrubbing, const struct lsm_problem *pro
 }
 
 /* Of the oldest snapshot that sees the value. */
-static int tell_in_snapshots(struct scrubbing *scrubbing, const struct lsm_problem *problem,
-			     uint64_t ino)
+static int report_in_snapshots(struct scrubbing *scrubbing, const struct lsm_problem *problem,
+			       uint64_t ino)
 {
 	struct lsm_snapshot_info info = { 0 };
 	int r = 0;
@@ -76,17 +76,17 @@ static int tell_in_snapshots(struct scrubbing *scrubbing, const struct lsm_probl
 		if (r == -ESTALE)
 			r = 0;
 		else if (r >= 0 && has_damaged_value(&pinned, &problem->affected))
-			r = tell_inode(scrubbing, problem, &pinned, ino);
+			r = report_inode(scrubbing, problem, &pinned, ino);
 	}
 	return r;
 }
 
-static int tell_affected(struct scrubbing *scrubbing, const struct lsm_problem *problem)
+static int report_affected(struct scrubbing *scrubbing, const struct lsm_problem *problem)
 {
 	CLEANUP(pinned_view_close) struct pinned_view present = { 0 };
 	const struct lsm_affected *affected = &problem->affected;
 	uint64_t first, last;
-	int r, told = 0;
+	int r, reported = 0;
 
 	if (affected->kind != LSM_AFFECTS_VALUE && affected->kind != LSM_AFFECTS_RANGE)
 		return 0;
@@ -99,21 +99,21 @@ static int tell_affected(struct scrubbing *scrubbing, const struct lsm_problem *
 	if (affected->kind == LSM_AFFECTS_RANGE)
 		last = ino_in_bound(affected->end, affected->end_size, FS_INO_LIMIT);
 	else if (affected->snapshot_only)
-		return tell_in_snapshots(scrubbing, problem, first);
+		return report_in_snapshots(scrubbing, problem, first);
 
 	last = MIN(last, first + RANGE_INODES_MAX);
 	r = pinned_view_open(&present, scrubbing->fs, 0);
 	for (uint64_t ino = first; r >= 0 && ino <= last; ino++) {
-		r = tell_inode(scrubbing, problem, &present, ino);
-		told += r > 0;
+		r = report_inode(scrubbing, problem, &present, ino);
+		reported += r > 0;
 	}
-	return r < 0 ? r : told;
+	return r < 0 ? r : reported;
 }
 
 static int on_problem(void *context, const struct lsm_problem *problem)
 {
 	struct scrubbing *scrubbing = context;
-	int r = tell_affected(scrubbing, problem);
+	int r = report_affected(scrubbing, problem);
 
 	return r != 0 ? MIN(r, 0)
 		      : scrubbing->how->on_problem(scrubbing->how->context, problem, NULL);
