@@ -293,6 +293,7 @@ def test_the_manual_has_every_json_field(volume):
     (volume / "f").write_text("old")
     lsmctl("snapshot", "create", point, "s")
     (volume / "f").write_text("new")
+    lsmctl("compact", point)  # so that there is an event
     manual = (SOURCE / "man/lsmctl.1").read_text().split(".SH JSON")[1]
     for command, *operands in (["snapshot list", point], ["diff", point, "s"], ["list"],
                                ["info", volume / "f"], ["scrub", point], ["events", point]):
