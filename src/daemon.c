@@ -39,13 +39,12 @@ static int prepare(struct daemon *daemon)
 {
 	const struct daemon_config *config = daemon->config;
 	struct lsm_options *lsm = &daemon->fs_options.lsm;
-	unsigned descriptors = process_tune();
 	struct lsm_error error;
 	int r;
 
+	process_tune();
 	daemon->fs_options = config->options.fs;
 	lsm->create = config->options.create && !lsm->read_only;
-	lsm->open_files_max = MIN(lsm->open_files_max, descriptors / 2);
 	lsm->on_event = log_event;
 	lsm->event_context = daemon;
 	r = lsm_options_check(lsm, &error);

@@ -44,7 +44,7 @@ int process_check_limit(void)
 			 (unsigned)limit.rlim_max, DESCRIPTORS_FOR_DAEMON);
 }
 
-unsigned process_tune(void)
+void process_tune(void)
 {
 	struct rlimit limit = { 0 };
 
@@ -63,10 +63,8 @@ unsigned process_tune(void)
 	if (getrlimit(RLIMIT_NOFILE, &limit) == 0 && limit.rlim_cur < DESCRIPTORS_WANTED) {
 		struct rlimit raised = { MIN(limit.rlim_max, DESCRIPTORS_WANTED), limit.rlim_max };
 
-		if (setrlimit(RLIMIT_NOFILE, &raised) == 0)
-			limit = raised;
+		setrlimit(RLIMIT_NOFILE, &raised);
 	}
-	return (unsigned)MIN(limit.rlim_cur, DESCRIPTORS_WANTED);
 }
 
 static int await_child(pid_t child, int from_child)

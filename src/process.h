@@ -9,8 +9,8 @@ void process_guard_streams(void);
 /* Says so, and fails, if the hard limit of open files is too low for a daemon. */
 MUST_CHECK int process_check_limit(void);
 
-/* Sets limits and signals to suit a daemon. Returns how many descriptors it may open. */
-unsigned process_tune(void);
+/* Sets limits and signals to suit a daemon. */
+void process_tune(void);
 
 /*
  * Forks, and returns only in the child, with a descriptor for process_detach(),
