@@ -129,10 +129,12 @@ static void op_write(fuse_req_t req, fuse_ino_t ino, const char *data, size_t si
 	}
 
 	refresh_mode(&caller, ino);
-	if (r < 0)
+	if (r < 0) {
+		session_drop_refused_write(req, ino, offset, size);
 		reply_status(req, r);
-	else
+	} else {
 		fuse_reply_write(req, size);
+	}
 }
 
 static void op_copy_file_range(fuse_req_t req, fuse_ino_t source, off_t source_offset,

@@ -132,6 +132,12 @@ bool session_postpone(fuse_req_t req);
  */
 MUST_CHECK int session_drop_pages(fuse_req_t req, fuse_ino_t ino, off_t offset, off_t size);
 
+/*
+ * For the handler of a WRITE that has failed, before it answers: drops that range from the cache.
+ * A page that the kernel holds until the answer, and those after it, go just afterwards.
+ */
+void session_drop_refused_write(fuse_req_t req, fuse_ino_t ino, off_t offset, size_t size);
+
 /* As session_drop_pages(), and also waits for the inode's WRITEs that were under way. */
 MUST_CHECK int session_write_back_pages(fuse_req_t req, fuse_ino_t ino, off_t offset, off_t size);
 
