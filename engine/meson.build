@@ -3,27 +3,26 @@ engine_private_include = include_directories('.', 'include')
 
 engine_sources = []
 foreach folder : [
+  'env',
   'format',
-  'storage',
-  'file',
-  'cache',
   'range',
   'memtable',
   'table',
-  'values',
   'log',
-  'manifest',
-  'db',
+  'version',
   'read',
   'compaction',
-  'reclaim',
-  'upkeep',
-  'checkpoint',
+  'gc',
+  'write',
+  'scheduler',
+  'db',
   'txn',
-  'stats',
+  'remote',
+  'checkpoint',
   'check',
   'inspect',
-  'remote',
+  'backup',
+  'api',
 ]
   subdir(folder)
 endforeach

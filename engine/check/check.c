@@ -23,7 +23,7 @@ int check_open(struct check *check, const char *path, const struct lsm_options *
 	own.salvage = own.manual = true;
 	own.background_rate = 0;
 	check->recovery = calloc(1, sizeof(*check->recovery));
-	r = check->recovery ? db_prepare(path, &own, &check->db, error) : -ENOMEM;
+	r = check->recovery ? remote_prepare_store(path, &own, false, &check->db, error) : -ENOMEM;
 	if (r < 0)
 		return r;
 

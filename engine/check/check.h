@@ -1,10 +1,11 @@
 /* One run over a store, as verification and repair share it. */
 #pragma once
 
-#include "check/remains.h"
 #include "db/recover.h"
+#include "log/gather.h"
 #include "lsm_check.h"
-#include "values/gather.h"
+#include "remote/remote.h"
+#include "table/table_salvage.h"
 
 /* Set `db` and `how`, and zero the rest. */
 struct check {

@@ -1,8 +1,8 @@
 /* Checks single files, against themselves and against what the manifest says of them. */
 #include "check/check.h"
+#include "log/pack.h"
 #include "remote/fetch/tier.h"
 #include "table/table_verify.h"
-#include "values/pack.h"
 
 #include <inttypes.h>
 
@@ -68,7 +68,7 @@ static int check_file(struct check *check, struct store_file *file, struct lsm_a
 	struct file *handle;
 	int r = store_file_pin(file, &handle);
 
-	if (r < 0 && tier_is_evicted(check->db->remote.tier, store_file_identity(file)))
+	if (r < 0 && tier_is_evicted(remote_of(check->db)->tier, store_file_identity(file)))
 		unopened = "is evicted, and its stub is damaged; a repair asks the remote for it";
 	if (error_is_damage(r))
 		return limit_file(check, file, 0,

@@ -27,7 +27,7 @@ static void note_sound(struct check *check, const struct span *span)
 
 int check_prepare_spans(struct check *check)
 {
-	check->gather.storage = check->db->context.storage;
+	check->gather.storage = db_env(check->db)->storage;
 	if (!check->sound) {
 		check->sound_count = (size_t)MIN(check->total / KIB + 64, SOUND_MAX);
 		check->sound = calloc(check->sound_count, sizeof(*check->sound));
@@ -45,7 +45,7 @@ static int request_span(struct check *check, const struct span *span, struct val
 	if (!check_wants_segment(check, address_segment(range.start)))
 		return 0;
 
-	r = value_store_locate(check->db->values, range, &location);
+	r = value_store_locate(db_values(check->db), range, &location);
 	fault->file = (struct file_identity){ .kind = FILE_SEGMENT,
 					      .number = address_segment(range.start) };
 	fault->position = address_offset(range.start);
@@ -58,7 +58,7 @@ static int request_span(struct check *check, const struct span *span, struct val
 	if (location.position + (range.end - range.start) > store_file_size(location.file))
 		r = -EUCLEAN;
 	if (r < 0 || check->how.quick ||
-	    (check->out_of_reach && tier_is_evicted(check->db->remote.tier, &fault->file))) {
+	    (check->out_of_reach && tier_is_evicted(remote_of(check->db)->tier, &fault->file))) {
 		store_file_unref(location.file);
 		return r;
 	}
@@ -75,7 +75,7 @@ static int fetch_spans(struct check *check, const struct span *spans, size_t cou
 
 	for (size_t i = 0; i < count && r == 0; i++) {
 		r = request_span(check, &spans[i], fault);
-		if (tier_is_evicted(check->db->remote.tier, &fault->file))
+		if (tier_is_evicted(remote_of(check->db)->tier, &fault->file))
 			*evicted = fault->file;
 	}
 	read = gather_run(&check->gather);
@@ -89,8 +89,8 @@ static int give_up_on_evicted(struct check *check, const struct file_identity *f
 	struct lsm_error cause = { "its remote gave no answer" };
 	struct lsm_remote_status status = { 0 };
 
-	line_is_up(tier_line(check->db->remote.tier), &cause);
-	tier_report(check->db->remote.tier, &status);
+	connection_is_up(tier_connection(remote_of(check->db)->tier), &cause);
+	tier_report(remote_of(check->db)->tier, &status);
 	check->out_of_reach = true;
 	check->result.unread_files = status.evicted_files;
 	return check_report(
@@ -105,7 +105,7 @@ int check_read_spans(struct check *check, const struct span *spans, size_t count
 	struct file_identity evicted = { 0 };
 	int r = fetch_spans(check, spans, count, fault, &evicted);
 
-	if (r == -EREMOTEIO && check->db->remote.tier && !check->out_of_reach) {
+	if (r == -EREMOTEIO && remote_of(check->db)->tier && !check->out_of_reach) {
 		r = give_up_on_evicted(check, &evicted);
 		if (r < 0)
 			return r;

@@ -1,7 +1,7 @@
 /* Undoes a loss whose table has turned up whole: from a backup, or on a disk that reads again. */
 #include "check/repair.h"
+#include "compaction/loss_expiry.h"
 #include "compaction/salvage.h"
-#include "db/losses.h"
 #include "table/table_verify.h"
 
 #include <stdio.h>
@@ -23,14 +23,14 @@ static int open_whole(struct lsm *db, const struct loss *loss, const char *suffi
 
 	snprintf(name, sizeof(name), "%s%s", file_name_of(FILE_TABLE, loss_number(loss)).text,
 		 suffix);
-	r = store_file_new_named(db->context.files, name, &info.identity, info.size, &file);
+	r = store_file_new_named(db_env(db)->files, name, &info.identity, info.size, &file);
 	if (r == 0)
 		r = table_verify(file, ignore_problem, NULL) ?: table_open(file, NULL, &table);
 	if (r != 0)
 		return r > 0 || error_is_damage(r) ? 0 : r;
 
 	info.summary = *table_summary(table);
-	r = table_handle_new(file, db->context.cache, &info, ret);
+	r = table_handle_new(file, db_env(db)->cache, &info, ret);
 	table_close(table);
 	return r ?: 1;
 }
@@ -117,24 +117,24 @@ int repair_readmit(struct repair *repair, struct loss *loss, struct table_handle
 {
 	struct lsm *db = repair->check.db;
 	CLEANUP(readmission_release)
-	struct readmission readmission = { .version = version_ref(db->view->version) };
+	struct readmission readmission = { .version = version_set_current(db_versions(db)) };
 	struct placed_table table = { handle, { .level = LSM_LEVELS - 1 } };
 	struct run input = { &table, .count = 1 };
 	int r;
 
 	readmission.copy = readmission.merge = (struct merge_job){
-		.db = db,
+		.env = db_env(db),
 		.tree = loss->table.tree,
 		.snapshots = &readmission.snapshots,
 		.placement = table.placement,
-		.replay_segment = db->counters.replay_segment,
+		.replay_segment = version_set_counters(db_versions(db)).replay_segment,
 	};
 	readmission.copy.inputs = &input;
 	readmission.copy.input_count = 1;
 	/* A rollback lowers the loss's own number, but not those in the file. */
 	readmission.copy.drop_from = loss->table.summary.seq_max + 1;
 
-	r = snapshot_list_take(db, &readmission.snapshots)
+	r = snapshot_list_take(db_versions(db), &readmission.snapshots)
 		    ?: loss_list_put(&readmission.dropped, loss)
 		    ?: loss_list_put_all(&readmission.others, &readmission.version->losses);
 	loss_list_remove(&readmission.others, loss_number(loss));
@@ -149,7 +149,7 @@ int repair_readmit(struct repair *repair, struct loss *loss, struct table_handle
 		r = repair_tell(repair, LSM_ACTION_MENDED, &loss->table.identity, AFFECTS_NOTHING,
 				"can be read again, so its lost keys are back");
 	if (r == 0)
-		r = losses_commit(db, "repair",
+		r = losses_commit(db_versions(db), "repair",
 				  &(struct version_change){
 					  readmission.removed, readmission.merge.outputs,
 					  readmission.removed_count, readmission.merge.output_count,

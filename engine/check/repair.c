@@ -5,13 +5,13 @@
  */
 #include "check/repair.h"
 
-#include "check/aside.h"
 #include "check/stubs.h"
-#include "compaction/compaction.h"
-#include "db/commit.h"
-#include "reclaim/live.h"
-#include "remote/ties.h"
-#include "values/pack.h"
+#include "compaction/compactor.h"
+#include "db/aside.h"
+#include "gc/live.h"
+#include "log/pack.h"
+#include "remote/remote_state.h"
+#include "version/version_set.h"
 
 #include <inttypes.h>
 #include <stdarg.h>
@@ -39,7 +39,7 @@ int repair_tell(struct repair *repair, enum lsm_action_kind kind, const struct f
 	/* A remote may still have what is lost here, so no push may replace it unasked. */
 	if ((kind == LSM_ACTION_LOST || kind == LSM_ACTION_REVERTED) &&
 	    result->lost + result->reverted == 0 &&
-	    (r = ties_note_undoing(&repair->check.db->context, 0)) < 0)
+	    (r = remote_state_note_undoing(db_env(repair->check.db), 0)) < 0)
 		return r;
 
 	++*counts[kind];
@@ -107,12 +107,13 @@ static int set_aside(struct repair *repair, const struct listed_file *file)
 		    : !listing_has(&recovery->listing, file->kind, file->number))
 		return 0;
 
-	segment = file->kind == FILE_SEGMENT ? value_store_segment(db->values, file->number) : NULL;
+	segment = file->kind == FILE_SEGMENT ? value_store_segment(db_values(db), file->number)
+					     : NULL;
 	if (segment)
 		store_file_mark_damaged(segment->file);
 
-	r = file->kind == FILE_MANIFEST ? aside_copy(db->context.storage, file)
-					: aside_condemn(db->context.storage, file);
+	r = file->kind == FILE_MANIFEST ? aside_copy(db_env(db)->storage, file)
+					: aside_condemn(db_env(db)->storage, file);
 	return r
 		       ?: repair_tell(repair, LSM_ACTION_SET_ASIDE,
 				      &(struct file_identity){ .kind = file->kind,
@@ -129,7 +130,7 @@ int repair_condemn(struct repair *repair, const struct file_identity *file)
 		return r;
 	return set_aside(repair,
 			 &(struct listed_file){ .kind = file->kind, .number = file->number })
-		       ?: context_sync_directory(&repair->check.db->context);
+		       ?: env_sync_directory(db_env(repair->check.db));
 }
 
 /* Where the catalog is in doubt, what looks like a leftover may be the last copy of something. */
@@ -174,7 +175,7 @@ static int condemn_all(struct repair *repair)
 		r = -ENOMEM;
 	for (size_t i = 0; i < repair->damaged_count && r == 0; i++)
 		r = set_aside(repair, &repair->damaged[i]);
-	return r ?: context_sync_directory(&repair->check.db->context);
+	return r ?: env_sync_directory(db_env(repair->check.db));
 }
 
 /* Renames the condemned files that were never in use, and so were not retired. */
@@ -182,17 +183,17 @@ static int clear_away(struct repair *repair)
 {
 	CLEANUP(listing_release) struct listing listing = { 0 };
 	struct lsm *db = repair->check.db;
-	int r = listing_read(db->context.storage, &listing);
+	int r = listing_read(db_env(db)->storage, &listing);
 
 	for (size_t i = 0; i < listing.count && r == 0; i++)
-		if ((r = aside_is_condemned(db->context.storage, &listing, &listing.files[i])) > 0)
-			r = aside_or_remove(db->context.storage, &listing, &listing.files[i]);
+		if ((r = aside_is_condemned(db_env(db)->storage, &listing, &listing.files[i])) > 0)
+			r = aside_or_remove(db_env(db)->storage, &listing, &listing.files[i]);
 	if (r == 0)
-		r = aside_forget_missing(db->context.storage, &listing);
+		r = aside_forget_missing(db_env(db)->storage, &listing);
 	if (r == 0)
-		r = context_sync_directory(&db->context);
+		r = env_sync_directory(db_env(db));
 	if (r == 0)
-		r = manifest_quiesce(db->manifest);
+		r = version_set_quiesce(db_versions(db), true);
 	return MIN(r, 0);
 }
 
@@ -269,8 +270,7 @@ static int mend_manifest(struct repair *repair)
 	if (r < 0)
 		return r;
 
-	WITH_MUTEX(&db->commit_mutex);
-	return manifest_needs_rewrite(db->manifest) ? db_rewrite_manifest(db) : 0;
+	return version_set_mend_manifest(db_versions(db));
 }
 
 static uint64_t last_used_seq(const struct repair *repair)
@@ -311,7 +311,7 @@ static int flush_log(struct repair *repair)
 	uint64_t seq = last_used_seq(repair);
 	int r = 0;
 
-	if (seq == db->counters.last_seq && damage->count == 0)
+	if (seq == version_set_counters(db_versions(db)).last_seq && damage->count == 0)
 		return 0;
 
 	if (damage->count > 0) {
@@ -322,12 +322,8 @@ static int flush_log(struct repair *repair)
 	if (r < 0)
 		return r;
 
-	db->active->last_seq = MAX(seq, 1);
-	atomic_store(&db->visible_seq, db->active->last_seq);
-	pthread_mutex_lock(&db->write_mutex);
-	r = db_rotate(db);
-	pthread_mutex_unlock(&db->write_mutex);
-	return r ?: flush_run(db, &(struct job_result){ 0 });
+	return pipeline_skip_to(db_pipeline(db), MAX(seq, 1))
+		       ?: flush_run(db_versions(db), &(struct job_result){ 0 });
 }
 
 /* ---- Tables and values ---- */
@@ -348,18 +344,21 @@ static bool needs_rewrite(const struct repair *repair, const struct table_handle
 static int mend_tables(struct repair *repair, uint64_t first_flushed)
 {
 	struct lsm *db = repair->check.db;
+	struct version *before = version_set_current(db_versions(db));
 	CLEANUP(freep)
-	uint64_t *numbers = calloc(db->view->version->table_count + 1, sizeof(*numbers));
+	uint64_t *numbers = calloc(before->table_count + 1, sizeof(*numbers));
 	size_t count = 0;
 	int r = numbers ? 0 : -ENOMEM;
 
-	for (size_t i = 0; i < db->view->version->table_count && r == 0; i++)
-		if (needs_rewrite(repair, db->view->version->tables[i].handle, first_flushed))
-			numbers[count++] = table_handle_number(db->view->version->tables[i].handle);
+	for (size_t i = 0; i < before->table_count && r == 0; i++)
+		if (needs_rewrite(repair, before->tables[i].handle, first_flushed))
+			numbers[count++] = table_handle_number(before->tables[i].handle);
+	version_unref(before);
 
 	/* Each in the version of its moment, so that the room of the one before is free again. */
 	for (size_t i = 0; i < count && r == 0; i++) {
-		CLEANUP(version_unrefp) struct version *version = version_ref(db->view->version);
+		CLEANUP(version_unrefp)
+		struct version *version = version_set_current(db_versions(db));
 		const struct placed_table *table = version->tables;
 
 		while (table_handle_number(table->handle) != numbers[i])
@@ -375,9 +374,9 @@ static int pack_live_bytes(struct lsm *db, const struct value_file *file, struct
 {
 	CLEANUP(live_ranges_freep) struct live_ranges *live = NULL;
 	CLEANUP(freep) struct address_range *ranges = NULL;
-	struct pack_job job = { .context = &db->context, .values = db->values };
+	struct pack_job job = { .env = db_env(db), .values = db_values(db) };
 	size_t capacity = 0;
-	int r = live_ranges_new(db, false, &live);
+	int r = live_ranges_new(db_versions(db), NULL, false, &live);
 
 	for (size_t i = 0; i < file->info.member_count && r == 0; i++) {
 		struct address_range range;
@@ -394,7 +393,7 @@ static int pack_live_bytes(struct lsm *db, const struct value_file *file, struct
 	if (r < 0 || job.range_count == 0)
 		return r;
 
-	job.number = atomic_fetch_add(&db->next_file, 1);
+	job.number = env_new_file_number(db_env(db));
 	job.ranges = ranges;
 	return pack_write(&job, ret);
 }
@@ -402,7 +401,7 @@ static int pack_live_bytes(struct lsm *db, const struct value_file *file, struct
 static int replace_value_file(struct repair *repair, struct value_file *file)
 {
 	CLEANUP(value_file_freep) struct value_file *pack = NULL;
-	struct edit edit = { "repair", .reclaimed = &file, .reclaimed_count = 1 };
+	struct version_edit edit = { "repair", .reclaimed = &file, .reclaimed_count = 1 };
 	struct lsm *db = repair->check.db;
 	int r = pack_live_bytes(db, file, &pack);
 
@@ -411,11 +410,10 @@ static int replace_value_file(struct repair *repair, struct value_file *file)
 			repair, LSM_ACTION_MENDED, &file->info.identity, AFFECTS_NOTHING, "%s",
 			pack ? "is replaced by a pack of its sound values" : "is no longer needed");
 
-	WITH_MUTEX(&db->commit_mutex);
 	store_file_mark_damaged(file->file);
 	edit.pack = pack;
 	if (r == 0)
-		r = db_commit(db, &edit);
+		r = version_set_apply(db_versions(db), &edit);
 	if (r == 0)
 		pack = NULL;
 	else if (pack)
@@ -427,7 +425,7 @@ static int mend_value_files(struct repair *repair)
 {
 	CLEANUP(freep) struct value_file **files = NULL;
 	size_t count = 0;
-	int r = value_store_list(repair->check.db->values, &files, &count);
+	int r = value_store_list(db_values(repair->check.db), &files, &count);
 
 	for (size_t i = 0; i < count && r == 0; i++)
 		if (repair_is_damaged(repair, &files[i]->info.identity))
@@ -440,7 +438,7 @@ static int mend(struct repair *repair)
 	uint64_t first_flushed;
 	int r = tell_of_lost_writes(repair) ?: condemn_all(repair) ?: mend_manifest(repair);
 
-	first_flushed = atomic_load(&repair->check.db->next_file);
+	first_flushed = atomic_load(&db_env(repair->check.db)->next_file);
 	if (r == 0)
 		r = flush_log(repair);
 	if (r == 0)
@@ -458,9 +456,16 @@ static int finish_earlier(struct repair *repair)
 	int r = 0;
 
 	for (size_t i = 0; i < listing->count && r == 0; i++)
-		r = aside_is_condemned(repair->check.db->context.storage, listing,
+		r = aside_is_condemned(db_env(repair->check.db)->storage, listing,
 				       &listing->files[i]);
 	return r > 0 ? recovery_start_writing(recovery) : r;
+}
+
+static int list_losses(struct lsm *db, struct loss_list *ret)
+{
+	CLEANUP(version_unrefp) struct version *version = version_set_current(db_versions(db));
+
+	return loss_list_put_all(ret, &version->losses);
 }
 
 /* Returns 1 if any loss was undone, after which the values of its keys need a check. */
@@ -469,7 +474,7 @@ static int undo_losses(struct repair *repair)
 	struct lsm *db = repair->check.db;
 	CLEANUP(loss_list_release) struct loss_list losses = { 0 };
 	uint64_t mended = repair->result.mended;
-	int r = loss_list_put_all(&losses, &db->view->version->losses);
+	int r = list_losses(db, &losses);
 
 	for (size_t i = 0; i < losses.count && r == 0; i++) {
 		struct table_handle *handle;
@@ -478,7 +483,9 @@ static int undo_losses(struct repair *repair)
 		if (r <= 0)
 			continue;
 
-		r = db->manifest ? 0 : recovery_start_writing(repair->check.recovery);
+		r = repair->check.recovery->is_writing
+			    ? 0
+			    : recovery_start_writing(repair->check.recovery);
 		if (r == 0)
 			r = repair_readmit(repair, losses.items[i], handle);
 		table_handle_unref(handle);

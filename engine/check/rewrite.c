@@ -1,7 +1,7 @@
 /* Writes a table anew, with records of the keys and the bytes of values that cannot be read. */
 #include "check/repair.h"
 #include "compaction/salvage.h"
-#include "db/commit.h"
+#include "version/version_set.h"
 
 struct rewrite {
 	struct repair *repair;
@@ -85,15 +85,17 @@ int repair_rewrite_table(struct repair *repair, const struct version *version,
 	struct lsm *db = repair->check.db;
 	CLEANUP(rewrite_release) struct rewrite rewrite = { .repair = repair };
 	struct merge_job *job = &rewrite.job;
-	struct edit edit = { .cause = "repair",
-			     .tables = { table, .removed_count = 1, .losses = &job->losses } };
+	struct version_edit edit = {
+		.cause = "repair", .tables = { table, .removed_count = 1, .losses = &job->losses }
+	};
 	int r;
 
-	*job = (struct merge_job){ .db = db,
+	*job = (struct merge_job){ .env = db_env(db),
 				   .snapshots = &rewrite.snapshots,
-				   .replay_segment = db->counters.replay_segment };
+				   .replay_segment =
+					   version_set_counters(db_versions(db)).replay_segment };
 	merge_job_set_table(job, version, table, &rewrite.input);
-	r = snapshot_list_take(db, &rewrite.snapshots)
+	r = snapshot_list_take(db_versions(db), &rewrite.snapshots)
 		    ?: salvage_run(job, &(struct salvage_options){ mend_references,
 								   .context = &rewrite });
 	if (r == 0 && job->losses.count > 0)
@@ -112,8 +114,7 @@ int repair_rewrite_table(struct repair *repair, const struct version *version,
 	edit.tables.added = job->outputs;
 	edit.tables.added_count = job->output_count;
 
-	WITH_MUTEX(&db->commit_mutex);
-	r = db_commit(db, &edit);
+	r = version_set_apply(db_versions(db), &edit);
 	job->committed = r == 0;
 	return r;
 }

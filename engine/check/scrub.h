@@ -10,4 +10,4 @@
 MUST_CHECK int scrub_manifest(struct check *check);
 
 /* The records that are not yet in tables, and the large values that the memtables refer to. */
-MUST_CHECK int scrub_log(struct check *check, const struct view *view);
+MUST_CHECK int scrub_log(struct check *check, const struct read_state *read_state);

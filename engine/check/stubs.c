@@ -2,13 +2,13 @@
 
 #include "remote/fetch/evicted.h"
 #include "remote/fetch/tier.h"
-#include "remote/ties.h"
+#include "remote/remote_state.h"
 #include "remote/whole_file.h"
 
 struct mending {
 	struct repair *repair;
 	const struct recovery *recovery;
-	struct line *line;
+	struct connection *connection;
 	struct evicted_set damaged;
 	struct file_id home; /* the remote that the sound stubs name */
 	bool has_home;
@@ -37,7 +37,7 @@ static int judge_stub(struct mending *m, const struct head_file *file)
 	if (!listed && !m->recovery->rebuilt)
 		return 0;
 
-	r = stub_read(m->line->directory, file->kind, file->number, &bytes, &stub);
+	r = stub_read(m->connection->directory, file->kind, file->number, &bytes, &stub);
 	if (r == 0 && listed &&
 	    !file_id_equal(&stub.file.object.id, &catalog_file_identity(listed)->id))
 		r = -EUCLEAN;
@@ -53,7 +53,7 @@ static int judge_stub(struct mending *m, const struct head_file *file)
 static int find_damaged(struct mending *m)
 {
 	CLEANUP(evicted_release) struct evicted_set stubs = { 0 }, idle = { 0 };
-	int r = evicted_scan(m->line->directory, &stubs, &idle);
+	int r = evicted_scan(m->connection->directory, &stubs, &idle);
 
 	for (size_t i = 0; i < stubs.count && r == 0; i++)
 		r = judge_stub(m, &stubs.items[i].file);
@@ -62,33 +62,33 @@ static int find_damaged(struct mending *m)
 
 static int reach_home(struct mending *m)
 {
-	CLEANUP(ties_release) struct ties ties = { 0 };
-	const struct tie *tie;
-	int r = ties_load(m->line->directory, &ties);
+	CLEANUP(remote_state_release) struct remote_state remotes = { 0 };
+	const struct known_remote *known;
+	int r = remote_state_load(m->connection->directory, &remotes);
 
 	if (r != 0)
 		return r;
-	if (!m->has_home && ties.count > 0)
-		m->home = ties.items[0].remote;
-	r = line_connect(m->line, &m->home, &m->cause);
+	if (!m->has_home && remotes.count > 0)
+		m->home = remotes.items[0].remote;
+	r = connection_connect(m->connection, &m->home, &m->cause);
 	if (r == 0)
-		r = head_fetch(m->line->objects, &m->head, NULL, &m->cause);
+		r = head_fetch(m->connection->objects, &m->head, NULL, &m->cause);
 	if (r != 0)
 		return r;
 
 	/* Without a sound stub, one of several remotes may be a mere backup. */
-	tie = ties_find(&ties, &m->head.remote);
-	m->is_only_place =
-		m->has_home ? file_id_equal(&m->home, &m->head.remote) : tie && ties.count == 1;
+	known = remote_state_find(&remotes, &m->head.remote);
+	m->is_only_place = m->has_home ? file_id_equal(&m->home, &m->head.remote)
+				       : known && remotes.count == 1;
 	if (!m->is_only_place && (m->has_home || !m->head.evicts))
 		return error_set(&m->cause, -EREMOTE, "%s is not known as the remote that has it",
-				 m->line->objects->url);
+				 m->connection->objects->url);
 	if (!m->recovery->rebuilt)
 		return 0;
-	if (!tie || !tie_has_commit(tie, &m->head.commit))
+	if (!known || !known_remote_has_commit(known, &m->head.commit))
 		return error_set(&m->cause, -EPERM,
 				 "the manifest is lost too, and the head of %s is another store's",
-				 m->line->objects->url);
+				 m->connection->objects->url);
 	return head_catalog(&m->head, &m->catalog, &m->cause);
 }
 
@@ -98,7 +98,7 @@ static int make_from(struct mending *m, const struct value_file_info *info,
 	struct head_file file = { *object, info->identity.kind, info->identity.number, info->size };
 	struct head head = { .remote = m->head.remote, .files = &file, .file_count = 1 };
 
-	return stub_make(m->line->objects, &head, info, out, &m->cause);
+	return stub_make(m->connection->objects, &head, info, out, &m->cause);
 }
 
 struct search {
@@ -125,7 +125,7 @@ static int make_stub(struct mending *m, const struct value_file_info *info, stru
 {
 	const struct head_file *file =
 		head_find(&m->head, info->identity.kind, info->identity.number);
-	struct lsm_objects *objects = m->line->objects;
+	struct lsm_objects *objects = m->connection->objects;
 	struct search search = { .info = info };
 	int r = -ESTALE;
 
@@ -163,16 +163,16 @@ static int mend_stub(struct mending *m, const struct head_file *file, struct lsm
 		catalog_find(m->catalog ?: &m->recovery->catalog, file->kind, file->number);
 	struct stub_name name = stub_name_of(file->kind, file->number);
 	CLEANUP(buffer_release) struct buffer bytes = { 0 };
-	int r = listed ? make_stub(m, &listed->item.values, &bytes) : -ESTALE;
+	int r = listed ? make_stub(m, &listed->field.values, &bytes) : -ESTALE;
 
 	if (r == -ESTALE && m->is_only_place)
 		return 0;
 	if (r != 0)
 		return refuse(m, file, r, error);
 
-	r = whole_file_replace(m->line->directory, NULL, name.text, buffer_slice(&bytes));
+	r = whole_file_replace(m->connection->directory, NULL, name.text, buffer_slice(&bytes));
 	if (r == 0)
-		r = storage_sync(m->line->directory);
+		r = storage_sync(m->connection->directory);
 	if (r < 0)
 		return error_set(error, r, "cannot write %s: %s", name.text, strerror(-r));
 
@@ -185,14 +185,14 @@ int repair_stubs(struct repair *repair, struct lsm_error *error)
 {
 	CLEANUP(mending_release)
 	struct mending m = { .repair = repair, .recovery = repair->check.recovery };
-	struct tier *tier = repair->check.db->remote.tier;
+	struct tier *tier = remote_of(repair->check.db)->tier;
 	bool any = false;
 	int r;
 
 	if (!tier)
 		return 0;
 
-	m.line = tier_line(tier);
+	m.connection = tier_connection(tier);
 	r = find_damaged(&m);
 	if (r != 0 || m.damaged.count == 0)
 		return r;

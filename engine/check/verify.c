@@ -1,7 +1,7 @@
 /* Checks a store as a whole: its manifest, its log, and each of its files. */
-#include "check/aside.h"
 #include "check/check.h"
 #include "check/scrub.h"
+#include "db/aside.h"
 #include "db/stale.h"
 #include "remote/fetch/bucket.h"
 #include "remote/fetch/tier.h"
@@ -88,7 +88,7 @@ static int check_manifest(struct check *check)
 			    "the log ends before a snapshot that was taken of it");
 }
 
-static int check_log(struct check *check)
+static int check_log(struct check *check, const struct memtable_set *replayed)
 {
 	const struct recovery *recovery = check->recovery;
 	const struct log_damage *damage = &recovery->log_damage;
@@ -111,13 +111,14 @@ static int check_log(struct check *check)
 					 "is missing");
 	}
 
-	file.number = db->counters.replay_segment;
+	file.number = version_set_counters(db_versions(db)).replay_segment;
 	check->result.value_files += recovery->log.next_segment - file.number;
-	check->result.entries += lsm_sequence(db) - db->counters.last_seq - damage->lost_ops;
-	for (unsigned tree = 0; tree < db->tree_count && r >= 0; tree++) {
+	check->result.entries += lsm_sequence(db) - version_set_counters(db_versions(db)).last_seq -
+				 damage->lost_ops;
+	for (unsigned tree = 0; tree < db_env(db)->tree_count && r >= 0; tree++) {
 		struct memtable_cursor cursor;
 
-		memtable_cursor_init(&cursor, db->active->trees[tree]);
+		memtable_cursor_init(&cursor, replayed->trees[tree]);
 		r = check_values(check, &cursor.cursor, tree, &file);
 		check->log_tainted |= r > 0;
 	}
@@ -134,12 +135,13 @@ static int check_interruptions(struct check *check)
 	for (size_t i = 0; i < listing->damaged_count && r == 0; i++) {
 		const struct listed_file *file = &listing->damaged[i];
 		bool in_log = file->kind == FILE_SEGMENT &&
-			      file->number >= check->db->counters.replay_segment &&
+			      file->number >=
+				      version_set_counters(db_versions(check->db)).replay_segment &&
 			      file->number < recovery->log.next_segment;
 
 		if (listing_has(listing, file->kind, file->number) &&
 		    (in_log || catalog_find(&recovery->catalog, file->kind, file->number)))
-			r = aside_is_condemned(check->db->context.storage, listing, file);
+			r = aside_is_condemned(db_env(check->db)->storage, listing, file);
 		if (r > 0)
 			r = check_report(check,
 					 &(struct file_identity){ .kind = file->kind,
@@ -154,7 +156,7 @@ static int check_value_files(struct check *check)
 {
 	CLEANUP(freep) struct value_file **files = NULL;
 	size_t count = 0;
-	int r = value_store_list(check->db->values, &files, &count);
+	int r = value_store_list(db_values(check->db), &files, &count);
 
 	for (size_t i = 0; i < count && r == 0; i++)
 		r = check_value_file(check, files[i]);
@@ -164,7 +166,7 @@ static int check_value_files(struct check *check)
 /* A pull refuses an object that is damaged anywhere, even in bytes that nothing refers to. */
 static int check_objects(struct check *check)
 {
-	struct lsm_storage *storage = check->db->context.storage;
+	struct lsm_storage *storage = db_env(check->db)->storage;
 	const struct head *head = check->how.quick ? NULL : bucket_head(storage);
 	size_t count = head ? head->file_count : 0;
 	int r = 0;
@@ -201,7 +203,7 @@ static void count_work(struct check *check, const struct version *version)
 {
 	struct lsm_remote_status status = { 0 };
 
-	tier_report(check->db->remote.tier, &status);
+	tier_report(remote_of(check->db)->tier, &status);
 	check->result.evicted_files = status.evicted_files;
 	for (size_t i = 0; i < version->table_count; i++) {
 		const struct table_handle *handle = version->tables[i].handle;
@@ -222,14 +224,16 @@ static int check_tables(struct check *check, const struct version *version)
 
 int check_store(struct check *check)
 {
+	CLEANUP(read_state_unrefp) struct read_state *read_state = NULL;
 	struct lsm *db = check->db;
 	int r = recovery_build_state(check->recovery);
 
 	if (r < 0)
 		return r;
 
-	count_work(check, db->view->version);
-	check->total += check->how.quick ? 0 : db->active->log_bytes;
+	read_state = read_state_acquire(db_versions(db), NULL);
+	count_work(check, read_state->version);
+	check->total += check->how.quick ? 0 : read_state->memtable_sets[0]->log_bytes;
 	r = check_objects(check);
 	if (r == 0)
 		r = check_manifest(check);
@@ -238,8 +242,8 @@ int check_store(struct check *check)
 	if (r == 0)
 		r = check_value_files(check);
 	if (r == 0)
-		r = check_log(check);
-	return r < 0 ? r : check_tables(check, db->view->version);
+		r = check_log(check, read_state->memtable_sets[0]);
+	return r < 0 ? r : check_tables(check, read_state->version);
 }
 
 static int open_shared(struct check *check, const char *path, const struct lsm_options *options,
@@ -273,7 +277,8 @@ int lsm_verify(const char *path, const struct lsm_options *options,
 
 int lsm_scrub(struct lsm *db, const struct lsm_verify_options *how, struct lsm_verify_result *ret)
 {
-	CLEANUP(view_unrefp) struct view *view = view_acquire(db, NULL);
+	CLEANUP(read_state_unrefp)
+	struct read_state *read_state = read_state_acquire(db_versions(db), NULL);
 	CLEANUP(check_release) struct check check = { .db = db, .result.opens = true };
 	int r;
 
@@ -281,12 +286,11 @@ int lsm_scrub(struct lsm *db, const struct lsm_verify_options *how, struct lsm_v
 		return -EINVAL;
 	if (how)
 		check.how = *how;
-	count_work(&check, view->version);
+	count_work(&check, read_state->version);
 	if (!check.how.quick)
 		check.total += value_store_bytes_from(
-			db->values, view->generations[view->generation_count - 1]->first_segment,
-			UINT64_MAX);
-	r = scrub_manifest(&check) ?: scrub_log(&check, view) ?: check_tables(&check, view->version);
+			db_values(db), read_state_oldest(read_state)->first_segment, UINT64_MAX);
+	r = scrub_manifest(&check) ?: scrub_log(&check, read_state) ?: check_tables(&check, read_state->version);
 	if (r == 0 && ret)
 		*ret = check.result;
 	return r;

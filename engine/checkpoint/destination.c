@@ -47,31 +47,31 @@ static int clear(struct lsm_storage *storage)
 
 void destination_release(struct destination *destination)
 {
-	struct lsm *db = destination->db;
+	struct env *env = destination->env;
 	bool empty = !destination->finished;
 
-	if (!db)
+	if (!env)
 		return;
 
-	if (db->context.files)
-		file_set_free(db->context.files);
-	if (db->context.space)
-		space_free(db->context.space);
+	if (env->files)
+		file_set_free(env->files);
+	if (env->space)
+		space_free(env->space);
 	if (destination->claimed && !destination->finished)
-		empty = clear(db->context.storage) == 0;
-	if (db->locked)
-		storage_unlock(db->context.storage);
+		empty = clear(env->storage) == 0;
+	if (destination->locked)
+		storage_unlock(env->storage);
 	if (empty && destination->made_path)
 		rmdir(destination->made_path);
-	if (db->owns_storage)
-		storage_free(db->context.storage);
-	free(db);
+	if (destination->owns_storage)
+		storage_free(env->storage);
+	free(env);
 }
 
 static int open_empty(struct destination *destination, const char *path, struct lsm_error *error)
 {
-	struct lsm *db = destination->db;
-	struct lsm_storage **storage = &db->context.storage;
+	struct env *env = destination->env;
+	struct lsm_storage **storage = &env->storage;
 	int r;
 
 	if (!*storage) {
@@ -82,12 +82,12 @@ static int open_empty(struct destination *destination, const char *path, struct 
 		}
 		if (r < 0)
 			return r;
-		db->owns_storage = true;
+		destination->owns_storage = true;
 	}
 
 	/* The listing comes second, when nobody else can be filling the directory. */
 	r = storage_lock(*storage, true);
-	db->locked = r == 0;
+	destination->locked = r == 0;
 	if (r == 0)
 		r = storage_list(*storage, refuse_content, NULL);
 	if (r == -EBUSY || r == -ENOTEMPTY) {
@@ -97,36 +97,34 @@ static int open_empty(struct destination *destination, const char *path, struct 
 	return r;
 }
 
-int destination_claim(struct destination *destination, const struct lsm *source, const char *path,
+int destination_claim(struct destination *destination, const struct env *source, const char *path,
 		      struct lsm_storage *storage, struct lsm_error *error)
 {
-	struct lsm *db = destination->db = calloc(1, sizeof(*db));
-	struct context *context;
+	struct env *env = destination->env = calloc(1, sizeof(*env));
 	int r;
 
-	if (!db)
+	if (!env)
 		return -ENOMEM;
 
-	db->options = source->options;
-	db->options.read_only = false;
-	db->tree_count = source->tree_count;
-	memcpy(db->trees, source->trees, sizeof(db->trees));
-	context = &db->context;
-	context->storage = storage;
-	context->environment = source->context.environment;
+	env->options = source->options;
+	env->options.read_only = false;
+	env->options.on_event = NULL;
+	env->tree_count = source->tree_count;
+	memcpy(env->trees, source->trees, sizeof(env->trees));
+	env->storage = storage;
 
 	r = open_empty(destination, path, error);
 	if (r == 0)
-		r = context_new_id(context, &context->store);
+		r = env_new_id(env, &env->store);
 	if (r == 0)
-		r = space_new(context->storage, 0, &context->space);
+		r = space_new(env->storage, 0, &env->space);
 	if (r == 0)
-		r = file_set_new(context->storage, context->space, 1, &context->files);
+		r = file_set_new(env->storage, env->space, 1, &env->files);
 	if (r < 0)
 		return r;
 
 	destination->claimed = true;
-	return create_marker(context->storage);
+	return create_marker(env->storage);
 }
 
 static int copy_file(struct lsm_storage *storage, const char *name,
@@ -163,7 +161,7 @@ int destination_add(struct destination *destination, struct lsm_storage *source,
 {
 	const struct file_identity *identity = store_file_identity(shared->file);
 	struct file_name name = file_name_of(identity->kind, identity->number);
-	struct lsm_storage *storage = destination->db->context.storage;
+	struct lsm_storage *storage = destination->env->storage;
 	int r = shared->may_grow ? -EXDEV : storage_link(source, name.text, storage);
 
 	if (r == -EXDEV)
@@ -177,11 +175,11 @@ int destination_add(struct destination *destination, struct lsm_storage *source,
 
 int destination_finish(struct destination *destination, struct slice state)
 {
-	struct context *context = &destination->db->context;
+	struct env *env = destination->env;
 	struct manifest *manifest;
 	int r;
 
-	r = manifest_open(context, &(struct manifest_state){ 0 }, 0, &manifest);
+	r = manifest_open(env, &(struct manifest_state){ 0 }, 0, &manifest);
 	if (r < 0)
 		return r;
 
@@ -189,9 +187,9 @@ int destination_finish(struct destination *destination, struct slice state)
 	r = manifest_rewrite(manifest, state);
 	manifest_free(manifest);
 	if (r == 0)
-		r = storage_remove(context->storage, UNFINISHED_NAME);
+		r = storage_remove(env->storage, UNFINISHED_NAME);
 	if (r == 0)
-		r = storage_sync(context->storage);
+		r = storage_sync(env->storage);
 	destination->finished = r == 0;
 	return r;
 }

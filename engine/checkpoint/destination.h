@@ -5,12 +5,13 @@
 #pragma once
 
 #include "checkpoint/progress.h"
-#include "db/db.h"
+#include "version/manifest.h"
 
 /* Zero-initialise it. */
 struct destination {
 	/* Never opened: just enough of a store to write tables and a manifest. */
-	struct lsm *db;
+	struct env *env; /* with only what it takes to write files */
+	bool owns_storage, locked;
 	const char *made_path; /* the directory, if it was absent */
 	bool claimed;          /* all files in it are ours */
 	bool finished;
@@ -20,7 +21,7 @@ struct destination {
 void destination_release(struct destination *destination);
 
 /* Takes `storage` or else the directory `path`, for a store with the options of `source`. */
-MUST_CHECK int destination_claim(struct destination *destination, const struct lsm *source,
+MUST_CHECK int destination_claim(struct destination *destination, const struct env *source,
 				 const char *path, struct lsm_storage *storage,
 				 struct lsm_error *error);
 

@@ -5,9 +5,7 @@
 void rewind_release(struct rewind *rewind)
 {
 	merge_job_release(&rewind->written);
-	free(rewind->named);
-	lsm_snapshot_release(rewind->present);
-	view_unrefp(&rewind->view);
+	pin_release(&rewind->pin);
 }
 
 int rewind_start(struct rewind *rewind, struct lsm *source, const char *name,
@@ -16,24 +14,21 @@ int rewind_start(struct rewind *rewind, struct lsm *source, const char *name,
 	bool found = !name;
 	int r;
 
-	rewind->view = view_acquire(source, &rewind->seq);
-	r = lsm_snapshot_new(source, &rewind->present);
-	if (r == 0)
-		r = lsm_snapshot_list(source, &rewind->named, &rewind->named_count);
+	r = db_pin(source, &rewind->pin);
 	if (r < 0)
 		return r;
 
-	rewind->last_seq = rewind->seq;
-	for (size_t i = 0; i < rewind->named_count && !found; i++) {
-		found = strcmp(rewind->named[i].name, name) == 0;
+	rewind->last_seq = rewind->seq = rewind->pin.stamp.seq;
+	for (size_t i = 0; i < rewind->pin.snapshot_count && !found; i++) {
+		found = strcmp(rewind->pin.snapshots[i].name, name) == 0;
 		if (found)
-			rewind->seq = MIN(rewind->seq, rewind->named[i].sequence);
+			rewind->seq = MIN(rewind->seq, rewind->pin.snapshots[i].sequence);
 	}
 	if (!found)
 		return error_set(error, -ENOENT, "there is no snapshot of that name");
 
-	while (rewind->named_kept < rewind->named_count &&
-	       rewind->named[rewind->named_kept].sequence <= rewind->seq)
+	while (rewind->named_kept < rewind->pin.snapshot_count &&
+	       rewind->pin.snapshots[rewind->named_kept].sequence <= rewind->seq)
 		rewind->named_kept++;
 	return 0;
 }
@@ -47,7 +42,7 @@ static bool needs_rewrite(const struct rewind *rewind, const struct table_handle
 
 uint64_t rewind_bytes(const struct rewind *rewind)
 {
-	const struct version *version = rewind->view->version;
+	const struct version *version = rewind->pin.read_state->version;
 	uint64_t bytes = 0;
 
 	for (size_t i = 0; i < version->table_count; i++)
@@ -59,11 +54,11 @@ uint64_t rewind_bytes(const struct rewind *rewind)
 /* Completes the job, runs it and takes its tables. */
 static int run_job(struct rewind *rewind, struct merge_job described)
 {
-	const struct version *version = rewind->view->version;
+	const struct version *version = rewind->pin.read_state->version;
 	CLEANUP(merge_job_release) struct merge_job job = described;
 	int r;
 
-	job.db = rewind->target;
+	job.env = rewind->target;
 	job.replay_segment = rewind->replay_segment;
 	if (job.memtable) {
 		job.older = version->trees[job.tree].runs;
@@ -83,7 +78,7 @@ static int run_job(struct rewind *rewind, struct merge_job described)
 
 static int rewrite_tables(struct rewind *rewind, struct merge_job job, struct progress *progress)
 {
-	const struct version *version = rewind->view->version;
+	const struct version *version = rewind->pin.read_state->version;
 	int r = 0;
 
 	for (size_t i = 0; i < version->table_count && r == 0; i++) {
@@ -121,20 +116,21 @@ static int rewind_loss(struct rewind *rewind, const struct loss *loss)
 
 static int write_memtables(struct rewind *rewind, struct merge_job job)
 {
-	const struct view *view = rewind->view;
+	const struct read_state *read_state = rewind->pin.read_state;
 	struct snapshot_list snapshots = *job.snapshots;
 	uint64_t run = 0;
 	int r = 0;
 
 	job.snapshots = &snapshots;
-	for (unsigned i = view->generation_count; i-- > 0 && r == 0;) {
+	for (unsigned i = read_state->memtable_set_count; i-- > 0 && r == 0;) {
 		/* The newest may still be written to. */
-		uint64_t last_seq = i == 0 ? rewind->present->seq : view->generations[i]->last_seq;
+		uint64_t last_seq =
+			i == 0 ? rewind->pin.stamp.seq : read_state->memtable_sets[i]->last_seq;
 
 		if (last_seq <= run)
 			continue;
 
-		job.memtable = view->generations[i]->trees[job.tree];
+		job.memtable = read_state->memtable_sets[i]->trees[job.tree];
 		job.placement.run = run = last_seq;
 		r = run_job(rewind, job);
 
@@ -144,12 +140,12 @@ static int write_memtables(struct rewind *rewind, struct merge_job job)
 	return r;
 }
 
-static int add_kept_key(struct rewind *rewind, const struct lsm_key *key, struct generation *kept)
+static int add_kept_key(struct rewind *rewind, const struct lsm_key *key, struct memtable_set *kept)
 {
 	CLEANUP(lsm_value_release) struct lsm_value value = { 0 };
 	struct entry entry = { slice_of(key->data, key->size), .seq = ++rewind->last_seq };
-	int r = lsm_find(rewind->view->db, rewind->present, key->tree, key->data, key->size,
-			 &value);
+	int r = read_find_in(rewind->pin.read_state, rewind->pin.stamp.seq, key->tree, entry.key,
+			     &value);
 
 	/* A key that is lost in the present must not bar the way back to where it is not. */
 	if (r < 0)
@@ -170,9 +166,9 @@ static int add_kept_key(struct rewind *rewind, const struct lsm_key *key, struct
 /* They are written again, as the newest run, so the snapshots that stay do not see them. */
 static int write_kept_keys(struct rewind *rewind)
 {
-	CLEANUP(generation_unrefp) struct generation *kept = NULL;
+	CLEANUP(memtable_set_unrefp) struct memtable_set *kept = NULL;
 	struct snapshot_list none = { .keep_deletes_from = 1 };
-	int r = generation_new(rewind->target->tree_count, 0, 0, &kept);
+	int r = memtable_set_new(rewind->target->tree_count, 0, 0, &kept);
 
 	for (size_t i = 0; i < rewind->keep_count && r == 0; i++)
 		r = add_kept_key(rewind, &rewind->keep[i], kept);
@@ -189,15 +185,16 @@ int rewind_write(struct rewind *rewind, struct progress *progress)
 {
 	CLEANUP(snapshot_list_release) struct snapshot_list snapshots = { 0 };
 	struct merge_job job = { .snapshots = &snapshots, .drop_from = rewind->seq + 1 };
-	const struct loss_list *losses = &rewind->view->version->losses;
+	const struct loss_list *losses = &rewind->pin.read_state->version->losses;
 	int r = 0;
 
 	snapshots.seqs = calloc(rewind->named_kept + 1, sizeof(*snapshots.seqs));
 	if (!snapshots.seqs)
 		return -ENOMEM;
 	for (size_t i = 0; i < rewind->named_kept; i++)
-		if (i == 0 || rewind->named[i].sequence != rewind->named[i - 1].sequence)
-			snapshots.seqs[snapshots.count++] = rewind->named[i].sequence;
+		if (i == 0 ||
+		    rewind->pin.snapshots[i].sequence != rewind->pin.snapshots[i - 1].sequence)
+			snapshots.seqs[snapshots.count++] = rewind->pin.snapshots[i].sequence;
 
 	for (size_t i = 0; i < losses->count && r == 0; i++)
 		if (losses->items[i]->seq_min <= rewind->seq)

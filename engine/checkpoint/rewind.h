@@ -6,20 +6,17 @@
 
 #include "checkpoint/progress.h"
 #include "compaction/merge.h"
+#include "db/db.h"
 
 /* Zero-initialise it. */
 struct rewind {
-	/* The source at one instant. */
-	struct view *view;
-	struct lsm_snapshot *present;
-	struct lsm_snapshot_info *named; /* oldest first */
-	size_t named_count;
+	struct pin pin; /* the source at one instant */
 
 	uint64_t seq;      /* of the moment */
-	size_t named_kept; /* the first of `named`, which see nothing later */
+	size_t named_kept; /* the first of the pin's snapshots, which see nothing later */
 
 	/* For the caller to set before rewind_write(). */
-	struct lsm *target; /* whose files the new tables are */
+	struct env *target; /* whose files the new tables are */
 	uint64_t replay_segment;
 	const struct lsm_key *keep;
 	size_t keep_count;
@@ -30,11 +27,11 @@ struct rewind {
 
 void rewind_release(struct rewind *rewind);
 
-/* Takes hold of the source, which must not change during the call. `name` is NULL for now. */
+/* Pins the source. `name` is NULL for now. */
 MUST_CHECK int rewind_start(struct rewind *rewind, struct lsm *source, const char *name,
 			    struct lsm_error *error);
 
-/* Whether a table of the view serves as it is. The new tables replace all others. */
+/* Whether a table of the pin serves as it is. The new tables replace all others. */
 static inline bool rewind_keeps(const struct rewind *rewind, const struct table_handle *table)
 {
 	return table->summary.seq_max <= rewind->seq;

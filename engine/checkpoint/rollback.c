@@ -1,16 +1,15 @@
 #include "checkpoint/rollback.h"
 
 #include "checkpoint/rewind.h"
-#include "db/commit.h"
-#include "remote/ties.h"
+#include "remote/remote.h"
+#include "remote/remote_state.h"
 
 static int commit_rewind(struct lsm *db, struct rewind *rewind)
 {
-	const struct version *version = rewind->view->version;
+	const struct version *version = rewind->pin.read_state->version;
 	CLEANUP(freep)
 	struct placed_table *removed = calloc(version->table_count + 1, sizeof(*removed));
-	CLEANUP(buffer_release) struct buffer drops = { 0 };
-	struct edit edit = {
+	struct version_edit edit = {
 		.cause = "rollback",
 		.tables = { removed, rewind->written.outputs, 0, rewind->written.output_count,
 			    &rewind->written.losses, &version->losses },
@@ -18,32 +17,21 @@ static int commit_rewind(struct lsm *db, struct rewind *rewind)
 	};
 	int r;
 
-	for (size_t i = rewind->named_kept; i < rewind->named_count; i++)
-		item_encode(
-			&(struct item){ .tag = ITEM_DROP_SNAPSHOT, .snapshot = rewind->named[i] },
-			&drops);
-	if (!removed || drops.failed)
+	if (!removed)
 		return -ENOMEM;
 
-	edit.encoded_items = buffer_slice(&drops);
 	for (size_t i = 0; i < version->table_count; i++)
 		if (!rewind_keeps(rewind, version->tables[i].handle))
 			removed[edit.tables.removed_count++] = version->tables[i];
 
-	WITH_MUTEX(&db->commit_mutex);
-	r = db_commit(db, &edit);
-	if (r < 0)
-		return r;
+	r = snapshots_roll_back(db_versions(db), edit, rewind->seq);
+	rewind->written.committed = r == 0;
 
-	rewind->written.committed = true;
-	atomic_store(&db->visible_seq, rewind->last_seq);
-	snapshots_forget_after(db, rewind->seq);
-
-	/* Keeps the close from recording that there is no dead space to look for. */
-	pthread_mutex_lock(&db->mutex);
-	upkeep_note_garbage(&db->upkeep);
-	pthread_mutex_unlock(&db->mutex);
-	return 0;
+	/* The feature leaves the manifest with the last loss. The rollback stands either way. */
+	if (r == 0 && version->losses.count > 0 && rewind->written.losses.count == 0 &&
+	    version_set_rewrite_manifest(db_versions(db)) < 0)
+		env_warn(db_env(db), "cannot rewrite the manifest");
+	return r;
 }
 
 static int check_request(struct lsm *db, const struct lsm_rollback_options *options,
@@ -52,9 +40,9 @@ static int check_request(struct lsm *db, const struct lsm_rollback_options *opti
 	CLEANUP(rewind_release) struct rewind rewind = { 0 };
 	int r = rewind_start(&rewind, db, options->snapshot, error);
 
-	if (r == 0 && rewind.named_kept < rewind.named_count && !options->discard_later)
+	if (r == 0 && rewind.named_kept < rewind.pin.snapshot_count && !options->discard_later)
 		return error_set(error, -EEXIST, "later snapshots would be discarded (%zu)",
-				 rewind.named_count - rewind.named_kept);
+				 rewind.pin.snapshot_count - rewind.named_kept);
 	return r;
 }
 
@@ -62,7 +50,7 @@ int rollback_open_store(struct lsm *db, const struct lsm_rollback_options *optio
 			struct lsm_error *error)
 {
 	CLEANUP(rewind_release)
-	struct rewind rewind = { .target = db,
+	struct rewind rewind = { .target = db_env(db),
 				 .keep = options->keep,
 				 .keep_count = options->keep_count };
 	struct progress progress = { .report = options->progress,
@@ -78,13 +66,13 @@ int rollback_open_store(struct lsm *db, const struct lsm_rollback_options *optio
 	if (r < 0)
 		return r;
 
-	rewind.replay_segment = db->counters.replay_segment;
+	rewind.replay_segment = rewind.pin.counters.replay_segment;
 	progress.total_bytes = rewind_bytes(&rewind);
 	r = progress_add(&progress, 0);
 	if (r == 0)
 		r = rewind_write(&rewind, &progress);
 	if (r == 0)
-		r = ties_note_undoing(&db->context, rewind.seq);
+		r = remote_state_note_undoing(db_env(db), rewind.seq);
 	return r < 0 ? r : commit_rewind(db, &rewind);
 }
 

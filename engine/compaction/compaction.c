@@ -1,14 +1,7 @@
-#include "compaction/compaction.h"
+/* The executor: runs a compaction that is planned. */
+#include "compaction/compactor.h"
 
 #include "compaction/salvage.h"
-#include "db/commit.h"
-
-void compaction_release(struct compaction *compaction)
-{
-	version_unrefp(&compaction->version);
-	free(compaction->inputs);
-	*compaction = (struct compaction){ 0 };
-}
 
 /* The input tables, in an array to free(). */
 static int list_inputs(const struct compaction *compaction, struct placed_table **ret,
@@ -27,7 +20,8 @@ static int list_inputs(const struct compaction *compaction, struct placed_table 
 	return 0;
 }
 
-static int move_tables(struct lsm *db, const struct compaction *compaction, struct edit *edit)
+static int move_tables(struct version_set *versions, const struct compaction *compaction,
+		       struct version_edit *edit)
 {
 	CLEANUP(freep) struct placed_table *moved = NULL;
 	int r = list_inputs(compaction, &moved, &edit->tables.added_count);
@@ -40,46 +34,29 @@ static int move_tables(struct lsm *db, const struct compaction *compaction, stru
 	edit->tables.added = moved;
 	edit->moves = true;
 
-	WITH_MUTEX(&db->commit_mutex);
-	return db_commit(db, edit);
+	return version_set_apply(versions, edit);
 }
 
-/* What the inputs were on their way to bury, the outputs over the same keys must bury now. */
-static void hand_over_marks(struct lsm *db, const struct version_change *change,
-			    struct job_result *result)
+/* Versions may be kept for a snapshot that went meanwhile, whose estimate saw the inputs. */
+static void note_stale_history(struct version_set *versions, const struct version_change *change)
 {
-	WITH_MUTEX(&db->mutex);
-	for (size_t i = 0; i < change->removed_count; i++) {
-		struct table_handle *input = change->removed[i].handle;
+	for (size_t i = 0; i < change->added_count; i++) {
+		const struct table_handle *output = change->added[i].handle;
 
-		input->replaced = true;
-		/* It kept alive all that it might have referred to. */
-		if (input->unlisted)
-			result->log_bytes_dropped += input->summary.ref_bytes;
-		for (size_t o = 0; o < change->added_count && input->sink_level > 0; o++) {
-			struct table_handle *output = change->added[o].handle;
-
-			if (key_ranges_overlap(table_range(input), table_range(output)))
-				output->sink_level = MAX(output->sink_level, input->sink_level);
-		}
-	}
-
-	/* Versions may be kept for a snapshot that went meanwhile, whose survey saw the inputs. */
-	for (size_t o = 0; o < change->added_count; o++) {
-		const struct table_handle *output = change->added[o].handle;
-
-		if ((output->flags & TABLE_HAS_HISTORY) && output->epoch != db->snapshots.epoch)
-			upkeep_note_garbage(&db->upkeep);
+		if ((output->flags & TABLE_HAS_HISTORY) &&
+		    output->epoch != snapshots_epoch(versions))
+			version_set_note_garbage(versions);
 	}
 }
 
-static void describe_job(struct lsm *db, const struct compaction *compaction, struct merge_job *job)
+static void describe_job(struct version_set *versions, const struct compaction *compaction,
+			 struct merge_job *job)
 {
 	const struct tree_runs *tree = &compaction->version->trees[compaction->tree];
 
-	job->db = db;
+	job->env = version_set_env(versions);
 	job->tree = compaction->tree;
-	job->limiter = db->limiter;
+	job->limiter = job->env->limiter;
 	job->cancellable = true;
 	job->inputs = compaction->inputs;
 	job->input_count = compaction->input_count;
@@ -95,11 +72,10 @@ static void describe_job(struct lsm *db, const struct compaction *compaction, st
 		if (tree->runs[i].placement.level > job->placement.level)
 			job->next_run = &tree->runs[i];
 
-	WITH_MUTEX(&db->mutex);
-	job->replay_segment = db->counters.replay_segment;
+	job->replay_segment = version_set_counters(versions).replay_segment;
 }
 
-static void tally(const struct version_change *change, struct job_result *result)
+static void measure_change(const struct version_change *change, struct job_result *result)
 {
 	uint64_t held = 0;
 
@@ -114,37 +90,37 @@ static void tally(const struct version_change *change, struct job_result *result
 	result->log_bytes_dropped = held;
 }
 
-static int commit_outputs(struct lsm *db, struct merge_job *job, struct edit *edit,
-			  struct job_result *result)
+static int commit_outputs(struct compactor *compactor, struct merge_job *job,
+			  struct version_edit *edit, struct job_result *result)
 {
+	struct version_set *versions = compactor_versions(compactor);
 	int r;
 
 	edit->tables.added = job->outputs;
 	edit->tables.added_count = job->output_count;
 	edit->tables.losses = &job->losses;
-	tally(&edit->tables, result);
+	measure_change(&edit->tables, result);
 
-	pthread_mutex_lock(&db->commit_mutex);
-	r = db_commit(db, edit);
-	pthread_mutex_unlock(&db->commit_mutex);
+	r = version_set_apply(versions, edit);
 	if (r < 0)
 		return r;
 
 	job->committed = true;
-	hand_over_marks(db, &edit->tables, result);
+	result->log_bytes_dropped += compactor_pass_marks_on(compactor, &edit->tables);
+	note_stale_history(versions, &edit->tables);
 	return 0;
 }
 
 /* Takes the place of a job that could not read one of its inputs, and so has that to itself. */
-static int salvage_input(const struct version *version, const struct merge_job *failed,
-			 struct job_result *result)
+static int salvage_input(struct compactor *compactor, const struct version *version,
+			 const struct merge_job *failed, struct job_result *result)
 {
 	CLEANUP(merge_job_release)
-	struct merge_job job = { .db = failed->db,
+	struct merge_job job = { .env = failed->env,
 				 .snapshots = failed->snapshots,
 				 .limiter = failed->limiter,
 				 .replay_segment = failed->replay_segment };
-	struct edit edit = { .cause = "a table is damaged", .tables.removed_count = 1 };
+	struct version_edit edit = { .cause = "a table is damaged", .tables.removed_count = 1 };
 	const struct placed_table *table = version->tables;
 	struct run input;
 	int r;
@@ -160,21 +136,22 @@ static int salvage_input(const struct version *version, const struct merge_job *
 
 	if (job.losses.count > 0) {
 		store_file_mark_damaged(table->handle->file);
-		context_warn(
-			&job.db->context,
-			"%s is damaged or missing; the keys that cannot be read are recorded as "
-			"lost until a repair",
-			file_name_of(FILE_TABLE, table_handle_number(table->handle)).text);
+		env_warn(job.env,
+			 "%s is damaged or missing; the keys that cannot be read are recorded as "
+			 "lost until a repair",
+			 file_name_of(FILE_TABLE, table_handle_number(table->handle)).text);
 	}
-	return commit_outputs(job.db, &job, &edit, result);
+	return commit_outputs(compactor, &job, &edit, result);
 }
 
-int compaction_run(struct lsm *db, const struct compaction *compaction, struct job_result *result)
+int compaction_run(struct compactor *compactor, const struct compaction *compaction,
+		   struct job_result *result)
 {
 	CLEANUP(snapshot_list_release) struct snapshot_list snapshots = { 0 };
 	CLEANUP(merge_job_release) struct merge_job job = { .snapshots = &snapshots };
 	CLEANUP(freep) struct placed_table *inputs = NULL;
-	struct edit edit = { .cause = compaction->cause };
+	struct version_edit edit = { .cause = compaction->cause };
+	struct version_set *versions = compactor_versions(compactor);
 	int r;
 
 	result->cause = compaction->cause;
@@ -185,16 +162,16 @@ int compaction_run(struct lsm *db, const struct compaction *compaction, struct j
 
 	if (compaction->moves) {
 		result->tables_moved = edit.tables.removed_count;
-		return move_tables(db, compaction, &edit);
+		return move_tables(versions, compaction, &edit);
 	}
 
-	describe_job(db, compaction, &job);
-	r = snapshot_list_take(db, &snapshots);
+	describe_job(versions, compaction, &job);
+	r = snapshot_list_take(versions, &snapshots);
 	if (r == 0 && !compaction->drops)
 		r = merge_job_run(&job);
 	if (r < 0 && job.unreadable) {
 		merge_job_discard(&job);
-		return salvage_input(compaction->version, &job, result);
+		return salvage_input(compactor, compaction->version, &job, result);
 	}
-	return r ?: commit_outputs(db, &job, &edit, result);
+	return r ?: commit_outputs(compactor, &job, &edit, result);
 }

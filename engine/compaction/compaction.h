@@ -1,18 +1,8 @@
-/* The jobs that turn memtables into tables, and tables into fewer, cleaner ones. */
+/* One compaction as it is planned, and the picker that plans it. */
 #pragma once
 
-#include "db/db.h"
-
-/* What a job did, for the statistics and the event. */
-struct job_result {
-	const char *cause;
-	uint64_t bytes_in, bytes_out;
-	uint64_t tables_moved;
-	uint64_t log_bytes_dropped; /* an estimate of how much of the log it let go of */
-};
-
-/* Flushes the oldest generation, which must be sealed. One at a time. */
-MUST_CHECK int flush_run(struct lsm *db, struct job_result *result);
+#include "compaction/job.h"
+#include "version/version_set.h"
 
 struct compaction {
 	struct list link; /* among those that are running */
@@ -34,18 +24,24 @@ struct compaction {
 	struct slice boundary;
 };
 
-/*
- * Plans the most needed compaction that no running one is in the way of, and
- * that writes at most about `room` bytes: 1, or 0 if there is none. Under the store's mutex.
- */
-MUST_CHECK int compaction_pick(struct lsm *db, uint64_t room, struct compaction *ret);
-void compaction_release(struct compaction *compaction);
+/* What the garbage estimate and reclamation want done with a table. */
+struct table_marks {
+	unsigned sink_level; /* it hides dead entries down to this level */
+	bool rewrite;        /* it holds dead entries itself */
+	bool unlisted;       /* its list of addresses cannot be read */
+};
 
-MUST_CHECK int compaction_run(struct lsm *db, const struct compaction *compaction,
-			      struct job_result *result);
+/* All that the picker goes by. */
+struct picker_input {
+	const struct lsm_options *options;
+	unsigned tree_count;
+	const struct version *version;
+	const struct table_marks *marks; /* for each table of the version */
+	const struct snapshot_list *snapshots;
+	const struct list *running; /* of compactions */
+	unsigned first_tree;        /* to look at */
+	uint64_t room;              /* about the most that it may write */
+};
 
-/*
- * Estimates, by looking up each table's samples, which tables hide how much dead
- * data, and marks those whose compaction is worth it at this urgency.
- */
-MUST_CHECK int survey_run(struct lsm *db, enum urgency urgency);
+/* 1 with a plan that lacks only its version, and has `inputs` to free(); 0 if none is needed. */
+MUST_CHECK int compaction_pick(const struct picker_input *input, struct compaction *ret);

@@ -1,10 +1,9 @@
-#include "compaction/compaction.h"
+#include "compaction/compactor.h"
 #include "compaction/merge.h"
-#include "db/commit.h"
 
 struct flush {
-	struct view *view;
-	struct generation *generation;
+	struct read_state *read_state;
+	struct memtable_set *memtables;
 	struct snapshot_list snapshots;
 	struct merge_job all; /* holds the outputs of every tree */
 };
@@ -13,23 +12,23 @@ static void flush_release(struct flush *flush)
 {
 	merge_job_release(&flush->all);
 	snapshot_list_release(&flush->snapshots);
-	view_unref(flush->view);
+	read_state_unref(flush->read_state);
 }
 
-static int flush_tree(struct lsm *db, struct flush *flush, unsigned tree)
+static int flush_tree(struct flush *flush, unsigned tree)
 {
-	const struct tree_runs *runs = &flush->view->version->trees[tree];
+	const struct tree_runs *runs = &flush->read_state->version->trees[tree];
 	CLEANUP(merge_job_release)
 	struct merge_job job = {
-		.db = db,
+		.env = flush->read_state->env,
 		.tree = tree,
 		.snapshots = &flush->snapshots,
-		.memtable = flush->generation->trees[tree],
+		.memtable = flush->memtables->trees[tree],
 		.older = runs->runs,
 		.older_count = runs->count,
-		.known_losses = &flush->view->version->losses,
-		.placement = { 0, flush->generation->last_seq },
-		.replay_segment = flush->generation->end_segment,
+		.known_losses = &flush->read_state->version->losses,
+		.placement = { 0, flush->memtables->last_seq },
+		.replay_segment = flush->memtables->end_segment,
 	};
 	int r;
 
@@ -37,26 +36,34 @@ static int flush_tree(struct lsm *db, struct flush *flush, unsigned tree)
 	return r < 0 ? r : merge_job_hand_over(&job, &flush->all);
 }
 
-int flush_run(struct lsm *db, struct job_result *result)
+uint64_t flush_size(struct version_set *versions)
 {
-	CLEANUP(flush_release) struct flush flush = { .view = view_acquire(db, NULL) };
-	struct generation *generation = flush.view->generations[flush.view->generation_count - 1];
-	struct edit edit = { .cause = "flush", .flushed = generation };
-	uint64_t held = generation->log_bytes + generation->shared_bytes;
+	CLEANUP(read_state_unrefp) struct read_state *state = read_state_acquire(versions, NULL);
+
+	return read_state_oldest(state)->bytes;
+}
+
+int flush_run(struct version_set *versions, struct job_result *result)
+{
+	CLEANUP(flush_release)
+	struct flush flush = { .read_state = read_state_acquire(versions, NULL) };
+	struct memtable_set *memtables = read_state_oldest(flush.read_state);
+	struct version_edit edit = { .cause = "flush", .flushed = memtables };
+	uint64_t held = memtables->log_bytes + memtables->shared_bytes;
 	int r;
 
-	flush.generation = generation;
-	r = snapshot_list_take(db, &flush.snapshots);
+	flush.memtables = memtables;
+	r = snapshot_list_take(versions, &flush.snapshots);
 
 	/* The tables refer to the log, and the manifest is about to vouch for its length. */
 	if (r == 0)
-		r = log_sync_sealed(db->log, generation->end_segment);
-	for (unsigned tree = 0; tree < db->tree_count && r == 0; tree++)
-		r = flush_tree(db, &flush, tree);
+		r = log_sync_sealed(version_set_log(versions), memtables->end_segment);
+	for (unsigned tree = 0; tree < flush.read_state->env->tree_count && r == 0; tree++)
+		r = flush_tree(&flush, tree);
 	if (r < 0)
 		return r;
 
-	result->bytes_in = generation->bytes;
+	result->bytes_in = memtables->bytes;
 	for (size_t i = 0; i < flush.all.output_count; i++) {
 		const struct table_handle *handle = flush.all.outputs[i].handle;
 
@@ -65,10 +72,9 @@ int flush_run(struct lsm *db, struct job_result *result)
 	}
 	result->log_bytes_dropped = held;
 
-	WITH_MUTEX(&db->commit_mutex);
 	edit.tables.added = flush.all.outputs;
 	edit.tables.added_count = flush.all.output_count;
-	r = db_commit(db, &edit);
+	r = version_set_apply(versions, &edit);
 	flush.all.committed = r == 0;
 	return r;
 }

@@ -161,7 +161,7 @@ static int bound_by_newer_run(struct draft *draft, const struct lost_keys *range
 /* Cuts the bounds into pieces. Fragments keep the highest number, so these count downwards. */
 static int lowest_bounds(struct draft *draft, struct fragments *ret)
 {
-	CLEANUP(freep) struct range_mark *marks = calloc(draft->bound_count, sizeof(*marks));
+	CLEANUP(freep) struct range_tombstone *marks = calloc(draft->bound_count, sizeof(*marks));
 	struct decoder d = { .rest = buffer_slice(&draft->bounds) };
 
 	if (!marks || draft->bounds.failed)

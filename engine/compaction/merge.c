@@ -1,4 +1,4 @@
-#include "compaction/collapse.h"
+#include "compaction/compaction_iter.h"
 #include "compaction/output.h"
 #include "compaction/prune.h"
 #include "read/run_cursor.h"
@@ -75,7 +75,7 @@ static int on_damage(void *context, const struct table_damage *damage)
 }
 
 struct marks {
-	struct range_mark *items;
+	struct range_tombstone *items;
 	size_t count, capacity;
 };
 
@@ -84,7 +84,7 @@ static void marks_release(struct marks *marks)
 	free(marks->items);
 }
 
-static int marks_add(struct marks *marks, struct range_mark mark)
+static int marks_add(struct marks *marks, struct range_tombstone mark)
 {
 	int r = ARRAY_RESERVE(marks->items, marks->capacity, marks->count + 1);
 
@@ -111,11 +111,11 @@ static int add_fragment_marks(const struct fragments *fragments, struct marks *m
 		const struct fragment *f = &fragments->items[i];
 
 		if (f->lost_seq > 0)
-			r = marks_add(marks,
-				      (struct range_mark){ f->start, f->end, f->lost_seq, true });
+			r = marks_add(marks, (struct range_tombstone){ f->start, f->end,
+								       f->lost_seq, true });
 		for (size_t d = 0; d < f->delete_count && r == 0; d++)
-			r = marks_add(marks, (struct range_mark){ f->start, f->end,
-								  f->delete_seqs[d], false });
+			r = marks_add(marks, (struct range_tombstone){ f->start, f->end,
+								       f->delete_seqs[d], false });
 	}
 	return r;
 }
@@ -153,7 +153,7 @@ static int build_fragments(struct merge_job *job, struct fragments *ret)
 	int r = 0;
 
 	if (job->memtable)
-		r = memtable_range_marks(job->memtable, &marks.items, &marks.count);
+		r = memtable_range_tombstones(job->memtable, &marks.items, &marks.count);
 	marks.capacity = marks.count;
 
 	for (size_t i = 0; i < job->input_count; i++)
@@ -168,11 +168,11 @@ static int build_fragments(struct merge_job *job, struct fragments *ret)
 static bool is_wholly_deleted(const struct merge_job *job, const struct fragments *fragments,
 			      const struct table_summary *table)
 {
-	uint64_t viewer = snapshot_list_first_seeing(job->snapshots, table->seq_min);
+	uint64_t snapshot_seq = snapshot_list_first_seeing(job->snapshots, table->seq_min);
 	struct slice key = table->start;
 
 	while (slice_compare(key, table->end) < 0) {
-		struct cover cover = fragments_cover(fragments, key, viewer);
+		struct cover cover = fragments_cover(fragments, key, snapshot_seq);
 
 		if (cover.delete_seq <= table->seq_max)
 			return false;
@@ -230,25 +230,25 @@ int merge_job_run(struct merge_job *job)
 {
 	CLEANUP(pass_release) struct pass pass = { 0 };
 	CLEANUP(output_release) struct output output = { .job = job, .fragments = &pass.fragments };
-	CLEANUP(collapse_release)
-	struct collapse collapse = { .snapshots = job->snapshots,
-				     .merge = job->db->trees[job->tree].merge,
-				     .drop_from = job->drop_from,
-				     .unordered = job->unordered };
+	CLEANUP(compaction_iter_release)
+	struct compaction_iter iter = { .snapshots = job->snapshots,
+					.merge = job->env->trees[job->tree].merge,
+					.drop_from = job->drop_from,
+					.unordered = job->unordered };
 	int r;
 
 	for (r = pass_start(&pass, job); r > 0; r = merger_step(&pass.merger)) {
 		const struct fragment *fragment;
 
-		if (job->cancellable && upkeep_is_stopping(&job->db->upkeep))
+		if (job->cancellable && env_is_closing(job->env))
 			return -ECANCELED;
 
 		r = output_advance(&output, merger_key(&pass.merger), &fragment);
 		if (r == 0)
-			r = collapse_key(&collapse, &pass.merger, fragment,
-					 merge_job_lost_seq(job, merger_key(&pass.merger)));
+			r = compaction_iter_key(&iter, &pass.merger, fragment,
+						merge_job_lost_seq(job, merger_key(&pass.merger)));
 		if (r == 0)
-			r = output_add(&output, collapse.kept, collapse.count);
+			r = output_add(&output, iter.kept, iter.count);
 		if (r < 0)
 			return r;
 	}

@@ -1,10 +1,10 @@
 /* Merges a memtable or runs of one tree into new tables, keeping only what some reader can see. */
 #pragma once
 
-#include "db/db.h"
+#include "version/version_set.h"
 
 struct merge_job {
-	struct lsm *db;
+	struct env *env; /* of the store that gets the tables */
 	unsigned tree;
 	const struct snapshot_list *snapshots;
 	struct rate_limiter *limiter;

@@ -1,14 +1,16 @@
 engine_sources += files(
-  'collapse.c',
   'compaction.c',
+  'compaction_iter.c',
+  'compactor.c',
+  'estimate.c',
   'flush.c',
   'loss_builder.c',
+  'loss_expiry.c',
   'merge.c',
   'output.c',
   'pick.c',
   'plan.c',
   'prune.c',
   'salvage.c',
-  'survey.c',
   'trim.c',
 )

@@ -24,12 +24,12 @@ void output_release(struct output *output)
 static int begin_table(struct output *output)
 {
 	struct merge_job *job = output->job;
-	struct lsm *db = job->db;
+	struct env *env = job->env;
 	struct table_options options = {
-		.codec = db->options.codec,
-		.block_size = db->options.block_size,
-		.bloom_bits = db->options.bloom_bits,
-		.prefix_size = db->trees[job->tree].prefix_size,
+		.codec = env->options.codec,
+		.block_size = env->options.block_size,
+		.bloom_bits = env->options.bloom_bits,
+		.prefix_size = env->trees[job->tree].prefix_size,
 	};
 	struct file_header header;
 	int r;
@@ -37,12 +37,11 @@ static int begin_table(struct output *output)
 	if (output->builder)
 		return 0;
 
-	r = db_writable(db);
+	r = env_writable(env);
 	if (r == 0)
-		r = context_new_header(&db->context, FILE_TABLE,
-				       atomic_fetch_add(&db->next_file, 1), &header);
+		r = file_header_new(env, FILE_TABLE, env_new_file_number(env), &header);
 	if (r == 0)
-		r = writer_new(db->context.files, &header, job->limiter, &output->writer);
+		r = writer_new(env->files, &header, job->limiter, &output->writer);
 	return r < 0 ? r : table_builder_new(output->writer, &options, &output->builder);
 }
 
@@ -55,7 +54,7 @@ static int finish_builder(struct output *output, struct table_summary *ret)
 	size_t count = 0, capacity = 0;
 	int r;
 
-	r = file_set_lingering(job->db->context.files, FILE_TABLE, &retired, &origin.retired_count);
+	r = file_set_lingering(job->env->files, FILE_TABLE, &retired, &origin.retired_count);
 	if (r < 0)
 		return r;
 
@@ -78,7 +77,7 @@ static int end_table(struct output *output)
 {
 	CLEANUP(store_file_unrefp) struct store_file *file = NULL;
 	struct merge_job *job = output->job;
-	struct context *context = &job->db->context;
+	struct env *env = job->env;
 	struct table_info info = { .tree = job->tree, .flags = output->flags };
 	struct address_range addresses;
 	struct table_handle *handle;
@@ -94,14 +93,13 @@ static int end_table(struct output *output)
 	if (r == 0)
 		r = writer_finish(output->writer, &file);
 	if (r < 0)
-		return writer_sync_failed(output->writer)
-			       ? context_fail(context, r, "a sync of a table")
-			       : r;
+		return writer_sync_failed(output->writer) ? env_fail(env, r, "a sync of a table")
+							  : r;
 
 	addresses = table_builder_addresses(output->builder);
 	info.segments = (struct segment_bounds){ address_segment(addresses.start),
 						 address_segment(addresses.end) };
-	r = table_handle_new(file, context->cache, &info, &handle);
+	r = table_handle_new(file, env->cache, &info, &handle);
 	if (r < 0) {
 		store_file_retire(file);
 		return r;
@@ -194,7 +192,7 @@ static int pass_boundary(struct output *output, const struct slice *key)
 static bool table_is_full(struct output *output, struct slice key)
 {
 	const struct run *next = output->job->next_run;
-	uint64_t limit = output->job->db->options.table_size;
+	uint64_t limit = output->job->env->options.table_size;
 
 	for (; next && output->next_table < next->count; output->next_table++) {
 		const struct table_handle *handle = next->tables[output->next_table].handle;

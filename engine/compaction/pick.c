@@ -23,7 +23,7 @@ struct shape {
 
 static struct shape measure(const struct planner *planner)
 {
-	const struct lsm_options *options = &planner->db->options;
+	const struct lsm_options *options = planner->input->options;
 	struct shape shape = { .base_level = LAST_LEVEL };
 
 	for (size_t i = 0; i < planner->runs->count; i++) {
@@ -61,10 +61,10 @@ static bool push_table(struct planner *planner, size_t index, size_t table, unsi
 	if (under < runs->count)
 		level = MIN(level, runs->runs[under].placement.level);
 
-	if (run_bytes(&top) >= planner->db->options.table_size / 4 &&
+	if (run_bytes(&top) >= planner->input->options->table_size / 4 &&
 	    plan_move(planner, index, &top, level))
 		return true;
-	return plan_descent(planner, index, &top, level);
+	return plan_compaction(planner, index, &top, level);
 }
 
 /*
@@ -82,17 +82,17 @@ static bool push_level0(struct planner *planner, const struct shape *shape, bool
 	if (runs->level0_count < runs->count)
 		level = MIN(level, runs->runs[runs->level0_count].placement.level);
 
-	if (run_bytes(&top) >= planner->db->options.table_size / 4 &&
+	if (run_bytes(&top) >= planner->input->options->table_size / 4 &&
 	    (plan_move(planner, oldest, &top, LAST_LEVEL) ||
 	     plan_move(planner, oldest, &top, level)))
 		return true;
-	if (shape->in_bulk && to_last && plan_level0_descent(planner, cluster, LAST_LEVEL))
+	if (shape->in_bulk && to_last && plan_level0_compaction(planner, cluster, LAST_LEVEL))
 		return true;
-	if (plan_level0_descent(planner, cluster, level))
+	if (plan_level0_compaction(planner, cluster, level))
 		return true;
 
 	/* A job that is merely in the way will end; a lack of room calls for smaller steps. */
-	list_for_each(link, &planner->db->upkeep.compactions)
+	list_for_each(link, planner->input->running)
 		if (container_of(link, struct compaction, link)->tree == planner->tree)
 			return false;
 	return push_table(planner, oldest, 0, level);
@@ -108,7 +108,7 @@ static bool pick_leveled_level0(struct planner *planner, const struct shape *sha
 
 	/* Timed flushes of a trickle of writes are not worth a rewrite of the level below. */
 	planner->plan->cause = "level 0 has many small runs";
-	if (bytes < planner->db->options.memtable_size / 4 &&
+	if (bytes < planner->input->options->memtable_size / 4 &&
 	    shape->bytes[shape->base_level] > FANOUT * bytes &&
 	    plan_level0_merge(planner, 0, runs->level0_count))
 		return true;
@@ -189,18 +189,20 @@ static bool pick_marked(struct planner *planner, const struct shape *shape)
 		const struct run *run = &runs->runs[index];
 
 		for (size_t t = 0; t < run->count; t++) {
-			const struct table_handle *handle = run->tables[t].handle;
+			const struct table_marks *marks =
+				&planner->input
+					 ->marks[run->tables + t - planner->input->version->tables];
 
 			planner->plan->cause = "it frees space";
-			if (handle->sink_level > run->placement.level) {
+			if (marks->sink_level > run->placement.level) {
 				if (run->placement.level == 0
 					    ? push_level0(planner, shape,
-							  handle->sink_level == LAST_LEVEL)
-					    : push_table(planner, index, t, handle->sink_level))
+							  marks->sink_level == LAST_LEVEL)
+					    : push_table(planner, index, t, marks->sink_level))
 					return true;
 				if (run->placement.level == 0)
 					break;
-			} else if (handle->rewrite && plan_rewrite(planner, index, t)) {
+			} else if (marks->rewrite && plan_rewrite(planner, index, t)) {
 				return true;
 			}
 		}
@@ -222,18 +224,18 @@ static bool pick_in_tree(struct planner *planner, bool pressing)
 	if (planner->runs->level0_count < LEVEL0_RUNS_TO_STALL - 2 &&
 	    pick_full_level(planner, &shape, 4))
 		return true;
-	if (planner->db->options.compaction == LSM_COMPACTION_TIERED)
+	if (planner->input->options->compaction == LSM_COMPACTION_TIERED)
 		return pick_tiered_level0(planner, &shape);
 	return pick_leveled_level0(planner, &shape);
 }
 
-int compaction_pick(struct lsm *db, uint64_t room, struct compaction *ret)
+int compaction_pick(const struct picker_input *input, struct compaction *ret)
 {
-	struct version *version = db->view->version;
+	const struct version *version = input->version;
 	struct compaction plan = { 0 };
 	size_t runs_max = 0;
 
-	for (unsigned tree = 0; tree < db->tree_count; tree++)
+	for (unsigned tree = 0; tree < input->tree_count; tree++)
 		runs_max = MAX(runs_max, version->trees[tree].count);
 	if (runs_max == 0)
 		return 0;
@@ -243,13 +245,11 @@ int compaction_pick(struct lsm *db, uint64_t room, struct compaction *ret)
 		return -ENOMEM;
 
 	/* First, in all trees, what would stall writes. The trees take turns. */
-	for (unsigned i = 0; i < 2 * db->tree_count; i++) {
-		unsigned tree = (db->upkeep.next_tree + i) % db->tree_count;
-		struct planner planner = { db, tree, &version->trees[tree], room, &plan };
+	for (unsigned i = 0; i < 2 * input->tree_count; i++) {
+		unsigned tree = (input->first_tree + i) % input->tree_count;
+		struct planner planner = { input, tree, &version->trees[tree], input->room, &plan };
 
-		if (planner.runs->count > 0 && pick_in_tree(&planner, i < db->tree_count)) {
-			db->upkeep.next_tree = tree + 1;
-			plan.version = version_ref(version);
+		if (planner.runs->count > 0 && pick_in_tree(&planner, i < input->tree_count)) {
 			*ret = plan;
 			return 1;
 		}

@@ -31,7 +31,7 @@ struct key_range level0_cluster(const struct planner *planner)
 			const struct table_handle *handle = under.tables[t].handle;
 			struct key_range gap = table_range(handle);
 
-			if (table_handle_size(handle) < planner->db->options.table_size / 4 ||
+			if (table_handle_size(handle) < planner->input->options->table_size / 4 ||
 			    level0_overlaps(runs, gap))
 				continue;
 			if (slice_compare(gap.start, seed.start) > 0) {
@@ -79,7 +79,7 @@ static bool is_free(const struct planner *planner)
 {
 	const struct compaction *plan = planner->plan;
 
-	list_for_each(link, &planner->db->upkeep.compactions) {
+	list_for_each(link, planner->input->running) {
 		const struct compaction *other = container_of(link, struct compaction, link);
 
 		if (other->tree == plan->tree && key_ranges_overlap(other->range, plan->range) &&
@@ -99,7 +99,7 @@ static bool fits(const struct planner *planner)
 static void take_small_neighbour(const struct planner *planner, const struct run *run,
 				 struct run *part)
 {
-	uint64_t small = planner->db->options.table_size / 4;
+	uint64_t small = planner->input->options->table_size / 4;
 
 	if (part->tables > run->tables && input_bytes(planner->plan) + run_bytes(part) < small &&
 	    table_handle_size(part->tables[-1].handle) < small) {
@@ -147,14 +147,14 @@ static bool descend(struct planner *planner, size_t index)
 	return fits(planner) || (input_bytes(plan) > planner->room && shorten(planner));
 }
 
-bool plan_descent(struct planner *planner, size_t index, const struct run *top, unsigned level)
+bool plan_compaction(struct planner *planner, size_t index, const struct run *top, unsigned level)
 {
 	begin(planner, index, (struct placement){ level, 0 });
 	add_input(planner->plan, top);
 	return descend(planner, index + 1);
 }
 
-bool plan_level0_descent(struct planner *planner, struct key_range range, unsigned level)
+bool plan_level0_compaction(struct planner *planner, struct key_range range, unsigned level)
 {
 	const struct tree_runs *runs = planner->runs;
 

@@ -6,7 +6,7 @@
 #define LAST_LEVEL (LSM_LEVELS - 1)
 
 struct planner {
-	struct lsm *db;
+	const struct picker_input *input;
 	unsigned tree;
 	const struct tree_runs *runs;
 	uint64_t room;
@@ -18,12 +18,12 @@ struct planner {
 
 /* Takes `top`, part of the run at `index`, down to `level`, with all that it overlaps on the way.
  */
-bool plan_descent(struct planner *planner, size_t index, const struct run *top, unsigned level);
+bool plan_compaction(struct planner *planner, size_t index, const struct run *top, unsigned level);
 
 /* The same for the tables of level 0 in `range`, which must come from level0_cluster(). */
-bool plan_level0_descent(struct planner *planner, struct key_range range, unsigned level);
+bool plan_level0_compaction(struct planner *planner, struct key_range range, unsigned level);
 
-/* As plan_descent(), only if `top` can go there without being rewritten. */
+/* As plan_compaction(), only if `top` can go there without being rewritten. */
 bool plan_move(struct planner *planner, size_t index, const struct run *top, unsigned level);
 
 /* Merges `count` neighbouring runs of level 0 into one. */

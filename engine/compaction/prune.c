@@ -52,7 +52,7 @@ static int advance(struct input_versions *inputs)
 		return r;
 	if (++inputs->tie < inputs->merger.ties)
 		return 1;
-	if (inputs->job->cancellable && upkeep_is_stopping(&inputs->job->db->upkeep))
+	if (inputs->job->cancellable && env_is_closing(inputs->job->env))
 		return -ECANCELED;
 
 	inputs->tie = 0;
@@ -70,7 +70,8 @@ static int next_version(void *context, struct entry *ret)
 }
 
 /* A lost version may lie between any two deletes, so none is known to hide nothing. */
-static bool meets_loss(const struct merge_job *job, const struct range_mark *marks, size_t count)
+static bool meets_loss(const struct merge_job *job, const struct range_tombstone *marks,
+		       size_t count)
 {
 	for (size_t i = 0; job->known_losses && i < count; i++)
 		if (loss_list_overlaps(job->known_losses, job->tree, marks[i].start, marks[i].end))
@@ -78,8 +79,8 @@ static bool meets_loss(const struct merge_job *job, const struct range_mark *mar
 	return false;
 }
 
-int merge_job_fragment(const struct merge_job *job, const struct range_mark *marks, size_t count,
-		       struct fragments *ret)
+int merge_job_fragment(const struct merge_job *job, const struct range_tombstone *marks,
+		       size_t count, struct fragments *ret)
 {
 	CLEANUP(input_versions_release) struct input_versions inputs = { .job = job };
 	struct version_feed feed = { next_version, &inputs, .allowance = count };

@@ -4,5 +4,5 @@
 #include "compaction/merge.h"
 
 /* Where the deletes nest deeply, this reads the job's inputs an extra time. */
-MUST_CHECK int merge_job_fragment(const struct merge_job *job, const struct range_mark *marks,
+MUST_CHECK int merge_job_fragment(const struct merge_job *job, const struct range_tombstone *marks,
 				  size_t count, struct fragments *ret);

@@ -1,8 +1,8 @@
 #include "compaction/salvage.h"
 
-#include "check/remains.h"
 #include "compaction/loss_builder.h"
 #include "compaction/output.h"
+#include "table/table_salvage.h"
 
 struct salvage {
 	struct merge_job *job;
@@ -72,8 +72,8 @@ static int on_damage(void *context, const struct table_damage *damage)
 {
 	struct scan scan = { context, damage->seq_max };
 	struct key_range range = { damage->start, damage->end };
-	CLEANUP(remains_release)
-	struct remains remains = { .on_key = scan_key, .on_gap = scan_gap, .context = &scan };
+	CLEANUP(table_salvage_release)
+	struct table_salvage found = { .on_key = scan_key, .on_gap = scan_gap, .context = &scan };
 
 	if (!error_is_damage(damage->error))
 		return damage->error;
@@ -81,8 +81,8 @@ static int on_damage(void *context, const struct table_damage *damage)
 		return scan_gap(&scan, range);
 
 	/* An index partition: its data blocks can be found without it. */
-	return remains_read_part(&remains, damage->file, range, damage->data_start,
-				 damage->data_end);
+	return table_salvage_read_part(&found, damage->file, range, damage->data_start,
+				       damage->data_end);
 }
 
 static int copy_versions(struct salvage *salvage, struct cursor *cursor)
@@ -144,16 +144,18 @@ static int read_by_scan(struct salvage *salvage)
 {
 	const struct table_handle *handle = salvage->handle;
 	struct scan scan = { salvage, handle->summary.seq_max };
-	CLEANUP(remains_release) struct remains first = { 0 };
-	CLEANUP(remains_release)
-	struct remains second = { .on_key = scan_key, .on_gap = scan_gap, .context = &scan };
+	CLEANUP(table_salvage_release) struct table_salvage first = { 0 };
+	CLEANUP(table_salvage_release)
+	struct table_salvage second = { .on_key = scan_key, .on_gap = scan_gap, .context = &scan };
 	uint64_t hidden;
-	int r = handle->summary.fragments > 0 ? remains_read(&first, handle) : 0;
+	int r = handle->summary.fragments > 0
+			? table_salvage_read(&first, handle->file, table_range(handle))
+			: 0;
 
 	if (r == 0)
 		r = merge_job_adopt_fragments(salvage->job, &first.fragments, &salvage->fragments);
 	if (r == 0)
-		r = remains_read(&second, handle);
+		r = table_salvage_read(&second, handle->file, table_range(handle));
 	if (r < 0)
 		return r;
 
@@ -213,6 +215,7 @@ static bool summary_matches(const struct table_handle *handle, const struct tabl
 int salvage_run(struct merge_job *job, const struct salvage_options *options)
 {
 	static const struct salvage_options defaults;
+	const struct remote_hooks *remote = &job->env->remote;
 	struct table_handle *handle = job->inputs[0].tables[0].handle;
 	struct table *table;
 	int r = table_handle_open(handle, &table);
@@ -229,5 +232,6 @@ int salvage_run(struct merge_job *job, const struct salvage_options *options)
 	}
 	if (r < 0 || job->losses.count == 0)
 		return r;
-	return probe_storage(store_file_storage(handle->file)) ?: remote_note_loss(job->db);
+	r = probe_storage(store_file_storage(handle->file));
+	return r == 0 && remote->note_loss ? remote->note_loss(remote->context) : r;
 }

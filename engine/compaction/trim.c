@@ -12,8 +12,8 @@ static bool only_deletes_ranges(const struct table_handle *handle)
 
 /* Moves `key` past a delete in the runs before `index` that is newer than `seq`, if there is one.
  */
-static bool pass_delete(const struct tree_runs *runs, size_t index, uint64_t seq, uint64_t viewer,
-			struct slice *key)
+static bool pass_delete(const struct tree_runs *runs, size_t index, uint64_t seq,
+			uint64_t snapshot_seq, struct slice *key)
 {
 	for (size_t i = 0; i < index; i++) {
 		struct table_handle *handle = run_find(&runs->runs[i], *key);
@@ -24,7 +24,7 @@ static bool pass_delete(const struct tree_runs *runs, size_t index, uint64_t seq
 		if (!table)
 			continue;
 
-		cover = fragments_cover(table_fragments(table), *key, viewer);
+		cover = fragments_cover(table_fragments(table), *key, snapshot_seq);
 		if (cover.delete_seq > seq) {
 			*key = cover.end;
 			return true;
@@ -38,14 +38,15 @@ static bool is_buried(const struct planner *planner, size_t index,
 		      const struct table_handle *handle)
 {
 	const struct table_summary *summary = &handle->summary;
-	uint64_t viewer = snapshots_first_seeing(&planner->db->snapshots, summary->seq_min);
+	uint64_t snapshot_seq =
+		snapshot_list_first_seeing(planner->input->snapshots, summary->seq_min);
 	struct slice key = summary->start;
 
 	if (handle->flags & TABLE_HAS_LOST)
 		return false;
 
 	while (slice_compare(key, summary->end) < 0)
-		if (!pass_delete(planner->runs, index, summary->seq_max, viewer, &key))
+		if (!pass_delete(planner->runs, index, summary->seq_max, snapshot_seq, &key))
 			return false;
 	return true;
 }
@@ -96,7 +97,7 @@ static bool move_keys_down(struct planner *planner)
 		for (size_t t = 0; t < run->count; t++) {
 			struct run top = run_part(run, t);
 
-			if (run_bytes(&top) >= planner->db->options.table_size / 4 &&
+			if (run_bytes(&top) >= planner->input->options->table_size / 4 &&
 			    plan_move(planner, index, &top, LAST_LEVEL))
 				return true;
 		}

@@ -1,6 +1,6 @@
 #include "db/listing.h"
 
-#include "manifest/manifest.h"
+#include "version/manifest.h"
 
 #include <stdio.h>
 

@@ -1,9 +1,9 @@
 /* Turns what is in the directory into an open store. Nothing is written until all of it is read. */
 #include "db/recover.h"
 
-#include "check/rebuild.h"
+#include "db/db_private.h"
+#include "db/rebuild.h"
 #include "db/stale.h"
-#include "remote/fetch/tier.h"
 
 #include <stdio.h>
 
@@ -28,7 +28,7 @@ static int holds_store_files(struct recovery *recovery)
 		struct file_header header;
 		int r;
 
-		r = storage_open(recovery->db->context.storage,
+		r = storage_open(recovery->db->env->storage,
 				 file_name_of(listed->kind, listed->number).text, OPEN_READ, &file);
 		if (r == 0)
 			r = file_header_read(file, &header);
@@ -40,7 +40,7 @@ static int holds_store_files(struct recovery *recovery)
 
 static int judge_catalog(struct recovery *recovery, const struct lsm_options *given)
 {
-	const struct lsm_options *options = &recovery->db->options;
+	const struct lsm_options *options = &recovery->db->env->options;
 	/* The files of a store in use run ahead of any manifest that was read a moment ago. */
 	int r = options->unlocked ? 0 : stale_judge(recovery);
 
@@ -62,13 +62,13 @@ static int read_catalog(struct recovery *recovery, const struct lsm_options *giv
 	const struct listing *listing = &recovery->listing;
 	int r, ours;
 
-	r = (db->options.read_only ? manifest_load : manifest_load_durable)(
-		db->context.storage, &recovery->manifest, &recovery->catalog, recovery->error);
-	if (r < 0 && r != -ENOENT && r != -EUCLEAN && (r != -EIO || !db->options.salvage))
+	r = (db->env->options.read_only ? manifest_load : manifest_load_durable)(
+		db->env->storage, &recovery->manifest, &recovery->catalog, recovery->error);
+	if (r < 0 && r != -ENOENT && r != -EUCLEAN && (r != -EIO || !db->env->options.salvage))
 		return r;
 
-	ours = listing_read(db->context.storage, &recovery->listing);
-	db->context.store = recovery->manifest.store;
+	ours = listing_read(db->env->storage, &recovery->listing);
+	db->env->store = recovery->manifest.store;
 	if (listing->unfinished && !db->unfinished)
 		return error_set(recovery->error, -ENOTEMPTY,
 				 "the directory holds an unfinished checkpoint or pull; remove it, "
@@ -80,10 +80,10 @@ static int read_catalog(struct recovery *recovery, const struct lsm_options *giv
 		return judge_catalog(recovery, given);
 
 	if (r == -ENOENT && listing->count == 0 && !listing->has_foreign) {
-		if (!db->options.create)
+		if (!db->env->options.create)
 			return error_set(recovery->error, r, "there is no store here");
 		recovery->catalog.counters = (struct counters){ 1, 0, 1, 1, true };
-		return context_new_id(&db->context, &db->context.store);
+		return env_new_id(db->env, &db->env->store);
 	}
 
 	ours = holds_store_files(recovery);
@@ -92,7 +92,7 @@ static int read_catalog(struct recovery *recovery, const struct lsm_options *giv
 	if (!ours)
 		return error_set(recovery->error, -ENOTEMPTY,
 				 "the directory is not empty, and is not a store");
-	if (db->options.salvage)
+	if (db->env->options.salvage)
 		return rebuild_catalog(recovery, given);
 	return r == -ENOENT ? error_set(recovery->error, -EUCLEAN, "the manifest is missing") : r;
 }
@@ -100,7 +100,7 @@ static int read_catalog(struct recovery *recovery, const struct lsm_options *giv
 static int adopt_tree(struct recovery *recovery, unsigned number,
 		      const struct lsm_tree_options *given)
 {
-	struct tree *tree = &recovery->db->trees[number];
+	struct tree *tree = &recovery->db->env->trees[number];
 	struct tree_names *names = &tree->names;
 
 	if (number < recovery->catalog.tree_count && strcmp(names->name, given->name) != 0)
@@ -128,17 +128,17 @@ static int adopt_trees(struct recovery *recovery, const struct lsm_options *give
 	struct lsm *db = recovery->db;
 	int r = 0;
 
-	db->tree_count = MAX(recovery->catalog.tree_count, given->tree_count);
+	db->env->tree_count = MAX(recovery->catalog.tree_count, given->tree_count);
 	for (unsigned number = 0; number < LSM_TREES_MAX; number++) {
-		struct tree *tree = &db->trees[number];
+		struct tree *tree = &db->env->trees[number];
 
 		tree->names = recovery->catalog.trees[number];
 		tree->inline_threshold = given->inline_threshold;
 		if (strcmp(tree->names.merge, lsm_merge_add64.name) == 0)
 			tree->merge = &lsm_merge_add64;
 	}
-	if (db->tree_count == 0) {
-		db->tree_count = 1;
+	if (db->env->tree_count == 0) {
+		db->env->tree_count = 1;
 		return adopt_tree(recovery, 0, &(struct lsm_tree_options){ .name = "default" });
 	}
 	for (unsigned number = 0; number < given->tree_count && r == 0; number++)
@@ -151,34 +151,32 @@ int recovery_read_catalog(struct recovery *recovery, const struct lsm_options *g
 	struct lsm *db = recovery->db;
 	int r = read_catalog(recovery, given);
 
-	if (r == 0 && !db->options.read_only)
+	if (r == 0 && !db->env->options.read_only)
 		r = features_check_writing(&recovery->catalog.features, recovery->error);
 	if (r < 0)
 		return r;
 
-	db->features = recovery->catalog.features;
-	recovery->catalog.features = (struct features){ 0 };
 	return adopt_trees(recovery, given);
 }
 
 static int adopt_table(struct lsm *db, const struct table_info *info, struct placed_table *ret)
 {
 	CLEANUP(store_file_unrefp) struct store_file *file = NULL;
-	int r = store_file_new(db->context.files, &info->identity, info->size, &file);
+	int r = store_file_new(db->env->files, &info->identity, info->size, &file);
 
 	ret->placement = info->placement;
-	return r < 0 ? r : table_handle_new(file, db->context.cache, info, &ret->handle);
+	return r < 0 ? r : table_handle_new(file, db->env->cache, info, &ret->handle);
 }
 
 static int adopt_values(struct recovery *recovery, const struct value_file_info *info)
 {
 	struct lsm *db = recovery->db;
 	CLEANUP(value_file_freep) struct value_file *file = NULL;
-	int r = value_file_open(db->context.files, info, &file);
+	int r = value_file_open(db->env->files, info, &file);
 
 	if (r == 0)
 		r = value_store_add(db->values, file);
-	if (r == -EUCLEAN && db->options.salvage) {
+	if (r == -EUCLEAN && db->env->options.salvage) {
 		recovery->overlapping = &info->identity;
 		return 0;
 	}
@@ -204,25 +202,26 @@ static int adopt_files(struct recovery *recovery, struct version **ret)
 		const struct catalog_file *file = &catalog->files[i];
 		const struct file_identity *identity = catalog_file_identity(file);
 
-		space_add(db->context.space, catalog_file_size(file));
-		tier_note_size(db->remote.tier, identity, catalog_file_size(file));
+		space_add(db->env->space, catalog_file_size(file));
+		db->env->remote.note_size(db->env->remote.context, identity,
+					  catalog_file_size(file));
 		if (!listing_has(&recovery->listing, identity->kind, identity->number)) {
-			if (db->options.unlocked && !db->options.salvage)
+			if (db->env->options.unlocked && !db->env->options.salvage)
 				r = -ESTALE;
 			else
-				context_warn(&db->context, "%s is missing",
-					     file_name_of(identity->kind, identity->number).text);
+				env_warn(db->env, "%s is missing",
+					 file_name_of(identity->kind, identity->number).text);
 			recovery->files_missing = true;
 		}
-		if (r == 0 && file->item.tag == ITEM_VALUES)
-			r = adopt_values(recovery, &file->item.values);
-		else if (r == 0 &&
-			 (r = adopt_table(db, &file->item.table, &tables[change.added_count])) == 0)
+		if (r == 0 && file->field.tag == FIELD_VALUES)
+			r = adopt_values(recovery, &file->field.values);
+		else if (r == 0 && (r = adopt_table(db, &file->field.table,
+						    &tables[change.added_count])) == 0)
 			change.added_count++;
 	}
 	if (r == 0)
 		r = recovery->rebuilt ? -EUCLEAN : version_new(NULL, &change, ret);
-	if (r == -EUCLEAN && db->options.salvage) {
+	if (r == -EUCLEAN && db->env->options.salvage) {
 		r = rebuild_placements(recovery, tables, change.added_count);
 		if (r == 0)
 			r = version_new(NULL, &change, ret);
@@ -235,27 +234,28 @@ static int adopt_files(struct recovery *recovery, struct version **ret)
 		       : r;
 }
 
-static int apply_batch(void *generation, const struct record *record, uint64_t segment)
+static int apply_batch(void *memtables, const struct record *record, uint64_t segment)
 {
-	return generation_apply(generation, record, segment);
+	return memtable_set_apply(memtables, record, segment);
 }
 
-static int replay_log(struct recovery *recovery)
+static int replay_log(struct recovery *recovery, struct memtable_set *memtables)
 {
 	const struct listing *listing = &recovery->listing;
 	CLEANUP(freep) uint64_t *segments = calloc(listing->count + 1, sizeof(*segments));
 	struct lsm *db = recovery->db;
 	struct replay replay = {
-		.context = &db->context,
+		.env = db->env,
 		.values = db->values,
 		.segments = segments,
-		.sync = !db->options.read_only,
-		.salvage = db->options.salvage,
+		.sync = !db->env->options.read_only,
+		.salvage = db->env->options.salvage,
 		.damage = &recovery->log_damage,
 		.flushed = recovery->flushed,
 		.apply = apply_batch,
-		.argument = db->active,
-		.position = { db->counters.replay_segment, .last_seq = db->counters.last_seq },
+		.argument = memtables,
+		.position = { recovery->catalog.counters.replay_segment,
+			      .last_seq = recovery->catalog.counters.last_seq },
 	};
 	int r;
 
@@ -264,7 +264,7 @@ static int replay_log(struct recovery *recovery)
 
 	for (size_t i = 0; i < listing->count; i++)
 		if (listing->files[i].kind == FILE_SEGMENT &&
-		    listing->files[i].number >= db->counters.replay_segment)
+		    listing->files[i].number >= recovery->catalog.counters.replay_segment)
 			segments[replay.segment_count++] = listing->files[i].number;
 
 	r = log_replay(&replay, recovery->error);
@@ -275,55 +275,42 @@ static int replay_log(struct recovery *recovery)
 		const struct value_file *segment = value_store_segment(db->values, segments[i]);
 
 		if (segment)
-			space_add(db->context.space, store_file_size(segment->file));
+			space_add(db->env->space, store_file_size(segment->file));
 	}
 	recovery->log = replay.position;
-	atomic_store(&db->visible_seq, replay.position.last_seq);
 	return 0;
 }
 
-static int adopt_snapshots(struct recovery *recovery)
+/* The log was synced as far as each snapshot before that was recorded. */
+static int check_snapshots(struct recovery *recovery)
 {
-	struct lsm *db = recovery->db;
-	int r = 0;
+	const struct catalog *catalog = &recovery->catalog;
 
-	for (size_t i = 0; i < recovery->catalog.snapshot_count && r == 0; i++) {
-		const struct lsm_snapshot_info *info = &recovery->catalog.snapshots[i];
-
-		/* The log was synced that far before the snapshot was recorded. */
-		if (info->sequence > lsm_sequence(db) && !db->options.salvage)
-			return error_set(recovery->error, -EUCLEAN,
-					 "the log ends before a snapshot that was taken of it");
-		r = snapshots_restore(db, info);
-	}
-	return r;
+	if (catalog->snapshot_count == 0 || recovery->db->env->options.salvage ||
+	    catalog->snapshots[catalog->snapshot_count - 1].sequence <= recovery->log.last_seq)
+		return 0;
+	return error_set(recovery->error, -EUCLEAN,
+			 "the log ends before a snapshot that was taken of it");
 }
 
 int recovery_build_state(struct recovery *recovery)
 {
 	CLEANUP(version_unrefp) struct version *version = NULL;
+	CLEANUP(memtable_set_unrefp) struct memtable_set *memtables = NULL;
+	struct catalog *catalog = &recovery->catalog;
 	struct lsm *db = recovery->db;
-	struct view *memory;
-	int r;
+	int r = adopt_files(recovery, &version);
 
-	db->counters = recovery->catalog.counters;
-	r = adopt_files(recovery, &version);
 	if (r == 0)
-		r = generation_new(db->tree_count, db->options.memtable_size,
-				   db->counters.replay_segment, &db->active);
+		r = memtable_set_new(db->env->tree_count, db->env->options.memtable_size,
+				     catalog->counters.replay_segment, &memtables);
 	if (r == 0)
-		r = replay_log(recovery);
+		r = replay_log(recovery, memtables) ?: check_snapshots(recovery);
 	if (r == 0)
-		r = adopt_snapshots(recovery);
-	if (r < 0)
-		return r;
-
-	memory = malloc(sizeof(*memory));
-	if (!memory)
-		return -ENOMEM;
-
-	view_install(db, memory, &(struct view_change){ .newest = db->active, .version = version });
-	return 0;
+		r = version_set_restore(db->versions,
+					&(struct recovered_state){ catalog, version, memtables,
+								   recovery->log.last_seq });
+	return r ?: db_wire(db);
 }
 
 int db_recover(struct lsm *db, const struct lsm_options *given, struct lsm_error *error)
@@ -337,8 +324,8 @@ int db_recover(struct lsm *db, const struct lsm_options *given, struct lsm_error
 	recovery->error = error;
 
 	r = recovery_read_catalog(recovery, given);
-	if (r == 0 && !given->remote)
-		r = remote_refuse_evicted(db, error);
+	if (r == 0)
+		r = db->env->remote.admit(db->env->remote.context, error);
 	if (r == 0)
 		r = recovery_build_state(recovery);
 	if (r < 0)
@@ -348,8 +335,8 @@ int db_recover(struct lsm *db, const struct lsm_options *given, struct lsm_error
 		int copy_error = recovery->manifest.copies[i].error;
 
 		if (copy_error < 0 && (copy_error != -ENOENT || recovery->manifest.edits > 1))
-			context_warn(&db->context, "%s: %s; using the other copy",
-				     file_name_of(FILE_MANIFEST, i).text, lsm_strerror(copy_error));
+			env_warn(db->env, "%s: %s; using the other copy",
+				 file_name_of(FILE_MANIFEST, i).text, lsm_strerror(copy_error));
 	}
-	return db->options.read_only ? 0 : recovery_start_writing(recovery);
+	return db->env->options.read_only ? 0 : recovery_start_writing(recovery);
 }

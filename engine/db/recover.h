@@ -21,6 +21,7 @@ struct recovery {
 	struct catalog catalog;
 	struct log_position log;
 	bool trees_changed, files_missing;
+	bool is_writing;  /* recovery_start_writing() has run */
 	bool repairing;   /* errors were found, so no file is removed */
 	bool had_catalog; /* a manifest could be read, whatever the verdict on it */
 	bool lacks_table; /* one that it lists is missing or short; known only to a salvage */
@@ -44,20 +45,10 @@ DEFINE_CLEANUP(struct recovery, recovery_free)
 
 /*
  * These two write nothing, and with recovery_start_writing() are the steps of db_recover().
- * The first refuses what the features forbid, and moves them from `catalog` to `db`.
+ * The first refuses what the features forbid.
  */
 MUST_CHECK int recovery_read_catalog(struct recovery *recovery, const struct lsm_options *given);
 MUST_CHECK int recovery_build_state(struct recovery *recovery);
 
 /* Clears away leftovers, unless files are missing, and takes up the manifest and the log. */
 MUST_CHECK int recovery_start_writing(struct recovery *recovery);
-
-/* A store with its storage, its lock and its parts, but not recovered. It checks no option. */
-MUST_CHECK int db_prepare(const char *path, const struct lsm_options *options, struct lsm **ret,
-			  struct lsm_error *error);
-/* lsm_open() for a pull, which has locked `options->storage` and marked it as unfinished. */
-MUST_CHECK int db_open_unfinished(const struct lsm_options *options, struct lsm **ret,
-				  struct lsm_error *error);
-/* Writes nothing, unlike lsm_close(). */
-void db_free(struct lsm *db);
-DEFINE_CLEANUP(struct lsm, db_free)

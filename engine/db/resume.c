@@ -1,12 +1,12 @@
 /* The first writes to a store that has been recovered. */
-#include "check/aside.h"
-#include "db/commit.h"
+#include "db/aside.h"
+#include "db/db_private.h"
 #include "db/recover.h"
 
 static int remove_listed(struct recovery *recovery, const struct listed_file *file)
 {
 	struct file_name name = file_name_of(file->kind, file->number);
-	struct lsm_storage *storage = recovery->db->context.storage;
+	struct lsm_storage *storage = recovery->db->env->storage;
 	int r;
 
 	/* Beside damage, what looks like a leftover may be the last sound copy of something. */
@@ -27,7 +27,7 @@ static int remove_listed(struct recovery *recovery, const struct listed_file *fi
 static int condemn_missing_segments(struct recovery *recovery)
 {
 	const struct listing *listing = &recovery->listing;
-	struct lsm_storage *storage = recovery->db->context.storage;
+	struct lsm_storage *storage = recovery->db->env->storage;
 	int r = 0;
 
 	for (size_t i = 0; i < recovery->log_damage.count && r == 0; i++) {
@@ -53,7 +53,7 @@ static int remove_torn_segments(struct recovery *recovery)
 		if (file->kind == FILE_SEGMENT && file->number >= recovery->log.next_segment)
 			r = remove_listed(recovery, file);
 	}
-	return r < 0 ? r : context_sync_directory(&recovery->db->context);
+	return r < 0 ? r : env_sync_directory(recovery->db->env);
 }
 
 /*
@@ -69,10 +69,9 @@ static int equalize_manifest(struct recovery *recovery, uint64_t reserve)
 	if (copies[0].edits == copies[1].edits)
 		return 0;
 
-	WITH_MUTEX(&db->commit_mutex);
-	r = space_set_reserve(db->context.space, reserve);
+	r = space_set_reserve(db->env->space, reserve);
 	if (r == 0)
-		r = db_rewrite_manifest(db);
+		r = version_set_rewrite_manifest(db->versions);
 	if (r == 0)
 		recovery->listing.has_temporary = false;
 	return r == -ENOSPC ? 0 : r;
@@ -82,7 +81,7 @@ static int equalize_manifest(struct recovery *recovery, uint64_t reserve)
 static int remove_leftovers(struct recovery *recovery)
 {
 	struct lsm *db = recovery->db;
-	uint64_t next_file = db->counters.next_file;
+	uint64_t next_file = recovery->catalog.counters.next_file;
 	int r = 0;
 
 	for (size_t i = 0; i < recovery->listing.count && r == 0; i++) {
@@ -90,7 +89,7 @@ static int remove_leftovers(struct recovery *recovery)
 
 		if (file->kind != FILE_SEGMENT)
 			next_file = MAX(next_file, file->number + 1);
-		else if (file->number >= db->counters.replay_segment)
+		else if (file->number >= recovery->catalog.counters.replay_segment)
 			continue;
 
 		if (file->kind == FILE_TABLE &&
@@ -102,7 +101,7 @@ static int remove_leftovers(struct recovery *recovery)
 		    !catalog_find(&recovery->catalog, file->kind, file->number))
 			r = remove_listed(recovery, file);
 	}
-	atomic_store(&db->next_file, next_file);
+	atomic_store(&db->env->next_file, next_file);
 	return r;
 }
 
@@ -110,15 +109,17 @@ static int mend_manifest(struct recovery *recovery)
 {
 	struct lsm *db = recovery->db;
 	bool required = recovery->manifest.edits == 0 || recovery->trees_changed;
-	int r = 0;
+	int r;
 
-	WITH_MUTEX(&db->commit_mutex);
-	if (required || recovery->listing.has_temporary || manifest_needs_rewrite(db->manifest))
-		r = db_rewrite_manifest(db);
+	if (required || recovery->listing.has_temporary)
+		r = version_set_rewrite_manifest(db->versions);
+	else
+		r = version_set_mend_manifest(db->versions);
 
 	/* A change of trees needs an edit of its own, for a copy without it to count as older. */
 	if (r == 0 && recovery->manifest.edits > 0 && recovery->trees_changed)
-		r = db_commit(db, &(struct edit){ .cause = "trees changed" });
+		r = version_set_apply(db->versions,
+				      &(struct version_edit){ .cause = "trees changed" });
 
 	/* A full store must open. The first edit tries again. */
 	return r == -ENOSPC && !required ? 0 : r;
@@ -127,13 +128,18 @@ static int mend_manifest(struct recovery *recovery)
 int recovery_start_writing(struct recovery *recovery)
 {
 	struct lsm *db = recovery->db;
-	uint64_t reserve = options_reserve(&db->options);
+	uint64_t reserve = options_reserve(&db->env->options);
 	bool is_new = recovery->manifest.edits == 0;
+	struct manifest *manifest;
 	int r;
 
-	r = manifest_open(&db->context, &recovery->manifest, MIN(MIB, reserve / 32), &db->manifest);
-	if (r == 0)
-		r = remote_start_writing(db);
+	r = manifest_open(db->env, &recovery->manifest, MIN(MIB, reserve / 32), &manifest);
+	if (r < 0)
+		return r;
+	version_set_adopt_manifest(db->versions, manifest);
+	recovery->is_writing = true;
+
+	r = db->env->remote.start_writing(db->env->remote.context);
 	if (r == 0)
 		r = condemn_missing_segments(recovery);
 	if (r == 0)
@@ -143,16 +149,18 @@ int recovery_start_writing(struct recovery *recovery)
 	if (r == 0)
 		r = remove_leftovers(recovery);
 	if (r == 0 && !recovery->repairing)
-		r = aside_forget_missing(db->context.storage, &recovery->listing);
+		r = aside_forget_missing(db->env->storage, &recovery->listing);
 	if (r == 0)
-		r = log_new(&db->context, db->values, &db->options, &recovery->log, &db->log);
+		r = log_new(db->env, db->values, &db->env->options, &recovery->log, &db->log);
+	if (r == 0)
+		version_set_adopt_log(db->versions, db->log);
 
 	/* A directory with a reserve but no manifest would not pass for empty. */
 	if (r == 0 && !is_new)
-		r = space_set_reserve(db->context.space, reserve);
+		r = space_set_reserve(db->env->space, reserve);
 	if (r == 0)
 		r = mend_manifest(recovery);
 	if (r == 0 && is_new)
-		r = space_set_reserve(db->context.space, reserve);
+		r = space_set_reserve(db->env->space, reserve);
 	return r;
 }

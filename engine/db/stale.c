@@ -1,14 +1,16 @@
 #include "db/stale.h"
 
-#include "check/aside.h"
-#include "check/remains.h"
+#include "db/db_private.h"
+
+#include "db/aside.h"
 #include "log/audit.h"
+#include "log/pack.h"
 #include "table/root.h"
-#include "values/pack.h"
+#include "table/table_salvage.h"
 
 struct judge {
 	struct recovery *recovery;
-	const struct context *context;
+	const struct env *env;
 	const struct catalog *catalog;
 	struct listing *listing;
 
@@ -74,7 +76,7 @@ static int inspect(const struct judge *judge, struct listed_file *listed,
 	CLEANUP(file_closep) struct file *file = NULL;
 	int r;
 
-	r = storage_open(judge->context->storage, file_name_of(listed->kind, listed->number).text,
+	r = storage_open(judge->env->storage, file_name_of(listed->kind, listed->number).text,
 			 OPEN_READ, &file);
 	if (r == 0 && size)
 		r = file_size(file, size);
@@ -103,7 +105,7 @@ static int check_owner(struct judge *judge, struct listed_file *file)
 	if (r <= 0)
 		return r;
 	if (listed ? file_id_equal(&header.id, &catalog_file_identity(listed)->id)
-		   : file_id_equal(&header.store, &judge->context->store))
+		   : file_id_equal(&header.store, &judge->env->store))
 		return 0;
 
 	file->keep = true;
@@ -166,7 +168,7 @@ static int find_gone(struct judge *judge)
 
 		/* What a repair has begun to make of a condemned file is a leftover. */
 		if (r == 0)
-			r = aside_is_condemned(judge->context->storage, judge->listing, &file);
+			r = aside_is_condemned(judge->env->storage, judge->listing, &file);
 		if (r < 0)
 			return r;
 		if (r == 0 && size < catalog_file_size(&catalog->files[i])) {
@@ -177,9 +179,9 @@ static int find_gone(struct judge *judge)
 	return 0;
 }
 
-static const struct item *gone_item(const struct judge *judge, size_t index)
+static const struct edit_field *gone_item(const struct judge *judge, size_t index)
 {
-	return &judge->catalog->files[judge->gone[index]].item;
+	return &judge->catalog->files[judge->gone[index]].field;
 }
 
 /* Whether the manifest looks for the segment's values in a file that is gone. */
@@ -188,7 +190,7 @@ static bool segment_is_wanted(const struct judge *judge, uint64_t segment)
 	for (size_t i = 0; i < judge->gone_count; i++) {
 		const struct value_file_info *info = &gone_item(judge, i)->values;
 
-		if (gone_item(judge, i)->tag != ITEM_VALUES)
+		if (gone_item(judge, i)->tag != FIELD_VALUES)
 			continue;
 		if (info->identity.kind == FILE_SEGMENT && info->identity.number == segment)
 			return true;
@@ -207,8 +209,7 @@ static int log_is_under_repair(const struct judge *judge)
 
 	for (size_t i = 0; i < listing->damaged_count && r == 0; i++)
 		if (is_in_log(judge, &listing->damaged[i]))
-			r = aside_is_condemned(judge->context->storage, listing,
-					       &listing->damaged[i]);
+			r = aside_is_condemned(judge->env->storage, listing, &listing->damaged[i]);
 	return r;
 }
 
@@ -231,7 +232,7 @@ static int judge_flush(struct judge *judge, const struct listed_file *file,
 				   counters->replay_segment + judge->listing->count),
 			.last_seq = counters->last_seq,
 		};
-		r = log_audit(judge->context, audit);
+		r = log_audit(judge->env, audit);
 	}
 	if (r == 0 && (audit->fault || audit->restarted || audit->last_seq < root->summary.seq_max))
 		pronounce(judge, VERDICT_OLDER, file);
@@ -248,7 +249,7 @@ static bool is_uncommitted_output(const struct judge *judge, const struct table_
 		if (!input || !listing_has(judge->listing, FILE_TABLE, origin->inputs[i]))
 			return false;
 		for (size_t g = 0; g < judge->gone_count && origin->input_count > 1; g++)
-			if (gone_item(judge, g) == &input->item)
+			if (gone_item(judge, g) == &input->field)
 				return false;
 	}
 	return origin->input_count > 0;
@@ -278,7 +279,7 @@ static int judge_table(struct judge *judge, const struct listed_file *file,
 		pronounce(judge, VERDICT_OLDER, file);
 
 	for (size_t i = 0; i < judge->gone_count; i++)
-		if (gone_item(judge, i)->tag == ITEM_TABLE &&
+		if (gone_item(judge, i)->tag == FIELD_TABLE &&
 		    stale_may_stand_in(origin->tree, &root->summary, &gone_item(judge, i)->table))
 			pronounce(judge, VERDICT_MIXED, file);
 	return 0;
@@ -315,11 +316,11 @@ static int judge_sealed(struct judge *judge, struct listed_file *file)
 	if (r <= 0)
 		return r;
 
-	r = store_file_new(judge->context->files,
+	r = store_file_new(judge->env->files,
 			   &(struct file_identity){ file->kind, file->number, header.id }, size,
 			   &stored);
 	if (r == 0)
-		r = remains_read_root(stored, &root.bytes);
+		r = table_salvage_read_root(stored, &root.bytes);
 	if (r == 0 && file->kind == FILE_PACK)
 		r = judge_pack(judge, file, buffer_slice(&root.bytes));
 	else if (r == 0 && (r = table_root_decode(&root)) == 0)
@@ -332,7 +333,7 @@ static int judge_sealed(struct judge *judge, struct listed_file *file)
 static int judge_unlisted(struct judge *judge, struct listed_file *file)
 {
 	/* A repair has given it up, and was about to set it aside. */
-	int r = aside_is_condemned(judge->context->storage, judge->listing, file);
+	int r = aside_is_condemned(judge->env->storage, judge->listing, file);
 
 	if (r == 0 && !judge->gone)
 		r = find_gone(judge);
@@ -349,15 +350,15 @@ static int judge_unlisted(struct judge *judge, struct listed_file *file)
 int stale_judge(struct recovery *recovery)
 {
 	CLEANUP(judge_release)
-	struct judge judge = { recovery, &recovery->db->context, &recovery->catalog,
+	struct judge judge = { recovery, recovery->db->env, &recovery->catalog,
 			       .listing = &recovery->listing };
 	int r = check_owners(&judge);
 
 	if (recovery->verdict == VERDICT_FOREIGN) {
-		recovery->db->context.store = judge.stranger_store;
+		recovery->db->env->store = judge.stranger_store;
 		return r;
 	}
-	if (r == 0 && recovery->db->options.salvage)
+	if (r == 0 && recovery->db->env->options.salvage)
 		r = find_gone(&judge);
 	for (size_t i = 0; i < judge.listing->count && r == 0; i++)
 		if (is_unlisted(&judge, &judge.listing->files[i]))

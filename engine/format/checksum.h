@@ -5,23 +5,13 @@
  */
 #pragma once
 
-#include "base/codec.h"
+#include "env/file_name.h"
 
 #define CHECKSUM_SIZE 8
-
-/* Random, so that it tells apart the files that forks give the same number. */
-struct file_id {
-	uint8_t bytes[16];
-};
 
 static inline uint64_t file_id_salt(const struct file_id *id)
 {
 	return load_le64(id->bytes) ^ load_le64(id->bytes + 8);
-}
-
-static inline bool file_id_equal(const struct file_id *a, const struct file_id *b)
-{
-	return memcmp(a->bytes, b->bytes, sizeof(a->bytes)) == 0;
 }
 
 /* XXH3, 64 bits, seed 0. */

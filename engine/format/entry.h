@@ -21,6 +21,22 @@ struct entry {
 	enum entry_kind kind;
 };
 
+/* The keys [start, end). */
+struct key_range {
+	struct slice start, end;
+};
+
+static inline bool key_ranges_overlap(struct key_range a, struct key_range b)
+{
+	return slice_compare(a.start, b.end) < 0 && slice_compare(b.start, a.end) < 0;
+}
+
+static inline struct key_range key_ranges_hull(struct key_range a, struct key_range b)
+{
+	return (struct key_range){ slice_compare(a.start, b.start) < 0 ? a.start : b.start,
+				   slice_compare(a.end, b.end) > 0 ? a.end : b.end };
+}
+
 /*
  * A cursor moves in two dimensions: across keys, always landing on a key's
  * newest version, and down through the versions of its key. Moves return 1, 0

@@ -1,24 +1,21 @@
 #include "format/header.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 
 #define MAGIC_SIZE 8
 #define CHECKED_SIZE (FILE_HEADER_SIZE - CHECKSUM_SIZE)
 
-static const struct {
-	const char *magic, *suffix;
-} kinds[] = {
-	[FILE_SEGMENT] = { "LSMFSLOG", "log" },
-	[FILE_TABLE] = { "LSMFSSST", "sst" },
-	[FILE_PACK] = { "LSMFSPAK", "pack" },
-	[FILE_MANIFEST] = { "LSMFSMAN", NULL },
+static const char *const magics[] = {
+	[FILE_SEGMENT] = "LSMFSLOG",
+	[FILE_TABLE] = "LSMFSSST",
+	[FILE_PACK] = "LSMFSPAK",
+	[FILE_MANIFEST] = "LSMFSMAN",
 };
 
 void file_header_encode(const struct file_header *header, uint8_t out[FILE_HEADER_SIZE])
 {
 	memset(out, 0, FILE_HEADER_SIZE);
-	memcpy(out, kinds[header->kind].magic, MAGIC_SIZE);
+	memcpy(out, magics[header->kind], MAGIC_SIZE);
 	store_le32(out + 8, FORMAT_VERSION);
 	store_le16(out + 14, CHECKSUM_SIZE);
 	memcpy(out + 24, header->id.bytes, sizeof(header->id.bytes));
@@ -36,8 +33,8 @@ int file_header_decode(struct slice in, struct file_header *ret)
 	uint64_t key_id;
 	size_t kind = 0;
 
-	while (!slice_equal(magic, slice_of_string(kinds[kind].magic)))
-		if (++kind == ARRAY_SIZE(kinds))
+	while (!slice_equal(magic, slice_of_string(magics[kind])))
+		if (++kind == ARRAY_SIZE(magics))
 			return -EBADMSG;
 
 	*ret = (struct file_header){ .kind = (enum file_kind)kind };
@@ -99,29 +96,20 @@ int file_header_salvage(struct file *file, struct file_header *ret)
 	return r;
 }
 
-struct file_name file_name_of(enum file_kind kind, uint64_t number)
+int file_header_new(const struct env *env, enum file_kind kind, uint64_t number,
+		    struct file_header *ret)
 {
-	struct file_name name;
-
-	if (kind == FILE_MANIFEST)
-		snprintf(name.text, sizeof(name.text), "MANIFEST%s", number == 0 ? "" : ".copy");
-	else
-		snprintf(name.text, sizeof(name.text), "%06" PRIu64 ".%s", number,
-			 kinds[kind].suffix);
-	return name;
+	*ret = (struct file_header){ .kind = kind, .number = number, .store = env->store };
+	return env_new_id(env, &ret->id);
 }
 
-bool file_name_parse(const char *name, enum file_kind *kind, uint64_t *number)
+int error_unknown_format(struct lsm_error *error, const char *name,
+			 const struct file_header *header)
 {
-	for (enum file_kind k = 0; k < ARRAY_SIZE(kinds); k++) {
-		uint64_t n = k == FILE_MANIFEST ? (strchr(name, '.') ? 1U : 0U)
-						: strtoull(name, NULL, 10);
-
-		if (strcmp(name, file_name_of(k, n).text) == 0) {
-			*kind = k;
-			*number = n;
-			return true;
-		}
-	}
-	return false;
+	if (header->version == FORMAT_VERSION)
+		return error_set(error, -EPROTONOSUPPORT,
+				 "%s is encrypted, which this release cannot read", name);
+	return error_set(error, -EPROTONOSUPPORT,
+			 "%s has format version %" PRIu32 "; this release knows version %d", name,
+			 header->version, FORMAT_VERSION);
 }

@@ -8,18 +8,11 @@
 #pragma once
 
 #include "base/codec.h"
+#include "env/env.h"
 #include "format/checksum.h"
-#include "storage/storage.h"
 
 #define FILE_HEADER_SIZE 80
 #define FORMAT_VERSION 1
-
-enum file_kind {
-	FILE_SEGMENT,  /* 000007.log */
-	FILE_TABLE,    /* 000012.sst */
-	FILE_PACK,     /* 000013.pack: the live bytes of rewritten segments */
-	FILE_MANIFEST, /* MANIFEST and MANIFEST.copy, as numbers 0 and 1 */
-};
 
 struct file_header {
 	enum file_kind kind;
@@ -60,14 +53,10 @@ static inline struct file_id decode_id(struct decoder *d)
 	return id;
 }
 
-/* Ends the name of a file that was set aside. */
-#define DAMAGED_SUFFIX ".damaged"
+/* The header of a new file, with a fresh id. */
+MUST_CHECK int file_header_new(const struct env *env, enum file_kind kind, uint64_t number,
+			       struct file_header *ret);
 
-struct file_name {
-	char text[40];
-};
-
-struct file_name file_name_of(enum file_kind kind, uint64_t number);
-
-/* Accepts exactly what file_name_of() gives. */
-bool file_name_parse(const char *name, enum file_kind *kind, uint64_t *number);
+/* Words the -EPROTONOSUPPORT that reading the header of the file `name` gave, and returns it. */
+int error_unknown_format(struct lsm_error *error, const char *name,
+			 const struct file_header *header);

@@ -3,4 +3,5 @@ engine_sources += files(
   'compress.c',
   'header.c',
   'value_ref.c',
+  'writer.c',
 )

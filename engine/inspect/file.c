@@ -1,9 +1,9 @@
 /* Finds out what a file is, with the help of its store's manifest if that is at hand. */
 #include "db/db.h"
 #include "inspect/walk.h"
-#include "manifest/load.h"
 #include "remote/stub.h"
 #include "remote/whole_file.h"
+#include "version/load.h"
 
 #include <limits.h>
 #include <stdio.h>
@@ -165,7 +165,7 @@ int inspect_file(struct lsm_storage *storage, const char *name,
 
 	if (s->header.kind == FILE_TABLE)
 		walk_table(&s->walk, s->file,
-			   s->listed ? s->listed->item.table.tree : LSM_TREES_MAX);
+			   s->listed ? s->listed->field.table.tree : LSM_TREES_MAX);
 	else if (s->header.kind == FILE_PACK)
 		walk_pack(&s->walk, s->file);
 	else

@@ -50,73 +50,73 @@ static void tell_loss_item(struct walk *walk, struct slice encoded)
 		walk_loss(walk, 1, loss);
 }
 
-static void tell_item(struct walk *walk, const struct item *item)
+static void tell_item(struct walk *walk, const struct edit_field *field)
 {
 	static const char *const classes[] = { "optional", "read-only", "required" };
 	struct file_name name;
 
-	switch (item->tag) {
-	case ITEM_NOTE:
-		TELL(walk, 1, "note", time_field("time", item->note.time_ns),
-		     text_field("text", item->note.text));
+	switch (field->tag) {
+	case FIELD_NOTE:
+		TELL(walk, 1, "note", time_field("time", field->note.time_ns),
+		     text_field("text", field->note.text));
 		break;
-	case ITEM_FEATURE:
-		TELL(walk, 1, "feature", text_field("name", item->feature.name),
-		     lsm_text("class", classes[item->feature.class]));
+	case FIELD_FEATURE:
+		TELL(walk, 1, "feature", text_field("name", field->feature.name),
+		     lsm_text("class", classes[field->feature.class]));
 		break;
-	case ITEM_TREE:
-		TELL(walk, 1, "tree", lsm_number("tree", item->tree.number),
-		     text_field("name", item->tree.name),
-		     lsm_if(item->tree.merge.size > 0, text_field("merge", item->tree.merge)));
+	case FIELD_TREE:
+		TELL(walk, 1, "tree", lsm_number("tree", field->tree.number),
+		     text_field("name", field->tree.name),
+		     lsm_if(field->tree.merge.size > 0, text_field("merge", field->tree.merge)));
 		break;
-	case ITEM_COUNTERS:
+	case FIELD_COUNTERS:
 		TELL(walk, 1, "counters",
-		     lsm_number("replay_segment", item->counters.replay_segment),
-		     lsm_number("last_seq", item->counters.last_seq),
-		     lsm_number("next_file", item->counters.next_file),
-		     lsm_number("next_snapshot", item->counters.next_snapshot),
-		     lsm_flag("settled", item->counters.settled));
+		     lsm_number("replay_segment", field->counters.replay_segment),
+		     lsm_number("last_seq", field->counters.last_seq),
+		     lsm_number("next_file", field->counters.next_file),
+		     lsm_number("next_snapshot", field->counters.next_snapshot),
+		     lsm_flag("settled", field->counters.settled));
 		break;
-	case ITEM_TABLE:
-		walk_table_info(walk, 1, &item->table);
+	case FIELD_TABLE:
+		walk_table_info(walk, 1, &field->table);
 		break;
-	case ITEM_VALUES:
-		name = name_of(&item->values.identity);
+	case FIELD_VALUES:
+		name = name_of(&field->values.identity);
 		TELL(walk, 1, "values", lsm_text("file", name.text),
-		     lsm_number("size", item->values.size),
-		     lsm_number("segments", MAX(item->values.member_count, 1)));
+		     lsm_number("size", field->values.size),
+		     lsm_number("segments", MAX(field->values.member_count, 1)));
 		break;
-	case ITEM_REMOVE:
-		name = name_of(&item->removed);
+	case FIELD_REMOVE:
+		name = name_of(&field->removed);
 		TELL(walk, 1, "remove", lsm_text("file", name.text));
 		break;
-	case ITEM_SNAPSHOT:
-		walk_snapshot(walk, 1, &item->snapshot);
+	case FIELD_SNAPSHOT:
+		walk_snapshot(walk, 1, &field->snapshot);
 		break;
-	case ITEM_DROP_SNAPSHOT:
-		TELL(walk, 1, "drop_snapshot", lsm_number("id", item->snapshot.id));
+	case FIELD_DROP_SNAPSHOT:
+		TELL(walk, 1, "drop_snapshot", lsm_number("id", field->snapshot.id));
 		break;
-	case ITEM_LOSS:
-		tell_loss_item(walk, item->loss);
+	case FIELD_LOSS:
+		tell_loss_item(walk, field->loss);
 		break;
-	case ITEM_END_LOSS:
+	case FIELD_END_LOSS:
 		TELL(walk, 1, "end_loss",
-		     lsm_text("file", file_name_of(FILE_TABLE, item->ended_loss).text));
+		     lsm_text("file", file_name_of(FILE_TABLE, field->ended_loss).text));
 		break;
 	default:
-		TELL(walk, 1, "unknown_item", lsm_number("tag", item->tag));
+		TELL(walk, 1, "unknown_item", lsm_number("tag", field->tag));
 	}
 }
 
 int walk_items(struct walk *walk, struct slice edit)
 {
 	struct decoder d = { .rest = edit };
-	struct item item;
+	struct edit_field field;
 	int r = 0;
 
-	while (walk_goes_on(walk) && (r = item_decode(&d, &item)) > 0) {
-		tell_item(walk, &item);
-		item_release(&item);
+	while (walk_goes_on(walk) && (r = edit_field_decode(&d, &field)) > 0) {
+		tell_item(walk, &field);
+		edit_field_release(&field);
 	}
 	return MIN(r, 0);
 }

@@ -1,6 +1,6 @@
 /* Finds every stored version of one key. */
-#include "db/db.h"
 #include "inspect/walk.h"
+#include "remote/remote.h"
 
 struct key_walk {
 	struct walk walk;
@@ -25,7 +25,7 @@ static void tell_bad_frame(void *context, uint64_t position, uint64_t size, int 
 {
 	struct key_walk *k = context;
 
-	if (error == -EREMOTEIO && k->db->remote.tier)
+	if (error == -EREMOTEIO && remote_of(k->db)->tier)
 		TELL(&k->walk, 2, "evicted", lsm_text("file", k->file.text),
 		     lsm_number("offset", position), lsm_number("size", size));
 	else
@@ -42,7 +42,7 @@ static void tell_spans(struct key_walk *k, struct slice ref)
 
 	while (walk_goes_on(&k->walk) && ref_reader_next(&reader, &span) > 0) {
 		struct value_location location;
-		int r = value_store_locate(k->db->values, span_range(&span), &location);
+		int r = value_store_locate(db_values(k->db), span_range(&span), &location);
 
 		if (r < 0) {
 			k->file = file_name_of(FILE_SEGMENT, address_segment(span.address));
@@ -139,24 +139,25 @@ static void search_run(struct key_walk *k, const struct run *run)
 int lsm_inspect_key(struct lsm *db, unsigned tree, const void *key, size_t key_size,
 		    const struct lsm_inspector *inspector)
 {
-	CLEANUP(view_unrefp) struct view *view = view_acquire(db, NULL);
+	CLEANUP(read_state_unrefp)
+	struct read_state *read_state = read_state_acquire(db_versions(db), NULL);
 	struct key_walk k = {
-		.walk = { .inspector = inspector, .gather.storage = db->context.storage },
+		.walk = { .inspector = inspector, .gather.storage = db_env(db)->storage },
 		.db = db,
 		.tree = tree,
 		.key = slice_of(key, key_size),
 	};
 
-	if (tree >= db->tree_count || CHECK_RESERVED(inspector, NULL) < 0)
+	if (tree >= db_env(db)->tree_count || CHECK_RESERVED(inspector, NULL) < 0)
 		return -EINVAL;
 
-	for (unsigned i = 0; i < view->generation_count; i++)
-		search_memtable(&k, view->generations[i]->trees[tree]);
-	for (size_t i = 0; i < view->version->trees[tree].count; i++)
-		search_run(&k, &view->version->trees[tree].runs[i]);
+	for (unsigned i = 0; i < read_state->memtable_set_count; i++)
+		search_memtable(&k, read_state->memtable_sets[i]->trees[tree]);
+	for (size_t i = 0; i < read_state->version->trees[tree].count; i++)
+		search_run(&k, &read_state->version->trees[tree].runs[i]);
 	tell_cover(&k,
-		   (struct cover){ .lost_seq = loss_list_stale_seq(&view->version->losses, tree,
-								   k.key, SEQ_MAX) },
+		   (struct cover){ .lost_seq = loss_list_stale_seq(&read_state->version->losses,
+								   tree, k.key, SEQ_MAX) },
 		   "manifest");
 
 	walk_release(&k.walk);

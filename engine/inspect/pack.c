@@ -1,5 +1,5 @@
 /* Walks a pack. Only the tables know where its units begin, so the payload is not verified. */
-#include "values/pack.h"
+#include "log/pack.h"
 #include "inspect/walk.h"
 
 static void tell_map(struct walk *walk, struct store_file *file, const struct value_file_info *info)

@@ -22,7 +22,8 @@ static struct record_reader reader_of(struct file *file, uint64_t size,
 		.file = file,
 		.size = is_segment ? MIN(size, UINT32_MAX) : size,
 		.salt = salt,
-		.mark_salt = mark_salt(&header->store, is_segment ? header->number : salt),
+		.sync_marker_salt =
+			sync_marker_salt(&header->store, is_segment ? header->number : salt),
 	};
 }
 
@@ -35,7 +36,7 @@ static uint64_t last_durable(struct walk *walk, struct record_reader *reader)
 
 	for (uint64_t offset = FILE_HEADER_SIZE; (r = record_search(reader, offset, &record)) > 0;
 	     offset = record_end(&record))
-		if (record.type == RECORD_MARK)
+		if (record.type == RECORD_SYNC_MARKER)
 			durable = MAX(durable, mark_durable(&record));
 	walk_check(walk, r);
 	return durable;
@@ -133,7 +134,7 @@ static void tell_record(struct record_walk *w, const struct record *record)
 	bool is_batch = record->type == RECORD_BATCH;
 	int r;
 
-	if (record->type == RECORD_MARK) {
+	if (record->type == RECORD_SYNC_MARKER) {
 		uint64_t durable = mark_durable(record);
 
 		TELL(w->walk, 0, "mark", lsm_number("offset", record->offset),

@@ -1,8 +1,9 @@
 /* The shape of an open store. */
 #include "db/listing.h"
+#include "gc/gc.h"
 #include "inspect/walk.h"
-#include "reclaim/reclaim.h"
 #include "remote/fetch/tier.h"
+#include "remote/remote.h"
 
 static void tell_level(struct walk *walk, unsigned tree, const struct run *runs, size_t count)
 {
@@ -24,10 +25,10 @@ static void tell_level(struct walk *walk, unsigned tree, const struct run *runs,
 	}
 }
 
-static void tell_tree(struct walk *walk, const struct view *view, unsigned tree)
+static void tell_tree(struct walk *walk, const struct read_state *read_state, unsigned tree)
 {
-	const struct tree_runs *all = &view->version->trees[tree];
-	const struct tree_names *names = &view->db->trees[tree].names;
+	const struct tree_runs *all = &read_state->version->trees[tree];
+	const struct tree_names *names = &read_state->env->trees[tree].names;
 
 	TELL(walk, 0, "tree", lsm_number("tree", tree), lsm_text("name", names->name),
 	     lsm_if(names->merge[0], lsm_text("merge", names->merge)));
@@ -51,10 +52,10 @@ static int tell_snapshots(struct walk *walk, struct lsm *db)
 static int tell_committed_values(struct walk *walk, struct lsm *db)
 {
 	CLEANUP(freep) struct value_file **files = NULL;
-	struct view_census census;
+	struct held_states held;
 	size_t count = 0;
-	int counted = reclaim_census(db, &census);
-	int r = value_store_list(db->values, &files, &count);
+	int counted = gc_mark_live(db_versions(db), NULL, &held);
+	int r = value_store_list(db_values(db), &files, &count);
 
 	if (!walk_check(walk, counted))
 		walk_tell_damage(walk,
@@ -69,7 +70,7 @@ static int tell_committed_values(struct walk *walk, struct lsm *db)
 		     lsm_number("segments", info->member_count),
 		     lsm_number("payload", info->payload),
 		     lsm_if(counted == 0, lsm_number("live", files[i]->live)),
-		     lsm_if(tier_is_evicted(db->remote.tier, &info->identity),
+		     lsm_if(tier_is_evicted(remote_of(db)->tier, &info->identity),
 			    lsm_flag("evicted", true)));
 	}
 	return r;
@@ -78,16 +79,17 @@ static int tell_committed_values(struct walk *walk, struct lsm *db)
 static int tell_replayed_segments(struct walk *walk, struct lsm *db)
 {
 	CLEANUP(listing_release) struct listing listing = { 0 };
-	int r = listing_read(db->context.storage, &listing);
+	int r = listing_read(db_env(db)->storage, &listing);
 
 	for (size_t i = 0; r == 0 && i < listing.count; i++) {
 		const struct listed_file *listed = &listing.files[i];
 		struct file_name name = file_name_of(listed->kind, listed->number);
 		const struct value_file *file;
 
-		if (listed->kind != FILE_SEGMENT || listed->number < db->counters.replay_segment)
+		if (listed->kind != FILE_SEGMENT ||
+		    listed->number < version_set_counters(db_versions(db)).replay_segment)
 			continue;
-		file = value_store_segment(db->values, listed->number);
+		file = value_store_segment(db_values(db), listed->number);
 		if (file && !file->committed)
 			TELL(walk, 0, "log", lsm_text("file", name.text),
 			     lsm_number("size", store_file_size(file->file)));
@@ -97,20 +99,22 @@ static int tell_replayed_segments(struct walk *walk, struct lsm *db)
 
 int lsm_inspect_store(struct lsm *db, const struct lsm_inspector *inspector)
 {
-	CLEANUP(view_unrefp) struct view *view = view_acquire(db, NULL);
+	CLEANUP(read_state_unrefp)
+	struct read_state *read_state = read_state_acquire(db_versions(db), NULL);
 	struct walk walk = { .inspector = inspector };
 	int r;
 
-	if (!db->options.read_only || CHECK_RESERVED(inspector, NULL) < 0)
+	if (!db_env(db)->options.read_only || CHECK_RESERVED(inspector, NULL) < 0)
 		return -EINVAL;
 
-	TELL(&walk, 0, "store", id_field("id", &db->context.store),
-	     lsm_number("seq", lsm_sequence(db)), lsm_number("flushed_seq", db->counters.last_seq),
-	     lsm_number("replay_segment", db->counters.replay_segment));
-	for (unsigned tree = 0; tree < db->tree_count; tree++)
-		tell_tree(&walk, view, tree);
-	for (size_t i = 0; i < view->version->losses.count; i++)
-		walk_loss(&walk, 0, view->version->losses.items[i]);
+	TELL(&walk, 0, "store", id_field("id", &db_env(db)->store),
+	     lsm_number("seq", lsm_sequence(db)),
+	     lsm_number("flushed_seq", version_set_counters(db_versions(db)).last_seq),
+	     lsm_number("replay_segment", version_set_counters(db_versions(db)).replay_segment));
+	for (unsigned tree = 0; tree < db_env(db)->tree_count; tree++)
+		tell_tree(&walk, read_state, tree);
+	for (size_t i = 0; i < read_state->version->losses.count; i++)
+		walk_loss(&walk, 0, read_state->version->losses.items[i]);
 
 	r = tell_committed_values(&walk, db);
 	if (r == 0)
@@ -134,7 +138,7 @@ int lsm_inspect_history(struct lsm *db, const struct lsm_inspector *inspector)
 	if (!catalog)
 		return -ENOMEM;
 
-	r = manifest_load(db->context.storage, &state, catalog, NULL);
+	r = manifest_load(db_env(db)->storage, &state, catalog, NULL);
 	catalog_release(catalog);
 	free(catalog);
 	if (r == -ENOMEM)
@@ -146,7 +150,7 @@ int lsm_inspect_history(struct lsm *db, const struct lsm_inspector *inspector)
 		walk_damage(&walk, "manifest", copies[0].valid_size, 0, -EUCLEAN);
 		return walk.result;
 	}
-	return inspect_file(db->context.storage,
+	return inspect_file(db_env(db)->storage,
 			    file_name_of(FILE_MANIFEST, copies[1].edits > copies[0].edits).text,
 			    inspector);
 }

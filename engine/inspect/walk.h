@@ -2,9 +2,9 @@
 #pragma once
 
 #include "format/entry.h"
+#include "log/gather.h"
 #include "lsm_inspect.h"
-#include "manifest/loss.h"
-#include "values/gather.h"
+#include "version/loss.h"
 
 struct walk {
 	const struct lsm_inspector *inspector;

@@ -8,14 +8,13 @@ static void note_fault(struct log_audit *audit, uint64_t segment, uint64_t offse
 }
 
 /* -ENOENT, or -EUCLEAN unless it has the header of this segment of this store. */
-static int open_segment(const struct context *context, uint64_t number, struct file **ret,
+static int open_segment(const struct env *env, uint64_t number, struct file **ret,
 			struct file_header *header)
 {
 	CLEANUP(file_closep) struct file *file = NULL;
 	int r;
 
-	r = storage_open(context->storage, file_name_of(FILE_SEGMENT, number).text, OPEN_READ,
-			 &file);
+	r = storage_open(env->storage, file_name_of(FILE_SEGMENT, number).text, OPEN_READ, &file);
 	if (r < 0)
 		return r;
 
@@ -26,7 +25,7 @@ static int open_segment(const struct context *context, uint64_t number, struct f
 	if (r < 0)
 		return r;
 	if (header->kind != FILE_SEGMENT || header->number != number ||
-	    !file_id_equal(&header->store, &context->store))
+	    !file_id_equal(&header->store, &env->store))
 		return -EUCLEAN;
 
 	*ret = TAKE(file);
@@ -34,7 +33,7 @@ static int open_segment(const struct context *context, uint64_t number, struct f
 }
 
 /* Gives 0 if nothing says how much of the segment is valid. */
-static int find_valid_size(const struct context *context, struct log_audit *audit, uint64_t number,
+static int find_valid_size(const struct env *env, struct log_audit *audit, uint64_t number,
 			   uint64_t *ret)
 {
 	CLEANUP(file_closep) struct file *successor = NULL;
@@ -46,7 +45,7 @@ static int find_valid_size(const struct context *context, struct log_audit *audi
 	if (is_last && (audit->end_size > 0 || audit->ends_log))
 		return 0;
 
-	r = open_segment(context, number + 1, &successor, &header);
+	r = open_segment(env, number + 1, &successor, &header);
 	if (r < 0)
 		return r == -ENOENT || r == -EUCLEAN ? 0 : r;
 
@@ -74,14 +73,14 @@ static int take_batch(struct log_audit *audit, const struct record *record, uint
 	return 0;
 }
 
-static int audit_segment(const struct context *context, struct log_audit *audit, uint64_t number)
+static int audit_segment(const struct env *env, struct log_audit *audit, uint64_t number)
 {
 	CLEANUP(file_closep) struct file *file = NULL;
 	CLEANUP(record_reader_release) struct record_reader reader = { .tolerant = true };
 	uint64_t offset = FILE_HEADER_SIZE, valid_size = 0;
 	struct file_header header = { 0 };
 	struct record record;
-	int r = open_segment(context, number, &file, &header);
+	int r = open_segment(env, number, &file, &header);
 
 	if (r == -ENOENT || r == -EUCLEAN) {
 		audit->lacks_segment |= r == -ENOENT;
@@ -91,14 +90,14 @@ static int audit_segment(const struct context *context, struct log_audit *audit,
 	if (r == 0)
 		r = file_size(file, &reader.size);
 	if (r == 0)
-		r = find_valid_size(context, audit, number, &valid_size);
+		r = find_valid_size(env, audit, number, &valid_size);
 	if (r < 0)
 		return r;
 
 	reader.file = file;
 	reader.size = MIN(reader.size, valid_size ?: UINT32_MAX);
 	reader.salt = file_id_salt(&header.id);
-	reader.mark_salt = mark_salt(&context->store, number);
+	reader.sync_marker_salt = sync_marker_salt(&env->store, number);
 
 	/* Where the length is not known, what follows the first bad record may be a torn tail. */
 	while ((r = (valid_size > 0 ? record_search : record_read)(&reader, offset, &record)) > 0) {
@@ -114,11 +113,11 @@ static int audit_segment(const struct context *context, struct log_audit *audit,
 	return r;
 }
 
-int log_audit(const struct context *context, struct log_audit *audit)
+int log_audit(const struct env *env, struct log_audit *audit)
 {
 	int r = 0;
 
 	for (uint64_t number = audit->first; number < audit->end && r == 0; number++)
-		r = audit_segment(context, audit, number);
+		r = audit_segment(env, audit, number);
 	return r;
 }

@@ -1,7 +1,7 @@
 /* Reads the records of a stretch of the log without applying them. Frames are not read. */
 #pragma once
 
-#include "db/context.h"
+#include "env/env.h"
 
 struct log_audit {
 	uint64_t first, end; /* the segments */
@@ -21,4 +21,4 @@ struct log_audit {
 };
 
 /* Damage is no failure: it sets `fault`, and the audit goes on behind it. */
-MUST_CHECK int log_audit(const struct context *context, struct log_audit *audit);
+MUST_CHECK int log_audit(const struct env *env, struct log_audit *audit);

@@ -10,7 +10,7 @@
 /* Up to here, copying a record together is cheaper than handing over its parts. */
 #define COPIED_RECORD_MAX (16 * KIB)
 
-int log_new(struct context *context, struct value_store *values, const struct lsm_options *options,
+int log_new(struct env *env, struct value_store *values, const struct lsm_options *options,
 	    const struct log_position *position, struct log **ret)
 {
 	struct log *log = malloc(sizeof(*log));
@@ -19,7 +19,7 @@ int log_new(struct context *context, struct value_store *values, const struct ls
 		return -ENOMEM;
 
 	*log = (struct log){
-		.context = context,
+		.env = env,
 		.values = values,
 		.segment_size = options->segment_size,
 		.mapped = options->mapped_log,
@@ -69,27 +69,27 @@ static int start_segment_file(struct log *log, struct segment *segment,
 	int r;
 
 	file_header_encode(header, bytes);
-	r = space_append(log->context->space, segment->file, 0, &vector, 1, class, NULL);
+	r = space_append(log->env->space, segment->file, 0, &vector, 1, class, NULL);
 	if (r < 0)
 		return r;
 
-	r = value_file_open(log->context->files, &info, &segment->values);
+	r = value_file_open(log->env->files, &info, &segment->values);
 	if (r == 0) {
 		r = value_store_add(log->values, segment->values);
 		if (r < 0)
 			value_file_free(segment->values);
 	}
 	if (r < 0)
-		space_subtract(log->context->space, sizeof(bytes));
+		space_subtract(log->env->space, sizeof(bytes));
 	return r;
 }
 
 /* It needs no sync: should a crash bring the file back, it is empty or torn, and ends the log. */
 static int abandon_segment_file(struct log *log, const char *name)
 {
-	int r = storage_remove(log->context->storage, name);
+	int r = storage_remove(log->env->storage, name);
 
-	return r < 0 ? context_fail(log->context, r, "removing an unfinished log segment") : 0;
+	return r < 0 ? env_fail(log->env, r, "removing an unfinished log segment") : 0;
 }
 
 static int open_head(struct log *log, enum space_class class)
@@ -104,12 +104,12 @@ static int open_head(struct log *log, enum space_class class)
 	if (log->next_segment >= UINT32_MAX)
 		return -EOVERFLOW;
 
-	r = context_new_header(log->context, FILE_SEGMENT, log->next_segment, &header);
+	r = file_header_new(log->env, FILE_SEGMENT, log->next_segment, &header);
 	if (r < 0)
 		return r;
 	header.previous_size = log->previous_size;
 
-	r = space_create(log->context->space, name.text, class, &segment->file);
+	r = space_create(log->env->space, name.text, class, &segment->file);
 	if (r < 0)
 		return r;
 
@@ -179,7 +179,7 @@ static int seal(struct log *log)
 int log_seal(struct log *log, uint64_t *ret)
 {
 	WITH_MUTEX(&log->mutex);
-	int r = context_failure(log->context);
+	int r = env_failure(log->env);
 
 	if (r == 0)
 		r = seal(log);
@@ -229,7 +229,7 @@ static int append_copied(struct log *log, const struct log_batch *batch, const u
 	 * short: once it is acknowledged, a sync would have to take the reserve for it.
 	 */
 	if (batch->may_wait && batch->unit_count == 0 && log->pending.size < PENDING_MAX &&
-	    space_is_ample(log->context->space, log->pending.size))
+	    space_is_ample(log->env->space, log->pending.size))
 		return 0;
 
 	r = log_drain(log, batch->class);
@@ -294,7 +294,7 @@ int log_append(struct log *log, struct log_batch *batch)
 	int r;
 
 	WITH_MUTEX(&log->mutex);
-	r = context_failure(log->context);
+	r = env_failure(log->env);
 	if (r == 0 && log->head && head_end(log) > FILE_HEADER_SIZE &&
 	    head_end(log) + size > log->segment_size)
 		r = seal(log);
@@ -324,7 +324,7 @@ int log_append(struct log *log, struct log_batch *batch)
 }
 
 /* A mark only sharpens the diagnosis of later damage, so one that finds no room is left out. */
-int log_append_mark(struct log *log)
+int log_append_sync_marker(struct log *log)
 {
 	uint8_t *mark;
 	int r = 0;
@@ -336,14 +336,14 @@ int log_append_mark(struct log *log)
 		r = open_head(log, SPACE_UPKEEP);
 	mark = r == 0 ? extend_pending(log, MARK_SIZE) : NULL;
 	if (!mark)
-		return context_failure(log->context);
+		return env_failure(log->env);
 
 	mark_encode(log->durable_seq, log->durable_address,
-		    mark_salt(&log->context->store, log->head->number), head_end(log) - MARK_SIZE,
-		    mark);
+		    sync_marker_salt(&log->env->store, log->head->number),
+		    head_end(log) - MARK_SIZE, mark);
 	if (log_drain(log, SPACE_UPKEEP) < 0) {
 		log->pending.size -= MARK_SIZE;
-		return context_failure(log->context);
+		return env_failure(log->env);
 	}
 	log->marked_seq = log->durable_seq;
 	return 0;

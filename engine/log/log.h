@@ -11,9 +11,9 @@
  */
 #pragma once
 
-#include "db/context.h"
+#include "env/env.h"
 #include "log/record.h"
-#include "values/value_store.h"
+#include "log/value_store.h"
 
 /* Where recovery left off. Everything before it is durable. */
 struct log_position {
@@ -26,7 +26,7 @@ struct log_position {
 struct log;
 
 /* A segment is created only when there is something to put in it. */
-MUST_CHECK int log_new(struct context *context, struct value_store *values,
+MUST_CHECK int log_new(struct env *env, struct value_store *values,
 		       const struct lsm_options *options, const struct log_position *position,
 		       struct log **ret);
 void log_free(struct log *log);

@@ -24,7 +24,7 @@ struct segment {
 };
 
 struct log {
-	struct context *context;
+	struct env *env;
 	struct value_store *values;
 	uint64_t segment_size;
 	bool mapped;
@@ -62,7 +62,7 @@ void segment_free(struct segment *segment);
 MUST_CHECK int log_drain(struct log *log, enum space_class class);
 
 /* Records how far the log is durable, unless a mark says so already. */
-MUST_CHECK int log_append_mark(struct log *log);
+MUST_CHECK int log_append_sync_marker(struct log *log);
 
 /* ---- tail.c ---- */
 

@@ -27,7 +27,7 @@ void record_head_encode(const struct record *record, uint64_t body_hash, uint64_
 	store_le64(out + 4, checksum_bind(body_hash, head, record->offset));
 }
 
-uint64_t mark_salt(const struct file_id *store, uint64_t number)
+uint64_t sync_marker_salt(const struct file_id *store, uint64_t number)
 {
 	return file_id_salt(store) ^ number;
 }
@@ -36,7 +36,7 @@ void mark_encode(uint64_t seq, uint64_t durable, uint64_t salt, uint64_t offset,
 		 uint8_t out[MARK_SIZE])
 {
 	struct record mark = {
-		.type = RECORD_MARK,
+		.type = RECORD_SYNC_MARKER,
 		.offset = offset,
 		.seq = seq,
 		.body = slice_of(out + RECORD_HEAD_SIZE, MARK_SIZE - RECORD_HEAD_SIZE),
@@ -117,7 +117,7 @@ static bool head_decode(const uint8_t *head, uint64_t room, struct record *recor
 		return true;
 	case RECORD_EDIT:
 		return record->frames_size == 0;
-	case RECORD_MARK:
+	case RECORD_SYNC_MARKER:
 		return record->frames_size == 0 &&
 		       record->body.size == MARK_SIZE - RECORD_HEAD_SIZE;
 	default:
@@ -142,7 +142,8 @@ int record_read(struct record_reader *reader, uint64_t offset, struct record *re
 		return 0;
 
 	checksum = head_checksum(
-		head, record.type == RECORD_MARK ? reader->mark_salt : reader->salt, offset);
+		head, record.type == RECORD_SYNC_MARKER ? reader->sync_marker_salt : reader->salt,
+		offset);
 	if (load_le32(head) != (uint32_t)checksum)
 		return 0;
 

@@ -14,16 +14,16 @@
  */
 #pragma once
 
-#include "file/space.h"
+#include "env/space.h"
 #include "format/header.h"
 
 #define RECORD_HEAD_SIZE 28
 #define MARK_SIZE (RECORD_HEAD_SIZE + 8)
 
 enum record_type {
-	RECORD_BATCH = 'B', /* seq is that of its first operation; the body is in log/op.h */
-	RECORD_EDIT = 'E',  /* seq counts the edits; the body is in manifest/item.h */
-	RECORD_MARK = 'M',  /* seq is the last one that is durable */
+	RECORD_BATCH = 'B',       /* seq is that of its first operation; the body is in log/op.h */
+	RECORD_EDIT = 'E',        /* seq counts the edits; the body is in version/edit_field.h */
+	RECORD_SYNC_MARKER = 'M', /* seq is the last one that is durable */
 };
 
 struct record {
@@ -53,7 +53,7 @@ void record_head_encode(const struct record *record, uint64_t body_hash, uint64_
  * id, so that they can be found behind a damaged header. A manifest's number comes
  * again with each rewrite, so it gives the salt of its id as `number`.
  */
-uint64_t mark_salt(const struct file_id *store, uint64_t number);
+uint64_t sync_marker_salt(const struct file_id *store, uint64_t number);
 void mark_encode(uint64_t seq, uint64_t durable, uint64_t salt, uint64_t offset,
 		 uint8_t out[MARK_SIZE]);
 
@@ -72,7 +72,7 @@ MUST_CHECK int record_undo_append(struct file *file, uint64_t size);
 struct record_reader {
 	struct file *file;
 	uint64_t size; /* nothing at or past it is read; it may be changed between calls */
-	uint64_t salt, mark_salt;
+	uint64_t salt, sync_marker_salt;
 	struct buffer window;
 	uint64_t window_offset;
 

@@ -1,6 +1,6 @@
 #include "log/replay.h"
 
-#include "values/gather.h"
+#include "log/gather.h"
 
 #include <inttypes.h>
 
@@ -33,7 +33,7 @@ static void state_release(struct state *state)
 
 static int open_segment(struct state *state, const struct segment *segment, struct file **ret)
 {
-	int r = storage_open(state->replay->context->storage,
+	int r = storage_open(state->replay->env->storage,
 			     file_name_of(FILE_SEGMENT, segment->number).text, OPEN_READ, ret);
 
 	return r == -ENOENT ? -ESTALE : r;
@@ -46,7 +46,7 @@ static struct record_reader reader_of(const struct state *state, const struct se
 		.file = file,
 		.size = MIN(segment->size, UINT32_MAX),
 		.salt = file_id_salt(&segment->header.id),
-		.mark_salt = mark_salt(&state->replay->context->store, segment->number),
+		.sync_marker_salt = sync_marker_salt(&state->replay->env->store, segment->number),
 		.tolerant = state->replay->salvage,
 	};
 }
@@ -91,15 +91,15 @@ static int survey_segment(struct state *state, struct segment *segment)
 	segment->corrected = r > 0;
 	segment->intact = r >= 0 && header->kind == FILE_SEGMENT &&
 			  header->number == segment->number &&
-			  file_id_equal(&header->store, &state->replay->context->store);
+			  file_id_equal(&header->store, &state->replay->env->store);
 
 	reader = reader_of(state, segment, file);
 	segment->records_end = FILE_HEADER_SIZE;
 	for (uint64_t offset = FILE_HEADER_SIZE; (r = record_search(&reader, offset, &record)) > 0;
 	     offset = record_end(&record)) {
-		if (record.offset == segment->records_end || record.type == RECORD_MARK)
+		if (record.offset == segment->records_end || record.type == RECORD_SYNC_MARKER)
 			segment->records_end = record_end(&record);
-		if (record.type == RECORD_MARK) {
+		if (record.type == RECORD_SYNC_MARKER) {
 			state->durable = MAX(state->durable, mark_durable(&record));
 			state->durable_seq = MAX(state->durable_seq, record.seq);
 		}
@@ -196,8 +196,8 @@ static int meet_gap(struct state *state, uint64_t segment, uint64_t offset)
 				 ", in records that were synced",
 				 name.text, offset);
 
-	context_warn(state->replay->context, "%s: synced records are lost at offset %" PRIu64,
-		     name.text, offset);
+	env_warn(state->replay->env, "%s: synced records are lost at offset %" PRIu64, name.text,
+		 offset);
 	state->after_gap = true;
 	return note_damage(state, segment, offset) ?: 1;
 }
@@ -217,7 +217,7 @@ static int take_record(struct state *state, const struct record *record, struct 
 	uint64_t segment = file->info.identity.number, last_seq = 0;
 	int r;
 
-	if (record->type == RECORD_MARK)
+	if (record->type == RECORD_SYNC_MARKER)
 		return 1;
 
 	r = check_batch(state, record, file, &last_seq);
@@ -291,7 +291,7 @@ static int replay_segment(struct state *state, const struct segment *segment,
 
 	r = open_segment(state, segment, &file);
 	if (r == 0)
-		r = value_file_open(replay->context->files, &info, &values);
+		r = value_file_open(replay->env->files, &info, &values);
 	if (r != 0)
 		return r;
 
@@ -346,7 +346,7 @@ int log_replay(struct replay *replay, struct lsm_error *error)
 		.segments = calloc(replay->segment_count + 1, sizeof(*state.segments)),
 		.durable = address_of(replay->flushed.end_segment, 0),
 		.durable_seq = replay->flushed.last_seq,
-		.gather = { .storage = replay->context->storage },
+		.gather = { .storage = replay->env->storage },
 	};
 
 	if (!state.segments)

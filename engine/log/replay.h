@@ -20,7 +20,7 @@ struct log_extent {
 };
 
 struct replay {
-	struct context *context;
+	struct env *env;
 	struct value_store *values; /* gets each segment that is kept */
 	const uint64_t *segments;   /* those present from the replay point on, ascending */
 	size_t segment_count;

@@ -7,13 +7,13 @@
 static int check_in_place(struct log *log, const struct segment *segment)
 {
 	struct file_name name = file_name_of(FILE_SEGMENT, segment->number);
-	int r = storage_check_in_place(log->context->storage, name.text, segment->file);
+	int r = storage_check_in_place(log->env->storage, name.text, segment->file);
 
 	if (r == -ESTALE)
-		context_warn(log->context,
-			     "the store, or its LOCK or %s, was deleted or replaced while in use; "
-			     "copy out what can still be read before closing it",
-			     name.text);
+		env_warn(log->env,
+			 "the store, or its LOCK or %s, was deleted or replaced while in use; "
+			 "copy out what can still be read before closing it",
+			 name.text);
 	return r;
 }
 
@@ -29,13 +29,13 @@ static int sync_files(struct log *log, struct segment *first, const struct segme
 			if (r == 0 && segment == last)
 				r = check_in_place(log, segment);
 			if (r < 0)
-				return context_fail(log->context, r, "a sync of the log");
+				return env_fail(log->env, r, "a sync of the log");
 		}
 		new_names |= segment->synced_size == 0;
 		if (segment == last)
 			break;
 	}
-	return new_names ? context_sync_directory(log->context) : 0;
+	return new_names ? env_sync_directory(log->env) : 0;
 }
 
 static void note_synced(struct log *log, const struct segment *last)
@@ -59,7 +59,7 @@ static int lead_sync(struct log *log, bool may_pad)
 
 	r = log_drain(log, SPACE_UPKEEP);
 	if (r == 0 && may_pad)
-		r = tail_prepare_sync(log, context_now_ns(log->context));
+		r = tail_prepare_sync(log, env_now_ns(log->env));
 	if (r < 0 || list_empty(&log->segments))
 		return r;
 
@@ -76,10 +76,10 @@ static int lead_sync(struct log *log, bool may_pad)
 	log->syncing = true;
 	sync_group_begin(&log->group, seq);
 	pthread_mutex_unlock(&log->mutex);
-	start_ns = context_now_ns(log->context);
+	start_ns = env_now_ns(log->env);
 	r = sync_files(log, first, last);
-	end_ns = context_now_ns(log->context);
-	context_note_latency(log->context, LSM_LATENCY_SYNC, end_ns - start_ns);
+	end_ns = env_now_ns(log->env);
+	env_note_latency(log->env, LSM_LATENCY_SYNC, end_ns - start_ns);
 	pthread_mutex_lock(&log->mutex);
 	log->syncing = false;
 	sync_group_end(&log->group, start_ns, end_ns);
@@ -87,7 +87,7 @@ static int lead_sync(struct log *log, bool may_pad)
 
 	/* An undo in another thread may have synced too, and been the one to hear of a failure. */
 	if (r == 0)
-		r = context_failure(log->context);
+		r = env_failure(log->env);
 	if (r < 0)
 		return r;
 
@@ -106,7 +106,7 @@ static void await_turn(struct log *log, uint64_t seq)
 
 	sync_group_join(group, seq);
 	while (log->durable_seq < seq) {
-		uint64_t patience_ns = sync_group_patience_ns(group, context_now_ns(log->context));
+		uint64_t patience_ns = sync_group_patience_ns(group, env_now_ns(log->env));
 
 		if (!log->syncing && (leading || patience_ns == 0))
 			return;
@@ -129,9 +129,9 @@ int log_sync(struct log *log, uint64_t seq)
 	WITH_MUTEX(&log->mutex);
 	await_turn(log, seq);
 
-	r = context_failure(log->context);
+	r = env_failure(log->env);
 	if (r == 0 && log->durable_seq >= seq)
-		return log_append_mark(log); /* a flush's sync leaves none */
+		return log_append_sync_marker(log); /* a flush's sync leaves none */
 	if (r == 0)
 		r = lead_sync(log, true);
 
@@ -140,7 +140,7 @@ int log_sync(struct log *log, uint64_t seq)
 		log->group = (struct sync_group){ .begun_seq = log->group.begun_seq };
 		pthread_cond_broadcast(&log->synced);
 	}
-	return r < 0 ? r : log_append_mark(log);
+	return r < 0 ? r : log_append_sync_marker(log);
 }
 
 /* Goes by segment, not by sequence number: a sealed one may end in a mark, or hold no batch. */
@@ -149,7 +149,7 @@ int log_sync_sealed(struct log *log, uint64_t end_segment)
 	int r;
 
 	WITH_MUTEX(&log->mutex);
-	while ((r = context_failure(log->context)) == 0 && !list_empty(&log->segments) &&
+	while ((r = env_failure(log->env)) == 0 && !list_empty(&log->segments) &&
 	       segment_of(log->segments.next)->number < end_segment) {
 		if (log->syncing)
 			pthread_cond_wait(&log->synced, &log->mutex);
@@ -174,9 +174,9 @@ int log_quiesce(struct log *log)
 	while (log->syncing)
 		pthread_cond_wait(&log->synced, &log->mutex);
 
-	r = context_failure(log->context);
+	r = env_failure(log->env);
 	if (r == 0)
-		r = log_append_mark(log);
+		r = log_append_sync_marker(log);
 	if (r < 0 || list_empty(&log->segments))
 		return r;
 
@@ -186,6 +186,6 @@ int log_quiesce(struct log *log)
 
 	r = lead_sync(log, false);
 	if (r == 0)
-		r = log_append_mark(log);
+		r = log_append_sync_marker(log);
 	return r < 0 ? r : 1;
 }

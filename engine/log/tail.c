@@ -16,7 +16,7 @@ static void shrink_padding(struct log *log, uint64_t bytes)
 	bytes = MIN(bytes, log->head->padding);
 	log->head->padding -= bytes;
 	if (bytes > 0)
-		space_subtract(log->context->space, bytes);
+		space_subtract(log->env->space, bytes);
 }
 
 /* After -ENOSPC the file ends with the last record, or is as it was. */
@@ -27,7 +27,7 @@ static int append(struct log *log, uint64_t offset, const struct iovec *vectors,
 	bool dirtied = false;
 	int r;
 
-	r = space_append(log->context->space, head->file, offset, vectors, count, class, &dirtied);
+	r = space_append(log->env->space, head->file, offset, vectors, count, class, &dirtied);
 	if (r == -ENOSPC && dirtied) {
 		r = record_undo_append(head->file, head->size);
 		if (r == 0) {
@@ -37,7 +37,7 @@ static int append(struct log *log, uint64_t offset, const struct iovec *vectors,
 	} else if (r == -ENOSPC) {
 		return r;
 	}
-	return r < 0 ? context_fail(log->context, r, "a write to the log") : 0;
+	return r < 0 ? env_fail(log->env, r, "a write to the log") : 0;
 }
 
 /* Adds nothing past the segment's size, or when room is short. */
@@ -50,7 +50,7 @@ static int pad(struct log *log)
 	size_t count = 0;
 	int r;
 
-	if (start >= end || !space_is_ample(log->context->space, 2 * (end - start)))
+	if (start >= end || !space_is_ample(log->env->space, 2 * (end - start)))
 		return 0;
 
 	for (uint64_t at = start; at < end; at += sizeof(zeros))
@@ -118,7 +118,7 @@ int tail_cut(struct log *log)
 
 	r = file_truncate(log->head->file, log->head->size);
 	if (r < 0)
-		return context_fail(log->context, r, "cutting a log segment to its length");
+		return env_fail(log->env, r, "cutting a log segment to its length");
 
 	shrink_padding(log, UINT64_MAX);
 	log->head->cut = true;

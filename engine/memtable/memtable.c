@@ -207,7 +207,8 @@ struct cover memtable_cover_before(const struct memtable *memtable, const struct
 	return range_history_cover_before(&memtable->ranges, key, snapshot);
 }
 
-int memtable_range_marks(const struct memtable *memtable, struct range_mark **ret, size_t *count)
+int memtable_range_tombstones(const struct memtable *memtable, struct range_tombstone **ret,
+			      size_t *count)
 {
 	return range_history_marks(&memtable->ranges, ret, count);
 }

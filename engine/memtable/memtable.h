@@ -41,8 +41,8 @@ struct cover memtable_cover_before(const struct memtable *memtable, const struct
 				   uint64_t snapshot);
 
 /* Every range delete so far, in an array to free(). */
-MUST_CHECK int memtable_range_marks(const struct memtable *memtable, struct range_mark **ret,
-				    size_t *count);
+MUST_CHECK int memtable_range_tombstones(const struct memtable *memtable,
+					 struct range_tombstone **ret, size_t *count);
 
 /* Its moves never fail. */
 struct memtable_cursor {

@@ -29,5 +29,5 @@ struct cover range_history_cover_before(const struct range_history *history,
 					const struct slice *key, uint64_t snapshot);
 
 /* Oldest first, in an array to free(), which is NULL if there are none. */
-MUST_CHECK int range_history_marks(const struct range_history *history, struct range_mark **ret,
-				   size_t *count);
+MUST_CHECK int range_history_marks(const struct range_history *history,
+				   struct range_tombstone **ret, size_t *count);

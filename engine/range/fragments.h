@@ -21,7 +21,7 @@ struct cover {
 };
 
 /* One range delete or lost range, as it was made. */
-struct range_mark {
+struct range_tombstone {
 	struct slice start, end; /* start < end; up to LSM_KEY_MAX + 1 bytes each */
 	uint64_t seq;
 	bool lost;
@@ -53,7 +53,7 @@ void fragments_release(struct fragments *fragments);
  * neighbours are joined, so nested deletes cost O(n log n), not O(n^2). A lost
  * range goes where a newer delete covers it that every snapshot sees.
  */
-MUST_CHECK int fragments_build(const struct range_mark *marks, size_t count,
+MUST_CHECK int fragments_build(const struct range_tombstone *marks, size_t count,
 			       const uint64_t *snapshots, size_t snapshot_count,
 			       struct fragments *ret);
 
@@ -71,7 +71,7 @@ struct version_feed {
  * so the result grows with the marks and versions, and not with marks times snapshots.
  * Where the feed fails, by other than -ENOMEM or -ECANCELED, all deletes stay.
  */
-MUST_CHECK int fragments_build_pruned(const struct range_mark *marks, size_t count,
+MUST_CHECK int fragments_build_pruned(const struct range_tombstone *marks, size_t count,
 				      const uint64_t *snapshots, size_t snapshot_count,
 				      const struct version_feed *feed, struct fragments *ret);
 

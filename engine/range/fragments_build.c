@@ -33,7 +33,7 @@ struct stripe {
 };
 
 struct sweep {
-	struct range_mark *marks; /* by rank */
+	struct range_tombstone *marks; /* by rank */
 	size_t count;
 	size_t delete_count;
 	struct stripe *stripes; /* for each delete */
@@ -73,7 +73,7 @@ static void sweep_release(struct sweep *sweep)
 
 static int compare_ranks(const void *left, const void *right)
 {
-	const struct range_mark *a = left, *b = right;
+	const struct range_tombstone *a = left, *b = right;
 
 	if (a->lost != b->lost)
 		return a->lost ? 1 : -1;
@@ -87,7 +87,7 @@ static int compare_edges(const void *left, const void *right)
 	return slice_compare(a->key, b->key);
 }
 
-static int sweep_init(struct sweep *sweep, const struct range_mark *marks, size_t count)
+static int sweep_init(struct sweep *sweep, const struct range_tombstone *marks, size_t count)
 {
 	sweep->count = count;
 	for (sweep->leaves = 1; sweep->leaves <= count;)
@@ -107,7 +107,7 @@ static int sweep_init(struct sweep *sweep, const struct range_mark *marks, size_
 	qsort(sweep->marks, count, sizeof(*marks), compare_ranks);
 
 	for (size_t rank = 0; rank < count; rank++) {
-		const struct range_mark *mark = &sweep->marks[rank];
+		const struct range_tombstone *mark = &sweep->marks[rank];
 
 		sweep->edges[2 * rank] = (struct edge){ mark->start, rank, true };
 		sweep->edges[2 * rank + 1] = (struct edge){ mark->end, rank, false };
@@ -350,9 +350,9 @@ static int start_pruning(struct sweep *sweep, const struct version_feed *feed)
 	return 0;
 }
 
-int fragments_build_pruned(const struct range_mark *marks, size_t count, const uint64_t *snapshots,
-			   size_t snapshot_count, const struct version_feed *feed,
-			   struct fragments *ret)
+int fragments_build_pruned(const struct range_tombstone *marks, size_t count,
+			   const uint64_t *snapshots, size_t snapshot_count,
+			   const struct version_feed *feed, struct fragments *ret)
 {
 	CLEANUP(sweep_release) struct sweep sweep = { 0 };
 	int r;
@@ -374,7 +374,7 @@ int fragments_build_pruned(const struct range_mark *marks, size_t count, const u
 	return MIN(r, 0);
 }
 
-int fragments_build(const struct range_mark *marks, size_t count, const uint64_t *snapshots,
+int fragments_build(const struct range_tombstone *marks, size_t count, const uint64_t *snapshots,
 		    size_t snapshot_count, struct fragments *ret)
 {
 	return fragments_build_pruned(marks, count, snapshots, snapshot_count, NULL, ret);

@@ -36,20 +36,20 @@ static void add_source(struct merger *merger, struct cursor *cursor)
 
 static int add_memtable(struct changes *changes, unsigned age)
 {
-	const struct generation *generation = changes->view->generations[age];
-	const struct memtable *memtable = generation->trees[changes->tree];
-	CLEANUP(freep) struct range_mark *marks = NULL;
+	const struct memtable_set *memtables = changes->read_state->memtable_sets[age];
+	const struct memtable *memtable = memtables->trees[changes->tree];
+	CLEANUP(freep) struct range_tombstone *marks = NULL;
 	size_t count = 0;
 	int r;
 
 	/* The newest may still be written to, so its last number cannot be read. */
-	if (age > 0 && generation->last_seq <= changes->after_seq)
+	if (age > 0 && memtables->last_seq <= changes->after_seq)
 		return 0;
 
 	memtable_cursor_init(&changes->memtables[age], memtable);
 	add_source(&changes->merger, &changes->memtables[age].cursor);
 
-	r = memtable_range_marks(memtable, &marks, &count);
+	r = memtable_range_tombstones(memtable, &marks, &count);
 	for (size_t i = 0; i < count && r == 0; i++)
 		if (in_window(changes, marks[i].seq))
 			r = add_range(changes, (struct key_range){ marks[i].start, marks[i].end });
@@ -157,25 +157,26 @@ static void join_ranges(struct changes *changes)
 
 int changes_start(struct changes *changes)
 {
-	const struct view *view = changes->view;
-	const struct tree_runs *runs = &view->version->trees[changes->tree];
+	const struct read_state *read_state = changes->read_state;
+	const struct tree_runs *runs = &read_state->version->trees[changes->tree];
 	int r = 0;
 
 	changes->merger.sources =
-		calloc(GENERATIONS_MAX + runs->count, sizeof(*changes->merger.sources));
+		calloc(MEMTABLE_SETS_MAX + runs->count, sizeof(*changes->merger.sources));
 	if (!changes->merger.sources)
 		return -ENOMEM;
 
-	for (unsigned age = 0; age < view->generation_count && r == 0; age++)
+	for (unsigned age = 0; age < read_state->memtable_set_count && r == 0; age++)
 		r = add_memtable(changes, age);
 
-	if (r == 0 && view->version->seq_max > changes->after_seq) {
+	if (r == 0 && read_state->version->seq_max > changes->after_seq) {
 		changes->runs = calloc(runs->count + 1, sizeof(*changes->runs));
-		changes->tables = calloc(view->version->table_count, sizeof(*changes->tables));
+		changes->tables =
+			calloc(read_state->version->table_count, sizeof(*changes->tables));
 		r = changes->runs && changes->tables ? add_runs(changes, runs) : -ENOMEM;
 	}
 	if (r == 0)
-		r = add_losses(changes, &view->version->losses);
+		r = add_losses(changes, &read_state->version->losses);
 	join_ranges(changes);
 	return r;
 }

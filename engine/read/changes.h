@@ -1,13 +1,13 @@
 /* Finds what was written to one tree between two sequence numbers, reading little else. */
 #pragma once
 
-#include "db/view.h"
 #include "read/merger.h"
 #include "read/run_cursor.h"
+#include "version/read_state.h"
 
 /* Set the first five fields and zero the rest. The view and the bounds must outlive it. */
 struct changes {
-	const struct view *view;
+	const struct read_state *read_state;
 	unsigned tree;
 	uint64_t after_seq, last_seq;
 	const struct key_range *bounds; /* or NULL */
@@ -17,7 +17,7 @@ struct changes {
 	size_t range_count, range_capacity;
 
 	struct merger merger; /* at a key that was written, once a move has returned 1 */
-	struct memtable_cursor memtables[GENERATIONS_MAX];
+	struct memtable_cursor memtables[MEMTABLE_SETS_MAX];
 	struct run_cursor *runs;
 	struct placed_table *tables;
 };

@@ -28,7 +28,7 @@ static int add_damage(struct lsm_iter *iter, struct damage damage)
 int iter_note_damage(void *context, const struct table_damage *damage)
 {
 	const struct iter_source *source = context;
-	const struct lsm_options *options = &source->iter->view->db->options;
+	const struct lsm_options *options = &source->iter->read_state->env->options;
 
 	/* In a store that another process writes, a file that is gone is no damage. */
 	if (damage->error != -EUCLEAN && damage->error != -EIO &&

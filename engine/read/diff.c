@@ -2,8 +2,8 @@
  * Compares two moments. The keys that may differ are those written in between,
  * and those that the earlier moment has in a range that was deleted in between.
  */
-#include "db/db.h"
 #include "read/changes.h"
+#include "read/read.h"
 
 enum diff_state {
 	DIFF_NEW,
@@ -12,10 +12,10 @@ enum diff_state {
 };
 
 struct lsm_diff {
-	struct lsm *db;
+	struct version_set *versions;
 	const struct lsm_snapshot *from, *to;
 	struct lsm_snapshot *present; /* or NULL, if neither moment is that */
-	struct view *view;
+	struct read_state *read_state;
 	enum diff_state state;
 
 	struct changes changes;
@@ -37,33 +37,34 @@ void lsm_diff_free(struct lsm_diff *diff)
 	buffer_release(&diff->key);
 	lsm_iter_free(diff->removed);
 	changes_release(&diff->changes);
-	view_unrefp(&diff->view);
+	read_state_unrefp(&diff->read_state);
 	lsm_snapshot_release(diff->present);
 	free(diff);
 }
 DEFINE_CLEANUP(struct lsm_diff, lsm_diff_free)
 
-int lsm_diff_new(struct lsm *db, unsigned tree, const struct lsm_snapshot *from,
-		 const struct lsm_snapshot *to, struct lsm_diff **ret)
+int read_diff_new(struct version_set *versions, unsigned tree, const struct lsm_snapshot *from,
+		  const struct lsm_snapshot *to, struct lsm_diff **ret)
 {
 	CLEANUP(lsm_diff_freep) struct lsm_diff *diff = NULL;
 	int r;
 
-	if (tree >= db->tree_count || (from && from->db != db) || (to && to->db != db))
+	if (tree >= version_set_env(versions)->tree_count || (from && from->versions != versions) ||
+	    (to && to->versions != versions))
 		return -EINVAL;
 
 	diff = calloc(1, sizeof(*diff));
 	if (!diff)
 		return -ENOMEM;
 
-	r = from && to ? 0 : lsm_snapshot_new(db, &diff->present);
+	r = from && to ? 0 : snapshot_new(versions, &diff->present);
 	if (r < 0)
 		return r;
 
-	diff->db = db;
+	diff->versions = versions;
 	diff->from = from ?: diff->present;
 	diff->to = to ?: diff->present;
-	diff->changes.view = diff->view = view_acquire(db, NULL);
+	diff->changes.read_state = diff->read_state = read_state_acquire(versions, NULL);
 	diff->changes.tree = tree;
 	diff->changes.after_seq = MIN(diff->from->seq, diff->to->seq);
 	diff->changes.last_seq = MAX(diff->from->seq, diff->to->seq);
@@ -94,7 +95,7 @@ static int seek_removed(struct lsm_diff *diff, struct slice key)
 		options.lower_size = range->start.size;
 		options.upper = range->end.data;
 		options.upper_size = range->end.size;
-		r = lsm_iter_new(diff->db, diff->changes.tree, &options, &diff->removed);
+		r = read_iter_new(diff->versions, diff->changes.tree, &options, &diff->removed);
 		if (r == 0)
 			r = lsm_iter_seek(diff->removed, key.data, key.size);
 		if (r != 0)
@@ -152,8 +153,8 @@ static int find_at(struct lsm_diff *diff, const struct lsm_snapshot *moment,
 		   struct lsm_value *value)
 {
 	lsm_value_release(value);
-	return lsm_find(diff->db, moment, diff->changes.tree, diff->key.data, diff->key.size,
-			value);
+	return read_find(diff->versions, moment, diff->changes.tree, buffer_slice(&diff->key),
+			 value);
 }
 
 static int compare_candidate(struct lsm_diff *diff, struct lsm_change *ret)

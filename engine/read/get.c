@@ -42,15 +42,17 @@ int lookup_memtable(struct lookup *lookup, const struct memtable *memtable)
 
 int lookup_memtables(struct lookup *lookup)
 {
-	const struct view *view = lookup->resolver.view;
+	const struct read_state *read_state = lookup->resolver.read_state;
 	int r = 0;
 
-	for (unsigned i = 0; i < view->generation_count && r == 0; i++)
-		r = lookup_memtable(lookup, view->generations[i]->trees[lookup->resolver.tree]);
+	for (unsigned i = 0; i < read_state->memtable_set_count && r == 0; i++)
+		r = lookup_memtable(lookup,
+				    read_state->memtable_sets[i]->trees[lookup->resolver.tree]);
 
-	if (r == 0 && view->version->losses.count > 0 && !lookup->ignores_losses)
-		lookup->lost_seq = loss_list_stale_seq(
-			&view->version->losses, lookup->resolver.tree, lookup->key, lookup->seq);
+	if (r == 0 && read_state->version->losses.count > 0 && !lookup->ignores_losses)
+		lookup->lost_seq =
+			loss_list_stale_seq(&read_state->version->losses, lookup->resolver.tree,
+					    lookup->key, lookup->seq);
 	return r;
 }
 
@@ -84,7 +86,7 @@ int lookup_take_hit(struct lookup *lookup, int found, struct table_hit *hit)
 int lookup_tables(struct lookup *lookup)
 {
 	const struct tree_runs *runs =
-		&lookup->resolver.view->version->trees[lookup->resolver.tree];
+		&lookup->resolver.read_state->version->trees[lookup->resolver.tree];
 	uint64_t hash = runs->count > 0 ? filter_hash(lookup->key) : 0;
 	int r = 0;
 
@@ -119,53 +121,60 @@ int lookup_finish(struct lookup *lookup, struct lsm_value *ret)
 	return r;
 }
 
-static int find(struct lsm *db, const struct lsm_snapshot *snapshot, unsigned tree,
-		struct slice key, struct lsm_value *ret)
+/* With 1, the caller owes the value a reference on the read state. */
+static inline int look_up(struct lookup *lookup, struct lsm_value *ret)
 {
-	CLEANUP(view_unrefp) struct view *view = NULL;
+	int r = env_check_key(lookup->resolver.read_state->env, lookup->resolver.tree,
+			      lookup->key.size);
+
+	if (r == 0)
+		r = lookup_memtables(lookup);
+	if (r == 0)
+		r = lookup_tables(lookup);
+	return r < 0 ? r : lookup_finish(lookup, ret);
+}
+
+int read_find_in(struct read_state *read_state, uint64_t seq, unsigned tree, struct slice key,
+		 struct lsm_value *ret)
+{
+	CLEANUP(lookup_release)
+	struct lookup lookup = { key, seq, .resolver = { read_state, .tree = tree } };
+	int r = look_up(&lookup, ret);
+
+	if (r > 0)
+		ret->internal.view = read_state_ref(read_state);
+	return r;
+}
+
+int read_find(struct version_set *versions, const struct lsm_snapshot *snapshot, unsigned tree,
+	      struct slice key, struct lsm_value *ret)
+{
+	CLEANUP(read_state_unrefp) struct read_state *read_state = NULL;
 	CLEANUP(lookup_release) struct lookup lookup = { .key = key };
-	int r = snapshot && snapshot->db != db ? -EINVAL : db_check_key(db, tree, key.size);
+	int r;
 
-	if (r < 0)
-		return r;
+	if (snapshot && snapshot->versions != versions)
+		return -EINVAL;
 
-	view = view_acquire(db, &lookup.seq);
+	read_state = read_state_acquire(versions, &lookup.seq);
 	if (snapshot) {
 		lookup.seq = snapshot->seq;
 		lookup.ignores_losses = snapshot->ignores_losses;
 	}
-	lookup.resolver.view = view;
+	lookup.resolver.read_state = read_state;
 	lookup.resolver.tree = tree;
 
-	r = lookup_memtables(&lookup);
-	if (r == 0)
-		r = lookup_tables(&lookup);
-	if (r >= 0)
-		r = lookup_finish(&lookup, ret);
+	r = look_up(&lookup, ret);
 	if (r > 0)
-		ret->internal.view = TAKE(view);
+		ret->internal.view = TAKE(read_state);
 	return r;
 }
 
-int lsm_find(struct lsm *db, const struct lsm_snapshot *snapshot, unsigned tree, const void *key,
-	     size_t key_size, struct lsm_value *ret)
+int read_get(struct version_set *versions, const struct lsm_snapshot *snapshot, unsigned tree,
+	     struct slice key, struct lsm_value *ret)
 {
-	uint64_t start_ns = db_timing_start(db);
-	int r = find(db, snapshot, tree, slice_of(key, key_size), ret);
-
-	db_timing_end(db, LSM_LATENCY_GET, start_ns);
-	return r;
-}
-
-int lsm_get(struct lsm *db, const struct lsm_snapshot *snapshot, unsigned tree, const void *key,
-	    size_t key_size, struct lsm_value *ret)
-{
-	uint64_t start_ns = db_timing_start(db);
 	struct lsm_value value;
-	int r = find(db, snapshot, tree, slice_of(key, key_size), &value);
+	int r = read_find(versions, snapshot, tree, key, &value);
 
-	if (r > 0)
-		r = value_deliver(&value, ret);
-	db_timing_end(db, LSM_LATENCY_GET, start_ns);
-	return r;
+	return r > 0 ? value_deliver(&value, ret) : r;
 }

@@ -14,13 +14,13 @@ struct lifetime {
 };
 
 struct lsm_history {
-	struct view *view;
+	struct read_state *read_state;
 	unsigned tree;
 	uint64_t present_seq;
 	struct lsm_snapshot_info *snapshots;
 	size_t snapshot_count;
 
-	struct memtable_cursor memtables[GENERATIONS_MAX];
+	struct memtable_cursor memtables[MEMTABLE_SETS_MAX];
 	struct run_cursor *runs;
 	size_t run_count;
 	struct merger merger;
@@ -53,7 +53,7 @@ void lsm_history_free(struct lsm_history *history)
 	free(history->merger.sources);
 	free(history->runs);
 	free(history->snapshots);
-	view_unrefp(&history->view);
+	read_state_unrefp(&history->read_state);
 	free(history);
 }
 DEFINE_CLEANUP(struct lsm_history, lsm_history_free)
@@ -61,22 +61,23 @@ DEFINE_CLEANUP(struct lsm_history, lsm_history_free)
 static int add_sources(struct lsm_history *history)
 {
 	const struct table_cursor_options options = { .streaming = true };
-	const struct view *view = history->view;
-	const struct tree_runs *runs = &view->version->trees[history->tree];
+	const struct read_state *read_state = history->read_state;
+	const struct tree_runs *runs = &read_state->version->trees[history->tree];
 	struct merger *merger = &history->merger;
 
-	if (view->version->losses.count > 0)
+	if (read_state->version->losses.count > 0)
 		return -EUCLEAN;
 
 	history->runs = calloc(runs->count + 1, sizeof(*history->runs));
-	merger->sources = calloc(GENERATIONS_MAX + runs->count, sizeof(*merger->sources));
+	merger->sources = calloc(MEMTABLE_SETS_MAX + runs->count, sizeof(*merger->sources));
 	if (!history->runs || !merger->sources)
 		return -ENOMEM;
 
-	for (unsigned age = 0; age < view->generation_count; age++) {
+	for (unsigned age = 0; age < read_state->memtable_set_count; age++) {
 		struct memtable_cursor *memtable = &history->memtables[age];
 
-		memtable_cursor_init(memtable, view->generations[age]->trees[history->tree]);
+		memtable_cursor_init(memtable,
+				     read_state->memtable_sets[age]->trees[history->tree]);
 		merger->sources[merger->count++] = (struct merger_source){ &memtable->cursor, age };
 	}
 	for (size_t i = 0; i < runs->count; i++) {
@@ -86,17 +87,17 @@ static int add_sources(struct lsm_history *history)
 		run_cursor_init(&history->runs[history->run_count++], &runs->runs[i], &options,
 				slice_of(NULL, 0));
 		merger->sources[merger->count++] =
-			(struct merger_source){ &history->runs[i].cursor, GENERATIONS_MAX + i };
+			(struct merger_source){ &history->runs[i].cursor, MEMTABLE_SETS_MAX + i };
 	}
 	return 0;
 }
 
-int lsm_history_new(struct lsm *db, unsigned tree, struct lsm_history **ret)
+int read_history_new(struct version_set *versions, unsigned tree, struct lsm_history **ret)
 {
 	CLEANUP(lsm_history_freep) struct lsm_history *history = NULL;
 	int r;
 
-	if (tree >= db->tree_count)
+	if (tree >= version_set_env(versions)->tree_count)
 		return -EINVAL;
 
 	history = calloc(1, sizeof(*history));
@@ -106,8 +107,8 @@ int lsm_history_new(struct lsm *db, unsigned tree, struct lsm_history **ret)
 	/* In this order, the view holds all that each listed snapshot sees, unless that is newer.
 	 */
 	history->tree = tree;
-	history->view = view_acquire(db, &history->present_seq);
-	r = lsm_snapshot_list(db, &history->snapshots, &history->snapshot_count);
+	history->read_state = read_state_acquire(versions, &history->present_seq);
+	r = snapshots_list_named(versions, &history->snapshots, &history->snapshot_count);
 	if (r < 0)
 		return r;
 	while (history->snapshot_count > 0 &&
@@ -154,7 +155,7 @@ static int is_deleted(struct lsm_history *history, const struct entry *version, 
 {
 	struct slice key = merger_key(&history->merger);
 
-	for (unsigned age = 0; age < history->view->generation_count; age++)
+	for (unsigned age = 0; age < history->read_state->memtable_set_count; age++)
 		if (memtable_cover(history->memtables[age].memtable, key, seq).delete_seq >
 		    version->seq)
 			return 1;
@@ -205,7 +206,7 @@ static bool same_value(const struct lsm_value *a, const struct lsm_value *b)
 static int add_lifetime(struct lsm_history *history, const struct entry *version, size_t end,
 			bool transient)
 {
-	struct resolver plain = { .view = history->view, .tree = history->tree };
+	struct resolver plain = { .read_state = history->read_state, .tree = history->tree };
 	struct lifetime new = { .first = first_moment_seeing(history, version->seq), .end = end };
 	size_t count = history->lifetime_count;
 	int r = apply_range_deletes(history, version, &new);
@@ -240,7 +241,7 @@ static int apply_operand(struct lsm_history *history, struct entry *operand,
 			 const struct entry *older, struct buffer *merged)
 {
 	CLEANUP(resolver_release)
-	struct resolver resolver = { .view = history->view, .tree = history->tree };
+	struct resolver resolver = { .read_state = history->read_state, .tree = history->tree };
 	int r = resolver_feed(&resolver, operand);
 
 	if (r == 0 && older)

@@ -61,13 +61,13 @@ static void add_memtable(struct lsm_iter *iter, const struct memtable *memtable)
 
 static int add_sources(struct lsm_iter *iter, unsigned tree, struct slice prefix, bool streaming)
 {
-	const struct tree_runs *runs = &iter->view->version->trees[tree];
+	const struct tree_runs *runs = &iter->read_state->version->trees[tree];
 	int r = 0;
 
 	if (iter->overlay)
 		add_memtable(iter, iter->overlay->trees[tree]);
-	for (unsigned i = 0; i < iter->view->generation_count; i++)
-		add_memtable(iter, iter->view->generations[i]->trees[tree]);
+	for (unsigned i = 0; i < iter->read_state->memtable_set_count; i++)
+		add_memtable(iter, iter->read_state->memtable_sets[i]->trees[tree]);
 
 	for (size_t i = 0; i < runs->count && r == 0; i++) {
 		const struct run *run = &runs->runs[i];
@@ -91,17 +91,18 @@ static int add_sources(struct lsm_iter *iter, unsigned tree, struct slice prefix
 	return r;
 }
 
-int iter_new(struct lsm *db, unsigned tree, const struct lsm_iter_options *options,
+int iter_new(struct version_set *versions, unsigned tree, const struct lsm_iter_options *options,
 	     struct iter_overlay overlay, struct lsm_iter **ret)
 {
 	size_t count, key_bytes;
 	struct lsm_iter *iter;
 	struct slice prefix;
-	struct view *view;
+	struct read_state *read_state;
 	uint64_t seq;
 	int r;
 
-	if (tree >= db->tree_count || (options->snapshot && options->snapshot->db != db))
+	if (tree >= version_set_env(versions)->tree_count ||
+	    (options->snapshot && options->snapshot->versions != versions))
 		return -EINVAL;
 	if (CHECK_RESERVED(options, NULL) < 0)
 		return -EINVAL;
@@ -109,34 +110,34 @@ int iter_new(struct lsm *db, unsigned tree, const struct lsm_iter_options *optio
 	    options->prefix_size > LSM_KEY_MAX)
 		return -ENAMETOOLONG;
 
-	view = view_acquire(db, &seq);
-	count = (overlay.generation != NULL) + view->generation_count +
-		view->version->trees[tree].count;
+	read_state = read_state_acquire(versions, &seq);
+	count = (overlay.memtables != NULL) + read_state->memtable_set_count +
+		read_state->version->trees[tree].count;
 	key_bytes = options->lower_size + options->upper_size + 2 * options->prefix_size;
 	iter = malloc(sizeof(*iter) +
 		      count * (sizeof(struct iter_source) + sizeof(struct merger_source)) +
 		      key_bytes);
 	if (!iter) {
-		view_unref(view);
+		read_state_unref(read_state);
 		return -ENOMEM;
 	}
 
 	*iter = (struct lsm_iter){
-		.view = view,
+		.read_state = read_state,
 		.seq = options->snapshot ? options->snapshot->seq : seq,
 		.sources = (void *)(iter + 1),
-		.resolver = { .view = view, .tree = tree },
+		.resolver = { .read_state = read_state, .tree = tree },
 	};
-	iter->newest_seq = overlay.generation ? overlay.seq : iter->seq;
-	if (overlay.generation)
-		iter->overlay = generation_ref(overlay.generation);
+	iter->newest_seq = overlay.memtables ? overlay.seq : iter->seq;
+	if (overlay.memtables)
+		iter->overlay = memtable_set_ref(overlay.memtables);
 	iter->merger.sources = (void *)(iter->sources + count);
 	prefix = set_bounds(iter, options, (uint8_t *)(iter->merger.sources + count));
 
 	iter->prefix = prefix;
-	if (view->version->losses.count > 0 &&
+	if (read_state->version->losses.count > 0 &&
 	    !(options->snapshot && options->snapshot->ignores_losses))
-		iter->losses = &view->version->losses;
+		iter->losses = &read_state->version->losses;
 
 	r = add_sources(iter, tree, prefix, options->bypass_cache);
 	if (r < 0) {
@@ -147,12 +148,12 @@ int iter_new(struct lsm *db, unsigned tree, const struct lsm_iter_options *optio
 	return 0;
 }
 
-int lsm_iter_new(struct lsm *db, unsigned tree, const struct lsm_iter_options *options,
-		 struct lsm_iter **ret)
+int read_iter_new(struct version_set *versions, unsigned tree,
+		  const struct lsm_iter_options *options, struct lsm_iter **ret)
 {
 	static const struct lsm_iter_options defaults;
 
-	return iter_new(db, tree, options ?: &defaults, (struct iter_overlay){ 0 }, ret);
+	return iter_new(versions, tree, options ?: &defaults, (struct iter_overlay){ 0 }, ret);
 }
 
 void lsm_iter_free(struct lsm_iter *iter)
@@ -167,8 +168,8 @@ void lsm_iter_free(struct lsm_iter *iter)
 	resolver_release(&iter->resolver);
 	buffer_release(&iter->frontier);
 	free(iter->value.internal.heap);
-	generation_unrefp(&iter->overlay);
-	view_unref(iter->view);
+	memtable_set_unrefp(&iter->overlay);
+	read_state_unref(iter->read_state);
 	free(iter);
 }
 

@@ -33,13 +33,13 @@ enum iter_state {
 
 /* A transaction's own writes up to `seq`, which lie over all else; or none. */
 struct iter_overlay {
-	struct generation *generation;
+	struct memtable_set *memtables;
 	uint64_t seq;
 };
 
 struct lsm_iter {
-	struct view *view;
-	struct generation *overlay; /* or NULL */
+	struct read_state *read_state;
+	struct memtable_set *overlay; /* or NULL */
 	uint64_t seq;
 	uint64_t newest_seq; /* what is visible of the first source */
 	struct key_range bounds;
@@ -67,8 +67,9 @@ struct lsm_iter {
 	bool reported_recorded;
 };
 
-MUST_CHECK int iter_new(struct lsm *db, unsigned tree, const struct lsm_iter_options *options,
-			struct iter_overlay overlay, struct lsm_iter **ret);
+MUST_CHECK int iter_new(struct version_set *versions, unsigned tree,
+			const struct lsm_iter_options *options, struct iter_overlay overlay,
+			struct lsm_iter **ret);
 
 /* Sets the iterator's cover to that of `key`. */
 MUST_CHECK int iter_find_cover(struct lsm_iter *iter, struct slice key);

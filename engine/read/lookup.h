@@ -26,13 +26,6 @@ static inline void lookup_release(struct lookup *lookup)
 	resolver_release(&lookup->resolver);
 }
 
-MUST_CHECK static inline int db_check_key(const struct lsm *db, unsigned tree, size_t key_size)
-{
-	if (tree >= db->tree_count)
-		return -EINVAL;
-	return key_size > LSM_KEY_MAX ? -ENAMETOOLONG : 0;
-}
-
 MUST_CHECK int lookup_memtable(struct lookup *lookup, const struct memtable *memtable);
 /* All those of the view. */
 MUST_CHECK int lookup_memtables(struct lookup *lookup);

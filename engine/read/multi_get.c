@@ -19,7 +19,7 @@ struct probe {
 };
 
 struct group {
-	struct view *view;
+	struct read_state *read_state;
 	uint64_t seq;
 	bool ignores_losses;
 
@@ -43,7 +43,7 @@ static void group_release(struct group *group)
 	free(group->vectors);
 	free(group->pinned);
 	buffer_release(&group->stored);
-	view_unrefp(&group->view);
+	read_state_unrefp(&group->read_state);
 }
 
 static int group_allocate(struct group *group, size_t count)
@@ -63,7 +63,7 @@ static int group_allocate(struct group *group, size_t count)
 static bool advance(struct probe *probe)
 {
 	struct lookup *lookup = &probe->lookup;
-	const struct version *version = lookup->resolver.view->version;
+	const struct version *version = lookup->resolver.read_state->version;
 
 	while (probe->result == 0 &&
 	       probe->next_run < version->trees[lookup->resolver.tree].count) {
@@ -147,7 +147,7 @@ static void read_blocks(struct group *group)
 	if (room) {
 		for (size_t i = 0; i < group->request_count; room += group->vectors[i++].iov_len)
 			group->vectors[i].iov_base = room;
-		storage_read_batch(group->view->db->context.storage, group->requests,
+		storage_read_batch(group->read_state->env->storage, group->requests,
 				   group->request_count);
 	}
 	for (size_t i = 0; i < group->request_count; i++)
@@ -173,8 +173,8 @@ static void search(struct group *group, const struct lsm_key *keys, size_t count
 
 		*probe = (struct probe){
 			.lookup = { key, group->seq, group->ignores_losses,
-				    .resolver = { group->view, .tree = keys[i].tree } },
-			.result = db_check_key(group->view->db, keys[i].tree, key.size),
+				    .resolver = { group->read_state, .tree = keys[i].tree } },
+			.result = env_check_key(group->read_state->env, keys[i].tree, key.size),
 		};
 		if (probe->result == 0)
 			probe->result = lookup_memtables(&probe->lookup);
@@ -209,18 +209,18 @@ static void collect(struct group *group, size_t count, struct lsm_value *values,
 		results[i] = probe->result < 0 ? probe->result
 					       : lookup_finish(&probe->lookup, &values[i]);
 		if (results[i] > 0)
-			view_ref(group->view);
+			read_state_ref(group->read_state);
 		lookup_release(&probe->lookup);
 	}
 }
 
-int lsm_multi_get(struct lsm *db, const struct lsm_snapshot *snapshot, const struct lsm_key *keys,
-		  size_t count, struct lsm_value *values, int *results)
+int read_multi_get(struct version_set *versions, const struct lsm_snapshot *snapshot,
+		   const struct lsm_key *keys, size_t count, struct lsm_value *values, int *results)
 {
 	CLEANUP(group_release) struct group group = { 0 };
 	int r;
 
-	if (snapshot && snapshot->db != db)
+	if (snapshot && snapshot->versions != versions)
 		return -EINVAL;
 	if (count == 0)
 		return 0;
@@ -229,7 +229,7 @@ int lsm_multi_get(struct lsm *db, const struct lsm_snapshot *snapshot, const str
 	if (r < 0)
 		return r;
 
-	group.view = view_acquire(db, &group.seq);
+	group.read_state = read_state_acquire(versions, &group.seq);
 	if (snapshot) {
 		group.seq = snapshot->seq;
 		group.ignores_losses = snapshot->ignores_losses;

@@ -47,14 +47,14 @@ int merge_into(const struct lsm_merge_operator *merge, struct slice older, struc
 	return buffer_assign(newer, slice_of(*scratch, (size_t)size));
 }
 
-static int value_of(struct view *view, const struct entry *entry, struct lsm_value *ret)
+static int value_of(struct read_state *read_state, const struct entry *entry, struct lsm_value *ret)
 {
 	struct ref_reader reader;
 	int r;
 
 	if (entry->kind != ENTRY_REF) {
 		*ret = (struct lsm_value){ entry->value.data ?: (const uint8_t *)"",
-					   entry->value.size, .internal.view = view };
+					   entry->value.size, .internal.view = read_state };
 		return 0;
 	}
 
@@ -64,7 +64,7 @@ static int value_of(struct view *view, const struct entry *entry, struct lsm_val
 			.size = (size_t)reader.size,
 			.internal = { .ref = entry->value.data,
 				      .ref_size = entry->value.size,
-				      .view = view },
+				      .view = read_state },
 		};
 	return r;
 }
@@ -81,13 +81,13 @@ int resolver_merge(struct resolver *resolver, const struct entry *entry)
 		return buffer_assign(&resolver->merged, entry->value);
 	}
 
-	r = value_of(resolver->view, entry, &older);
+	r = value_of(resolver->read_state, entry, &older);
 	if (r == 0)
 		r = value_load(&older);
 	if (r < 0)
 		return r;
 
-	r = merge_into(resolver->view->db->trees[resolver->tree].merge,
+	r = merge_into(resolver->read_state->env->trees[resolver->tree].merge,
 		       slice_of(older.data, older.size), &resolver->merged, &resolver->scratch);
 	free(older.internal.heap);
 	return r < 0 ? r : entry->kind != ENTRY_MERGE;
@@ -103,6 +103,6 @@ int resolver_finish(struct resolver *resolver, const struct entry *last, struct 
 	if (!last || last->kind == ENTRY_DELETE)
 		return 0;
 
-	r = value_of(resolver->view, last, ret);
+	r = value_of(resolver->read_state, last, ret);
 	return r < 0 ? r : 1;
 }

@@ -1,11 +1,11 @@
 /* Works out a key's value from its visible versions, newest first. */
 #pragma once
 
-#include "db/db.h"
+#include "read/read.h"
 
 /* Set `view` and `tree`, and zero the rest. */
 struct resolver {
-	struct view *view;
+	struct read_state *read_state;
 	unsigned tree;
 	bool merging;
 	struct buffer merged; /* the operands so far, combined */

@@ -1,7 +1,7 @@
 /* A cursor over the tables of one run, which opens each when it gets there. */
 #pragma once
 
-#include "db/version.h"
+#include "version/version.h"
 
 struct run_cursor {
 	struct cursor cursor;

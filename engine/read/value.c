@@ -1,9 +1,9 @@
 /* Reads the bytes of values that were found. */
+#include "log/gather.h"
 #include "read/resolver.h"
-#include "values/gather.h"
 
 struct lsm_gather {
-	struct lsm *db;
+	struct env *env;
 	struct gather gather;
 };
 
@@ -12,7 +12,7 @@ void lsm_value_release(struct lsm_value *value)
 	if (value->internal.block)
 		block_unref(value->internal.block);
 	if (value->internal.view)
-		view_unref(value->internal.view);
+		read_state_unref(value->internal.view);
 	free(value->internal.heap);
 	*value = (struct lsm_value){ 0 };
 }
@@ -25,7 +25,7 @@ static struct slice ref_of(const struct lsm_value *value)
 static int add_part(struct gather *gather, const struct lsm_value *value, size_t offset,
 		    size_t size, void *buffer)
 {
-	const struct view *view = value->internal.view;
+	const struct read_state *read_state = value->internal.view;
 
 	if (offset > value->size || size > value->size - offset)
 		return -EINVAL;
@@ -36,11 +36,11 @@ static int add_part(struct gather *gather, const struct lsm_value *value, size_t
 		memcpy(buffer, (const uint8_t *)value->data + offset, size);
 		return 0;
 	}
-	if (!view)
+	if (!read_state)
 		return -EINVAL;
 
-	gather->storage = view->db->context.storage;
-	return gather_add_ref(gather, view->db->values, ref_of(value), offset, size, buffer);
+	gather->storage = read_state->env->storage;
+	return gather_add_ref(gather, read_state->values, ref_of(value), offset, size, buffer);
 }
 
 int lsm_value_read(const struct lsm_value *value, size_t offset, size_t size, void *buffer)
@@ -113,14 +113,14 @@ uint64_t lsm_value_stored_size(const struct lsm_value *value)
 	return size;
 }
 
-int lsm_gather_new(struct lsm *db, struct lsm_gather **ret)
+int read_gather_new(struct env *env, struct lsm_gather **ret)
 {
 	struct lsm_gather *gather = calloc(1, sizeof(*gather));
 
 	if (!gather)
 		return -ENOMEM;
 
-	gather->db = db;
+	gather->env = env;
 	*ret = gather;
 	return 0;
 }
@@ -135,15 +135,15 @@ void lsm_gather_free(struct lsm_gather *gather)
 int lsm_gather_add(struct lsm_gather *gather, const struct lsm_value *value, size_t offset,
 		   size_t size, void *buffer)
 {
-	const struct view *view = value->internal.view;
+	const struct read_state *read_state = value->internal.view;
 
-	if (view && view->db != gather->db)
+	if (read_state && read_state->env != gather->env)
 		return -EINVAL;
 	return add_part(&gather->gather, value, offset, size, buffer);
 }
 
 int lsm_gather_run(struct lsm_gather *gather)
 {
-	gather->gather.drop_behind = db_drops_behind(gather->db);
+	gather->gather.drop_behind = env_drops_behind(gather->env);
 	return gather_run(&gather->gather);
 }

@@ -17,16 +17,16 @@
  * dead   := since_s:varint object
  *
  * `file` and `object` are in remote/head_file.h. The flags are 1 for `claim` and 2 for `evicts`, as
- * in struct head. `state` is the first record of a manifest (manifest/item.h). The files are those
- * that it lists, and the segments from its replay point on, the last of which has `log_end` valid
- * bytes.
+ * in struct head. `state` is the first record of a manifest (version/edit_field.h). The files are
+ * those that it lists, and the segments from its replay point on, the last of which has `log_end`
+ * valid bytes.
  */
 #pragma once
 
 #include "lsm_remote.h"
-#include "manifest/catalog.h"
 #include "remote/envelope.h"
 #include "remote/head_file.h"
+#include "version/catalog.h"
 
 #define HEAD_NAME "head"
 #define HEAD_MAGIC "LSMFSHED"

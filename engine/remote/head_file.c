@@ -1,6 +1,6 @@
 #include "remote/head_file.h"
 
-#include "db/context.h"
+#include "env/env.h"
 
 #include <inttypes.h>
 #include <stdio.h>

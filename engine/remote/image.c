@@ -1,7 +1,7 @@
 #include "remote/image.h"
 
 #include "log/record.h"
-#include "manifest/load.h"
+#include "version/load.h"
 
 void image_release(struct image *image)
 {
@@ -45,7 +45,7 @@ static int add_manifest(const struct head *head, uint64_t number, struct image *
 	record_head_encode(&edit, hash_bytes(edit.body), salt, bytes);
 	buffer_append(out, slice_of(bytes, sizeof(bytes)));
 	buffer_append(out, edit.body);
-	return append_mark(out, edit.seq, out->size, mark_salt(&head->store, salt));
+	return append_mark(out, edit.seq, out->size, sync_marker_salt(&head->store, salt));
 }
 
 static int add_last_segment(const struct head *head, struct image *image)
@@ -56,7 +56,7 @@ static int add_last_segment(const struct head *head, struct image *image)
 		header.number = head->files[i].number + 1;
 	return append_mark(begin_file(head, &header, image), head->sequence,
 			   address_of(header.number - 1, head->log_end),
-			   mark_salt(&head->store, header.number));
+			   sync_marker_salt(&head->store, header.number));
 }
 
 int image_make(const struct head *head, struct image *ret)

@@ -1,20 +1,17 @@
-# The formats, and what a push and a pull share, are here. The folders hold:
-#   push/        one push: capture, send, commit, evict, sweep
-#   continuous/  when pushes happen, and who waits for them
-#   fetch/       objects as files: evicted ones, and a whole remote in place
 engine_sources += files(
-  'crew.c',
   'envelope.c',
+  'fetch/bucket.c',
+  'fetch/connection.c',
+  'fetch/evicted.c',
+  'fetch/object_file.c',
+  'fetch/range_cache.c',
+  'fetch/tier.c',
+  'fetch/tier_storage.c',
   'head.c',
   'head_file.c',
   'image.c',
-  'pull.c',
   'remote.c',
+  'remote_state.c',
   'stub.c',
-  'ties.c',
   'whole_file.c',
 )
-
-subdir('push')
-subdir('continuous')
-subdir('fetch')

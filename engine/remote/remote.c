@@ -1,9 +1,8 @@
 #include "remote/remote.h"
 
-#include "db/db.h"
-#include "remote/continuous/pusher.h"
+#include "base/lock.h"
 #include "remote/fetch/tier.h"
-#include "remote/ties.h"
+#include "remote/remote_state.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -67,85 +66,70 @@ struct lsm_remote_options remote_options_offline(const struct lsm_remote_options
 	return options;
 }
 
-void remote_init(struct lsm *db)
+static void release(void *context)
 {
-	lsm_remote_options_init(&db->remote.options);
-	pthread_mutex_init(&db->remote.push_mutex, NULL);
-	pthread_mutex_init(&db->remote.ties_mutex, NULL);
-}
+	struct remote *remote = context;
 
-int remote_prepare(struct lsm *db, const struct lsm_remote_options *given)
-{
-	struct remote *remote = &db->remote;
-
-	if (given)
-		remote->options = *given;
-	if (given && given->transfer.settings) {
-		remote->settings = strdup(given->transfer.settings);
-		remote->options.transfer.settings = remote->settings;
-		if (!remote->settings)
-			return -ENOMEM;
-	}
-	return tier_insert(&db->context, &remote->options, &remote->tier);
-}
-
-void remote_release(struct lsm *db)
-{
-	if (db->remote.tier)
-		tier_remove(db->remote.tier);
-	free(db->remote.settings);
-	pthread_mutex_destroy(&db->remote.ties_mutex);
-	pthread_mutex_destroy(&db->remote.push_mutex);
+	if (remote->tier)
+		tier_remove(remote->tier);
+	free(remote->settings);
+	pthread_mutex_destroy(&remote->state_mutex);
+	pthread_mutex_destroy(&remote->push_mutex);
+	free(remote);
 }
 
 /* The remote that holds the evicted files, or else the last that was used; NULL if not known. */
-static int find_tie(struct lsm_storage *storage, struct tier *tier, struct ties *ties,
-		    const struct tie **ret)
+static int find_known_remote(struct lsm_storage *storage, struct tier *tier,
+			     struct remote_state *remotes, const struct known_remote **ret)
 {
 	struct file_id home;
-	int r = ties_load(storage, ties);
+	int r = remote_state_load(storage, remotes);
 
 	if (r == 0 && tier)
 		r = tier_find_remote(tier, &home);
-	*ret = r > 0 ? ties_find(ties, &home) : ties->items;
+	*ret = r > 0 ? remote_state_find(remotes, &home) : remotes->items;
 	return MIN(r, 0);
 }
 
-int remote_refuse_evicted(struct lsm *db, struct lsm_error *error)
+static int admit(void *context, struct lsm_error *error)
 {
-	CLEANUP(ties_release) struct ties ties = { 0 };
+	const struct remote *remote = context;
+	struct lsm *db = remote->db;
+	CLEANUP(remote_state_release) struct remote_state remotes = { 0 };
 	struct lsm_remote_status status = { 0 };
-	const struct tie *tie;
+	const struct known_remote *known;
 	int r;
 
-	tier_report(db->remote.tier, &status);
-	if (status.evicted_files == 0)
+	tier_report(remote_of(db)->tier, &status);
+	if (remote->was_given || status.evicted_files == 0)
 		return 0;
 
-	r = find_tie(db->context.storage, db->remote.tier, &ties, &tie);
+	r = find_known_remote(db_env(db)->storage, remote_of(db)->tier, &remotes, &known);
 	return r
 		       ?: error_set(error, -EREMOTE,
 				    "%" PRIu64
 				    " of its files are evicted to %s; open it with that remote",
-				    status.evicted_files, tie ? tie->url : "object storage");
+				    status.evicted_files, known ? known->url : "object storage");
 }
 
 uint64_t local_file_bytes(struct lsm *db)
 {
-	return minus_or_zero(space_used(db->context.space), tier_evicted_bytes(db->remote.tier));
+	return minus_or_zero(space_used(db_env(db)->space),
+			     tier_evicted_bytes(remote_of(db)->tier));
 }
 
-int remote_start_writing(struct lsm *db)
+static int start_writing(void *context)
 {
-	uint64_t local_size = db->remote.options.local_size, usable;
-	struct tier *tier = db->remote.tier;
+	struct lsm *db = ((struct remote *)context)->db;
+	uint64_t local_size = remote_of(db)->options.local_size, usable;
+	struct tier *tier = remote_of(db)->tier;
 	struct host_space host;
 	int r;
 
 	if (!tier)
 		return 0;
 
-	r = storage_space(db->context.storage, &host);
+	r = storage_space(db_env(db)->storage, &host);
 	if (r != 0)
 		return r;
 
@@ -155,56 +139,108 @@ int remote_start_writing(struct lsm *db)
 				      usable / CACHE_SHARE));
 }
 
-int remote_note_loss(struct lsm *db)
+static int note_loss(void *context)
 {
-	WITH_MUTEX(&db->remote.ties_mutex);
-	db->remote.losses++;
-	return ties_note_undoing(&db->context, 0);
+	struct remote *remote = context;
+
+	WITH_MUTEX(&remote->state_mutex);
+	remote->losses++;
+	return remote_state_note_undoing(db_env(remote->db), 0);
 }
 
-bool remote_is_reachable(struct lsm *db)
+static bool is_reachable(void *context)
 {
-	return db->remote.tier && line_is_up(tier_line(db->remote.tier), NULL);
+	const struct remote *remote = context;
+
+	return remote->tier && connection_is_up(tier_connection(remote->tier), NULL);
 }
 
-void lsm_remote_status(struct lsm *db, struct lsm_remote_status *ret)
+static bool is_evicted(void *context, const struct file_identity *file)
 {
-	struct lsm_objects *objects = db->remote.options.objects;
+	return tier_is_evicted(((struct remote *)context)->tier, file);
+}
+
+static void note_size(void *context, const struct file_identity *file, uint64_t size)
+{
+	tier_note_size(((struct remote *)context)->tier, file, size);
+}
+
+static int attach(struct lsm *db, const struct lsm_remote_options *given)
+{
+	struct remote *remote = calloc(1, sizeof(*remote));
+
+	if (!remote)
+		return -ENOMEM;
+
+	remote->db = db;
+	remote->was_given = given;
+	pthread_mutex_init(&remote->push_mutex, NULL);
+	pthread_mutex_init(&remote->state_mutex, NULL);
+	db_env(db)->remote =
+		(struct remote_hooks){ remote,     admit,        note_size, start_writing,
+				       is_evicted, is_reachable, note_loss, release };
+
+	lsm_remote_options_init(&remote->options);
+	if (given)
+		remote->options = *given;
+	if (given && given->transfer.settings) {
+		remote->settings = strdup(given->transfer.settings);
+		remote->options.transfer.settings = remote->settings;
+		if (!remote->settings)
+			return -ENOMEM;
+	}
+	return tier_insert(db_env(db), &remote->options, &remote->tier);
+}
+
+int remote_prepare_store(const char *path, const struct lsm_options *options, bool unfinished,
+			 struct lsm **ret, struct lsm_error *error)
+{
+	CLEANUP(db_freep) struct lsm *db = NULL;
+	int r = db_new(path, options, unfinished, &db, error) ?: attach(db, options->remote);
+
+	if (r == 0)
+		r = db_prepare(db, remote_of(db)->options.local_size);
+	if (r == 0)
+		*ret = TAKE(db);
+	return r;
+}
+
+void remote_report(struct lsm *db, struct lsm_remote_status *ret)
+{
+	struct lsm_objects *objects = remote_of(db)->options.objects;
 
 	*ret = (struct lsm_remote_status){ 0 };
-	tier_report(db->remote.tier, ret);
+	tier_report(remote_of(db)->tier, ret);
 	if (objects)
 		objects->ops->traffic(objects, &ret->traffic);
-	ret->local_bytes = local_file_bytes(db) + space_held(db->context.space) + ret->cache_bytes;
-	if (db->remote.pusher)
-		pusher_report(db->remote.pusher, ret);
+	ret->local_bytes = local_file_bytes(db) + space_held(db_env(db)->space) + ret->cache_bytes;
 }
 
 int lsm_remote_info(const char *path, struct lsm_remote_info *ret, struct lsm_error *error)
 {
 	CLEANUP(storage_freep) struct lsm_storage *directory = NULL;
-	CLEANUP(ties_release) struct ties ties = { 0 };
+	CLEANUP(remote_state_release) struct remote_state remotes = { 0 };
 	struct lsm_remote_options options = remote_options_offline(NULL);
 	struct lsm_remote_status status = { 0 };
-	struct context context = { 0 };
-	const struct tie *tie = NULL;
+	struct env env = { 0 };
+	const struct known_remote *known = NULL;
 	struct tier *tier = NULL;
 	int r = posix_storage_new(path, false, false, &directory);
 
-	context.storage = directory;
+	env.storage = directory;
 	if (r == 0)
-		r = tier_insert(&context, &options, &tier);
+		r = tier_insert(&env, &options, &tier);
 	if (r == 0)
-		r = find_tie(directory, tier, &ties, &tie);
+		r = find_known_remote(directory, tier, &remotes, &known);
 	tier_report(tier, &status);
 	if (tier)
 		tier_remove(tier);
 	if (r != 0)
 		return error_set(error, r, "%s: %s", path, lsm_strerror(r));
-	if (!tie && status.evicted_files == 0)
+	if (!known && status.evicted_files == 0)
 		return 0;
 
 	*ret = (struct lsm_remote_info){ .evicted_files = status.evicted_files };
-	snprintf(ret->settings, sizeof(ret->settings), "%s", tie ? tie->settings : "");
+	snprintf(ret->settings, sizeof(ret->settings), "%s", known ? known->settings : "");
 	return 1;
 }

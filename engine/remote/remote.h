@@ -1,10 +1,13 @@
 /*
- * What an open store keeps for its remotes, and the places where the rest of the engine meets
- * them. `push_mutex` and a pusher's rounds come before all of the store's locks.
+ * A store's side of object storage: the formats of a remote, what the store remembers of each,
+ * and the tier that reads evicted files back as if they were in the directory.
+ *
+ * Invariant: a server that cannot be reached gives an error of its own, which nothing takes for
+ * damage. The engine below knows this component only by the hooks of env/hooks.h.
  */
 #pragma once
 
-#include "base/macros.h"
+#include "db/db.h"
 #include "lsm_remote.h"
 
 #include <pthread.h>
@@ -12,18 +15,23 @@
 /* The cache of evicted bytes gets one part in this many of `local_size`. */
 #define CACHE_SHARE 4
 
-struct pusher;
 struct tier;
 
 struct remote {
+	struct lsm *db;
 	struct lsm_remote_options options; /* the defaults, if none were given */
-	char *settings;                    /* what those point to */
-	struct tier *tier;                 /* NULL unless files are evicted, or may be */
-	struct pusher *pusher;             /* NULL unless it pushes continuously */
-	pthread_mutex_t push_mutex;        /* one lsm_push() at a time */
-	pthread_mutex_t ties_mutex;        /* for changes to the file REMOTE */
-	_Atomic uint64_t losses; /* calls of remote_note_loss(); raised under that mutex */
+	bool was_given;
+	char *settings;              /* what those point to */
+	struct tier *tier;           /* NULL unless files are evicted, or may be */
+	pthread_mutex_t push_mutex;  /* one lsm_push() at a time; before all other locks */
+	pthread_mutex_t state_mutex; /* for changes to the file REMOTE */
+	_Atomic uint64_t losses;     /* that were noted; raised under that mutex */
 };
+
+static inline struct remote *remote_of(const struct lsm *db)
+{
+	return db_env(db)->remote.context;
+}
 
 /* These return -EINVAL for options that are wrong. */
 MUST_CHECK int remote_options_check(const struct lsm_options *options, struct lsm_error *error);
@@ -33,20 +41,12 @@ MUST_CHECK int transfer_options_check(const struct lsm_transfer_options *options
 /* For a store that is not in use: only the way to its evicted files. `given` may be NULL. */
 struct lsm_remote_options remote_options_offline(const struct lsm_remote_options *given);
 
-/* In the order in which an open calls them. */
-void remote_init(struct lsm *db);
-MUST_CHECK int remote_prepare(struct lsm *db, const struct lsm_remote_options *given);
-/* -EREMOTE if files are evicted. */
-MUST_CHECK int remote_refuse_evicted(struct lsm *db, struct lsm_error *error);
-MUST_CHECK int remote_start_writing(struct lsm *db);
-/* After all of the store's files are closed. */
-void remote_release(struct lsm *db);
+/* db_new() and db_prepare(), with the store's remote put in place between them. */
+MUST_CHECK int remote_prepare_store(const char *path, const struct lsm_options *options,
+				    bool unfinished, struct lsm **ret, struct lsm_error *error);
 
-/* Call it before keys are given up: a remote may still have them, so no push may replace it. */
-MUST_CHECK int remote_note_loss(struct lsm *db);
-
-/* Whether evicted bytes can be read, as far as is known. */
-bool remote_is_reachable(struct lsm *db);
+/* Sets the fields that are not about pushing, and zeroes the rest. */
+void remote_report(struct lsm *db, struct lsm_remote_status *ret);
 
 /* What the store's files take on the disk. */
 uint64_t local_file_bytes(struct lsm *db);

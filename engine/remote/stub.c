@@ -1,6 +1,6 @@
 #include "remote/stub.h"
 
-#include "db/context.h"
+#include "env/env.h"
 #include "remote/whole_file.h"
 
 #include <stdio.h>

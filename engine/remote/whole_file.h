@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/buffer.h"
-#include "file/space.h"
+#include "env/space.h"
 
 /* Ends the name of a file that is about to replace another. */
 #define REPLACEMENT_SUFFIX ".new"

@@ -12,9 +12,9 @@
  */
 #pragma once
 
-#include "cache/cache.h"
-#include "file/writer.h"
+#include "env/cache.h"
 #include "format/value_ref.h"
+#include "format/writer.h"
 #include "table/block_io.h"
 
 /* Sorts `ranges` and joins those that touch or overlap. Returns how many are left. */

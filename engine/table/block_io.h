@@ -12,8 +12,8 @@
  */
 #pragma once
 
-#include "cache/cache.h"
-#include "file/writer.h"
+#include "env/cache.h"
+#include "format/writer.h"
 
 #define BLOCK_HEADER_SIZE 10
 #define BLOCK_OVERHEAD (BLOCK_HEADER_SIZE + CHECKSUM_SIZE)

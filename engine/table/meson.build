@@ -9,6 +9,7 @@ engine_sources += files(
   'table_builder.c',
   'table_cursor.c',
   'table_layout.c',
+  'table_properties.c',
+  'table_salvage.c',
   'table_verify.c',
-  'tally.c',
 )

@@ -1,6 +1,6 @@
 #include "table/filter.h"
 #include "table/table_private.h"
-#include "table/tally.h"
+#include "table/table_properties.h"
 
 /*
  * A filter only costs time and room in the cache while every key is found, as in

@@ -2,7 +2,7 @@
 
 #include "table/filter.h"
 #include "table/root.h"
-#include "table/tally.h"
+#include "table/table_properties.h"
 
 #include <assert.h>
 
@@ -15,7 +15,7 @@
 struct table_builder {
 	struct writer *writer;
 	struct table_options options;
-	struct tally tally;
+	struct table_properties properties;
 	struct buffer fragments;
 
 	struct data_builder data;
@@ -51,7 +51,7 @@ void table_builder_free(struct table_builder *builder)
 	if (!builder)
 		return;
 
-	tally_release(&builder->tally);
+	table_properties_release(&builder->properties);
 	buffer_release(&builder->fragments);
 	data_builder_release(&builder->data);
 	buffer_release(&builder->data_start);
@@ -139,7 +139,7 @@ static int end_block(struct table_builder *builder)
 /* Ends the block before `key`, at the shortest bound that is above the last key. */
 static int cut_before(struct table_builder *builder, struct slice key)
 {
-	size_t shared = common_prefix_size(buffer_slice(&builder->tally.last_key), key);
+	size_t shared = common_prefix_size(buffer_slice(&builder->properties.last_key), key);
 	struct slice bound = slice_of(key.data, shared + 1);
 	int r;
 
@@ -167,7 +167,7 @@ static int add_to_filter(struct table_builder *builder, struct slice key, uint64
 	/* A key that is all prefix stands for both. Each partition needs the prefix anew. */
 	if (prefix.size > 0 && key.size > prefix.size &&
 	    (builder->hash_count == 0 ||
-	     !slice_starts_with(buffer_slice(&builder->tally.last_key), prefix)))
+	     !slice_starts_with(buffer_slice(&builder->properties.last_key), prefix)))
 		builder->hashes[builder->hash_count++] = filter_hash(prefix);
 	builder->hashes[builder->hash_count++] = hash;
 	return 0;
@@ -183,7 +183,7 @@ int table_builder_add(struct table_builder *builder, const struct entry *version
 
 	/* The entries may come from a file, so disorder is damage and not a caller's slip. */
 	if (builder->data.count > 0 &&
-	    slice_compare(buffer_slice(&builder->tally.last_key), key) >= 0)
+	    slice_compare(buffer_slice(&builder->properties.last_key), key) >= 0)
 		return -EUCLEAN;
 	for (size_t i = 0; i < count; i++) {
 		if (i > 0 && versions[i].seq >= versions[i - 1].seq)
@@ -211,7 +211,7 @@ int table_builder_add(struct table_builder *builder, const struct entry *version
 		return r;
 
 	builder->data_seq_max = MAX(builder->data_seq_max, versions[0].seq);
-	return tally_add(&builder->tally, versions, count);
+	return table_properties_add(&builder->properties, versions, count);
 }
 
 int table_builder_add_fragment(struct table_builder *builder, const struct fragment *fragment)
@@ -220,7 +220,7 @@ int table_builder_add_fragment(struct table_builder *builder, const struct fragm
 	if (builder->fragments.failed)
 		return -ENOMEM;
 
-	return tally_add_fragment(&builder->tally, fragment);
+	return table_properties_add_fragment(&builder->properties, fragment);
 }
 
 uint64_t table_builder_size(const struct table_builder *builder)
@@ -228,13 +228,13 @@ uint64_t table_builder_size(const struct table_builder *builder)
 	return writer_offset(builder->writer) + data_builder_size(&builder->data) +
 	       builder->partition.children.size + builder->top.children.size +
 	       (uint64_t)builder->hash_count * builder->options.bloom_bits / 8 +
-	       builder->fragments.size + (uint64_t)builder->tally.range_count * 4;
+	       builder->fragments.size + (uint64_t)builder->properties.range_count * 4;
 }
 
 /* Writes what is left of the entries, and appends the top index to `top`. */
 static int end_entries(struct table_builder *builder, struct buffer *top)
 {
-	struct slice end = buffer_slice(&builder->tally.end);
+	struct slice end = buffer_slice(&builder->properties.end);
 	int r;
 
 	if (builder->data.count == 0)
@@ -255,7 +255,7 @@ int table_builder_finish(struct table_builder *builder, const struct table_origi
 			 struct table_summary *ret)
 {
 	CLEANUP(buffer_release) struct buffer top = { 0 };
-	struct tally *tally = &builder->tally;
+	struct table_properties *properties = &builder->properties;
 	struct table_root root = {
 		.origin = *origin,
 		.prefix_size = builder->options.prefix_size,
@@ -263,9 +263,9 @@ int table_builder_finish(struct table_builder *builder, const struct table_origi
 	};
 	int r;
 
-	assert(tally->counts.entries > 0 || tally->counts.fragments > 0);
+	assert(properties->counts.entries > 0 || properties->counts.fragments > 0);
 
-	r = tally_finish(tally, &root.summary);
+	r = table_properties_finish(properties, &root.summary);
 	if (r < 0)
 		return r;
 
@@ -277,11 +277,12 @@ int table_builder_finish(struct table_builder *builder, const struct table_origi
 	if (r < 0)
 		return r;
 
-	r = address_list_write(builder->writer, tally->ranges, tally->range_count, &root.addresses);
+	r = address_list_write(builder->writer, properties->ranges, properties->range_count,
+			       &root.addresses);
 	if (r < 0)
 		return r;
 
-	tally_encode_samples(tally, &builder->raw);
+	table_properties_encode_samples(properties, &builder->raw);
 	r = emit(builder, BLOCK_SAMPLES, &builder->raw, &root.samples);
 	if (r < 0)
 		return r;
@@ -300,10 +301,10 @@ int table_builder_finish(struct table_builder *builder, const struct table_origi
 
 struct address_range table_builder_addresses(const struct table_builder *builder)
 {
-	const struct tally *tally = &builder->tally;
+	const struct table_properties *properties = &builder->properties;
 
-	if (tally->range_count == 0)
+	if (properties->range_count == 0)
 		return (struct address_range){ 0 };
-	return (struct address_range){ tally->ranges[0].start,
-				       tally->ranges[tally->range_count - 1].end };
+	return (struct address_range){ properties->ranges[0].start,
+				       properties->ranges[properties->range_count - 1].end };
 }

@@ -3,7 +3,7 @@
 #include "table/filter.h"
 #include "table/root.h"
 #include "table/table_layout.h"
-#include "table/tally.h"
+#include "table/table_properties.h"
 
 /* A block to check, and the index entry that leads to it, if any. */
 struct place {
@@ -22,7 +22,7 @@ struct verifier {
 	struct table_root root;
 	struct block_ref root_ref;
 	uint64_t position; /* where the next block should start; 0 if damage hides that */
-	struct tally tally;
+	struct table_properties properties;
 	bool incomplete; /* the tally misses something, so it proves nothing */
 
 	struct block_stream stream;
@@ -41,7 +41,7 @@ static void verifier_free(struct verifier *v)
 	for (size_t i = 0; i < ARRAY_SIZE(buffers); i++)
 		buffer_release(buffers[i]);
 	table_root_release(&v->root);
-	tally_release(&v->tally);
+	table_properties_release(&v->properties);
 	block_stream_release(&v->stream);
 	free(v->versions);
 	free(v);
@@ -164,8 +164,9 @@ static const char *check_versions(struct verifier *v, struct slice key, struct s
 	if (r < 0 || count == 0)
 		return "has a malformed version";
 
-	return succeeded(v, tally_add(&v->tally, v->versions, count)) ? NULL
-								      : "has a malformed reference";
+	return succeeded(v, table_properties_add(&v->properties, v->versions, count))
+		       ? NULL
+		       : "has a malformed reference";
 }
 
 static const char *check_record(struct verifier *v, const struct data_block *data, uint32_t number)
@@ -187,8 +188,8 @@ static const char *check_record(struct verifier *v, const struct data_block *dat
 	slice_copy_to(record.suffix, bytes + record.prefix.size);
 
 	key = buffer_slice(&v->key);
-	if (v->tally.counts.entries > 0 &&
-	    slice_compare(buffer_slice(&v->tally.last_key), key) >= 0)
+	if (v->properties.counts.entries > 0 &&
+	    slice_compare(buffer_slice(&v->properties.last_key), key) >= 0)
 		return "has keys out of order";
 	if (slice_compare(key, buffer_slice(&v->end)) >= 0 ||
 	    (number == 0 && !slice_starts_with(key, buffer_slice(&v->start))))
@@ -297,7 +298,7 @@ static void check_fragments(struct verifier *v)
 	if (r == 0)
 		r = fragments_decode(buffer_slice(&v->bytes), &fragments);
 	for (size_t i = 0; r == 0 && i < fragments.count; i++)
-		r = tally_add_fragment(&v->tally, &fragments.items[i]);
+		r = table_properties_add_fragment(&v->properties, &fragments.items[i]);
 	if (r < 0) {
 		v->incomplete = true;
 		report(v, at, r, NULL);
@@ -312,12 +313,13 @@ static int addresses_agree(struct verifier *v, struct address_reader *reader)
 	int r;
 
 	while ((r = address_reader_next(reader, &range)) > 0) {
-		if (count == v->tally.range_count || range.start != v->tally.ranges[count].start ||
-		    range.end != v->tally.ranges[count].end)
+		if (count == v->properties.range_count ||
+		    range.start != v->properties.ranges[count].start ||
+		    range.end != v->properties.ranges[count].end)
 			return 0;
 		count++;
 	}
-	return r < 0 ? r : count == v->tally.range_count;
+	return r < 0 ? r : count == v->properties.range_count;
 }
 
 static void check_addresses(struct verifier *v)
@@ -365,7 +367,7 @@ static void check_samples(struct verifier *v)
 		return;
 
 	buffer_clear(&v->expected);
-	tally_encode_samples(&v->tally, &v->expected);
+	table_properties_encode_samples(&v->properties, &v->expected);
 	expect(v, is_expected(v), at, "does not match the entries");
 }
 
@@ -381,7 +383,7 @@ static void check_contents(struct verifier *v)
 		if (index_block_child(top, i, &child) == 0)
 			check_partition(v, i, &child);
 	check_fragments(v);
-	if (v->result < 0 || !succeeded(v, tally_finish(&v->tally, &summary)))
+	if (v->result < 0 || !succeeded(v, table_properties_finish(&v->properties, &summary)))
 		return;
 
 	check_addresses(v);
@@ -396,8 +398,8 @@ static void check_contents(struct verifier *v)
 	table_summary_encode(&summary, &v->expected);
 	expect(v, is_expected(v), root, "has a summary that does not match the contents");
 	expect(v,
-	       top->count == 0 || (bound_is(v, top, 0, &v->tally.first_key) &&
-				   bound_is(v, top, top->count, &v->tally.end)),
+	       top->count == 0 || (bound_is(v, top, 0, &v->properties.first_key) &&
+				   bound_is(v, top, top->count, &v->properties.end)),
 	       root, "has an index that does not match the first and last key");
 }
 

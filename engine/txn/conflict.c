@@ -41,14 +41,15 @@ static int table_has_newer(struct table_handle *handle, struct slice key, uint64
 	return hit.entry.seq > seq;
 }
 
-static int key_has_newer(const struct view *view, const struct step *step, uint64_t seq)
+static int key_has_newer(const struct read_state *read_state, const struct step *step, uint64_t seq)
 {
-	const struct tree_runs *runs = &view->version->trees[step->tree];
+	const struct tree_runs *runs = &read_state->version->trees[step->tree];
 	int r = 0;
 
-	for (unsigned i = 0; i < view->generation_count && r == 0; i++)
-		r = memtable_has_newer(view->generations[i]->trees[step->tree], step->key, seq);
-	if (view->version->seq_max <= seq)
+	for (unsigned i = 0; i < read_state->memtable_set_count && r == 0; i++)
+		r = memtable_has_newer(read_state->memtable_sets[i]->trees[step->tree], step->key,
+				       seq);
+	if (read_state->version->seq_max <= seq)
 		return r;
 
 	for (size_t i = 0; i < runs->count && r == 0; i++) {
@@ -60,11 +61,12 @@ static int key_has_newer(const struct view *view, const struct step *step, uint6
 	return r;
 }
 
-static int range_has_newer(const struct view *view, const struct step *step, uint64_t seq)
+static int range_has_newer(const struct read_state *read_state, const struct step *step,
+			   uint64_t seq)
 {
 	struct key_range range = { step->key, step->value };
 	CLEANUP(changes_release)
-	struct changes changes = { view, step->tree, seq, SEQ_MAX, .bounds = &range };
+	struct changes changes = { read_state, step->tree, seq, SEQ_MAX, .bounds = &range };
 	int r = changes_start(&changes);
 
 	if (r < 0)
@@ -75,22 +77,22 @@ static int range_has_newer(const struct view *view, const struct step *step, uin
 int txn_validate(struct lsm_txn *txn, bool only_if_slow)
 {
 	struct decoder journal = { .rest = buffer_slice(&txn->journal) };
-	CLEANUP(view_unrefp) struct view *view = NULL;
+	CLEANUP(read_state_unrefp) struct read_state *read_state = NULL;
 	struct step step;
 	uint64_t seq;
 	int r = 0;
 
-	if (lsm_sequence(txn->batch.db) == txn->validated_seq)
+	if (lsm_sequence(txn->db) == txn->validated_seq)
 		return 0;
 
-	view = view_acquire(txn->batch.db, &seq);
-	if (only_if_slow && view->version->seq_max <= txn->validated_seq)
+	read_state = read_state_acquire(db_versions(txn->db), &seq);
+	if (only_if_slow && read_state->version->seq_max <= txn->validated_seq)
 		return 0;
 
 	while (r == 0 && step_next(&journal, &step))
 		r = step.kind == STEP_DELETE_RANGE
-			    ? range_has_newer(view, &step, txn->validated_seq)
-			    : key_has_newer(view, &step, txn->validated_seq);
+			    ? range_has_newer(read_state, &step, txn->validated_seq)
+			    : key_has_newer(read_state, &step, txn->validated_seq);
 	if (r != 0)
 		return r < 0 ? r : -EDEADLK;
 

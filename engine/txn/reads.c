@@ -22,7 +22,7 @@ static bool may_have_written(const struct lsm_txn *txn, unsigned tree, struct sl
 	return false;
 }
 
-static int apply_step(struct generation *own, const struct step *step, uint64_t seq)
+static int apply_step(struct memtable_set *own, const struct step *step, uint64_t seq)
 {
 	struct memtable *memtable = own->trees[step->tree];
 
@@ -43,7 +43,7 @@ static int update_own(struct lsm_txn *txn)
 
 	if (!txn->own) {
 		txn->own_seq = OWN_SEQ_BASE;
-		r = generation_new(txn->batch.db->tree_count, 0, 0, &txn->own);
+		r = memtable_set_new(txn->batch.env->tree_count, 0, 0, &txn->own);
 	}
 	decode_raw(&journal, txn->own_size);
 	while (r == 0 && step_next(&journal, &step)) {
@@ -57,9 +57,10 @@ static int update_own(struct lsm_txn *txn)
 static int find_under_own(struct lsm_txn *txn, unsigned tree, struct slice key,
 			  struct lsm_value *ret)
 {
-	CLEANUP(view_unrefp) struct view *view = view_acquire(txn->batch.db, NULL);
+	CLEANUP(read_state_unrefp)
+	struct read_state *read_state = read_state_acquire(db_versions(txn->db), NULL);
 	CLEANUP(lookup_release)
-	struct lookup lookup = { key, SEQ_MAX, .resolver = { view, .tree = tree } };
+	struct lookup lookup = { key, SEQ_MAX, .resolver = { read_state, .tree = tree } };
 	int r = update_own(txn);
 
 	if (r == 0)
@@ -79,7 +80,7 @@ static int find_under_own(struct lsm_txn *txn, unsigned tree, struct slice key,
 	if (r >= 0)
 		r = lookup_finish(&lookup, ret);
 	if (r > 0)
-		ret->internal.view = TAKE(view);
+		ret->internal.view = TAKE(read_state);
 	return r;
 }
 
@@ -87,12 +88,12 @@ int lsm_txn_get(struct lsm_txn *txn, unsigned tree, const void *key, size_t key_
 		struct lsm_value *ret)
 {
 	struct lsm_value value;
-	int r = txn->is_open ? db_check_key(txn->batch.db, tree, key_size) : -EINVAL;
+	int r = txn->is_open ? env_check_key(txn->batch.env, tree, key_size) : -EINVAL;
 
 	if (r < 0)
 		return r;
 	if (!may_have_written(txn, tree, slice_of(key, key_size)))
-		return lsm_get(txn->batch.db, &txn->snapshot, tree, key, key_size, ret);
+		return lsm_get(txn->db, &txn->snapshot, tree, key, key_size, ret);
 
 	r = find_under_own(txn, tree, slice_of(key, key_size), &value);
 	return r <= 0 ? r : value_deliver(&value, ret);
@@ -121,6 +122,6 @@ int lsm_txn_iter_new(struct lsm_txn *txn, unsigned tree, const struct lsm_iter_o
 		return r;
 
 	at_snapshot.snapshot = &txn->snapshot;
-	return iter_new(txn->batch.db, tree, &at_snapshot,
+	return iter_new(db_versions(txn->db), tree, &at_snapshot,
 			(struct iter_overlay){ txn->own, txn->own_seq }, ret);
 }

@@ -19,7 +19,8 @@ int lsm_txn_new(struct lsm *db, struct lsm_txn **ret)
 	if (!txn)
 		return -ENOMEM;
 
-	txn->batch.db = db;
+	txn->db = db;
+	txn->batch.env = db_env(db);
 	txn->batch.validate = validate_in_write;
 	txn->snapshot.of_transaction = true;
 	*ret = txn;
@@ -40,7 +41,7 @@ void lsm_txn_free(struct lsm_txn *txn)
 void lsm_txn_begin(struct lsm_txn *txn)
 {
 	lsm_txn_abort(txn);
-	snapshot_hold_present(txn->batch.db, &txn->snapshot);
+	snapshot_hold_present(db_versions(txn->db), &txn->snapshot);
 	txn->validated_seq = txn->snapshot.seq;
 	txn->is_open = true;
 }
@@ -58,7 +59,7 @@ void lsm_txn_abort(struct lsm_txn *txn)
 	buffer_clear(&txn->journal);
 	txn->step_count = txn->own_size = 0;
 	if (txn->own)
-		generation_unref(TAKE(txn->own));
+		memtable_set_unref(TAKE(txn->own));
 }
 
 bool step_next(struct decoder *journal, struct step *ret)
@@ -75,7 +76,7 @@ bool step_next(struct decoder *journal, struct step *ret)
 
 static int check_step(const struct lsm_txn *txn, const struct step *step)
 {
-	const struct lsm *db = txn->batch.db;
+	const struct env *env = txn->batch.env;
 	int r;
 
 	if (!txn->is_open)
@@ -83,13 +84,13 @@ static int check_step(const struct lsm_txn *txn, const struct step *step)
 
 	/* A range can end just after the longest key. */
 	if (step->kind == STEP_DELETE_RANGE)
-		return db_check_key(db, step->tree,
-				    MAX(MAX(step->key.size, step->value.size), 1) - 1);
+		return env_check_key(env, step->tree,
+				     MAX(MAX(step->key.size, step->value.size), 1) - 1);
 
-	r = db_check_key(db, step->tree, step->key.size);
+	r = env_check_key(env, step->tree, step->key.size);
 	if (r < 0)
 		return r;
-	if (step->kind == STEP_MERGE && !db->trees[step->tree].merge)
+	if (step->kind == STEP_MERGE && !env->trees[step->tree].merge)
 		return -EINVAL;
 	return step->value.size > (step->kind == STEP_MERGE ? LSM_INLINE_MAX : LSM_VALUE_MAX)
 		       ? -EFBIG
@@ -184,7 +185,7 @@ int lsm_txn_commit(struct lsm_txn *txn, const struct lsm_write_options *options)
 	/* Tables are read here, so that other writers wait only for the look at the memtables. */
 	r = txn_validate(txn, writes);
 	if (r == 0 && writes)
-		r = lsm_write(txn->batch.db, &txn->batch, options);
+		r = lsm_write(txn->db, &txn->batch, options);
 	lsm_txn_abort(txn);
 	return r;
 }

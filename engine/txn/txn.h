@@ -8,7 +8,7 @@
  */
 #pragma once
 
-#include "db/batch.h"
+#include "db/db.h"
 
 enum step_kind {
 	STEP_DELETE = ENTRY_DELETE,
@@ -26,6 +26,7 @@ struct step {
 
 struct lsm_txn {
 	struct lsm_batch batch;
+	struct lsm *db;
 	bool is_open;
 	struct lsm_snapshot snapshot;
 	uint64_t validated_seq; /* no write up to this conflicts */
@@ -33,7 +34,7 @@ struct lsm_txn {
 	struct buffer journal;
 	size_t step_count;
 
-	struct generation *own; /* NULL, or the first `own_size` bytes of the journal */
+	struct memtable_set *own; /* NULL, or the first `own_size` bytes of the journal */
 	size_t own_size;
 	uint64_t own_seq; /* of its last write, and above any of the store's */
 };

@@ -2,7 +2,7 @@
 #include "lsm.h"
 
 #include "format/header.h"
-#include "storage/memory.h"
+#include "support/storage/memory.h"
 #include "support/test.h"
 #include "support/tmpdir.h"
 

@@ -1,5 +1,5 @@
 #include "base/codec.h"
-#include "cache/cache.h"
+#include "env/cache.h"
 #include "support/random.h"
 #include "support/test.h"
 

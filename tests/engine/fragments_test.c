@@ -12,7 +12,7 @@
 static const uint8_t zeros[KEYS + 1];
 
 struct example {
-	struct range_mark marks[MARKS_MAX];
+	struct range_tombstone marks[MARKS_MAX];
 	size_t count;
 	uint64_t snapshots[SNAPSHOTS_MAX + 1]; /* and then the present */
 	size_t snapshot_count;
@@ -35,9 +35,9 @@ static struct example make_example(struct random *random)
 		uint64_t start = random_below(random, KEYS);
 		uint64_t end = start + 1 + random_below(random, KEYS / 3);
 
-		e.marks[i] = (struct range_mark){ key_of(start), key_of(MIN(end, KEYS)),
-						  1 + random_below(random, 40),
-						  random_one_in(random, 5) };
+		e.marks[i] = (struct range_tombstone){ key_of(start), key_of(MIN(end, KEYS)),
+						       1 + random_below(random, 40),
+						       random_one_in(random, 5) };
 	}
 	for (size_t i = 0; i < e.snapshot_count; i++)
 		e.snapshots[i] = seq += random_below(random, 20);
@@ -49,7 +49,7 @@ static uint64_t newest_mark(const struct example *e, size_t key, bool lost, uint
 {
 	uint64_t seq = 0;
 
-	for (const struct range_mark *m = e->marks; m < e->marks + e->count; m++)
+	for (const struct range_tombstone *m = e->marks; m < e->marks + e->count; m++)
 		if (m->lost == lost && m->start.size <= key && key < m->end.size &&
 		    m->seq <= snapshot)
 			seq = MAX(seq, m->seq);
@@ -135,15 +135,15 @@ static void an_index_changes_no_answer(void **state)
 
 	for (int round = 0; round < 300; round++) {
 		size_t shared = random_below(&random, 4), count = 0;
-		struct range_mark marks[MARKS_MAX];
+		struct range_tombstone marks[MARKS_MAX];
 		uint8_t keys[2 * MARKS_MAX + 1][16];
 		struct fragments plain, indexed;
 
 		for (size_t i = 0; i < MARKS_MAX; i++) {
-			marks[count] =
-				(struct range_mark){ random_key(&random, keys[2 * i + 1], shared),
-						     random_key(&random, keys[2 * i + 2], shared),
-						     i + 1, false };
+			marks[count] = (struct range_tombstone){
+				random_key(&random, keys[2 * i + 1], shared),
+				random_key(&random, keys[2 * i + 2], shared), i + 1, false
+			};
 			count += slice_compare(marks[count].start, marks[count].end) < 0;
 		}
 		assert_ok(fragments_build(marks, count, NULL, 0, &plain));
@@ -166,7 +166,7 @@ static void nested_deletes_give_linearly_many_facts(void **state)
 {
 	const size_t count = 50000;
 	const uint64_t snapshot = count / 2;
-	struct range_mark *marks = calloc(count, sizeof(*marks));
+	struct range_tombstone *marks = calloc(count, sizeof(*marks));
 	uint8_t *keys = calloc(2 * count, 4);
 	struct fragments fragments;
 
@@ -174,9 +174,9 @@ static void nested_deletes_give_linearly_many_facts(void **state)
 	for (size_t i = 0; i < 2 * count; i++)
 		store_be32(keys + 4 * i, (uint32_t)i);
 	for (size_t i = 0; i < count; i++)
-		marks[i] = (struct range_mark){ slice_of(keys + 4 * i, 4),
-						slice_of(keys + 4 * (2 * count - 1 - i), 4), i + 1,
-						false };
+		marks[i] = (struct range_tombstone){ slice_of(keys + 4 * i, 4),
+						     slice_of(keys + 4 * (2 * count - 1 - i), 4),
+						     i + 1, false };
 
 	assert_ok(fragments_build(marks, count, &snapshot, 1, &fragments));
 	assert_int_equal(fragments.count, 2 * count - 1);
@@ -189,7 +189,7 @@ static void nested_deletes_give_linearly_many_facts(void **state)
 
 static void reports_every_failed_allocation(void **state)
 {
-	const struct range_mark mark = { key_of(1), key_of(2), 5, false };
+	const struct range_tombstone mark = { key_of(1), key_of(2), 5, false };
 	struct fragments fragments = { 0 };
 	int r = -ENOMEM;
 

@@ -262,11 +262,11 @@ static void expect_kept(int result, const uint64_t *expected, size_t count)
 	static const uint64_t snapshots[] = { 10, 20, 30, 40, 50 };
 	CLEANUP(fragments_release) struct fragments fragments = { 0 };
 	struct version_feed feed = { feed_result, &result, .allowance = 0 };
-	struct range_mark marks[6];
+	struct range_tombstone marks[6];
 
 	for (size_t i = 0; i < ARRAY_SIZE(marks); i++)
-		marks[i] = (struct range_mark){ slice_of_string("a"), slice_of_string("b"),
-						i < 5 ? snapshots[i] : 25, .lost = i == 5 };
+		marks[i] = (struct range_tombstone){ slice_of_string("a"), slice_of_string("b"),
+						     i < 5 ? snapshots[i] : 25, .lost = i == 5 };
 	assert_ok(
 		fragments_build_pruned(marks, ARRAY_SIZE(marks), snapshots, 5, &feed, &fragments));
 	assert_int_equal(fragments.count, 1);

@@ -315,19 +315,19 @@ static void lists_its_range_deletes_but_not_empty_ones(void **state)
 {
 	struct key three = number_key(3), nine = number_key(9);
 	struct memtable *memtable;
-	struct range_mark *marks;
+	struct range_tombstone *marks;
 	size_t count;
 
 	assert_ok(memtable_new(MIB, &memtable));
 	assert_ok(delete_numbers(memtable, 5, 5, 1));
 	assert_ok(delete_numbers(memtable, 6, 5, 2));
-	assert_ok(memtable_range_marks(memtable, &marks, &count));
+	assert_ok(memtable_range_tombstones(memtable, &marks, &count));
 	assert_int_equal(count, 0);
 	free(marks);
 
 	assert_ok(delete_numbers(memtable, 3, 9, 3));
 	assert_ok(delete_numbers(memtable, 0, 20, 4));
-	assert_ok(memtable_range_marks(memtable, &marks, &count));
+	assert_ok(memtable_range_tombstones(memtable, &marks, &count));
 	assert_int_equal(count, 2);
 	assert_true(slice_equal(marks[0].start, key_slice(&three)));
 	assert_true(slice_equal(marks[0].end, key_slice(&nine)));

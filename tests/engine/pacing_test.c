@@ -1,7 +1,7 @@
 /* When a sync waits for company, and when writers are slowed down. */
 #include "log/sync_group.h"
 #include "store_fixture.h"
-#include "upkeep/jobs.h"
+#include "write/controller.h"
 
 #include <sched.h>
 

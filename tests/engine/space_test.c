@@ -1,4 +1,4 @@
-#include "file/space.h"
+#include "env/space.h"
 #include "support/memory_fixture.h"
 
 #include <pthread.h>

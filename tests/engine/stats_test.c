@@ -1,5 +1,5 @@
 #include "engine/store_fixture.h"
-#include "stats/histogram.h"
+#include "env/histogram.h"
 
 #define KEYS 500
 

@@ -1,6 +1,6 @@
 /* The contract of storage.h, on each storage that offers it. */
-#include "storage/memory.h"
 #include "support/random.h"
+#include "support/storage/memory.h"
 #include "support/test.h"
 #include "support/tmpdir.h"
 

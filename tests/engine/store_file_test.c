@@ -1,5 +1,5 @@
 /* Store files, and the writer that makes them. */
-#include "file/writer.h"
+#include "format/writer.h"
 #include "support/alloc_faults.h"
 #include "support/memory_fixture.h"
 #include "support/random.h"

@@ -1,9 +1,9 @@
 /* A table of seeded contents in memory, beside the sorted array that it must equal. */
 #pragma once
 
-#include "storage/memory.h"
 #include "support/alloc_faults.h"
 #include "support/random.h"
+#include "support/storage/memory.h"
 #include "support/test.h"
 #include "table/table_builder.h"
 #include "table/table_verify.h"

@@ -2,7 +2,7 @@
 #include "lsm.h"
 
 #include "base/codec.h"
-#include "storage/memory.h"
+#include "support/storage/memory.h"
 #include "support/test.h"
 
 #define VALUE_SIZE 100

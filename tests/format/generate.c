@@ -6,8 +6,8 @@
  *   bucket   the objects of a remote with the same contents
  *   evicted  a store that is pulled from those, and leaves its large values there
  */
-#include "db/commit.h"
-#include "db/losses.h"
+#include "compaction/loss_expiry.h"
+#include "db/db.h"
 #include "format/bucket.h"
 #include "format/keys.h"
 #include "fs_check.h"
@@ -308,11 +308,12 @@ static void make_tree(struct maker *m)
 /* Every release must pass over an optional feature that it does not know. */
 static void add_feature(struct lsm *db)
 {
-	struct item item = { ITEM_FEATURE, .feature = { FEATURE_OPTIONAL, slice_of_string("golden"),
-							slice_of_string("data") } };
+	struct edit_field item = { FIELD_FEATURE,
+				   .feature = { FEATURE_OPTIONAL, slice_of_string("golden"),
+						slice_of_string("data") } };
 
-	WITH_MUTEX(&db->commit_mutex);
-	MUST(db_commit(db, &(struct edit){ .cause = "a feature", .item = &item }));
+	MUST(version_set_apply(db_versions(db),
+			       &(struct version_edit){ .cause = "a feature", .field = &item }));
 }
 
 /* Every operation, once for the tables and once for the log. */
@@ -343,7 +344,7 @@ static void make_tail(struct maker *m)
 	m->segment_size = 12 * KIB;
 	begin(m, LSM_CODEC_LZ4, 4 * KIB);
 	MUST(fs_snapshot_delete(m->fs, "dropped"));
-	MUST(losses_prune(fs_store(m->fs)));
+	MUST(losses_expire(db_versions(fs_store(m->fs)), &(struct job_result){ 0 }));
 	add_feature(fs_store(m->fs));
 	make_changes(m, "flushed");
 	MUST(lsm_flush(fs_store(m->fs)));
@@ -406,7 +407,7 @@ static void push_with_log(struct maker *m)
 	char taken[64];
 
 	snprintf(taken, sizeof(taken), "%s/%s", m->path,
-		 file_name_of(FILE_TABLE, db->next_file).text);
+		 file_name_of(FILE_TABLE, db_env(db)->next_file).text);
 	MUST(symlink("nothing", taken));
 	MUST(lsm_remote_wait(db, 0, NULL, NULL, NULL));
 }

@@ -58,7 +58,7 @@ def read(folder):
     ("engine/log/op.h", "op_kind", OPS),
     ("engine/format/entry.h", "entry_kind", OPS[:4]),
     ("engine/include/lsm.h", "lsm_codec", CODECS),
-    ("engine/manifest/item.h", "item_tag", ITEMS[1:]),
+    ("engine/version/edit_field.h", "edit_field_tag", ITEMS[1:]),
     ("engine/table/block_io.h", "block_kind", BLOCKS[1:]),
     ("fs/format/keys.h", "key_kind", [*KEYS, "extent"]),
 ])

@@ -28,9 +28,13 @@ static void recovers_a_prefix_with_all_that_was_promised(void **state)
 	const struct sim_setting *setting = *state;
 	uint64_t share = (crashes_wanted + SIM_SETTINGS - 1) / SIM_SETTINGS;
 	uint64_t seed = test_setting("LSM_SEED", 1);
+	bool wants_all = crashes_wanted >= DEFAULT_CRASHES;
 	struct sim_outcome outcome = { 0 };
 
-	for (; outcome.crashes < share; seed++) {
+	/* One seed may fill the share alone, and yet never reach some kind of job. */
+	for (; outcome.crashes < share ||
+	       (wants_all && !everything_happened(&outcome) && outcome.crashes < 10 * share);
+	     seed++) {
 		repeat_begin(setting->name, "LSM_SEED=%" PRIu64 " LSM_CRASHES=1", seed);
 		sweep_crashes(setting, SYNC_NONE, seed, &outcome);
 		assert_string_equal(outcome.failure.message, "");
@@ -42,7 +46,7 @@ static void recovers_a_prefix_with_all_that_was_promised(void **state)
 	       outcome.crashes, outcome.crashes_in_recovery, outcome.crashes_after_process_death,
 	       outcome.manifests_rotted);
 	crashes_judged += outcome.crashes;
-	assert_true(crashes_wanted < DEFAULT_CRASHES || everything_happened(&outcome));
+	assert_true(!wants_all || everything_happened(&outcome));
 }
 
 static void judges_enough_crash_states(void **state)

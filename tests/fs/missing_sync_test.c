@@ -4,10 +4,10 @@
  */
 #include "fs/sim/sweep.h"
 #include "log/record.h"
-#include "manifest/load.h"
 #include "support/alloc_faults.h"
 #include "support/memory_fixture.h"
 #include "support/repeat.h"
+#include "version/load.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -8,7 +8,7 @@
  *   LSM_SEEDS  how many seeds
  *   LSM_STEPS  requests for each thread
  */
-#include "db/context.h"
+#include "env/env.h"
 #include "fs/sim/sim.h"
 #include "fs_check.h"
 #include "support/memory_fixture.h"

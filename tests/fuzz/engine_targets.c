@@ -1,8 +1,8 @@
 /* The targets whose input is a store's file, or all of its files. */
 #include "fuzz/stores.h"
 #include "inspect/walk.h"
+#include "log/pack.h"
 #include "table/table_verify.h"
-#include "values/pack.h"
 
 struct harvest {
 	struct lsm_storage *storage;

@@ -7,7 +7,7 @@
 #include "base/codec.h"
 #include "fs.h"
 #include "lsm_inspect.h"
-#include "storage/memory.h"
+#include "support/storage/memory.h"
 
 #include <stdio.h>
 

@@ -1,8 +1,8 @@
 /* The head of a remote, a stub and the file REMOTE. */
 #include "fuzz/fuzz.h"
 #include "lsm_check.h"
+#include "remote/remote_state.h"
 #include "remote/stub.h"
-#include "remote/ties.h"
 #include "support/memory_objects.h"
 #include "support/random.h"
 
@@ -158,20 +158,21 @@ static void seed_ties(struct seeds *seeds)
 	CLEANUP(buffer_release) struct buffer bytes = { 0 };
 
 	make_world();
-	REQUIRE(memory_storage_get(world.evicted, TIES_NAME, &bytes) == 0);
+	REQUIRE(memory_storage_get(world.evicted, REMOTE_STATE_NAME, &bytes) == 0);
 	seeds_add(seeds, buffer_slice(&bytes));
 }
 
 static bool run_ties(struct slice input)
 {
 	CLEANUP(buffer_release) struct buffer bytes = { 0 }, again = { 0 };
-	CLEANUP(ties_release) struct ties ties = { 0 }, copy = { 0 };
+	CLEANUP(remote_state_release) struct remote_state ties = { 0 }, copy = { 0 };
 
 	reseal(input, &bytes);
-	if (ties_decode(buffer_slice(&bytes), &ties) < 0)
+	if (remote_state_decode(buffer_slice(&bytes), &ties) < 0)
 		return false;
 
-	REQUIRE(ties_encode(&ties, &again) == 0 && ties_decode(buffer_slice(&again), &copy) == 0);
+	REQUIRE(remote_state_encode(&ties, &again) == 0 &&
+		remote_state_decode(buffer_slice(&again), &copy) == 0);
 	REQUIRE(copy.count == ties.count);
 	return true;
 }

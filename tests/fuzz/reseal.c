@@ -56,8 +56,8 @@ static void reseal_frames(uint8_t *file, const struct record *record, uint64_t s
 static void reseal_records(struct buffer *file, const struct file_header *header)
 {
 	uint64_t salt = file_id_salt(&header->id);
-	uint64_t marks =
-		mark_salt(&header->store, header->kind == FILE_SEGMENT ? header->number : salt);
+	uint64_t marks = sync_marker_salt(&header->store,
+					  header->kind == FILE_SEGMENT ? header->number : salt);
 
 	for (size_t offset = FILE_HEADER_SIZE; offset + RECORD_HEAD_SIZE <= file->size;) {
 		uint8_t *head = file->data + offset;
@@ -71,14 +71,14 @@ static void reseal_records(struct buffer *file, const struct file_header *header
 
 		if (record_end(&record) > file->size ||
 		    (record.type != RECORD_BATCH && record.type != RECORD_EDIT &&
-		     record.type != RECORD_MARK)) {
+		     record.type != RECORD_SYNC_MARKER)) {
 			offset++;
 			continue;
 		}
 		if (record.type == RECORD_BATCH)
 			reseal_frames(file->data, &record, salt);
 		record_head_encode(&record, hash_bytes(record.body),
-				   record.type == RECORD_MARK ? marks : salt, head);
+				   record.type == RECORD_SYNC_MARKER ? marks : salt, head);
 		offset = record_end(&record);
 	}
 }

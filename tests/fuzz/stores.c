@@ -1,7 +1,7 @@
 #include "fuzz/stores.h"
 
-#include "db/db.h"
 #include "lsm_check.h"
+#include "support/current_version.h"
 #include "support/random.h"
 
 /* A damaged reference may claim up to LSM_VALUE_MAX, which is within bounds but slow. */
@@ -68,7 +68,8 @@ static void add_damaged_table(struct lsm *db, struct lsm_storage *storage)
 	REQUIRE(lsm_put(db, 1, "ke9", 3, large, sizeof(large), NULL) == 0);
 	REQUIRE(lsm_snapshot_create(db, "damaged", NULL) == 0);
 	REQUIRE(lsm_flush(db) == 0);
-	REQUIRE(memory_storage_flip(storage, file_name_of(FILE_TABLE, db->next_file - 1).text,
+	REQUIRE(memory_storage_flip(storage,
+				    file_name_of(FILE_TABLE, db_env(db)->next_file - 1).text,
 				    FILE_HEADER_SIZE + 20, 1) == 0);
 }
 
@@ -87,7 +88,7 @@ static void age_store(struct lsm *db, struct lsm_storage *storage)
 	REQUIRE(write_round(db, 1) == 0);
 	REQUIRE(lsm_compact(db) == 0);
 	REQUIRE(lsm_accept_losses(db) == 0);
-	REQUIRE(db->view->version->losses.count == 1);
+	REQUIRE(current_version(db)->losses.count == 1);
 	REQUIRE(write_round(db, 2) == 0);
 	REQUIRE(lsm_flush(db) == 0);
 	REQUIRE(write_round(db, 3) == 0);

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "log/record.h"
-#include "manifest/load.h"
 #include "support/memory_fixture.h"
+#include "version/load.h"
 
 /* Appends it to both copies, with right checksums. */
 static inline void append_edit(struct lsm_storage *storage, struct slice edit)

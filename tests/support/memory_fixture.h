@@ -1,7 +1,7 @@
 /* The memory storage in a test: whatever goes wrong here fails it. */
 #pragma once
 
-#include "storage/memory.h"
+#include "support/storage/memory.h"
 #include "support/test.h"
 
 static inline struct lsm_storage *memory_new(void)

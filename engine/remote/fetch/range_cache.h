@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "storage/storage.h"
+#include "env/storage.h"
 
 struct range_cache;
 

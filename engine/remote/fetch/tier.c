@@ -38,8 +38,7 @@ void tier_forget(struct tier *tier, const struct file_identity *file)
 
 /* ---- Its life ---- */
 
-int tier_insert(struct context *context, const struct lsm_remote_options *options,
-		struct tier **ret)
+int tier_insert(struct env *env, const struct lsm_remote_options *options, struct tier **ret)
 {
 	struct tier *tier = calloc(1, sizeof(*tier));
 	int r;
@@ -48,23 +47,23 @@ int tier_insert(struct context *context, const struct lsm_remote_options *option
 		return -ENOMEM;
 
 	tier->storage.ops = &tier_storage_ops;
-	tier->directory = context->storage;
+	tier->directory = env->storage;
 	pthread_mutex_init(&tier->mutex, NULL);
-	line_init(&tier->line, context, options);
+	connection_init(&tier->connection, env, options);
 	r = evicted_scan(tier->directory, &tier->evicted, &tier->idle);
 	if (r < 0 || (tier->evicted.count + tier->idle.count == 0 && options->local_size == 0)) {
 		storage_free(&tier->storage);
 		*ret = NULL;
 		return r;
 	}
-	context->storage = &tier->storage;
+	env->storage = &tier->storage;
 	*ret = tier;
 	return 0;
 }
 
 void tier_remove(struct tier *tier)
 {
-	tier->line.context->storage = tier->directory;
+	tier->connection.env->storage = tier->directory;
 	storage_free(&tier->storage);
 }
 
@@ -94,13 +93,13 @@ int tier_start_writing(struct tier *tier, uint64_t cache_size)
 
 		r = remove_if_there(tier->directory, stub_name_of(file->kind, file->number).text);
 	}
-	tier->line.disk_cache_size = cache_size;
+	tier->connection.disk_cache_size = cache_size;
 	return r;
 }
 
-struct line *tier_line(struct tier *tier)
+struct connection *tier_connection(struct tier *tier)
 {
-	return &tier->line;
+	return &tier->connection;
 }
 
 /* ---- Evicted files ---- */
@@ -128,11 +127,11 @@ void tier_report(struct tier *tier, struct lsm_remote_status *status)
 	if (!tier)
 		return;
 
-	objects = tier->line.objects;
+	objects = tier->connection.objects;
 	if (objects)
 		objects->ops->traffic(objects, &status->traffic);
-	if (tier->line.cache)
-		status->cache_bytes = range_cache_bytes(tier->line.cache);
+	if (tier->connection.cache)
+		status->cache_bytes = range_cache_bytes(tier->connection.cache);
 
 	WITH_MUTEX(&tier->mutex);
 	status->evicted_files = tier->evicted.count;

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "remote/fetch/line.h"
+#include "remote/fetch/connection.h"
 
 struct tier;
 
@@ -12,7 +12,7 @@ struct tier;
  * Lists `context->storage` and, if that has stubs or `options->local_size` is set, puts a tier
  * in its place. Otherwise `ret` becomes NULL. It writes nothing. Both must outlive the tier.
  */
-MUST_CHECK int tier_insert(struct context *context, const struct lsm_remote_options *options,
+MUST_CHECK int tier_insert(struct env *env, const struct lsm_remote_options *options,
 			   struct tier **ret);
 /* Puts the directory's own storage back. */
 void tier_remove(struct tier *tier);
@@ -31,7 +31,7 @@ void tier_report(struct tier *tier, struct lsm_remote_status *status);
 /* Finds the remote that the stubs name: 1, or 0 if there is no readable stub. */
 MUST_CHECK int tier_find_remote(struct tier *tier, struct file_id *ret);
 
-struct line *tier_line(struct tier *tier);
+struct connection *tier_connection(struct tier *tier);
 
 /*
  * Removes a file whose stub is durable, or takes note of its stub's replacement. The caller's

@@ -7,7 +7,7 @@
 struct tier {
 	struct lsm_storage storage;
 	struct lsm_storage *directory;
-	struct line line;
+	struct connection connection;
 	struct evicted_set idle; /* stubs that were found beside their files */
 
 	pthread_mutex_t mutex; /* never held across I/O */

@@ -25,7 +25,7 @@ static int tier_open(struct lsm_storage *st, const char *name, enum open_mode mo
 		return r;
 
 	r = stub_read(tier->directory, file.kind, file.number, &bytes, &stub);
-	return r != 0 ? r : object_file_new(&tier->line.origin, &stub, ret);
+	return r != 0 ? r : object_file_new(&tier->connection.origin, &stub, ret);
 }
 
 static int tier_remove_file(struct lsm_storage *st, const char *name)
@@ -154,7 +154,7 @@ static void tier_free(struct lsm_storage *st)
 {
 	struct tier *tier = tier_of(st);
 
-	line_release(&tier->line);
+	connection_release(&tier->connection);
 	evicted_release(&tier->evicted);
 	evicted_release(&tier->idle);
 	pthread_mutex_destroy(&tier->mutex);

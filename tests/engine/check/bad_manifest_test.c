@@ -1,7 +1,7 @@
 /* Manifests that are damaged or contradict themselves. */
 #include "fixture.h"
-#include "manifest/load.h"
 #include "support/edits.h"
+#include "version/load.h"
 
 static void what_is_no_store_or_in_use_is_refused(void **state)
 {
@@ -57,14 +57,14 @@ static void tables_that_overlap_in_a_run_are_placed_anew(void **state)
 	CLEANUP(buffer_release) struct buffer edit = { 0 };
 	struct manifest_state manifest;
 	struct findings found;
-	struct item items[2];
+	struct edit_field items[2];
 
 	assert_ok(manifest_load(world->storage, &manifest, &catalog, NULL));
-	items[1] = catalog.files[1].item;
-	items[1].table.placement = catalog.files[0].item.table.placement;
-	items[0] = (struct item){ .tag = ITEM_REMOVE, .removed = items[1].table.identity };
-	item_encode(&items[0], &edit);
-	item_encode(&items[1], &edit);
+	items[1] = catalog.files[1].field;
+	items[1].table.placement = catalog.files[0].field.table.placement;
+	items[0] = (struct edit_field){ .tag = FIELD_REMOVE, .removed = items[1].table.identity };
+	edit_field_encode(&items[0], &edit);
+	edit_field_encode(&items[1], &edit);
 	append_edit(world->storage, buffer_slice(&edit));
 
 	found = verify(world->storage, true);

@@ -237,7 +237,7 @@ static void later_fields_of_a_root_are_passed_over(void **state)
 	for (size_t i = 0; i < catalog.file_count; i++) {
 		struct file_identity file = *catalog_file_identity(&catalog.files[i]);
 		struct file_name name = file_name_of(file.kind, file.number);
-		struct item item = catalog.files[i].item;
+		struct edit_field item = catalog.files[i].field;
 
 		if (file.kind == FILE_SEGMENT)
 			continue;
@@ -245,8 +245,9 @@ static void later_fields_of_a_root_are_passed_over(void **state)
 		add_field_to_root(world->storage, name.text);
 		*(file.kind == FILE_TABLE ? &item.table.size : &item.values.size) =
 			(uint64_t)memory_size_of(world->storage, name.text);
-		item_encode(&(struct item){ .tag = ITEM_REMOVE, .removed = file }, &edit);
-		item_encode(&item, &edit);
+		edit_field_encode(&(struct edit_field){ .tag = FIELD_REMOVE, .removed = file },
+				  &edit);
+		edit_field_encode(&item, &edit);
 	}
 	append_edit(world->storage, buffer_slice(&edit));
 	assert_sound(world);

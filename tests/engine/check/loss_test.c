@@ -1,7 +1,7 @@
 /* What a loss takes, what it leaves, and how it ends. */
-#include "db/db.h"
 #include "fixture.h"
 #include "lsm_remote.h"
+#include "support/current_version.h"
 #include "support/edits.h"
 #include "support/memory_objects.h"
 #include "table/block_io.h"
@@ -111,7 +111,7 @@ static void damage_block(struct scene *scene, enum block_kind kind)
 
 static size_t loss_count(struct lsm *db)
 {
-	return db->view->version->losses.count;
+	return current_version(db)->losses.count;
 }
 
 static void record_loss(struct scene *scene)
@@ -137,7 +137,7 @@ static void relist(struct scene *scene, unsigned level, bool with_segments)
 {
 	CLEANUP(buffer_release) struct buffer fields = { 0 }, edit = { 0 };
 	struct lsm *db = open_read_only(scene->world->storage, false);
-	const struct placed_table *table = db->view->version->tables;
+	const struct placed_table *table = current_version(db)->tables;
 	struct table_info info;
 
 	while (strcmp(file_name_of(FILE_TABLE, table_handle_number(table->handle)).text,
@@ -151,8 +151,9 @@ static void relist(struct scene *scene, unsigned level, bool with_segments)
 	if (!with_segments)
 		fields.size -= 2;
 
-	item_encode(&(struct item){ .tag = ITEM_REMOVE, .removed = info.identity }, &edit);
-	encode_varint(&edit, ITEM_TABLE);
+	edit_field_encode(&(struct edit_field){ .tag = FIELD_REMOVE, .removed = info.identity },
+			  &edit);
+	encode_varint(&edit, FIELD_TABLE);
 	encode_bytes(&edit, buffer_slice(&fields));
 	assert_ok(lsm_close(db));
 	append_edit(scene->world->storage, buffer_slice(&edit));
@@ -397,7 +398,7 @@ static void what_a_newer_run_holds_stays_readable(void **state)
 			remove_file(scene.world->storage, scene.table.text);
 
 		record_loss(&scene);
-		assert_int_equal(scene.world->db->view->version->trees[COUNTS].count, 1);
+		assert_int_equal(current_version(scene.world->db)->trees[COUNTS].count, 1);
 		expect_present(&scene,
 			       LOST([LOW... 59] = true, [70 ... 79] = true, [81 ... HIGH] = true));
 		expect_whole_with_backup(&scene);
@@ -695,7 +696,7 @@ static void a_rollback_goes_back_to_the_loss_or_to_before_it(void **state)
 
 	roll_back(&scene, "then");
 	expect_as_then(&scene, scene.world->db, NULL);
-	assert_int_equal(loss_count(scene.world->db), 0);
+	assert_false(declares_losses(scene.world->storage));
 }
 
 /* A copy of the present has the loss, and one of the snapshot "then" has none. */
@@ -704,7 +705,7 @@ static void expect_copy(const struct scene *scene, struct lsm_storage *storage,
 {
 	CLEANUP(lsm_closep) struct lsm *db = open_on(storage);
 
-	assert_int_equal(loss_count(db), !snapshot);
+	assert_int_equal(declares_losses(storage), !snapshot);
 	assert_ok(lsm_compact(db));
 	expect_then(scene, db);
 	if (snapshot)

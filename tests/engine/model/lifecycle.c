@@ -1,6 +1,6 @@
 #include "engine/model/run.h"
 
-#include "file/space.h"
+#include "env/space.h"
 
 #include <stdio.h>
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "engine/model/model.h"
-#include "storage/memory.h"
+#include "support/storage/memory.h"
 #include "support/test.h"
 
 #include <stdatomic.h>

@@ -2,7 +2,7 @@
 #include "site.h"
 
 #include "remote/head.h"
-#include "remote/ties.h"
+#include "remote/remote_state.h"
 #include "support/edits.h"
 
 #define STEPS 50
@@ -136,7 +136,7 @@ static void later_fields_of_an_envelope_are_passed_over(void **state)
 	expect_server(*state, STEPS);
 
 	/* Without its ties, a store would have to take over. */
-	add_field_to_file(site->storage, TIES_NAME);
+	add_field_to_file(site->storage, REMOTE_STATE_NAME);
 	site_write(site, 1);
 	assert_ok(site_push(site, false));
 

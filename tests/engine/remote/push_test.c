@@ -1,5 +1,5 @@
 /* Pushing once, pulling, and reading a remote in place. */
-#include "db/context.h"
+#include "env/env.h"
 #include "remote/head.h"
 #include "site.h"
 #include "support/tmpdir.h"

@@ -1,7 +1,7 @@
 /* Reads a real file system into a model, by every way that there is to see each thing. */
 #include "fs/model/request.h"
 
-#include "db/context.h"
+#include "env/env.h"
 #include "support/test.h"
 
 #include <inttypes.h>

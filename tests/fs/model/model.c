@@ -1,6 +1,6 @@
 #include "fs/model/model.h"
 
-#include "db/context.h"
+#include "env/env.h"
 #include "format/checksum.h"
 #include "support/test.h"
 

@@ -1,7 +1,7 @@
 /* Puts requests to the real file system. */
 #include "fs/model/request.h"
 
-#include "db/context.h"
+#include "env/env.h"
 #include "support/test.h"
 
 #include <inttypes.h>

@@ -2,8 +2,8 @@
 #include "fs/sim/crashes.h"
 
 #include "format/header.h"
-#include "manifest/load.h"
 #include "support/memory_fixture.h"
+#include "version/load.h"
 
 #include <inttypes.h>
 #include <stdio.h>

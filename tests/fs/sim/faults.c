@@ -1,7 +1,7 @@
 /* Stands between the file system and its storage and memory, and makes them fail. */
 #include "fs/sim/crashes.h"
 
-#include "file/space.h"
+#include "env/space.h"
 #include "support/alloc_faults.h"
 #include "support/test.h"
 

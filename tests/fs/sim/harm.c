@@ -1,6 +1,6 @@
 #include "fs/sim/harm.h"
 
-#include "file/space.h"
+#include "env/space.h"
 #include "format/compress.h"
 #include "support/memory_fixture.h"
 

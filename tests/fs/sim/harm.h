@@ -2,8 +2,8 @@
 #pragma once
 
 #include "format/header.h"
-#include "storage/memory.h"
 #include "support/random.h"
+#include "support/storage/memory.h"
 #include "table/block_io.h"
 
 enum harm_kind {

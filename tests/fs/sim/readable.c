@@ -1,6 +1,6 @@
 #include "fs/sim/readable.h"
 
-#include "db/context.h"
+#include "env/env.h"
 #include "fs_snapshot.h"
 
 #include <inttypes.h>

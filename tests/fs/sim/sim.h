@@ -12,8 +12,8 @@
 
 #include "fs/model/request.h"
 #include "fs/sim/sync_sites.h"
-#include "storage/memory.h"
 #include "support/repeat.h"
+#include "support/storage/memory.h"
 
 /* A way to mount the file system. */
 struct sim_setting {

@@ -1,6 +1,6 @@
 #include "fs/sim/sync_sites.h"
 
-#include "file/space.h"
+#include "env/space.h"
 #include "log/record.h"
 
 const char *sync_site_name(enum sync_site site)

@@ -1,7 +1,7 @@
 /* Tells the engine's syncs apart from outside, by the file and by the calls that came before. */
 #pragma once
 
-#include "storage/memory.h"
+#include "support/storage/memory.h"
 
 enum sim_activity {
 	ACTIVITY_NONE, /* the simulation is looking for itself */

@@ -1,7 +1,7 @@
 /* A trial up to its repair. */
 #include "fs/sim/trial.h"
 
-#include "db/context.h"
+#include "env/env.h"
 #include "format/keys.h"
 #include "fs_snapshot.h"
 #include "support/memory_fixture.h"

@@ -1,0 +1,78 @@
+/* The public functions that concern a store and its remote together. */
+#include "backup/continuous/pusher.h"
+
+/* A store in use may change between the reads of its manifest and of its log. */
+#define UNLOCKED_ATTEMPTS 8
+
+int lsm_options_check(const struct lsm_options *options, struct lsm_error *error)
+{
+	return options_check(options, error) ?: remote_options_check(options, error);
+}
+
+static int open_once(const char *path, const struct lsm_options *options, struct lsm **ret,
+		     struct lsm_error *error)
+{
+	CLEANUP(db_freep) struct lsm *db = NULL;
+	int r = remote_prepare_store(path, options, false, &db, error)
+			?: db_recover(db, options, error);
+
+	if (r == 0 && !options->read_only)
+		r = pusher_attach(db, error) ?: db_start(db) ?: pusher_start(db);
+	if (r == 0)
+		*ret = TAKE(db);
+	return r;
+}
+
+int lsm_open(const char *path, const struct lsm_options *options, struct lsm **ret,
+	     struct lsm_error *error)
+{
+	struct lsm_error cause = { "" };
+	int r = lsm_options_check(options, error);
+
+	if (r < 0)
+		return r;
+	if (!path && !options->storage)
+		return error_set(error, -EINVAL, "no path was given for the store");
+
+	for (int attempt = options->unlocked ? UNLOCKED_ATTEMPTS : 1; attempt > 0; attempt--) {
+		cause.message[0] = '\0';
+		r = open_once(path, options, ret, &cause);
+		if (r != -EUCLEAN && r != -ESTALE)
+			break;
+	}
+	if (r == 0)
+		return 0;
+	return error_set(error, r, "%s: %s", path ?: "store",
+			 cause.message[0] ? cause.message : lsm_strerror(r));
+}
+
+int lsm_close(struct lsm *db)
+{
+	int r;
+
+	if (!db)
+		return 0;
+
+	r = db_env(db)->options.read_only ? 0 : db_finish_writing(db);
+	pusher_finish(db);
+	if (remote_of(db)->options.closing_status)
+		lsm_remote_status(db, remote_of(db)->options.closing_status);
+	db_free(db);
+	return r;
+}
+
+int lsm_space(struct lsm *db, struct lsm_space *ret)
+{
+	int r = space_report(db_env(db)->space, ret);
+
+	if (r == 0)
+		pusher_adjust_space(db, ret);
+	return r;
+}
+
+void lsm_remote_status(struct lsm *db, struct lsm_remote_status *ret)
+{
+	remote_report(db, ret);
+	if (pusher_of(db))
+		pusher_report(pusher_of(db), ret);
+}

@@ -1,0 +1,17 @@
+engine_sources += files(
+  'continuous/pace.c',
+  'continuous/pusher.c',
+  'continuous/round.c',
+  'continuous/wait.c',
+  'parallel_for.c',
+  'pull.c',
+  'push/capture.c',
+  'push/evict.c',
+  'push/lineage.c',
+  'push/once.c',
+  'push/probe.c',
+  'push/push.c',
+  'push/session.c',
+  'push/sweep.c',
+  'push/verify_upload.c',
+)

@@ -1,0 +1,140 @@
+/* Puts stubs in the place of files. */
+#include "backup/parallel_for.h"
+#include "backup/push/session.h"
+#include "remote/fetch/tier.h"
+#include "remote/whole_file.h"
+
+/* They share one sync of the directory. */
+#define BATCH_MAX 32
+
+struct batch {
+	struct session *session;
+	const struct captured_file *files[BATCH_MAX];
+	size_t count;
+	struct progress *progress;
+};
+
+/* A capture that needed no commit has no objects in its entries. */
+static const struct object_ref *object_in_head(const struct session *session,
+					       const struct captured_file *file)
+{
+	return &head_find(&session->head, file->entry.kind, file->entry.number)->object;
+}
+
+static int write_stub(void *context, size_t index, struct lsm_error *error)
+{
+	const struct batch *batch = context;
+	const struct value_file_info *info = &batch->files[index]->values->info;
+	struct stub_name name = stub_name_of(info->identity.kind, info->identity.number);
+	struct session *session = batch->session;
+	struct env *store = db_env(session->db);
+	CLEANUP(buffer_release) struct buffer bytes = { 0 };
+	int r = stub_make(session->objects, &session->head, info, &bytes, error);
+
+	if (r != 0)
+		return r;
+
+	r = whole_file_replace(store->storage, store->space, name.text, buffer_slice(&bytes));
+	return r < 0 ? error_set(error, r, "cannot write %s: %s", name.text, strerror(-r)) : 0;
+}
+
+static int run_batch(struct batch *batch)
+{
+	struct session *session = batch->session;
+	struct lsm *db = session->db;
+	size_t count = batch->count;
+	int r;
+
+	if (count == 0)
+		return 0;
+
+	r = parallel_for_run(&(struct parallel_for){ session_threads(session), count, write_stub,
+						     NULL, batch, batch->progress },
+			     &session->error);
+	batch->count = 0;
+	if (r == 0)
+		r = env_sync_directory(db_env(db));
+
+	for (size_t i = 0; i < count && r == 0; i++) {
+		r = tier_evict(remote_of(db)->tier, batch->files[i]->file,
+			       object_in_head(session, batch->files[i]));
+		session->evicted_files += r == 0;
+	}
+	/* A reserve that is short takes the room. */
+	space_subtract(db_env(db)->space, 0);
+	return r;
+}
+
+static int add(struct batch *batch, const struct captured_file *file)
+{
+	batch->files[batch->count++] = file;
+	return batch->count == BATCH_MAX ? run_batch(batch) : 0;
+}
+
+int session_mend_stubs(struct session *session, const struct capture *capture)
+{
+	struct tier *tier = remote_of(session->db)->tier;
+	struct batch batch = { .session = session };
+	struct file_id home;
+	int r;
+
+	if (!tier || session->is_visitor)
+		return 0;
+
+	r = tier_find_remote(tier, &home);
+	if (r < 0)
+		return r;
+	if (r > 0 ? !file_id_equal(&home, &session->head.remote) : !session->reads_evicted)
+		return 0;
+
+	for (size_t i = 0; i < capture->count && r >= 0; i++) {
+		const struct captured_file *file = &capture->files[i];
+		const struct file_identity *identity = store_file_identity(file->file);
+		struct object_ref object;
+
+		if (!file->values || !tier_is_evicted(tier, identity))
+			continue;
+
+		r = tier_object_of(tier, identity, &object);
+		if (r == 0 ||
+		    (r > 0 && object_ref_compare(&object, object_in_head(session, file)) != 0))
+			r = add(&batch, file);
+	}
+	return r < 0 ? r : run_batch(&batch);
+}
+
+static int compare_oldest_first(const void *left, const void *right)
+{
+	const struct captured_file *a = *(const struct captured_file *const *)left;
+	const struct captured_file *b = *(const struct captured_file *const *)right;
+	uint32_t x = a->values->info.members[0].segment, y = b->values->info.members[0].segment;
+
+	return (x > y) - (x < y);
+}
+
+int session_evict(struct session *session, const struct capture *capture, uint64_t bytes,
+		  struct progress *progress)
+{
+	CLEANUP(freep)
+	const struct captured_file **files = calloc(capture->count + 1, sizeof(void *));
+	struct batch batch = { .session = session, .progress = progress };
+	uint64_t freed = 0;
+	size_t count = 0;
+	int r = 0;
+
+	if (!files)
+		return -ENOMEM;
+
+	for (const struct captured_file *f = capture->files; f < capture->files + capture->count;
+	     f++)
+		if (f->values && !store_file_is_retired(f->file) &&
+		    !tier_is_evicted(remote_of(session->db)->tier, store_file_identity(f->file)))
+			files[count++] = f;
+	qsort(files, count, sizeof(void *), compare_oldest_first);
+
+	for (size_t i = 0; i < count && freed < bytes && r == 0; i++) {
+		freed += files[i]->entry.size;
+		r = add(&batch, files[i]);
+	}
+	return r ?: run_batch(&batch);
+}

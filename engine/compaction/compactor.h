@@ -1,0 +1,55 @@
+/*
+ * Flushes and compactions: the jobs that turn memtables into tables, and tables into fewer,
+ * cleaner ones.
+ *
+ * The picker chooses a compaction from a version, and the executor merges its inputs and commits
+ * one version edit. Between them stands the compactor, which holds all that a version cannot: the
+ * compactions that are running, and the marks that the garbage estimate puts on tables.
+ *
+ * Invariants: two running compactions never share both keys and levels; no version of a key moves
+ * below an older one; and every snapshot reads the same before and after a job. Thread-safe. Its
+ * mutex is never held across I/O, and comes before those of the version set.
+ */
+#pragma once
+
+#include "compaction/compaction.h"
+
+struct compactor;
+
+MUST_CHECK int compactor_new(struct version_set *versions, struct compactor **ret);
+void compactor_free(struct compactor *compactor);
+struct version_set *compactor_versions(const struct compactor *compactor);
+
+/*
+ * Picks the most needed compaction that no running one is in the way of, and that writes at most
+ * about `room` bytes: 1, or 0 if there is none. It must stay in place until compactor_end().
+ */
+MUST_CHECK int compactor_begin(struct compactor *compactor, uint64_t room, struct compaction *ret);
+MUST_CHECK int compaction_run(struct compactor *compactor, const struct compaction *compaction,
+			      struct job_result *result);
+/* This may remove the inputs' files. */
+void compactor_end(struct compactor *compactor, struct compaction *compaction);
+
+/* Adds to a table's marks. If it has been replaced meanwhile, a new garbage estimate is due. */
+MUST_CHECK int compactor_mark(struct compactor *compactor, const struct table_handle *table,
+			      struct table_marks marks);
+
+/*
+ * After an edit that replaced tables: what the inputs were on their way to bury, the outputs over
+ * the same keys must bury now. Returns the log bytes that unlisted inputs kept alive at most.
+ */
+uint64_t compactor_pass_marks_on(struct compactor *compactor, const struct version_change *change);
+
+/* Whether any mark still asks for a compaction. */
+bool compactor_has_marks(struct compactor *compactor);
+
+/*
+ * Estimates, by looking up each table's samples, which tables hide how much dead
+ * data, and marks those whose compaction is worth it at this urgency.
+ */
+MUST_CHECK int estimate_garbage(struct compactor *compactor, enum urgency urgency);
+
+/* The bytes of the oldest memtables, which must be sealed. */
+uint64_t flush_size(struct version_set *versions);
+/* Flushes them. One at a time. */
+MUST_CHECK int flush_run(struct version_set *versions, struct job_result *result);

@@ -1,0 +1,254 @@
+/*
+ * Tables are small beside the log that they keep alive, so their sizes say
+ * little of where dead space is. Their samples do: each is looked up, and its
+ * weight is credited to the table, if any, whose newer entry hides it.
+ */
+#include "compaction/compactor.h"
+#include "compaction/plan.h"
+
+/* Deletes slow scans down when there are at least this many, and they are a quarter of a table. */
+#define DENSE_DELETES_MIN 256
+
+struct finding {
+	uint64_t frees;
+	unsigned sink_level;
+	bool rewrite;
+};
+
+struct estimate {
+	struct compactor *compactor;
+	const struct env *env;
+	enum urgency urgency;
+	struct version *version;
+	struct snapshot_list snapshots;
+	struct finding *findings; /* for each table of the version */
+	uint64_t weight, dead;
+
+	/* The table being sampled. */
+	const struct tree_runs *runs;
+	size_t index;
+	/*
+	 * For each run, what the last lookup found. Many samples may be of one key with
+	 * a long history, whose block is too large for the cache.
+	 */
+	struct table_hit *last_hits;
+};
+
+static void estimate_release(struct estimate *estimate)
+{
+	free(estimate->findings);
+	snapshot_list_release(&estimate->snapshots);
+	version_unref(estimate->version);
+}
+
+/* Whether the table holds something for the key that is newer than the sample, up to `viewer`. */
+static int hides(struct table_handle *handle, const struct table_sample *sample, uint64_t hash,
+		 uint64_t snapshot_seq, struct table_hit *last)
+{
+	struct table_hit hit;
+	struct table *table;
+	int r;
+
+	if (handle->summary.seq_max <= sample->seq)
+		return 0;
+
+	r = table_handle_open(handle, &table);
+	if (r < 0)
+		return r;
+	if (fragments_cover(table_fragments(table), sample->key, snapshot_seq).delete_seq >
+	    sample->seq)
+		return 1;
+
+	if (!last->block || !slice_equal(last->entry.key, sample->key)) {
+		block_unref(TAKE(last->block));
+		r = table_get(table, sample->key, hash, last);
+		if (r <= 0)
+			return r;
+	}
+
+	for (hit = *last, r = 1; r > 0 && hit.entry.seq > snapshot_seq;)
+		r = table_hit_older(&hit);
+	return r <= 0 ? r : hit.entry.seq > sample->seq;
+}
+
+static int check_sample(void *context, const struct table_sample *sample)
+{
+	struct estimate *estimate = context;
+	uint64_t snapshot_seq = snapshot_list_first_seeing(&estimate->snapshots, sample->seq);
+	uint64_t hash = filter_hash(sample->key);
+	const struct run *own = &estimate->runs->runs[estimate->index];
+
+	estimate->weight += sample->weight;
+
+	/* The nearest first, since that is the cheapest to bring down. */
+	for (size_t index = estimate->index + 1; index-- > 0;) {
+		const struct run *run = &estimate->runs->runs[index];
+		struct table_handle *handle = run_find(run, sample->key);
+		struct finding *finding;
+		int r;
+
+		if (!handle || (run == own && !(handle->flags & TABLE_HAS_HISTORY)))
+			continue;
+
+		r = hides(handle, sample, hash, snapshot_seq, &estimate->last_hits[index]);
+		if (r == -ENOMEM)
+			return r;
+		if (r <= 0)
+			continue;
+
+		finding = &estimate->findings[run->tables + run_search(run, sample->key) -
+					      estimate->version->tables];
+		finding->frees += sample->weight;
+		if (run == own)
+			finding->rewrite = true;
+		else
+			finding->sink_level =
+				MAX(finding->sink_level, MAX(own->placement.level, 1));
+		estimate->dead += sample->weight;
+		break;
+	}
+	return 0;
+}
+
+/* If not, the table need not be opened, which spares most of a large store. */
+static bool may_be_hidden(const struct estimate *estimate, const struct table_handle *handle)
+{
+	for (size_t index = 0; index < estimate->index; index++)
+		if (run_overlap(&estimate->runs->runs[index], table_range(handle)).count > 0)
+			return true;
+	return handle->flags & TABLE_HAS_HISTORY;
+}
+
+static int sample_table(struct estimate *estimate, struct table *table)
+{
+	int r;
+
+	estimate->last_hits = calloc(estimate->index + 1, sizeof(*estimate->last_hits));
+	if (!estimate->last_hits)
+		return -ENOMEM;
+
+	/* The hits borrow their keys from the samples, so none outlives this table. */
+	r = table_for_each_sample(table, check_sample, estimate);
+	for (size_t index = 0; index <= estimate->index; index++)
+		block_unref(estimate->last_hits[index].block);
+	free(TAKE(estimate->last_hits));
+	return r;
+}
+
+static int sample_tree(struct estimate *estimate)
+{
+	for (estimate->index = 0; estimate->index < estimate->runs->count; estimate->index++) {
+		const struct run *run = &estimate->runs->runs[estimate->index];
+
+		for (size_t t = 0; t < run->count; t++) {
+			struct table_handle *handle = run->tables[t].handle;
+			struct table *table;
+			int r;
+
+			if (env_is_closing(estimate->env))
+				return -ECANCELED;
+			if (!may_be_hidden(estimate, handle)) {
+				estimate->weight +=
+					handle->summary.raw_bytes + handle->summary.ref_bytes;
+				continue;
+			}
+
+			/* An unreadable table is for compaction or a repair to deal with. */
+			r = table_handle_open(handle, &table);
+			if (r == 0)
+				r = sample_table(estimate, table);
+			if (r == -ENOMEM)
+				return r;
+		}
+	}
+	return 0;
+}
+
+/* The bytes of tables that bringing this one down to `level` would rewrite. */
+static uint64_t descent_cost(const struct tree_runs *runs, size_t index,
+			     const struct table_handle *handle, unsigned level)
+{
+	uint64_t cost = table_handle_size(handle);
+
+	while (++index < runs->count && runs->runs[index].placement.level <= level) {
+		struct run under = run_overlap(&runs->runs[index], table_range(handle));
+
+		cost += run_bytes(&under);
+	}
+	return cost;
+}
+
+static struct finding judge(const struct estimate *estimate, const struct tree_runs *runs,
+			    size_t index, const struct table_handle *handle, struct finding finding)
+{
+	const struct table_summary *summary = &handle->summary;
+	uint64_t unit = estimate->env->options.segment_size;
+	bool idle = estimate->urgency >= URGENCY_IDLE;
+	bool at_bottom = first_overlapping_run(runs, index, table_range(handle)) == runs->count;
+	bool stale = handle->epoch != estimate->snapshots.epoch;
+
+	if (estimate->urgency == URGENCY_FULL)
+		return (struct finding){ .sink_level = LAST_LEVEL,
+					 .rewrite = stale && (handle->flags & TABLE_HAS_HISTORY) };
+
+	finding.rewrite &= stale;
+	if (!(idle &&
+	      estimate->dead > estimate->weight / 16 + MIN(unit / 8, estimate->weight / 2)) &&
+	    finding.frees <
+		    MAX(2 * descent_cost(runs, index, handle, finding.sink_level), unit / 4))
+		finding = (struct finding){ 0 };
+
+	if (summary->deletes >= DENSE_DELETES_MIN && 4 * summary->deletes >= summary->entries) {
+		if (at_bottom)
+			finding.rewrite |= stale;
+		else if (summary->deletes * (idle ? 4096 : 128) >=
+			 descent_cost(runs, index, handle, LAST_LEVEL))
+			finding.sink_level = LAST_LEVEL;
+	}
+	return finding;
+}
+
+static int mark_tables(struct estimate *estimate, const struct tree_runs *runs)
+{
+	int r = 0;
+
+	for (size_t index = 0; index < runs->count; index++) {
+		const struct run *run = &runs->runs[index];
+
+		for (const struct placed_table *t = run->tables;
+		     t < run->tables + run->count && r == 0; t++) {
+			struct finding finding =
+				judge(estimate, runs, index, t->handle,
+				      estimate->findings[t - estimate->version->tables]);
+
+			if (finding.sink_level > 0 || finding.rewrite)
+				r = compactor_mark(
+					estimate->compactor, t->handle,
+					(struct table_marks){ finding.sink_level,
+							      .rewrite = finding.rewrite });
+		}
+	}
+	return r;
+}
+
+int estimate_garbage(struct compactor *compactor, enum urgency urgency)
+{
+	struct version_set *versions = compactor_versions(compactor);
+	const struct env *env = version_set_env(versions);
+	CLEANUP(estimate_release)
+	struct estimate estimate = { compactor, env, urgency,
+				     .version = version_set_current(versions) };
+	int r;
+
+	estimate.findings = calloc(estimate.version->table_count + 1, sizeof(*estimate.findings));
+	r = estimate.findings ? snapshot_list_take(versions, &estimate.snapshots) : -ENOMEM;
+
+	for (unsigned tree = 0; tree < env->tree_count && r == 0 && urgency < URGENCY_FULL;
+	     tree++) {
+		estimate.runs = &estimate.version->trees[tree];
+		r = sample_tree(&estimate);
+	}
+	for (unsigned tree = 0; tree < env->tree_count && r == 0; tree++)
+		r = mark_tables(&estimate, &estimate.version->trees[tree]);
+	return r;
+}

@@ -1,0 +1,21 @@
+#pragma once
+
+#include "db/db.h"
+
+/* The components are in the order in which they are made. */
+struct lsm {
+	struct env *env;
+	bool owns_storage, locked;
+	bool unfinished; /* a pull is still making it, and holds the lock */
+
+	struct value_store *values;
+	struct version_set *versions;
+	struct compactor *compactor;
+	struct write_controller *controller;
+	struct pipeline *pipeline;
+	struct scheduler *scheduler;
+	struct log *log; /* NULL if read-only */
+};
+
+/* Makes the components that need a restored version set. */
+MUST_CHECK int db_wire(struct lsm *db);

@@ -1,0 +1,16 @@
+engine_sources += files(
+  'cache.c',
+  'env.c',
+  'file_name.c',
+  'histogram.c',
+  'options.c',
+  'posix.c',
+  'posix_batch.c',
+  'posix_file.c',
+  'posix_lock.c',
+  'rate_limiter.c',
+  'reserve.c',
+  'space.c',
+  'store_file.c',
+  'uring.c',
+)

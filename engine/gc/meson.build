@@ -1,0 +1,4 @@
+engine_sources += files(
+  'gc.c',
+  'live.c',
+)

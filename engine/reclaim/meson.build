@@ -1,4 +1,0 @@
-engine_sources += files(
-  'live.c',
-  'reclaim.c',
-)

@@ -1,6 +1,0 @@
-engine_sources += files(
-  'pace.c',
-  'pusher.c',
-  'round.c',
-  'wait.c',
-)

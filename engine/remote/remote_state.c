@@ -1,0 +1,172 @@
+#include "remote/remote_state.h"
+#include "remote/whole_file.h"
+
+#include <stdio.h>
+
+#define REMOTE_STATE_SIZE_MAX (16 * MIB)
+#define REMOTE_STATE_MAX 1024
+
+void remote_state_release(struct remote_state *remotes)
+{
+	free(remotes->items);
+	*remotes = (struct remote_state){ 0 };
+}
+
+int remote_state_encode(const struct remote_state *remotes, struct buffer *out)
+{
+	envelope_begin(REMOTE_STATE_MAGIC, out);
+	encode_id(out, &remotes->store);
+	encode_varint(out, remotes->count);
+	for (size_t t = 0; t < remotes->count; t++) {
+		const struct known_remote *known = &remotes->items[t];
+
+		encode_id(out, &known->remote);
+		encode_bytes(out, slice_of_string(known->url));
+		encode_bytes(out, slice_of_string(known->settings));
+		encode_varint(out, known->kept_seq);
+		encode_varint(out, known->commit_count);
+		for (size_t i = 0; i < known->commit_count; i++)
+			encode_id(out, &known->commits[i]);
+	}
+	return envelope_end(out);
+}
+
+static void decode_text(struct decoder *d, char text[LSM_SETTINGS_MAX + 1])
+{
+	struct slice bytes = decode_raw(d, decode_bounded(d, LSM_SETTINGS_MAX));
+
+	slice_copy_to(bytes, text);
+	text[bytes.size] = '\0';
+}
+
+int remote_state_decode(struct slice in, struct remote_state *ret)
+{
+	struct decoder d;
+	size_t count;
+	int r = envelope_open(in, REMOTE_STATE_MAGIC, &d);
+
+	if (r != 0)
+		return r;
+
+	ret->store = decode_id(&d);
+	count = (size_t)decode_bounded(&d, REMOTE_STATE_MAX);
+	while (ret->count < count && !d.failed) {
+		struct known_remote *known;
+
+		if (ARRAY_RESERVE(ret->items, ret->capacity, ret->count + 1) < 0)
+			return -ENOMEM;
+		known = &ret->items[ret->count++];
+		known->remote = decode_id(&d);
+		decode_text(&d, known->url);
+		decode_text(&d, known->settings);
+		known->kept_seq = decode_varint(&d);
+		known->commit_count = (size_t)decode_bounded(&d, KNOWN_COMMITS_MAX);
+		for (size_t i = 0; i < known->commit_count; i++)
+			known->commits[i] = decode_id(&d);
+	}
+	return d.failed ? -EUCLEAN : 0;
+}
+
+int remote_state_load(struct lsm_storage *storage, struct remote_state *ret)
+{
+	CLEANUP(buffer_release) struct buffer bytes = { 0 };
+	int r = whole_file_read(storage, REMOTE_STATE_NAME, REMOTE_STATE_SIZE_MAX, &bytes);
+
+	if (r == 0)
+		r = remote_state_decode(buffer_slice(&bytes), ret);
+	if (r != 0)
+		remote_state_release(ret);
+	return r == -ENOENT || r == -EUCLEAN ? 0 : r;
+}
+
+int remote_state_save(struct env *env, const struct remote_state *remotes)
+{
+	CLEANUP(buffer_release) struct buffer bytes = { 0 };
+	int r = remote_state_encode(remotes, &bytes);
+
+	if (r == 0)
+		r = whole_file_replace(env->storage, env->space, REMOTE_STATE_NAME,
+				       buffer_slice(&bytes));
+	return r ?: env_sync_directory(env);
+}
+
+struct known_remote *remote_state_find(const struct remote_state *remotes,
+				       const struct file_id *remote)
+{
+	for (size_t i = 0; i < remotes->count; i++)
+		if (file_id_equal(&remotes->items[i].remote, remote))
+			return &remotes->items[i];
+	return NULL;
+}
+
+struct known_remote *remote_state_find_place(const struct remote_state *remotes, const char *url,
+					     const char *settings)
+{
+	for (size_t i = 0; i < remotes->count; i++)
+		if (strcmp(remotes->items[i].url, url) == 0 &&
+		    (!settings || strcmp(remotes->items[i].settings, settings) == 0))
+			return &remotes->items[i];
+	return NULL;
+}
+
+int remote_state_use(struct remote_state *remotes, const struct file_id *remote, const char *url,
+		     const char *settings)
+{
+	const struct known_remote *found = remote_state_find(remotes, remote);
+	struct known_remote known = { .remote = *remote, .kept_seq = UINT64_MAX };
+	size_t before = found ? (size_t)(found - remotes->items) : remotes->count;
+
+	if (found)
+		known = *found;
+	else if (remotes->count == REMOTE_STATE_MAX)
+		return -E2BIG;
+	if (ARRAY_RESERVE(remotes->items, remotes->capacity, remotes->count + 1) < 0)
+		return -ENOMEM;
+
+	if (settings || strcmp(known.url, url) != 0)
+		snprintf(known.settings, sizeof(known.settings), "%s", settings ?: url);
+	snprintf(known.url, sizeof(known.url), "%s", url);
+	memmove(remotes->items + 1, remotes->items, before * sizeof(known));
+	remotes->items[0] = known;
+	remotes->count += !found;
+	return 0;
+}
+
+static size_t commit_position(const struct known_remote *known, const struct file_id *commit)
+{
+	size_t at = 0;
+
+	while (at < known->commit_count && !file_id_equal(&known->commits[at], commit))
+		at++;
+	return at;
+}
+
+bool known_remote_has_commit(const struct known_remote *known, const struct file_id *commit)
+{
+	return commit_position(known, commit) < known->commit_count;
+}
+
+void known_remote_add_commit(struct known_remote *known, const struct file_id *commit)
+{
+	size_t at = commit_position(known, commit);
+
+	if (at == KNOWN_COMMITS_MAX)
+		at--;
+	else if (at == known->commit_count)
+		known->commit_count++;
+	memmove(known->commits + 1, known->commits, at * sizeof(*commit));
+	known->commits[0] = *commit;
+}
+
+int remote_state_note_undoing(struct env *env, uint64_t seq)
+{
+	CLEANUP(remote_state_release) struct remote_state remotes = { 0 };
+	bool changed = false;
+	int r = remote_state_load(env->storage, &remotes);
+
+	for (size_t i = 0; i < remotes.count; i++) {
+		changed |= seq < remotes.items[i].kept_seq;
+		remotes.items[i].kept_seq = MIN(remotes.items[i].kept_seq, seq);
+	}
+	return r == 0 && changed ? remote_state_save(env, &remotes) : r;
+}

@@ -1,0 +1,63 @@
+/*
+ * The file REMOTE: what a store remembers of each remote that it has used.
+ *
+ * ties := an envelope (remote/envelope.h) with the magic "LSMFSREM" around
+ *         store:16 count:varint tie*
+ * tie  := remote:16 url:bytes settings:bytes kept_seq:varint count:varint commit:16*
+ *
+ * The store may replace a head whose commit id is listed. An id is durable here before the
+ * head that bears it is sent, so a commit is recognised even if its reply never came.
+ */
+#pragma once
+
+#include "env/env.h"
+#include "lsm_remote.h"
+#include "remote/envelope.h"
+
+#define REMOTE_STATE_NAME "REMOTE"
+#define REMOTE_STATE_MAGIC "LSMFSREM"
+#define KNOWN_COMMITS_MAX 16
+
+struct known_remote {
+	struct file_id remote;
+	char url[LSM_SETTINGS_MAX + 1];
+	char settings[LSM_SETTINGS_MAX + 1];
+	/* Writes after this were undone since, by a rollback or by damage. Else UINT64_MAX. */
+	uint64_t kept_seq;
+	struct file_id commits[KNOWN_COMMITS_MAX]; /* newest first */
+	size_t commit_count;
+};
+
+/* Zero-initialise it. */
+struct remote_state {
+	struct file_id store;
+	struct known_remote *items; /* the last that was used comes first */
+	size_t count, capacity;
+};
+
+void remote_state_release(struct remote_state *remotes);
+
+MUST_CHECK int remote_state_encode(const struct remote_state *remotes, struct buffer *out);
+MUST_CHECK int remote_state_decode(struct slice in, struct remote_state *ret);
+
+/* A file that is absent or damaged gives none, which only makes the store a stranger. */
+MUST_CHECK int remote_state_load(struct lsm_storage *storage, struct remote_state *ret);
+/* Durably. */
+MUST_CHECK int remote_state_save(struct env *env, const struct remote_state *remotes);
+
+/* These give NULL if there is none. With NULL for `settings`, any will do. */
+struct known_remote *remote_state_find(const struct remote_state *remotes,
+				       const struct file_id *remote);
+struct known_remote *remote_state_find_place(const struct remote_state *remotes, const char *url,
+					     const char *settings);
+
+/* Makes the remote's tie the first, adding it if need be. `settings` is as for a push. */
+MUST_CHECK int remote_state_use(struct remote_state *remotes, const struct file_id *remote,
+				const char *url, const char *settings);
+
+bool known_remote_has_commit(const struct known_remote *known, const struct file_id *commit);
+/* Makes it the newest. The oldest may be forgotten. */
+void known_remote_add_commit(struct known_remote *known, const struct file_id *commit);
+
+/* Call it before writes after `seq` are undone: heads that have them become foreign. */
+MUST_CHECK int remote_state_note_undoing(struct env *env, uint64_t seq);

@@ -1,0 +1,328 @@
+/* Runs single jobs, with the bookkeeping around them. */
+#include "scheduler/scheduler_private.h"
+
+#include "compaction/loss_expiry.h"
+
+#define IDLE_AFTER_NS (3 * NS_PER_S)
+/* With room for fewer segments than this, a busy store frees space as an idle one does. */
+#define SEGMENTS_OF_ROOM_MIN 4
+/* Looking for dead space takes at most this share of the time. */
+#define SEARCH_DUTY 32
+#define SEARCH_PAUSE_MIN_NS (NS_PER_S / 4)
+/* A compaction leaves this share of the room, since its outputs may outgrow its inputs. */
+#define ROOM_MARGIN 8
+
+static uint64_t announce(struct env *env, enum lsm_event_kind kind, const struct job_result *result,
+			 uint64_t start_ns)
+{
+	struct lsm_event event = { kind, result->cause, env_now_ns(env) - start_ns,
+				   result->bytes_in, result->bytes_out };
+
+	if (kind != LSM_EVENT_RECLAMATION)
+		env_note_latency(
+			env, kind == LSM_EVENT_FLUSH ? LSM_LATENCY_FLUSH : LSM_LATENCY_COMPACTION,
+			event.duration_ns);
+	env_event(env, &event);
+	return event.duration_ns;
+}
+
+/* Drops the mutex, since it asks the host. */
+static int find_room(struct scheduler *scheduler, enum space_class class, uint64_t *ret)
+	REQUIRES(scheduler->mutex)
+{
+	int r;
+
+	mutex_unlock(&scheduler->mutex);
+	r = space_room(scheduler->env->space, class, ret);
+	mutex_lock(&scheduler->mutex);
+	return r;
+}
+
+/* ---- Flushes ---- */
+
+/*
+ * A flush copies inline values, and their bytes in the log come back only by a
+ * rewrite. So it must not take the room for one, if anything else can be freed.
+ */
+static int make_room_for_flush(struct scheduler *scheduler, uint64_t *room)
+	REQUIRES(scheduler->mutex)
+{
+	uint64_t needed;
+	int r;
+
+	mutex_unlock(&scheduler->mutex);
+	needed = flush_size(scheduler->versions) + scheduler->env->options.segment_size;
+	mutex_lock(&scheduler->mutex);
+
+	while ((r = find_room(scheduler, SPACE_UPKEEP, room)) == 0 && *room < needed) {
+		while (scheduler->gc.running)
+			scheduler_await_change(scheduler);
+
+		r = job_reclaim(scheduler, URGENCY_FULL, false);
+		if (r <= 0)
+			return r == -ECANCELED ? -ENOSPC : env_writable(scheduler->env);
+	}
+	return r;
+}
+
+static int attempt_flush(struct scheduler *scheduler, uint64_t room, struct job_result *result)
+	REQUIRES(scheduler->mutex)
+{
+	struct setbacks *setbacks = &scheduler->setbacks;
+	uint64_t start_ns = env_now_ns(scheduler->env);
+	struct job_attempt attempt;
+	int r;
+
+	/* It cannot be made smaller. */
+	if (setback_holds(scheduler->versions, &setbacks->flush, room))
+		return -ENOSPC;
+
+	attempt = attempt_begin(scheduler->versions, setbacks, &setbacks->flush, room);
+	mutex_unlock(&scheduler->mutex);
+	r = flush_run(scheduler->versions, result);
+	if (r == 0)
+		announce(scheduler->env, LSM_EVENT_FLUSH, result, start_ns);
+	mutex_lock(&scheduler->mutex);
+	attempt_end(&attempt, r);
+	return r;
+}
+
+int job_flush(struct scheduler *scheduler)
+{
+	struct job_result result = { .cause = "the memtables were sealed" };
+	uint64_t room;
+	int r = env_writable(scheduler->env);
+
+	if (r < 0 || scheduler->flushing ||
+	    version_set_backlog(scheduler->versions).memtable_sets == 1)
+		return r;
+
+	scheduler->flushing = true;
+	r = make_room_for_flush(scheduler, &room) ?: attempt_flush(scheduler, room, &result);
+	scheduler->flushing = false;
+
+	if (r == 0) {
+		scheduler->stats.flushes++;
+		scheduler->stats.flush_bytes += result.bytes_out;
+		scheduler->gc.log_bytes_dropped += result.log_bytes_dropped;
+		scheduler->gc.flushed = true;
+		version_set_note_garbage(scheduler->versions);
+	}
+	scheduler_signal(scheduler);
+	return r ?: 1;
+}
+
+/* ---- Compactions ---- */
+
+static int run_compaction(struct scheduler *scheduler, struct compaction *compaction,
+			  struct job_result *result)
+{
+	uint64_t start_ns = env_now_ns(scheduler->env), took_ns;
+	bool from_level0 = compaction->inputs[0].placement.level == 0;
+	int r = compaction_run(scheduler->compactor, compaction, result);
+
+	if (r == 0) {
+		took_ns = announce(scheduler->env, LSM_EVENT_COMPACTION, result, start_ns);
+		if (from_level0 && result->bytes_out > 0)
+			controller_note_level0_compaction(scheduler->controller, took_ns);
+	}
+	compactor_end(scheduler->compactor, compaction);
+	return r;
+}
+
+int job_compact(struct scheduler *scheduler)
+{
+	struct setbacks *setbacks = &scheduler->setbacks;
+	struct job_result result = { 0 };
+	struct compaction compaction;
+	struct job_attempt attempt;
+	uint64_t room, budget;
+	int r = env_writable(scheduler->env) ?: find_room(scheduler, SPACE_UPKEEP, &room);
+
+	if (r != 0)
+		return r;
+
+	budget = setback_budget(scheduler->versions, &setbacks->compaction, room);
+	r = compactor_begin(scheduler->compactor, budget - budget / ROOM_MARGIN, &compaction);
+	if (r <= 0)
+		return r;
+
+	/* It counts as running until its inputs are removed, and their room is back. */
+	attempt = attempt_begin(scheduler->versions, setbacks, &setbacks->compaction, room);
+	controller_note_compactions(scheduler->controller, ++scheduler->compactions_running);
+	mutex_unlock(&scheduler->mutex);
+	r = run_compaction(scheduler, &compaction, &result);
+	mutex_lock(&scheduler->mutex);
+	controller_note_compactions(scheduler->controller, --scheduler->compactions_running);
+	attempt_end(&attempt, r);
+
+	if (r == 0) {
+		scheduler->stats.compactions += result.tables_moved == 0;
+		scheduler->stats.table_moves += result.tables_moved;
+		scheduler->stats.compaction_bytes += result.bytes_out;
+		scheduler->gc.log_bytes_dropped += result.log_bytes_dropped;
+	}
+	scheduler_signal(scheduler);
+	return r ?: 1;
+}
+
+/* ---- The search for dead space ---- */
+
+static uint64_t next_search_ns(const struct env *env, uint64_t start_ns)
+{
+	uint64_t now = env_now_ns(env);
+
+	return now + MAX((now - start_ns) * SEARCH_DUTY, SEARCH_PAUSE_MIN_NS);
+}
+
+int job_estimate(struct scheduler *scheduler, enum urgency urgency, bool paced)
+{
+	struct estimate_state *estimate = &scheduler->estimate;
+	struct version_set *versions = scheduler->versions;
+	uint64_t start_ns = env_now_ns(scheduler->env);
+	struct job_result result = { 0 };
+	bool more_urgent = urgency > estimate->urgency;
+	int r;
+
+	if (estimate->running || (!more_urgent && !version_set_has_garbage(versions)) ||
+	    (!more_urgent && paced && start_ns < estimate->not_before_ns))
+		return 0;
+
+	estimate->running = true;
+	estimate->urgency = urgency;
+	version_set_forget_garbage(versions);
+	mutex_unlock(&scheduler->mutex);
+	r = estimate_garbage(scheduler->compactor, urgency) ?: losses_expire(versions, &result);
+	mutex_lock(&scheduler->mutex);
+
+	estimate->running = false;
+	estimate->not_before_ns = next_search_ns(scheduler->env, start_ns);
+	scheduler->gc.log_bytes_dropped += result.log_bytes_dropped;
+	if (r < 0)
+		version_set_note_garbage(versions);
+	scheduler_signal(scheduler);
+	return r ?: 1;
+}
+
+static bool marking_is_due(struct scheduler *scheduler, enum urgency urgency, bool paced)
+	REQUIRES(scheduler->mutex)
+{
+	const struct gc_state *gc = &scheduler->gc;
+
+	/* A settled store is not marked at open, but its last dead bytes may be wanted after all.
+	 */
+	if (urgency == URGENCY_FULL && gc->marked_from.serial == 0)
+		return true;
+	if (paced && urgency <= gc->urgency && env_now_ns(scheduler->env) < gc->not_before_ns)
+		return false;
+	if (urgency > URGENCY_BUSY && (gc->flushed || gc->log_bytes_dropped > 0))
+		return true;
+	return gc->log_bytes_dropped >= scheduler->env->options.segment_size ||
+	       read_states_were_released(scheduler->versions, gc->marked_from);
+}
+
+static int run_marking(struct scheduler *scheduler) REQUIRES(scheduler->mutex)
+{
+	struct gc_state *gc = &scheduler->gc;
+	uint64_t dropped = gc->log_bytes_dropped, start_ns = env_now_ns(scheduler->env);
+	bool flushed = gc->flushed;
+	struct held_states held;
+	int r;
+
+	gc->flushed = false;
+	mutex_unlock(&scheduler->mutex);
+	r = gc_mark_live(scheduler->versions, scheduler->compactor, &held);
+	mutex_lock(&scheduler->mutex);
+	gc->not_before_ns = next_search_ns(scheduler->env, start_ns);
+	if (r < 0) {
+		gc->flushed |= flushed;
+		return r;
+	}
+
+	gc->log_bytes_dropped -= dropped;
+	gc->marked_from = held;
+	gc->rewrite_due = true;
+	return 0;
+}
+
+static int run_rewrite(struct scheduler *scheduler, enum urgency urgency) REQUIRES(scheduler->mutex)
+{
+	struct setbacks *setbacks = &scheduler->setbacks;
+	struct gc_result result = { .dead_bytes = scheduler->stats.reclaimable_bytes };
+	const struct job_result *job = &result.job;
+	uint64_t room, start_ns = env_now_ns(scheduler->env);
+	struct job_attempt attempt;
+	int r = find_room(scheduler, SPACE_UPKEEP, &room);
+
+	if (r == 0) {
+		attempt =
+			attempt_begin(scheduler->versions, setbacks, &setbacks->reclamation, room);
+		mutex_unlock(&scheduler->mutex);
+		r = gc_rewrite(scheduler->versions, scheduler->compactor, urgency, attempt.budget,
+			       &result);
+		controller_set_early_flush(scheduler->controller, result.early_flush_bytes);
+		if (r > 0 && job->bytes_in > 0)
+			announce(scheduler->env, LSM_EVENT_RECLAMATION, job, start_ns);
+		mutex_lock(&scheduler->mutex);
+		attempt_end(&attempt, r);
+	}
+
+	scheduler->gc.rewrite_due = r != 0;
+	scheduler->stats.reclaimable_bytes = result.dead_bytes;
+	if (r > 0 && job->bytes_in > 0) {
+		scheduler->stats.reclamations++;
+		scheduler->stats.reclamation_bytes += job->bytes_out;
+		scheduler->stats.reclaimed_bytes += minus_or_zero(job->bytes_in, job->bytes_out);
+	}
+	return r;
+}
+
+int job_reclaim(struct scheduler *scheduler, enum urgency urgency, bool paced)
+{
+	struct gc_state *gc = &scheduler->gc;
+	bool marks;
+	int r = env_writable(scheduler->env);
+
+	if (r < 0 || gc->running)
+		return r;
+
+	marks = marking_is_due(scheduler, urgency, paced);
+	if (!marks && !gc->rewrite_due && urgency <= gc->urgency && paced)
+		return 0;
+
+	gc->running = true;
+	gc->urgency = urgency;
+	r = (marks ? run_marking(scheduler) : 0) ?: run_rewrite(scheduler, urgency);
+	gc->running = false;
+	scheduler_signal(scheduler);
+	return r;
+}
+
+int job_any(struct scheduler *scheduler)
+{
+	const struct env *env = scheduler->env;
+	enum urgency urgency = URGENCY_BUSY;
+	unsigned first;
+	uint64_t room = 0;
+	int r = env_writable(env) ?: find_room(scheduler, SPACE_ORDINARY, &room);
+
+	if (r < 0)
+		return r;
+
+	if (room < SEGMENTS_OF_ROOM_MIN * env->options.segment_size ||
+	    (version_set_sequence(scheduler->versions) == scheduler->timer.seen_seq &&
+	     env_now_ns(env) - scheduler->timer.last_write_ns >= IDLE_AFTER_NS))
+		urgency = URGENCY_IDLE;
+
+	first = scheduler->next_job++;
+	/* They take turns, so that neither a busy nor a failing job starves the others. */
+	for (unsigned tries = 0; tries < 3 && r <= 0; tries++) {
+		unsigned turn = (first + tries) % 3;
+		int done = turn == 0   ? job_compact(scheduler)
+			   : turn == 1 ? job_estimate(scheduler, urgency, true)
+				       : job_reclaim(scheduler, urgency, true);
+
+		r = done ?: r;
+	}
+	return r;
+}

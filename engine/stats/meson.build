@@ -1,4 +1,0 @@
-engine_sources += files(
-  'amplification.c',
-  'histogram.c',
-)

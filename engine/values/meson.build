@@ -1,5 +1,0 @@
-engine_sources += files(
-  'gather.c',
-  'pack.c',
-  'value_store.c',
-)

@@ -1,0 +1,167 @@
+#include "version/load.h"
+
+#include "env/env.h"
+#include "log/record.h"
+
+#include <inttypes.h>
+
+/* Applies edits up to the first that is not valid. */
+static int read_edits(struct record_reader *reader, struct manifest_copy *copy,
+		      struct catalog *catalog, struct lsm_error *error)
+{
+	struct record record;
+	int r;
+
+	copy->valid_size = FILE_HEADER_SIZE;
+	while ((r = record_read(reader, copy->valid_size, &record)) > 0) {
+		if (record.type == RECORD_SYNC_MARKER) {
+			copy->marked = MAX(copy->marked, record.seq);
+		} else {
+			if (record.type != RECORD_EDIT || record.seq == 0 ||
+			    (copy->edits > 0 && record.seq != copy->edits + 1))
+				r = -EUCLEAN;
+			else
+				r = catalog_apply(catalog, record.body, error);
+			if (r < 0) {
+				/* It is intact, so it was meant; without it this copy is worthless.
+				 */
+				copy->marked = MAX(copy->marked, record.seq);
+				copy->edits = 0;
+				return r;
+			}
+			if (copy->edits == 0)
+				copy->first_size = record.body.size;
+			copy->edits = record.seq;
+		}
+		copy->valid_size = record_end(&record);
+	}
+	return r;
+}
+
+/* Looks beyond the valid part, for proof that more than that was durable. */
+static int judge_tail(struct record_reader *reader, struct manifest_copy *copy)
+{
+	/* A copy gets its name only once its first record is durable. */
+	bool rot = copy->edits == 0;
+	struct record record;
+	int r;
+
+	for (uint64_t offset = copy->valid_size; (r = record_search(reader, offset, &record)) > 0;
+	     offset = record_end(&record)) {
+		if (record.type == RECORD_SYNC_MARKER) {
+			copy->marked = MAX(copy->marked, record.seq);
+			rot |= mark_durable(&record) > copy->valid_size;
+		}
+	}
+	return r == 0 && rot ? -EUCLEAN : r;
+}
+
+static int load_copy(struct lsm_storage *storage, uint64_t number, bool settle,
+		     struct manifest_copy *copy, struct catalog *catalog, struct lsm_error *error)
+{
+	CLEANUP(file_closep) struct file *file = NULL;
+	CLEANUP(record_reader_release) struct record_reader reader = { 0 };
+	struct file_name name = file_name_of(FILE_MANIFEST, number);
+	int r;
+
+	r = storage_open(storage, name.text, OPEN_READ, &file);
+	if (r == 0 && settle)
+		r = file_sync(file);
+	if (r == 0)
+		file_drop_cache(file, 0);
+	if (r == 0)
+		r = file_size(file, &copy->size);
+	if (r == 0)
+		r = file_header_read(file, &copy->header);
+	if (r == -EPROTONOSUPPORT)
+		return error_unknown_format(error, name.text, &copy->header);
+	if (r == -EBADMSG || (r == 0 && copy->header.kind != FILE_MANIFEST))
+		return -EUCLEAN;
+	if (r < 0)
+		return r;
+
+	reader.file = file;
+	reader.size = copy->size;
+	reader.salt = file_id_salt(&copy->header.id);
+	reader.sync_marker_salt = sync_marker_salt(&copy->header.store, reader.salt);
+	r = read_edits(&reader, copy, catalog, error);
+	return r < 0 ? r : judge_tail(&reader, copy);
+}
+
+static int explain_failure(const struct manifest_state *state, struct lsm_error *error)
+{
+	const struct manifest_copy *copies = state->copies;
+
+	if (copies[0].error == -ENOENT && copies[1].error == -ENOENT)
+		return -ENOENT;
+
+	for (uint64_t i = 0; i < MANIFEST_COPIES; i++)
+		if (copies[i].error < 0 && copies[i].error != -ENOENT &&
+		    copies[i].error != -EUCLEAN)
+			return error_set(error, copies[i].error, "cannot read %s: %s",
+					 file_name_of(FILE_MANIFEST, i).text,
+					 lsm_strerror(copies[i].error));
+
+	return error_set(error, -EUCLEAN,
+			 "both copies of the manifest are damaged or missing "
+			 "(MANIFEST at offset %" PRIu64 ", MANIFEST.copy at offset %" PRIu64 ")",
+			 copies[0].valid_size, copies[1].valid_size);
+}
+
+static int choose(struct manifest_state *state, struct catalog *catalogs, struct catalog *ret,
+		  struct lsm_error *error)
+{
+	const struct manifest_copy *copies = state->copies;
+	size_t best = copies[1].edits > copies[0].edits;
+
+	if (copies[best].edits == 0 || copies[best].edits < MAX(copies[0].marked, copies[1].marked))
+		return explain_failure(state, error);
+
+	if (copies[!best].edits > 0 &&
+	    !file_id_equal(&copies[0].header.store, &copies[1].header.store))
+		return error_set(error, -EUCLEAN,
+				 "MANIFEST and MANIFEST.copy belong to different stores");
+
+	state->store = copies[best].header.store;
+	state->edits = copies[best].edits;
+	*ret = catalogs[best];
+	memset(&catalogs[best], 0, sizeof(*catalogs));
+	return 0;
+}
+
+static int load(struct lsm_storage *storage, bool settle, struct manifest_state *state,
+		struct catalog *catalog, struct lsm_error *error)
+{
+	CLEANUP(freep) struct catalog *catalogs = calloc(MANIFEST_COPIES, sizeof(*catalogs));
+	int r = 0;
+
+	*state = (struct manifest_state){ 0 };
+	if (!catalogs)
+		return -ENOMEM;
+
+	for (size_t i = 0; i < MANIFEST_COPIES && r == 0; i++) {
+		struct manifest_copy *copy = &state->copies[i];
+
+		copy->error = load_copy(storage, i, settle, copy, &catalogs[i], error);
+		if (copy->error == -EPROTONOSUPPORT || copy->error == -ENOMEM)
+			r = copy->error;
+	}
+	if (r == 0)
+		r = choose(state, catalogs, catalog, error);
+
+	for (size_t i = 0; i < MANIFEST_COPIES; i++)
+		catalog_release(&catalogs[i]);
+	return r;
+}
+
+int manifest_load(struct lsm_storage *storage, struct manifest_state *state,
+		  struct catalog *catalog, struct lsm_error *error)
+{
+	return load(storage, false, state, catalog, error);
+}
+
+int manifest_load_durable(struct lsm_storage *storage, struct manifest_state *state,
+			  struct catalog *catalog, struct lsm_error *error)
+{
+	return load(storage, true, state, catalog, error);
+}

@@ -1,0 +1,35 @@
+/* Reads the two copies of the manifest, and picks the one to believe. It writes nothing. */
+#pragma once
+
+#include "version/catalog.h"
+
+#define MANIFEST_COPIES 2
+
+struct manifest_copy {
+	/* 0, -ENOENT, -EUCLEAN for rot, or why it could not be read. A torn tail is no error. */
+	int error;
+	struct file_header header;
+	uint64_t size;
+	uint64_t valid_size; /* with rot, where it is */
+	uint64_t edits;      /* the number of the last that could be applied; 0 for none */
+	uint64_t marked;     /* the number of the last that a mark vouches for */
+	uint64_t first_size; /* of the first record */
+};
+
+struct manifest_state {
+	struct manifest_copy copies[MANIFEST_COPIES];
+	struct file_id store;
+	uint64_t edits;
+};
+
+/*
+ * Fills `state` even on failure, and `catalog`, which must be zeroed, on success.
+ * -ENOENT if neither copy exists; -EUCLEAN if neither reaches the last edit
+ * that is known to have been durable.
+ */
+MUST_CHECK int manifest_load(struct lsm_storage *storage, struct manifest_state *state,
+			     struct catalog *catalog, struct lsm_error *error);
+
+/* For a writer, which acts on what it reads: syncs each copy first. */
+MUST_CHECK int manifest_load_durable(struct lsm_storage *storage, struct manifest_state *state,
+				     struct catalog *catalog, struct lsm_error *error);

@@ -1,0 +1,358 @@
+#include "version/manifest.h"
+
+#include "log/record.h"
+
+struct copy {
+	struct file *file; /* NULL if it cannot be appended to */
+	uint64_t size;     /* as counted against the store's space */
+	uint64_t salt;
+};
+
+struct manifest {
+	struct env *env;
+	struct copy copies[MANIFEST_COPIES];
+	uint64_t edits;
+	uint64_t rewrite_size, first_size;
+	uint64_t postponed_size; /* a rewrite found no room, and waits until a copy is this long */
+	bool unsynced;
+};
+
+void manifest_free(struct manifest *manifest)
+{
+	for (size_t i = 0; i < MANIFEST_COPIES; i++)
+		file_closep(&manifest->copies[i].file);
+	free(manifest);
+}
+DEFINE_CLEANUP(struct manifest, manifest_free)
+
+static int open_copy(struct manifest *manifest, size_t number, const struct manifest_copy *found)
+{
+	CLEANUP(file_closep) struct file *file = NULL;
+	struct copy *copy = &manifest->copies[number];
+	int r;
+
+	copy->size = found->size;
+	space_add(manifest->env->space, copy->size);
+	if (found->edits == 0 || found->edits < manifest->edits)
+		return 0;
+
+	r = storage_open(manifest->env->storage, file_name_of(FILE_MANIFEST, number).text,
+			 OPEN_WRITE, &file);
+	if (r < 0)
+		return r;
+
+	manifest->first_size = found->first_size;
+	copy->salt = file_id_salt(&found->header.id);
+	if (found->error == 0 && found->valid_size == found->size)
+		copy->file = TAKE(file);
+	return 0;
+}
+
+/* The room for jobs is enough for a small manifest. A large one needs its own, for a rewrite. */
+static void claim_room(struct manifest *manifest)
+{
+	uint64_t size = MAX(manifest->copies[0].size, manifest->copies[1].size);
+	uint64_t step = 4 * manifest->rewrite_size;
+
+	space_set_manifest_room(manifest->env->space, step > 0 ? size - size % step : 0);
+}
+
+int manifest_open(struct env *env, const struct manifest_state *state, uint64_t rewrite_size,
+		  struct manifest **ret)
+{
+	CLEANUP(manifest_freep) struct manifest *manifest = calloc(1, sizeof(*manifest));
+
+	if (!manifest)
+		return -ENOMEM;
+
+	manifest->env = env;
+	manifest->edits = state->edits;
+	manifest->rewrite_size = rewrite_size;
+	for (size_t i = 0; i < MANIFEST_COPIES; i++) {
+		int r = open_copy(manifest, i, &state->copies[i]);
+
+		if (r < 0)
+			return r;
+	}
+	claim_room(manifest);
+	*ret = TAKE(manifest);
+	return 0;
+}
+
+bool manifest_needs_rewrite(const struct manifest *manifest)
+{
+	return !manifest->copies[0].file || !manifest->copies[1].file;
+}
+
+bool manifest_wants_rewrite(const struct manifest *manifest)
+{
+	uint64_t size = manifest->copies[0].size;
+	uint64_t limit = manifest->rewrite_size + manifest->first_size;
+
+	if (space_is_ample(manifest->env->space, 0))
+		limit += manifest->first_size;
+	return manifest_needs_rewrite(manifest) || size > MAX(limit, manifest->postponed_size);
+}
+
+bool manifest_copy_is_current(const struct manifest *manifest, size_t number,
+			      const struct manifest_copy *found)
+{
+	const struct copy *copy = &manifest->copies[number];
+
+	/* One that a crash left torn or behind waits for room to be rewritten. */
+	return !copy->file || (found->edits == manifest->edits && found->valid_size == copy->size &&
+			       file_id_salt(&found->header.id) == copy->salt);
+}
+
+static int append_bytes(struct manifest *manifest, struct copy *copy, struct slice head,
+			struct slice body, enum space_class class, bool *dirtied)
+{
+	struct iovec vectors[] = { iovec_of(head), iovec_of(body) };
+	int r;
+
+	r = space_append(manifest->env->space, copy->file, copy->size, vectors,
+			 body.size > 0 ? 2 : 1, class, dirtied);
+	if (r == 0)
+		copy->size += head.size + body.size;
+	return r;
+}
+
+static int append_edit(struct manifest *manifest, struct copy *copy, uint64_t number,
+		       struct slice edit, enum space_class class, bool *dirtied)
+{
+	struct record record = { RECORD_EDIT, copy->size, number, edit, 0 };
+	uint8_t head[RECORD_HEAD_SIZE];
+
+	record_head_encode(&record, hash_bytes(edit), copy->salt, head);
+	return append_bytes(manifest, copy, slice_of(head, sizeof(head)), edit, class, dirtied);
+}
+
+/* Cuts a copy back to `size` after a write found no room. Any other failure sticks. */
+static int undo(struct manifest *manifest, struct copy *copy, uint64_t size, bool dirtied,
+		int error)
+{
+	int r = error;
+
+	if (error == -ENOSPC)
+		r = dirtied || copy->size > size ? record_undo_append(copy->file, size) : 0;
+	if (r < 0)
+		return env_fail(manifest->env, r, "a write to the manifest");
+
+	space_subtract(manifest->env->space, copy->size - size);
+	copy->size = size;
+	return 0;
+}
+
+static int sync_copy(struct manifest *manifest, struct copy *copy)
+{
+	int r = file_sync(copy->file);
+
+	return r < 0 ? env_fail(manifest->env, r, "a sync of the manifest") : 0;
+}
+
+static int sync_copies(struct manifest *manifest)
+{
+	for (size_t i = 0; i < MANIFEST_COPIES; i++) {
+		int r = manifest->copies[i].file ? sync_copy(manifest, &manifest->copies[i]) : 0;
+
+		if (r < 0)
+			return r;
+	}
+	manifest->unsynced = false;
+	return 0;
+}
+
+/* A mark only sharpens the diagnosis of later damage, so one that finds no room is left out. */
+static int append_marks(struct manifest *manifest)
+{
+	for (struct copy *copy = manifest->copies; copy < manifest->copies + MANIFEST_COPIES;
+	     copy++) {
+		uint8_t mark[MARK_SIZE];
+		bool dirtied = false;
+		int r;
+
+		mark_encode(manifest->edits, copy->size,
+			    sync_marker_salt(&manifest->env->store, copy->salt), copy->size, mark);
+		r = append_bytes(manifest, copy, slice_of(mark, sizeof(mark)), slice_of(NULL, 0),
+				 SPACE_UPKEEP, &dirtied);
+		if (r < 0 && (r = undo(manifest, copy, copy->size, dirtied, r)) < 0)
+			return r;
+	}
+	manifest->unsynced = true;
+	return 0;
+}
+
+int manifest_append(struct manifest *manifest, struct slice edit, enum space_class class)
+{
+	uint64_t sizes[MANIFEST_COPIES];
+	int r = env_failure(manifest->env);
+
+	for (size_t i = 0; i < MANIFEST_COPIES && r == 0; i++) {
+		bool dirtied = false;
+
+		sizes[i] = manifest->copies[i].size;
+		r = append_edit(manifest, &manifest->copies[i], manifest->edits + 1, edit, class,
+				&dirtied);
+		for (size_t j = 0; r < 0 && j <= i; j++)
+			if (undo(manifest, &manifest->copies[j], sizes[j], dirtied, r) < 0)
+				return env_failure(manifest->env);
+	}
+	if (r == 0)
+		r = sync_copies(manifest);
+	if (r < 0)
+		return r;
+
+	manifest->edits++;
+	r = append_marks(manifest);
+	claim_room(manifest);
+	return r;
+}
+
+static int write_fresh_copy(struct manifest *manifest, size_t number, struct slice state,
+			    struct copy *copy)
+{
+	uint8_t bytes[FILE_HEADER_SIZE];
+	struct file_header header;
+	int r;
+
+	r = file_header_new(manifest->env, FILE_MANIFEST, number, &header);
+	if (r < 0)
+		return r;
+
+	file_header_encode(&header, bytes);
+	copy->salt = file_id_salt(&header.id);
+	r = append_bytes(manifest, copy, slice_of(bytes, sizeof(bytes)), slice_of(NULL, 0),
+			 SPACE_UPKEEP, NULL);
+	if (r == 0)
+		r = append_edit(manifest, copy, manifest->edits, state, SPACE_UPKEEP, NULL);
+	return r != 0 ? r : sync_copy(manifest, copy);
+}
+
+static int rewrite_copy(struct manifest *manifest, size_t number, struct slice state)
+{
+	struct env *env = manifest->env;
+	struct copy *copy = &manifest->copies[number], fresh = { 0 };
+	int r;
+
+	r = storage_remove(env->storage, MANIFEST_TEMPORARY_NAME);
+	if (r == 0 || r == -ENOENT)
+		r = space_create(env->space, MANIFEST_TEMPORARY_NAME, SPACE_UPKEEP, &fresh.file);
+	if (r != 0)
+		return r;
+
+	r = write_fresh_copy(manifest, number, state, &fresh);
+	if (r == 0) {
+		/* Whatever the rename reports, the old descriptor may no longer be the named file.
+		 */
+		file_closep(&copy->file);
+		copy->file = NULL;
+		r = storage_rename(env->storage, MANIFEST_TEMPORARY_NAME,
+				   file_name_of(FILE_MANIFEST, number).text);
+	}
+	if (r < 0) {
+		file_closep(&fresh.file);
+		space_subtract(env->space, fresh.size);
+		if (storage_remove(env->storage, MANIFEST_TEMPORARY_NAME) < 0)
+			env_warn(env, "cannot remove " MANIFEST_TEMPORARY_NAME);
+		return r;
+	}
+
+	space_subtract(env->space, copy->size);
+	*copy = fresh;
+	return env_sync_directory(env);
+}
+
+static uint64_t fresh_size(struct slice state)
+{
+	return FILE_HEADER_SIZE + RECORD_HEAD_SIZE + state.size;
+}
+
+/* A copy that is written only to be thrown away would drain the reserve for nothing. */
+static int check_room(struct manifest *manifest, struct slice state)
+{
+	uint64_t room;
+	int r;
+
+	if (manifest_needs_rewrite(manifest) ||
+	    space_is_ample(manifest->env->space, fresh_size(state)))
+		return 0;
+
+	r = space_room(manifest->env->space, SPACE_UPKEEP, &room);
+	return r == 0 && room < fresh_size(state) ? -ENOSPC : r;
+}
+
+/* The fresh copies bear the last edit's number, so one old and one fresh copy still agree. */
+int manifest_rewrite(struct manifest *manifest, struct slice state)
+{
+	int r = env_failure(manifest->env) ?: check_room(manifest, state);
+
+	manifest->edits = MAX(manifest->edits, 1);
+	for (size_t i = 0; i < MANIFEST_COPIES && r == 0; i++)
+		r = rewrite_copy(manifest, i, state);
+	if (r == 0)
+		manifest->first_size = state.size;
+
+	manifest->postponed_size =
+		r == -ENOSPC ? manifest->copies[0].size + manifest->rewrite_size : 0;
+	claim_room(manifest);
+	return r;
+}
+
+/* Reads a copy back from the disk. */
+static int verify_copy(struct manifest *manifest, struct copy *copy)
+{
+	CLEANUP(record_reader_release)
+	struct record_reader reader = {
+		.file = copy->file,
+		.size = copy->size,
+		.salt = copy->salt,
+		.sync_marker_salt = sync_marker_salt(&manifest->env->store, copy->salt),
+	};
+	uint64_t offset = FILE_HEADER_SIZE;
+	struct file_header header;
+	struct record record;
+	int r = sync_copy(manifest, copy);
+
+	if (r < 0)
+		return r;
+
+	file_drop_cache(copy->file, 0);
+	r = file_header_read(copy->file, &header);
+	while (r >= 0 && (r = record_read(&reader, offset, &record)) > 0)
+		offset = record_end(&record);
+	return r == 0 && offset < copy->size ? -EUCLEAN : r;
+}
+
+int manifest_make_room(struct manifest *manifest, struct slice state, uint64_t gain)
+{
+	struct copy *first = &manifest->copies[0], *second = &manifest->copies[1];
+	int r;
+
+	if (manifest_needs_rewrite(manifest) || second->size < fresh_size(state) + gain)
+		return -ENOSPC;
+
+	r = verify_copy(manifest, first);
+	if (r < 0) {
+		env_warn(manifest->env, "%s: %s; give the store room to write it anew",
+			 file_name_of(FILE_MANIFEST, 0).text, lsm_strerror(r));
+		return env_failure(manifest->env) ?: -ENOSPC;
+	}
+
+	file_close(TAKE(second->file));
+	r = space_remove(manifest->env->space, file_name_of(FILE_MANIFEST, 1).text, false,
+			 second->size);
+	if (r == 0 || r == -ENOENT)
+		second->size = 0;
+	return r == -ENOENT ? 0 : r;
+}
+
+int manifest_quiesce(struct manifest *manifest)
+{
+	int r = env_failure(manifest->env);
+
+	if (r < 0 || !manifest->unsynced)
+		return r;
+
+	r = sync_copies(manifest);
+	return r < 0 ? r : 1;
+}

@@ -1,0 +1,53 @@
+/*
+ * Writes the manifest: the only commit point for the set of files and the named
+ * snapshots. An edit counts once it is durable in both copies, so either copy
+ * alone is enough to open the store. For one thread at a time.
+ */
+#pragma once
+
+#include "env/env.h"
+#include "version/load.h"
+
+#define MANIFEST_TEMPORARY_NAME "MANIFEST.new"
+
+struct manifest;
+
+/*
+ * Takes up the copies that manifest_load_durable() found.
+ * For a new store `state` is zeroed. `rewrite_size` is how far a copy may grow
+ * before it is worth starting afresh.
+ */
+MUST_CHECK int manifest_open(struct env *env, const struct manifest_state *state,
+			     uint64_t rewrite_size, struct manifest **ret);
+void manifest_free(struct manifest *manifest);
+
+/* The copies are absent, unequal or torn: only manifest_rewrite() may write. */
+bool manifest_needs_rewrite(const struct manifest *manifest);
+/* That, or they are mostly history, or they have some while the store is short of room. */
+bool manifest_wants_rewrite(const struct manifest *manifest);
+
+/* Whether a copy that manifest_load() has just read is all that was written to it, and no other. */
+bool manifest_copy_is_current(const struct manifest *manifest, size_t number,
+			      const struct manifest_copy *found);
+
+/*
+ * Replaces each copy in turn with one that starts from `state`, the whole committed state.
+ * After -ENOSPC, no rewrite is wanted until the copies have grown again.
+ */
+MUST_CHECK int manifest_rewrite(struct manifest *manifest, struct slice state);
+
+/*
+ * The last resort when there is no room for a third copy: checks the first and removes the
+ * second, for manifest_rewrite() to replace. -ENOSPC if that would gain less than `gain` bytes.
+ */
+MUST_CHECK int manifest_make_room(struct manifest *manifest, struct slice state, uint64_t gain);
+
+/*
+ * Commits an edit. If it fails and env_failure() is 0, the edit is certainly
+ * not committed; otherwise nobody knows.
+ */
+MUST_CHECK int manifest_append(struct manifest *manifest, struct slice edit,
+			       enum space_class class);
+
+/* Makes the marks after the last edit durable: 1 if they were not, else 0. */
+MUST_CHECK int manifest_quiesce(struct manifest *manifest);

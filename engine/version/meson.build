@@ -1,0 +1,15 @@
+engine_sources += files(
+  'catalog.c',
+  'edit_field.c',
+  'features.c',
+  'load.c',
+  'loss.c',
+  'manifest.c',
+  'memtable_set.c',
+  'pin.c',
+  'read_state.c',
+  'snapshot.c',
+  'version.c',
+  'version_edit.c',
+  'version_set.c',
+)

@@ -1,0 +1,293 @@
+#include "write/batch.h"
+
+#include "format/compress.h"
+
+/* A cleared batch keeps no more than this of each kind of memory. */
+#define KEPT_MEMORY_MAX (2 * MIB)
+
+#define SAMPLE_SIZE (4 * KIB)
+
+struct frame_memory {
+	struct frame_memory *next;
+	size_t used, size;
+	uint8_t bytes[];
+};
+
+int batch_new(struct env *env, struct lsm_batch **ret)
+{
+	struct lsm_batch *batch = calloc(1, sizeof(*batch));
+
+	if (!batch)
+		return -ENOMEM;
+
+	batch->env = env;
+	*ret = batch;
+	return 0;
+}
+
+void lsm_batch_clear(struct lsm_batch *batch)
+{
+	while (batch->pin_count > 0)
+		read_state_unref(batch->pins[--batch->pin_count]);
+
+	while (batch->memory && (batch->memory->next || batch->memory->size > KEPT_MEMORY_MAX)) {
+		struct frame_memory *memory = batch->memory;
+
+		batch->memory = memory->next;
+		free(memory);
+	}
+	if (batch->memory)
+		batch->memory->used = 0;
+
+	if (batch->body.capacity > KEPT_MEMORY_MAX)
+		buffer_release(&batch->body);
+	buffer_clear(&batch->body);
+	batch->error = 0;
+	batch->op_count = batch->user_bytes = batch->frames_size = batch->frames_raw_size = 0;
+	batch->unit_count = 0;
+	batch->adds = false;
+}
+
+void batch_release(struct lsm_batch *batch)
+{
+	lsm_batch_clear(batch);
+	buffer_release(&batch->body);
+	free(batch->memory);
+	free(batch->units);
+	free(batch->pins);
+}
+
+void lsm_batch_free(struct lsm_batch *batch)
+{
+	if (batch)
+		batch_release(batch);
+	free(batch);
+}
+
+size_t lsm_batch_count(const struct lsm_batch *batch)
+{
+	return (size_t)batch->op_count;
+}
+
+static bool refuse(struct lsm_batch *batch, int error)
+{
+	if (batch->error == 0)
+		batch->error = error;
+	return false;
+}
+
+static bool begin_op(struct lsm_batch *batch, enum op_kind kind, unsigned tree, struct slice key,
+		     size_t value_size)
+{
+	uint8_t *at;
+
+	if (batch->error < 0)
+		return false;
+	if (tree >= batch->env->tree_count)
+		return refuse(batch, -EINVAL);
+	if (key.size > LSM_KEY_MAX + (size_t)(kind == OP_DELETE_RANGE))
+		return refuse(batch, -ENAMETOOLONG);
+	if (value_size > (kind == OP_MERGE ? LSM_INLINE_MAX : LSM_VALUE_MAX))
+		return refuse(batch, -EFBIG);
+	if (MAX(batch->user_bytes, batch->body.size) + key.size + value_size > LSM_BATCH_MAX)
+		return refuse(batch, -E2BIG);
+
+	/* One reservation covers all of a small operation. */
+	if (!buffer_reserve(&batch->body, 32 + key.size + (kind == OP_FRAMES ? 0 : value_size)))
+		return refuse(batch, -ENOMEM);
+
+	at = buffer_extend(&batch->body, 2);
+	if (at) {
+		at[0] = (uint8_t)kind;
+		at[1] = (uint8_t)tree;
+	}
+	encode_bytes(&batch->body, key);
+	batch->op_count++;
+	batch->user_bytes += key.size + value_size;
+	batch->adds |= kind != OP_DELETE && kind != OP_DELETE_RANGE;
+	return true;
+}
+
+static void add_op(struct lsm_batch *batch, enum op_kind kind, unsigned tree, struct slice key,
+		   struct slice value)
+{
+	if (begin_op(batch, kind, tree, key, value.size) && kind != OP_DELETE)
+		encode_bytes(&batch->body, value);
+}
+
+/* Returns room for `size` bytes, and expects `more` to be asked for after them. */
+static uint8_t *frame_room(struct lsm_batch *batch, size_t size, size_t more)
+{
+	struct frame_memory *memory = batch->memory;
+
+	if (!memory || memory->size - memory->used < size) {
+		size += MIN(more, MIB);
+		memory = malloc(sizeof(*memory) + size);
+		if (!memory)
+			return NULL;
+
+		/* One that is too small and holds nothing gives way, so that reuse settles. */
+		*memory = (struct frame_memory){ .next = batch->memory, .size = size };
+		if (batch->memory && batch->memory->used == 0) {
+			memory->next = batch->memory->next;
+			free(batch->memory);
+		}
+		batch->memory = memory;
+	}
+	return memory->bytes + memory->used;
+}
+
+static void add_unit(struct lsm_batch *batch, struct slice bytes)
+{
+	batch->units[batch->unit_count++] = (struct log_unit){ bytes, hash_bytes(bytes) };
+	batch->frames_size += bytes.size + CHECKSUM_SIZE;
+}
+
+/* A compressed frame stays whole while any of it is live, so a small gain does not pay. */
+static size_t compress_frame(enum lsm_codec codec, struct slice raw, uint8_t *room)
+{
+	return codec_compress(codec, raw, room, raw.size - (raw.size + 3) / 4);
+}
+
+/* After a frame that did not shrink, a sample of the next is tried first. */
+static size_t try_compress(enum lsm_codec codec, struct slice raw, uint8_t *room, bool *doubtful)
+{
+	size_t size = 0;
+
+	if (!*doubtful || raw.size < FRAME_SIZE ||
+	    codec_compress(codec, slice_of(raw.data + FRAME_SIZE / 2, SAMPLE_SIZE), room,
+			   SAMPLE_SIZE - SAMPLE_SIZE / 16) > 0)
+		size = compress_frame(codec, raw, room);
+	*doubtful = size == 0;
+	return size;
+}
+
+static bool add_frame(struct lsm_batch *batch, struct slice raw, size_t more, bool borrowed,
+		      bool *doubtful)
+{
+	enum lsm_codec codec = batch->env->options.codec;
+	uint8_t *room = frame_room(batch, raw.size, more);
+	size_t size;
+
+	if (!room || ARRAY_RESERVE(batch->units, batch->unit_capacity,
+				   batch->unit_count + FRAME_SIZE / CHUNK_SIZE) < 0)
+		return refuse(batch, -ENOMEM);
+
+	size = try_compress(codec, raw, room, doubtful);
+	if (size > 0) {
+		encode_u8(&batch->body, (uint8_t)codec);
+		encode_varint(&batch->body, size);
+		add_unit(batch, slice_of(room, size));
+		batch->memory->used += size;
+		return true;
+	}
+
+	encode_u8(&batch->body, LSM_CODEC_NONE);
+	if (!borrowed) {
+		raw.data = memcpy(room, raw.data, raw.size);
+		batch->memory->used += raw.size;
+	}
+	for (size_t at = 0; at < raw.size; at += CHUNK_SIZE)
+		add_unit(batch, slice_of(raw.data + at, MIN(raw.size - at, CHUNK_SIZE)));
+	return true;
+}
+
+static void put(struct lsm_batch *batch, unsigned tree, struct slice key, struct slice value,
+		bool borrowed)
+{
+	bool doubtful = false;
+
+	if (tree >= batch->env->tree_count ||
+	    value.size <= batch->env->trees[tree].inline_threshold) {
+		add_op(batch, OP_INLINE, tree, key, value);
+		return;
+	}
+	if (!begin_op(batch, OP_FRAMES, tree, key, value.size))
+		return;
+
+	batch->frames_raw_size += value.size;
+	encode_varint(&batch->body, value.size);
+	for (size_t at = 0; at < value.size; at += FRAME_SIZE) {
+		size_t size = MIN(value.size - at, FRAME_SIZE);
+
+		if (!add_frame(batch, slice_of(value.data + at, size), value.size - at - size,
+			       borrowed, &doubtful))
+			return;
+	}
+}
+
+void lsm_batch_put(struct lsm_batch *batch, unsigned tree, const void *key, size_t key_size,
+		   const void *value, size_t value_size)
+{
+	put(batch, tree, slice_of(key, key_size), slice_of(value, value_size), false);
+}
+
+void lsm_batch_put_borrowed(struct lsm_batch *batch, unsigned tree, const void *key,
+			    size_t key_size, const void *value, size_t value_size)
+{
+	put(batch, tree, slice_of(key, key_size), slice_of(value, value_size), true);
+}
+
+static int pin(struct lsm_batch *batch, struct read_state *read_state)
+{
+	if (read_state->env != batch->env)
+		return -EINVAL;
+	if (batch->pin_count > 0 && batch->pins[batch->pin_count - 1] == read_state)
+		return 0;
+	if (ARRAY_RESERVE(batch->pins, batch->pin_capacity, batch->pin_count + 1) < 0)
+		return -ENOMEM;
+
+	batch->pins[batch->pin_count++] = read_state_ref(read_state);
+	return 0;
+}
+
+void lsm_batch_put_part(struct lsm_batch *batch, unsigned tree, const void *key, size_t key_size,
+			const struct lsm_value *value, size_t offset, size_t size)
+{
+	CLEANUP(buffer_release) struct buffer ref = { 0 };
+	int r;
+
+	if (offset > value->size || size > value->size - offset) {
+		refuse(batch, -EINVAL);
+		return;
+	}
+	if (size == 0 || value->internal.ref_size == 0) {
+		lsm_batch_put(batch, tree, key, key_size,
+			      size > 0 ? (const uint8_t *)value->data + offset : NULL, size);
+		return;
+	}
+
+	r = pin(batch, value->internal.view);
+	if (r == 0)
+		r = ref_cut(slice_of(value->internal.ref, value->internal.ref_size), offset, size,
+			    &ref);
+	if (r < 0)
+		refuse(batch, r);
+	else
+		add_op(batch, OP_SHARE, tree, slice_of(key, key_size), buffer_slice(&ref));
+}
+
+void lsm_batch_merge(struct lsm_batch *batch, unsigned tree, const void *key, size_t key_size,
+		     const void *operand, size_t operand_size)
+{
+	if (tree < batch->env->tree_count && !batch->env->trees[tree].merge)
+		refuse(batch, -EINVAL);
+	add_op(batch, OP_MERGE, tree, slice_of(key, key_size), slice_of(operand, operand_size));
+}
+
+void lsm_batch_delete(struct lsm_batch *batch, unsigned tree, const void *key, size_t key_size)
+{
+	add_op(batch, OP_DELETE, tree, slice_of(key, key_size), slice_of(NULL, 0));
+}
+
+void lsm_batch_delete_range(struct lsm_batch *batch, unsigned tree, const void *start,
+			    size_t start_size, const void *end, size_t end_size)
+{
+	struct slice first = slice_of(start, start_size), limit = slice_of(end, end_size);
+
+	/* One byte more than a key, so that a range can end just after the longest. */
+	if (MAX(start_size, end_size) > LSM_KEY_MAX + 1)
+		refuse(batch, -ENAMETOOLONG);
+	else if (slice_compare(first, limit) < 0)
+		add_op(batch, OP_DELETE_RANGE, tree, first, limit);
+}

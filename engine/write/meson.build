@@ -1,0 +1,5 @@
+engine_sources += files(
+  'batch.c',
+  'controller.c',
+  'pipeline.c',
+)
