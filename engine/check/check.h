@@ -1,4 +1,13 @@
-/* One run over a store, as verification and repair share it. */
+/*
+ * One run over a store, as verification, scrub and repair share it.
+ *
+ * A run opens the store past any damage, and reads the manifest, the log, each table and each
+ * value that a table refers to. Damage is reported and passed over; only a failure to do the work
+ * ends it. A repair is such a run, followed by ordinary version edits.
+ *
+ * Invariants: a verification writes nothing. A repair reports a loss before it commits it, sets
+ * damaged files aside and never deletes one, and can be interrupted anywhere and run again.
+ */
 #pragma once
 
 #include "db/recover.h"

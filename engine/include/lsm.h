@@ -576,7 +576,8 @@ LSM_MUST_CHECK int lsm_rollback(const char *path, const struct lsm_options *stor
 				const struct lsm_rollback_options *options,
 				struct lsm_error *error);
 
-/* ---- Upkeep: none of it is needed for durability, and all of it happens by itself ---- */
+/* ---- Background work: none of it is needed for durability, and all of it happens by itself ----
+ */
 
 /* Writes the memtables to tables, and waits for that. */
 LSM_MUST_CHECK int lsm_flush(struct lsm *db);

@@ -1,4 +1,4 @@
-/* The facts for the items of a manifest. */
+/* The facts for the fields of version edits. */
 #include "inspect/walk.h"
 
 void walk_table_info(struct walk *walk, unsigned depth, const struct table_info *table)

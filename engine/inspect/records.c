@@ -6,7 +6,7 @@ struct record_walk {
 	struct walk *walk;
 	struct store_file *file;
 	bool is_segment;
-	uint64_t number; /* of a segment; 0 for a manifest, whose marks hold plain offsets */
+	uint64_t number; /* of a segment; 0 for a manifest, whose sync markers hold plain offsets */
 	uint64_t synced; /* the bytes before this offset are known to have been durable */
 	struct record_reader reader;
 	struct op_reader ops;
@@ -27,7 +27,7 @@ static struct record_reader reader_of(struct file *file, uint64_t size,
 	};
 }
 
-/* The highest place that a readable mark vouches for. */
+/* The highest place that a readable sync marker calls durable. */
 static uint64_t last_durable(struct walk *walk, struct record_reader *reader)
 {
 	uint64_t durable = 0;
@@ -43,7 +43,7 @@ static uint64_t last_durable(struct walk *walk, struct record_reader *reader)
 }
 
 /*
- * How much of a segment a crash cannot explain. The mark that covers its last
+ * How much of a segment a crash cannot explain. The sync marker that covers its last
  * records lies in the next one, or nowhere once the segment has been flushed.
  */
 static uint64_t synced_size(struct record_walk *w, const struct file_header *header, bool unflushed)

@@ -1,4 +1,7 @@
-/* What the walks of lsm_inspect.h share. */
+/*
+ * What the walks of lsm_inspect.h share. A walk reads one file, one key or the whole store, and
+ * hands the caller a tree of facts. It writes nothing, and reports damage as a fact and goes on.
+ */
 #pragma once
 
 #include "format/entry.h"
@@ -54,7 +57,7 @@ void walk_span(struct walk *walk, unsigned depth, const struct span *span,
 void walk_table_info(struct walk *walk, unsigned depth, const struct table_info *table);
 void walk_loss(struct walk *walk, unsigned depth, const struct loss *loss);
 void walk_snapshot(struct walk *walk, unsigned depth, const struct lsm_snapshot_info *snapshot);
-/* The items of a manifest's edit: 0 or -errno. */
+/* The fields of a version edit: 0 or -errno. */
 MUST_CHECK int walk_items(struct walk *walk, struct slice edit);
 
 /* The next three take over after the header. */

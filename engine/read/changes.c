@@ -38,7 +38,7 @@ static int add_memtable(struct changes *changes, unsigned age)
 {
 	const struct memtable_set *memtables = changes->read_state->memtable_sets[age];
 	const struct memtable *memtable = memtables->trees[changes->tree];
-	CLEANUP(freep) struct range_tombstone *marks = NULL;
+	CLEANUP(freep) struct range_tombstone *tombstones = NULL;
 	size_t count = 0;
 	int r;
 
@@ -49,10 +49,11 @@ static int add_memtable(struct changes *changes, unsigned age)
 	memtable_cursor_init(&changes->memtables[age], memtable);
 	add_source(&changes->merger, &changes->memtables[age].cursor);
 
-	r = memtable_range_tombstones(memtable, &marks, &count);
+	r = memtable_range_tombstones(memtable, &tombstones, &count);
 	for (size_t i = 0; i < count && r == 0; i++)
-		if (in_window(changes, marks[i].seq))
-			r = add_range(changes, (struct key_range){ marks[i].start, marks[i].end });
+		if (in_window(changes, tombstones[i].seq))
+			r = add_range(changes,
+				      (struct key_range){ tombstones[i].start, tombstones[i].end });
 	return r;
 }
 

@@ -5,7 +5,7 @@
 #include "read/run_cursor.h"
 #include "version/read_state.h"
 
-/* Set the first five fields and zero the rest. The view and the bounds must outlive it. */
+/* Set the first five fields and zero the rest. The read state and the bounds must outlive it. */
 struct changes {
 	const struct read_state *read_state;
 	unsigned tree;

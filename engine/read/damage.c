@@ -103,7 +103,7 @@ struct finding {
 	struct key_range hull;
 };
 
-/* Adds the parts of `range` that no later range delete has made moot. */
+/* Adds the parts of `range` that no later range tombstone has made moot. */
 static int find_undeleted(struct lsm_iter *iter, const struct damage *damage,
 			  struct key_range range, struct finding *finding)
 {

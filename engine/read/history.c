@@ -1,7 +1,7 @@
 /*
  * A moment is a named snapshot or, after the last of them, the present. A version
  * is seen from the first moment that is not older, until the next version or a
- * range delete is. So each is placed by binary searches, and no moment is visited.
+ * range tombstone is. So each is placed by binary searches, and no moment is visited.
  */
 #include "lsm_history.h"
 #include "read/merger.h"
@@ -104,7 +104,8 @@ int read_history_new(struct version_set *versions, unsigned tree, struct lsm_his
 	if (!history)
 		return -ENOMEM;
 
-	/* In this order, the view holds all that each listed snapshot sees, unless that is newer.
+	/* In this order, the read state holds all that each listed snapshot sees, unless that is
+	 * newer.
 	 */
 	history->tree = tree;
 	history->read_state = read_state_acquire(versions, &history->present_seq);
@@ -150,7 +151,7 @@ static size_t first_moment_seeing(const struct lsm_history *history, uint64_t se
 	return low;
 }
 
-/* 1 if a reader at `seq` sees a range delete over the version, 0 or -errno. */
+/* 1 if a reader at `seq` sees a range tombstone over the version, 0 or -errno. */
 static int is_deleted(struct lsm_history *history, const struct entry *version, uint64_t seq)
 {
 	struct slice key = merger_key(&history->merger);
@@ -172,7 +173,7 @@ static int is_deleted(struct lsm_history *history, const struct entry *version, 
 	return 0;
 }
 
-/* Ends the lifetime at the first moment that sees a range delete over the version. */
+/* Ends the lifetime at the first moment that sees a range tombstone over the version. */
 static int apply_range_deletes(struct lsm_history *history, const struct entry *version,
 			       struct lifetime *lifetime)
 {

@@ -51,7 +51,7 @@ struct lsm_iter {
 	struct resolver resolver;
 	struct lsm_value value;
 
-	/* The range deletes of all sources around the present key. */
+	/* The range tombstones of all sources around the present key. */
 	struct cover cover;
 	size_t cover_age; /* of the source whose delete that is */
 	bool has_cover;

@@ -6,13 +6,13 @@
 
 #include "read/resolver.h"
 
-/* Set the first three fields and the resolver's view and tree, and zero the rest. */
+/* Set the first three fields and the resolver's read state and tree, and zero the rest. */
 struct lookup {
 	struct slice key;
 	uint64_t seq;
 	bool ignores_losses;
 	struct resolver resolver;
-	/* The newest range delete and lost range met so far. Both hide what is not newer. */
+	/* The newest range tombstone and lost range met so far. Both hide what is not newer. */
 	uint64_t delete_seq, lost_seq;
 
 	bool settled; /* by `entry` */
@@ -27,7 +27,7 @@ static inline void lookup_release(struct lookup *lookup)
 }
 
 MUST_CHECK int lookup_memtable(struct lookup *lookup, const struct memtable *memtable);
-/* All those of the view. */
+/* All those of the read state. */
 MUST_CHECK int lookup_memtables(struct lookup *lookup);
 MUST_CHECK int lookup_tables(struct lookup *lookup);
 
@@ -36,5 +36,5 @@ MUST_CHECK int lookup_enter_table(struct lookup *lookup, struct table_handle *ha
 				  struct table **ret);
 MUST_CHECK int lookup_take_hit(struct lookup *lookup, int found, struct table_hit *hit);
 
-/* As lsm_find(). With 1, the caller owes the value a reference on the view. */
+/* As lsm_find(). With 1, the caller owes the value a reference on the read state. */
 MUST_CHECK int lookup_finish(struct lookup *lookup, struct lsm_value *ret);

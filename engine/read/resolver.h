@@ -3,7 +3,7 @@
 
 #include "read/read.h"
 
-/* Set `view` and `tree`, and zero the rest. */
+/* Set `read_state` and `tree`, and zero the rest. */
 struct resolver {
 	struct read_state *read_state;
 	unsigned tree;

@@ -280,19 +280,19 @@ static int run_rewrite(struct scheduler *scheduler, enum urgency urgency) REQUIR
 int job_reclaim(struct scheduler *scheduler, enum urgency urgency, bool paced)
 {
 	struct gc_state *gc = &scheduler->gc;
-	bool marks;
+	bool must_mark;
 	int r = env_writable(scheduler->env);
 
 	if (r < 0 || gc->running)
 		return r;
 
-	marks = marking_is_due(scheduler, urgency, paced);
-	if (!marks && !gc->rewrite_due && urgency <= gc->urgency && paced)
+	must_mark = marking_is_due(scheduler, urgency, paced);
+	if (!must_mark && !gc->rewrite_due && urgency <= gc->urgency && paced)
 		return 0;
 
 	gc->running = true;
 	gc->urgency = urgency;
-	r = (marks ? run_marking(scheduler) : 0) ?: run_rewrite(scheduler, urgency);
+	r = (must_mark ? run_marking(scheduler) : 0) ?: run_rewrite(scheduler, urgency);
 	gc->running = false;
 	scheduler_signal(scheduler);
 	return r;

@@ -1,8 +1,9 @@
 /*
- * The body of a manifest record: items that change the store's state together.
- * The first record of a manifest describes the whole state.
+ * The body of a manifest record: the fields of a version edit, which change the store's state
+ * together. The first record of a manifest describes the whole state. lsmfs-format(5) calls a field
+ * an item.
  *
- * item     := tag:varint fields:bytes
+ * field    := tag:varint body:bytes
  * NOTE     := time_ns:varint text:bytes
  * FEATURE  := class:u8 name:bytes data
  * TREE     := tree:varint name:bytes merge_operator:bytes
@@ -17,7 +18,7 @@
  * END_LOSS := the number of the loss's table:varint
  * file     := kind:varint number:varint id:16 size:varint
  *
- * A later release may add tags, and fields after these.
+ * A later release may add tags, and more at the end of a body.
  */
 #pragma once
 
@@ -126,8 +127,8 @@ struct edit_field {
 void edit_field_encode(const struct edit_field *field, struct buffer *out);
 
 /*
- * 1, 0 at the end, or -errno. An item of a later release has its tag and nothing else.
- * The item borrows from the decoder, and must be released before the next is read.
+ * 1, 0 at the end, or -errno. A field of a later release has its tag and nothing else.
+ * The field borrows from the decoder, and must be released before the next is read.
  */
 MUST_CHECK int edit_field_decode(struct decoder *d, struct edit_field *ret);
 void edit_field_release(struct edit_field *field);

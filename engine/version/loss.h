@@ -55,7 +55,7 @@ struct loss *loss_ref(struct loss *loss);
 void loss_unref(struct loss *loss);
 DEFINE_CLEANUP(struct loss, loss_unref)
 
-/* Appends its item, after the feature that keeps an earlier release from passing over that. */
+/* Appends its field, after the feature that keeps an earlier release from passing over that. */
 void loss_encode_field(const struct loss *loss, struct buffer *out);
 
 static inline uint64_t loss_number(const struct loss *loss)

@@ -93,7 +93,7 @@ void snapshot_let_go(struct lsm_snapshot *snapshot)
 	WITH_MUTEX(&versions->snapshot_mutex);
 	list_remove(&snapshot->link);
 	versions->snapshot_epoch++;
-	if (snapshot->seq < version_set_counters(versions).last_seq)
+	if (snapshot->seq < versions->flushed_seq)
 		version_set_note_garbage(versions);
 }
 

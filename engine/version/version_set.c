@@ -42,6 +42,7 @@ int version_set_restore(struct version_set *versions, const struct recovered_sta
 	WITH_MUTEX(&versions->mutex);
 	assert(!versions->current);
 	versions->counters = catalog->counters;
+	versions->flushed_seq = catalog->counters.last_seq;
 	read_state_install(versions, memory, &first);
 	return 0;
 }
@@ -325,6 +326,7 @@ int version_set_apply_locked(struct version_set *versions, const struct version_
 
 	mutex_lock(&versions->mutex);
 	versions->counters = after;
+	versions->flushed_seq = after.last_seq;
 	if (version || edit->flushed) {
 		struct read_state_change change = { .drop_oldest = edit->flushed,
 						    .version = version };

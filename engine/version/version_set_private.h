@@ -18,6 +18,7 @@ struct version_set {
 	struct features features;
 
 	_Atomic uint64_t visible_seq;
+	_Atomic uint64_t flushed_seq; /* counters.last_seq, for those who hold no lock */
 	_Atomic uint64_t edits, snapshot_edits;
 	_Atomic uint64_t snapshot_epoch;
 	_Atomic(struct backlog) backlog;
