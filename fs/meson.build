@@ -39,7 +39,7 @@ fs_sources = files(
   'data/write.c',
   'extent/edit.c',
   'extent/scan.c',
-  'format/bucket.c',
+  'format/dir_bucket.c',
   'format/inode.c',
   'format/keys.c',
   'format/totals.c',

@@ -19,7 +19,7 @@ void dir_bucket_put(struct checker *check, struct fs_key key, const struct dir_b
 bool entry_add(struct checker *check, uint64_t directory, struct dir_entry entry)
 {
 	CLEANUP(lsm_value_release) struct lsm_value value = { 0 };
-	uint32_t hash = bucket_hash(check->superblock.name_secret, entry.name);
+	uint32_t hash = dir_bucket_hash(check->superblock.name_secret, entry.name);
 	struct dir_bucket bucket;
 	int slot;
 
@@ -76,8 +76,9 @@ static uint64_t find_directory(struct checker *check, struct slice name)
 	struct dir_bucket bucket;
 	int slot;
 
-	checker_get_dir_bucket(check, FS_ROOT_INO, bucket_hash(check->superblock.name_secret, name),
-			       &value, &bucket);
+	checker_get_dir_bucket(check, FS_ROOT_INO,
+			       dir_bucket_hash(check->superblock.name_secret, name), &value,
+			       &bucket);
 	slot = dir_bucket_find(&bucket, name);
 	return slot >= 0 && S_ISDIR(bucket.slots[slot].type) ? bucket.slots[slot].ino : 0;
 }

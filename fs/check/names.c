@@ -82,7 +82,7 @@ static void check_entry(struct checker *check, const struct key_fields *link,
 		return;
 
 	if (check->has_secret &&
-	    bucket_hash(check->superblock.name_secret, entry.name) !=
+	    dir_bucket_hash(check->superblock.name_secret, entry.name) !=
 		    link->cookie / DIR_BUCKET_SLOTS &&
 	    (check->secret_is_new ||
 	     flaw(check, FLAW_ENTRY_BUCKET, subject, "the entry is where no lookup finds it"))) {

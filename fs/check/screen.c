@@ -194,7 +194,7 @@ static bool take_bucket(struct screen *screen, const struct source *meta, struct
 
 		if (entry->ino == 0)
 			continue;
-		if (bucket_hash(screen->check->superblock.name_secret, entry->name) !=
+		if (dir_bucket_hash(screen->check->superblock.name_secret, entry->name) !=
 		    meta->key.hash)
 			return false;
 

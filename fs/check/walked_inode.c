@@ -85,7 +85,7 @@ static void take_bucket(struct checker *check, struct walked_inode *walked, stru
 		balance_add(&check->survey, 1, &link, entry->type);
 		if (entry->ino == FS_ROOT_INO ||
 		    (check->has_secret &&
-		     bucket_hash(check->superblock.name_secret, entry->name) != hash))
+		     dir_bucket_hash(check->superblock.name_secret, entry->name) != hash))
 			balance_invalidate(&check->survey, entry->ino);
 
 		check->highest_ino = MAX(check->highest_ino, entry->ino);

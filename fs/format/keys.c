@@ -1,7 +1,7 @@
 #include "format/keys.h"
 
 #include "base/codec.h"
-#include "format/bucket.h"
+#include "format/dir_bucket.h"
 
 #include <assert.h>
 

@@ -10,7 +10,7 @@
  *         ino:be64 0x10                              inode      (inode.h)
  *         ino:be64 0x11 parent:be64 cookie:be32      empty: an entry names the inode
  *         ino:be64 0x12 name                         an extended attribute's value
- *         ino:be64 0x13 hash:be32                    bucket     (bucket.h)
+ *         ino:be64 0x13 hash:be32                    bucket     (dir_bucket.h)
  *   data  ino:be64 end:be64                          the file's bytes [end - size, end)
  *
  * Every entry, a directory's too, has one back pointer. Extents hold from 1 to

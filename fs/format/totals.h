@@ -11,7 +11,7 @@
  */
 #pragma once
 
-#include "format/bucket.h"
+#include "format/dir_bucket.h"
 
 #include <inttypes.h>
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/view.h"
-#include "format/bucket.h"
+#include "format/dir_bucket.h"
 #include "fs_inspect.h"
 
 /* Set the first two fields and zero the rest. */

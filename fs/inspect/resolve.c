@@ -107,7 +107,7 @@ int fs_resolve(struct fs_source source, const char *path, struct fs_resolved *re
 		else if (name_is_dots(name))
 			r = name.size == 2 ? step_up(&view, &at) : 0;
 		else if (has_secret)
-			r = step_by_hash(&view, name, bucket_hash(superblock.name_secret, name),
+			r = step_by_hash(&view, name, dir_bucket_hash(superblock.name_secret, name),
 					 &at);
 		else
 			r = step_by_scan(&view, name, &at);

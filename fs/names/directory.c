@@ -69,7 +69,7 @@ int dirent_find(struct dirent_location *location, const struct fs *fs, const str
 	location->bucket = &location->own;
 	location->slot = -1;
 	r = read_bucket(location, view, directory,
-			bucket_hash(fs->superblock.name_secret, location->name));
+			dir_bucket_hash(fs->superblock.name_secret, location->name));
 	if (location->slot < 0 && view->snapshot && !shares_secret(fs, view))
 		return search_buckets(location, view, directory);
 	return r;

@@ -2,7 +2,7 @@
  * Finding and changing the entries of a directory.
  *
  * A name's keyed hash selects one key of the directory, whose value has a few slots
- * (format/bucket.h), so a lookup is one point read. Every entry has a back pointer among the
+ * (format/dir_bucket.h), so a lookup is one point read. Every entry has a back pointer among the
  * keys of the inode that it names. directory_set() is the only way in which a mounted file
  * system changes either, and it updates both and the directory's counts in one transaction,
  * under the locks of the directory and the child.

@@ -1,6 +1,6 @@
 #include "names/path.h"
 
-#include "format/bucket.h"
+#include "format/dir_bucket.h"
 
 static int first_link(const struct fs_view *view, uint64_t ino, struct link *ret)
 {

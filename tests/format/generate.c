@@ -8,7 +8,7 @@
  */
 #include "compaction/loss_expiry.h"
 #include "db/db.h"
-#include "format/bucket.h"
+#include "format/dir_bucket.h"
 #include "format/keys.h"
 #include "fs_check.h"
 #include "fs_snapshot.h"
@@ -242,8 +242,8 @@ static void make_names_with_one_hash(struct maker *m, uint64_t parent)
 	MUST(lsm_get(fs_store(m->fs), NULL, TREE_META, key.bytes, key.size, &superblock) - 1);
 	for (unsigned i = 0; i < NAMES_TRIED; i++) {
 		snprintf(name, sizeof(name), "twin-%u", i);
-		hashes[i] = bucket_hash((const uint8_t *)superblock.data + SECRET_OFFSET,
-					slice_of_string(name));
+		hashes[i] = dir_bucket_hash((const uint8_t *)superblock.data + SECRET_OFFSET,
+					    slice_of_string(name));
 		for (unsigned twin = 0; twin < i; twin++) {
 			if (hashes[twin] == hashes[i]) {
 				make(m, parent, name, S_IFREG | 0644);

@@ -172,7 +172,7 @@ void put_inode(struct scene *s, uint64_t ino, const struct inode *inode)
 
 uint32_t hash_of(const struct scene *s, const char *name)
 {
-	return bucket_hash(s->superblock.name_secret, slice_of_string(name));
+	return dir_bucket_hash(s->superblock.name_secret, slice_of_string(name));
 }
 
 void put_entry(struct scene *s, uint64_t directory, uint32_t hash, struct dir_entry entry)

@@ -75,7 +75,7 @@ static void names_hash_by_siphash(void **state)
 
 	for (size_t i = 0; i < sizeof(counting); i++)
 		counting[i] = (uint8_t)i;
-	assert_int_equal(bucket_hash(counting, slice_of(counting, 15)), 0x9be45e5);
+	assert_int_equal(dir_bucket_hash(counting, slice_of(counting, 15)), 0x9be45e5);
 }
 
 int main(void)

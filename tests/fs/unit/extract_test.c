@@ -1,5 +1,5 @@
 /* Extraction from trees that no sound file system holds. tests/mount has the ordinary cases. */
-#include "format/bucket.h"
+#include "format/dir_bucket.h"
 #include "format/inode.h"
 #include "format/keys.h"
 #include "fs_inspect.h"

@@ -31,7 +31,7 @@ static bool next_entry(struct fs *fs, struct cursor *cursor)
 
 static uint32_t hash_of(struct fs *fs, const char *name)
 {
-	return bucket_hash(fs->superblock.name_secret, slice_of_string(name));
+	return dir_bucket_hash(fs->superblock.name_secret, slice_of_string(name));
 }
 
 static void a_listing_survives_unlinking_each_entry(void **state)

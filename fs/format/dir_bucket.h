@@ -30,7 +30,7 @@ struct dir_bucket {
 	struct dir_entry slots[DIR_BUCKET_SLOTS];
 };
 
-uint32_t bucket_hash(const uint8_t secret[NAME_SECRET_SIZE], struct slice name);
+uint32_t dir_bucket_hash(const uint8_t secret[NAME_SECRET_SIZE], struct slice name);
 
 static inline uint32_t cookie_of(uint32_t hash, unsigned slot)
 {

@@ -1,4 +1,4 @@
-#include "format/bucket.h"
+#include "format/dir_bucket.h"
 
 #include "base/codec.h"
 #include "format/inode.h"
@@ -11,7 +11,7 @@
 #define TYPE_BITS 4
 #define TYPE_MASK ((1U << TYPE_BITS) - 1)
 
-uint32_t bucket_hash(const uint8_t secret[NAME_SECRET_SIZE], struct slice name)
+uint32_t dir_bucket_hash(const uint8_t secret[NAME_SECRET_SIZE], struct slice name)
 {
 	uint8_t digest[crypto_shorthash_siphash24_BYTES];
 	uint32_t hash;
