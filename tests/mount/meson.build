@@ -12,6 +12,7 @@ alias_target('mount-tests', installed, example_shared, s3_test_programs)
 
 foreach name : [
   'access',
+  'chaos',
   'command_line',
   'completion',
   'known_faults',
