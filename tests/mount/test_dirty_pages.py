@@ -17,35 +17,47 @@ from s3_servers import Files, contents, lsmctl, lsmctl_json, pulled
 URL = "s3://bucket/kv"
 SIZE = (256 if FULL_SIZE else 2) * MIB
 PAGE = mmap.PAGESIZE
+# Pages with gaps between them take a request each, so a copy that does not wait overtakes them.
+SCATTERED = {"size": max(12 * MIB, SIZE), "stride": 2 * PAGE}
 
 # In a process of its own: a child of ours would close the file, and so write its pages.
 HOLDER = """
 import mmap, os, random, sys
-how, size, *paths = sys.argv[1:]
+how, size, stride, *paths = sys.argv[1:]
 size, views = int(size), []
+pages = [slice(at, at + mmap.PAGESIZE) for at in range(size - mmap.PAGESIZE, -1, -int(stride))]
 for path in paths:
     data = random.Random(os.path.basename(path)).randbytes(size)
     file = os.open(path, os.O_CREAT | os.O_RDWR)
-    if how == "write":
-        os.write(file, data)
-    else:
+    if how == "map" and os.fstat(file).st_size == 0:
         os.ftruncate(file, size)
-        views.append((mmap.mmap(file, size), data))
+    views.append((mmap.mmap(file, size) if how == "map" else file, data))
 for view, data in views:
-    view[:] = data
+    for page in reversed(pages):
+        if how == "write":
+            os.pwrite(view, data[page], page.start)
+        else:
+            view[page] = data[page]
 print(flush=True)
 sys.stdin.read()
 os._exit(0)
 """
 
 
+def held_by(name, size, stride):
+    """The last page of every `stride` bytes has data."""
+    data = random.Random(name).randbytes(size)
+    return b"".join(data[end - PAGE:end].rjust(stride, b"\0") for end in range(stride, size + 1, stride))
+
+
 @contextlib.contextmanager
-def dirty(directory, how="map", names=("file",), size=SIZE):
+def dirty(directory, how="map", names=("file",), size=SIZE, stride=PAGE):
     """Keeps files open with their data unsynced, and yields what they hold."""
-    command = [sys.executable, "-c", HOLDER, how, str(size), *(directory / n for n in names)]
+    command = [sys.executable, "-c", HOLDER, how, str(size), str(stride),
+               *(directory / n for n in names)]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
         assert holder.stdout.readline() == b"\n"
-        yield Files({name: random.Random(name).randbytes(size) for name in names})
+        yield Files({name: held_by(name, size, stride) for name in names})
 
 
 @pytest.fixture(params=[("", "map"), ("writeback", "map"), ("writeback", "write")],
@@ -85,13 +97,13 @@ def test_a_clone_has_dirty_pages(cached):
 
 def test_a_fork_has_dirty_pages(cached, sandbox):
     fork = sandbox.volume("fork")
-    with dirty(cached.point, cached.how) as files:
+    with dirty(cached.point, cached.how, **SCATTERED) as files:
         lsmctl("fork", cached.point, fork.store)
     assert contents(fork.mount().point) == files
 
 
 def test_a_push_has_dirty_pages(cached, sandbox):
-    with dirty(cached.point, cached.how) as files:
+    with dirty(cached.point, cached.how, **SCATTERED) as files:
         lsmctl("push", cached.point, URL)
     assert contents(pulled(sandbox, URL).point) == files
 
@@ -104,10 +116,14 @@ def test_the_bucket_has_dirty_pages_after_a_wait_for_it(cached, sandbox):
 
 
 def test_a_diff_sees_dirty_pages(cached):
-    (cached / "file").write_bytes(bytes(SIZE))
+    names = [f"file-{number}" for number in range(12)]
+    for name in names:
+        with opened(cached / name) as file:
+            os.ftruncate(file, MIB)
     (cached / ".snapshots/before").mkdir()
-    with dirty(cached.point, cached.how):
-        assert "file" in lsmctl("diff", cached.point, "before").stdout
+    with dirty(cached.point, cached.how, names, MIB, 2 * PAGE):
+        lines = lsmctl("diff", cached.point, "before").stdout.splitlines()
+    assert {line.split()[-1].lstrip("/") for line in lines} >= set(names)
 
 
 def test_dirty_pages_survive_a_kill_after_a_sync(cached):
@@ -118,7 +134,7 @@ def test_dirty_pages_survive_a_kill_after_a_sync(cached):
 
 
 def test_dirty_pages_survive_sigterm(cached):
-    with dirty(cached.point, cached.how) as files:
+    with dirty(cached.point, cached.how, **SCATTERED) as files:
         assert cached.kill(signal.SIGTERM) == 0
     assert contents(cached.mount().point) == files
 
