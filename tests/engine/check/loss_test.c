@@ -5,6 +5,7 @@
 #include "support/edits.h"
 #include "support/memory_objects.h"
 #include "table/block_io.h"
+#include "table/filter.h"
 
 /* The two keys of the sparse table. Its one block spans nearly all others. */
 #define LOW 10
@@ -354,6 +355,26 @@ static void keys_that_the_filter_rules_out_stay_readable(void **state)
 	put_keys(&scene, 70, 90, SMALL);
 	compact(&scene);
 	expect_present(&scene, BOTH_LOST);
+}
+
+/* An iterator reports no damage under such a prefix, so it would skip a stale key in silence. */
+static void a_false_positive_is_not_stale_if_its_prefix_is_ruled_out(void **state)
+{
+	struct slice lost = slice_of_string("a-lost"), sound = slice_of_string("b-sound");
+	const uint64_t hashes[] = { filter_hash(lost), filter_hash(slice_of(lost.data, 2)),
+				    filter_hash(sound) };
+	struct lost_keys range = { slice_of_string("a"), slice_of_string("c"), .seq_max = 7 };
+	struct loss loss = { .prefix_size = 2, .ranges = &range, .range_count = 1 };
+	CLEANUP(buffer_release) struct buffer filter = { 0 };
+
+	filter_build(hashes, ARRAY_SIZE(hashes), 10, &filter);
+	range.filter = buffer_slice(&filter);
+	loss.filter_probes = filter_probes(10);
+
+	assert_true(loss_may_hold_prefix(&loss, &range, slice_of(lost.data, 2)));
+	assert_int_equal(loss_seq_of_key(&loss, lost), range.seq_max);
+	assert_false(loss_may_hold_prefix(&loss, &range, slice_of(sound.data, 2)));
+	assert_int_equal(loss_seq_of_key(&loss, sound), 0);
 }
 
 static void a_repair_takes_no_more_than_a_compaction(void **state)
@@ -842,6 +863,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(keys_that_the_filter_rules_out_stay_readable),
+		cmocka_unit_test(a_false_positive_is_not_stale_if_its_prefix_is_ruled_out),
 		cmocka_unit_test(a_repair_takes_no_more_than_a_compaction),
 		cmocka_unit_test(an_older_snapshot_loses_nothing_even_without_a_filter),
 		cmocka_unit_test(what_a_newer_run_holds_stays_readable),

@@ -257,6 +257,25 @@ static void a_list_measures_all_snapshots_in_one_pass(void **state)
 	assert_true(total > SNAPSHOTS * PIECE);
 }
 
+/* The repair files the live names under a new secret, and cannot change the snapshot. */
+static void names_are_found_in_a_snapshot_that_lacks_the_superblock(void **state)
+{
+	struct scene *s = *state;
+	struct lsm_snapshot_info info;
+	uint64_t dir;
+
+	delete_key(s, key_of_kind(0, KEY_SUPERBLOCK));
+	assert_ok(lsm_snapshot_create(s->db, "without", &info));
+	scene_check(s, FS_REPAIR_ALL);
+	assert_finding(s, "repair superblock");
+
+	fixture_open(&s->f);
+	dir = find(s->f.fs, fs_snapshot_ino(info.id, FS_ROOT_INO), "dir");
+	assert_int_equal(dir, fs_snapshot_ino(info.id, s->dir));
+	assert_int_equal(find(s->f.fs, dir, "file"), fs_snapshot_ino(info.id, s->file));
+	assert_int_equal(find(s->f.fs, dir, "absent"), 0);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -264,6 +283,7 @@ int main(void)
 		SCENE_TEST(finds_a_cycle_that_no_count_betrays),
 		SCENE_TEST(sound_snapshots_are_not_walked_one_by_one),
 		SCENE_TEST(a_list_measures_all_snapshots_in_one_pass),
+		SCENE_TEST(names_are_found_in_a_snapshot_that_lacks_the_superblock),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
