@@ -12,33 +12,36 @@
 #define LOCK_ATTRIBUTE(...)
 #endif
 
-/* On a field, which must come after its mutex. */
-#define GUARDED_BY(mutex) LOCK_ATTRIBUTE(guarded_by(mutex))
-/* On a function: the caller holds the mutex. */
+/*
+ * On a field, which must come after its mutex. In C, clang can only check that this mutex of some
+ * object of the type is held, and only in the form with the ampersand.
+ */
+#define GUARDED_BY(mutex) LOCK_ATTRIBUTE(guarded_by(&mutex))
+/* After the parameters of a function: the caller holds the mutex. */
 #define REQUIRES(...) LOCK_ATTRIBUTE(requires_capability(__VA_ARGS__))
 /* On a function that sets an object up or takes it down, while no other thread can reach it. */
 #define UNSHARED LOCK_ATTRIBUTE(no_thread_safety_analysis)
 
 typedef pthread_mutex_t LOCK_ATTRIBUTE(capability("mutex")) mutex_t;
 
-UNSHARED LOCK_ATTRIBUTE(acquire_capability(mutex)) static inline void mutex_lock(mutex_t *mutex)
+UNSHARED static inline void mutex_lock(mutex_t *mutex) LOCK_ATTRIBUTE(acquire_capability(*mutex))
 {
 	pthread_mutex_lock(mutex);
 }
 
-UNSHARED
-LOCK_ATTRIBUTE(try_acquire_capability(0, mutex)) static inline int mutex_trylock(mutex_t *mutex)
+UNSHARED static inline int mutex_trylock(mutex_t *mutex)
+	LOCK_ATTRIBUTE(try_acquire_capability(0, *mutex))
 {
 	return pthread_mutex_trylock(mutex);
 }
 
-UNSHARED LOCK_ATTRIBUTE(release_capability(mutex)) static inline void mutex_unlock(mutex_t *mutex)
+UNSHARED static inline void mutex_unlock(mutex_t *mutex) LOCK_ATTRIBUTE(release_capability(*mutex))
 {
 	pthread_mutex_unlock(mutex);
 }
 
 /* The analysis cannot follow the cleanup, so it takes the mutex as held to the function's end. */
-LOCK_ATTRIBUTE(assert_capability(mutex)) static inline mutex_t *mutex_acquire(mutex_t *mutex)
+static inline mutex_t *mutex_acquire(mutex_t *mutex) LOCK_ATTRIBUTE(assert_capability(*mutex))
 {
 	pthread_mutex_lock(mutex);
 	return mutex;
