@@ -5,12 +5,13 @@
  *   LSM_SEED     the first seed
  *   LSM_SEEDS    how many seeds
  *   LSM_STEPS    steps for each
- *   LSM_OPTIONS  the one set of options to run
+ *   LSM_OPTIONS  the sets of options to run: a name, in which * stands for any text
  *
  * A seed repeats a run exactly, except under the sets that have threads.
  */
 #include "engine/model/run.h"
 
+#include <fnmatch.h>
 #include <stdio.h>
 
 #define DEFAULT_STEPS 2500
@@ -198,7 +199,7 @@ int main(int argc, char **argv)
 			.teardown_func = report_failure,
 			.initial_state = &cases[i],
 		};
-		known = known || !only || strcmp(only, option_sets[i].name) == 0;
+		known = known || !only || fnmatch(only, option_sets[i].name, 0) == 0;
 	}
 	if (!known) {
 		fprintf(stderr, "LSM_OPTIONS: there is no set named %s\n", only);
