@@ -1,4 +1,4 @@
-#include "format/checksum.h"
+#include "format/checksum_private.h"
 
 #include <xxhash.h>
 

@@ -1,4 +1,4 @@
-#include "format/compress.h"
+#include "format/compress_private.h"
 
 #include <errno.h>
 #include <limits.h>

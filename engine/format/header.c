@@ -1,5 +1,7 @@
 #include "format/header.h"
 
+#include "format/unseal.h"
+
 #include <inttypes.h>
 
 #define MAGIC_SIZE 8
@@ -22,7 +24,7 @@ void file_header_encode(const struct file_header *header, uint8_t out[FILE_HEADE
 	memcpy(out + 40, header->store.bytes, sizeof(header->store.bytes));
 	store_le64(out + 56, header->number);
 	store_le64(out + 64, header->previous_size);
-	store_le64(out + CHECKED_SIZE, hash_bytes(slice_of(out, CHECKED_SIZE)));
+	store_le64(out + CHECKED_SIZE, seal_whole(slice_of(out, CHECKED_SIZE)));
 }
 
 int file_header_decode(struct slice in, struct file_header *ret)
@@ -48,7 +50,7 @@ int file_header_decode(struct slice in, struct file_header *ret)
 	ret->previous_size = decode_le64(&d);
 
 	if (in.size < FILE_HEADER_SIZE ||
-	    decode_le64(&d) != hash_bytes(slice_of(in.data, CHECKED_SIZE)))
+	    !seal_whole_holds(slice_of(in.data, CHECKED_SIZE), decode_le64(&d)))
 		return -EUCLEAN;
 	if (ret->version != FORMAT_VERSION || cipher != 0 || tag_size != CHECKSUM_SIZE ||
 	    key_id != 0)

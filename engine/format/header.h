@@ -9,7 +9,7 @@
 
 #include "base/codec.h"
 #include "env/env.h"
-#include "format/checksum.h"
+#include "format/seal.h"
 
 #define FILE_HEADER_SIZE 80
 #define FORMAT_VERSION 1

@@ -2,6 +2,8 @@ engine_sources += files(
   'checksum.c',
   'compress.c',
   'header.c',
+  'seal.c',
+  'unseal.c',
   'value_ref.c',
   'writer.c',
 )

@@ -1,7 +1,5 @@
 #include "format/value_ref.h"
 
-#include "format/compress.h"
-
 #include <assert.h>
 
 struct address_range span_range(const struct span *span)

@@ -12,8 +12,7 @@
  */
 #pragma once
 
-#include "format/checksum.h"
-#include "lsm.h"
+#include "format/seal.h"
 
 #define FRAME_SIZE ((uint32_t)64 << 10)
 #define CHUNK_SIZE ((uint32_t)4 << 10)

@@ -127,9 +127,10 @@ uint64_t writer_offset(const struct writer *writer)
 	return writer->written + writer->buffered;
 }
 
-uint64_t writer_salt(const struct writer *writer)
+int writer_append_sealed(struct writer *writer, uint8_t *bytes, size_t size)
 {
-	return writer->salt;
+	seal_in_place(bytes, size, (struct seal_place){ writer->salt, writer_offset(writer) });
+	return writer_append(writer, slice_of(bytes, size));
 }
 
 int writer_finish(struct writer *writer, struct store_file **ret)

@@ -16,9 +16,11 @@ DEFINE_CLEANUP(struct writer, writer_free)
 /* A failure sticks. */
 MUST_CHECK int writer_append(struct writer *writer, struct slice bytes);
 
+/* Fills in the checksum that ends the `size` bytes, for where they go, and appends them. */
+MUST_CHECK int writer_append_sealed(struct writer *writer, uint8_t *bytes, size_t size);
+
 /* Where the next byte goes. */
 uint64_t writer_offset(const struct writer *writer);
-uint64_t writer_salt(const struct writer *writer);
 
 /* Syncs the file's bytes, but not its name. Retire `ret` if it is not committed after all. */
 MUST_CHECK int writer_finish(struct writer *writer, struct store_file **ret);

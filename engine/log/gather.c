@@ -2,7 +2,7 @@
 
 #include "base/descriptors.h"
 
-#include "format/compress.h"
+#include "format/unseal.h"
 
 /* One batch of reads: these bound its descriptors and its scratch memory. */
 #define GROUP_PIECES_MAX 256
@@ -256,17 +256,31 @@ static int read_pieces(struct gather *gather, struct gather_piece *pieces, size_
 	return 0;
 }
 
+/* Verifies the unit that begins `distance` bytes into the piece's stored bytes. */
+static int verify_unit(const struct gather_piece *piece, uint64_t distance, struct slice stored,
+		       const uint8_t *checksum)
+{
+	struct sealed_ref ref = {
+		.file = piece->location.file,
+		.position = piece->location.position + distance,
+		.size = stored.size + CHECKSUM_SIZE,
+		.place = { piece->location.salt, address_offset(piece->span.address) + distance },
+	};
+
+	return unseal_verify(&ref, stored.data, checksum);
+}
+
 static int finish_chunks(const struct gather_piece *piece, const struct iovec *vector)
 {
 	const struct span *span = &piece->span;
-	uint64_t offset = address_offset(span->address);
+	uint64_t distance = 0;
 
 	for (uint32_t start = 0; start < span->raw_size; start += CHUNK_SIZE) {
 		struct slice chunk = slice_of(vector[0].iov_base, vector[0].iov_len);
+		int r = verify_unit(piece, distance, chunk, vector[1].iov_base);
 
-		if (load_le64(vector[1].iov_base) !=
-		    checksum_of(chunk, piece->location.salt, offset))
-			return -EUCLEAN;
+		if (r < 0)
+			return r;
 
 		if (piece->buffer && !chunk_is_direct(piece, start, (uint32_t)chunk.size)) {
 			uint32_t from = MAX(start, span->skip);
@@ -275,7 +289,7 @@ static int finish_chunks(const struct gather_piece *piece, const struct iovec *v
 			memcpy(piece->buffer + (from - span->skip), chunk.data + (from - start),
 			       to - from);
 		}
-		offset += CHUNK_STRIDE;
+		distance += CHUNK_STRIDE;
 		vector += 2;
 	}
 	return 0;
@@ -289,11 +303,10 @@ static int finish_frame(struct gather *gather, const struct gather_piece *piece,
 	if (!piece->repeats) {
 		struct slice stored =
 			slice_of(gather->vectors[piece->first_vector].iov_base, span->stored_size);
-		int r;
+		int r = verify_unit(piece, 0, stored, stored.data + stored.size);
 
-		if (load_le64(stored.data + stored.size) !=
-		    checksum_of(stored, piece->location.salt, address_offset(span->address)))
-			return -EUCLEAN;
+		if (r < 0)
+			return r;
 
 		*expanded = piece->buffer;
 		if (!piece->buffer || span->length < span->raw_size) {
@@ -302,7 +315,7 @@ static int finish_frame(struct gather *gather, const struct gather_piece *piece,
 			if (!*expanded)
 				return -ENOMEM;
 		}
-		r = codec_decompress(span->codec, stored, *expanded, span->raw_size);
+		r = unseal_expand(span->codec, stored, *expanded, span->raw_size);
 		if (r < 0)
 			return r;
 	}

@@ -220,7 +220,7 @@ static int append_copied(struct log *log, const struct log_batch *batch, const u
 		uint64_t offset = record->offset + (uint64_t)(at - start);
 
 		at = mempcpy(at, unit->bytes.data, unit->bytes.size);
-		store_le64(at, checksum_bind(unit->hash, log->head->salt, offset));
+		seal_finish(unit->seal, (struct seal_place){ log->head->salt, offset }, at);
 		at += CHECKSUM_SIZE;
 	}
 
@@ -257,7 +257,7 @@ static int append_in_parts(struct log *log, const struct log_batch *batch, const
 	for (size_t i = 0; i < batch->unit_count; i++, checksum += CHECKSUM_SIZE) {
 		const struct log_unit *unit = &batch->units[i];
 
-		store_le64(checksum, checksum_bind(unit->hash, log->head->salt, offset));
+		seal_finish(unit->seal, (struct seal_place){ log->head->salt, offset }, checksum);
 		log->vectors[count++] = iovec_of(unit->bytes);
 		log->vectors[count++] = (struct iovec){ checksum, CHECKSUM_SIZE };
 		offset += unit->bytes.size + CHECKSUM_SIZE;
@@ -308,7 +308,7 @@ int log_append(struct log *log, struct log_batch *batch)
 	record->type = RECORD_BATCH;
 	record->offset = head_end(log);
 	batch->segment = log->head->number;
-	record_head_encode(record, batch->body_hash, log->head->salt, head);
+	record_head_finish(record, batch->body_seal, log->head->salt, head);
 
 	r = size <= COPIED_RECORD_MAX ? append_copied(log, batch, head)
 				      : append_in_parts(log, batch, head);

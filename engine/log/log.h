@@ -31,10 +31,10 @@ MUST_CHECK int log_new(struct env *env, struct value_store *values,
 		       struct log **ret);
 void log_free(struct log *log);
 
-/* A checksummed unit of a frame, hashed already. */
+/* A unit of a frame, sealed as far as is possible before its place is known. */
 struct log_unit {
 	struct slice bytes;
-	uint64_t hash;
+	struct half_seal seal;
 };
 
 struct log_batch {
@@ -43,7 +43,7 @@ struct log_batch {
 	uint64_t segment;
 
 	uint64_t op_count;
-	uint64_t body_hash;
+	struct half_seal body_seal;
 	const struct log_unit *units;
 	size_t unit_count;
 	enum space_class class;

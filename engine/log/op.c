@@ -1,7 +1,5 @@
 #include "log/op.h"
 
-#include "format/compress.h"
-
 void op_reader_start(struct op_reader *reader, const struct record *record, uint64_t segment)
 {
 	reader->decoder = (struct decoder){ .rest = record->body };

@@ -1,30 +1,34 @@
 #include "log/record.h"
 
 #include "format/entry.h"
+#include "format/unseal.h"
 
-#define FIELDS_OFFSET 12
+#define BODY_CHECK_OFFSET SHORT_CHECKSUM_SIZE
+#define FIELDS_OFFSET (BODY_CHECK_OFFSET + CHECKSUM_SIZE)
 #define TYPE_OFFSET 19
 #define WINDOW_SIZE (64 * KIB)
 #define PAGE_BYTES (4 * KIB)
 
-static uint64_t head_checksum(const uint8_t *head, uint64_t salt, uint64_t offset)
+static struct slice head_fields(const uint8_t *head)
 {
-	return checksum_of(slice_of(head + FIELDS_OFFSET, RECORD_HEAD_SIZE - FIELDS_OFFSET), salt,
-			   offset);
+	return slice_of(head + FIELDS_OFFSET, RECORD_HEAD_SIZE - FIELDS_OFFSET);
 }
 
-void record_head_encode(const struct record *record, uint64_t body_hash, uint64_t salt,
+void record_head_finish(const struct record *record, struct half_seal body_seal, uint64_t salt,
 			uint8_t out[RECORD_HEAD_SIZE])
 {
-	uint64_t head;
+	struct seal_place place = { salt, record->offset };
 
 	store_le64(out + FIELDS_OFFSET, record->seq | (uint64_t)record->type << 56);
 	store_le32(out + 20, (uint32_t)record->body.size);
 	store_le32(out + 24, record->frames_size);
 
-	head = head_checksum(out, salt, record->offset);
-	store_le32(out, (uint32_t)head);
-	store_le64(out + 4, checksum_bind(body_hash, head, record->offset));
+	seal_finish(body_seal, seal_head(head_fields(out), place, out), out + BODY_CHECK_OFFSET);
+}
+
+void record_head_encode(const struct record *record, uint64_t salt, uint8_t out[RECORD_HEAD_SIZE])
+{
+	record_head_finish(record, seal_begin(record->body), salt, out);
 }
 
 uint64_t sync_marker_salt(const struct file_id *store, uint64_t number)
@@ -43,7 +47,7 @@ void mark_encode(uint64_t seq, uint64_t durable, uint64_t salt, uint64_t offset,
 	};
 
 	store_le64(out + RECORD_HEAD_SIZE, durable);
-	record_head_encode(&mark, hash_bytes(mark.body), salt, out);
+	record_head_encode(&mark, salt, out);
 }
 
 int record_undo_append(struct file *file, uint64_t size)
@@ -128,8 +132,8 @@ static bool head_decode(const uint8_t *head, uint64_t room, struct record *recor
 int record_read(struct record_reader *reader, uint64_t offset, struct record *ret)
 {
 	struct record record = { .offset = offset };
+	struct seal_place place = { reader->salt, offset }, body_place;
 	const uint8_t *head;
-	uint64_t checksum;
 	int r;
 
 	if (offset > reader->size || reader->size - offset < RECORD_HEAD_SIZE)
@@ -141,10 +145,9 @@ int record_read(struct record_reader *reader, uint64_t offset, struct record *re
 	if (!head_decode(head, reader->size - offset, &record))
 		return 0;
 
-	checksum = head_checksum(
-		head, record.type == RECORD_SYNC_MARKER ? reader->sync_marker_salt : reader->salt,
-		offset);
-	if (load_le32(head) != (uint32_t)checksum)
+	if (record.type == RECORD_SYNC_MARKER)
+		place.salt = reader->sync_marker_salt;
+	if (!seal_head_holds(head_fields(head), place, head, &body_place))
 		return 0;
 
 	r = fetch(reader, offset, RECORD_HEAD_SIZE + record.body.size, &head);
@@ -152,7 +155,7 @@ int record_read(struct record_reader *reader, uint64_t offset, struct record *re
 		return r;
 
 	record.body.data = head + RECORD_HEAD_SIZE;
-	if (load_le64(head + 4) != checksum_of(record.body, checksum, offset))
+	if (!seal_holds(record.body, body_place, head + BODY_CHECK_OFFSET))
 		return 0;
 
 	*ret = record;

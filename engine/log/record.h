@@ -4,9 +4,9 @@
  * record := head_check:le32 body_check:le64 seq:le56 type:u8 body_size:le32
  *           frames_size:le32 body frames
  *
- * With H = checksum_of(the 16 bytes from seq on, salt, the record's offset),
- * head_check is the low half of H, and body_check is checksum_of(body, H, the
- * offset). Frames carry checksums of their own, so rot in them spares the keys.
+ * head_check seals the 16 bytes from seq on, at the record's offset, and body_check seals the
+ * body to that head: see seal_head(). Frames carry checksums of their own, so rot in them
+ * spares the keys.
  *
  * A mark is appended after a sync. Its body is durable:le64, the place before
  * which everything was durable by then. Damage before such a place is rot;
@@ -44,8 +44,10 @@ static inline uint64_t record_end(const struct record *record)
 	return record_frames_offset(record) + record->frames_size;
 }
 
-/* `body_hash` is hash_bytes() of the body. */
-void record_head_encode(const struct record *record, uint64_t body_hash, uint64_t salt,
+void record_head_encode(const struct record *record, uint64_t salt, uint8_t out[RECORD_HEAD_SIZE]);
+
+/* The same without reading the body, of which `body_seal` is the seal_begin(). */
+void record_head_finish(const struct record *record, struct half_seal body_seal, uint64_t salt,
 			uint8_t out[RECORD_HEAD_SIZE]);
 
 /*

@@ -4,7 +4,7 @@
  */
 #include "memtable/memtable.h"
 
-#include "format/checksum.h"
+#include "format/hash.h"
 #include "memtable/range_history.h"
 
 #include <assert.h>

@@ -7,7 +7,7 @@
  */
 #include "memtable/range_history.h"
 
-#include "format/checksum.h"
+#include "format/hash.h"
 
 #define FLATTENED_DELETES_MIN 16
 /* All copies together hold at most this many fragments a delete, about the treaps' own size. */

@@ -1,5 +1,7 @@
 #include "remote/envelope.h"
 
+#include "format/unseal.h"
+
 void envelope_begin(const char *magic, struct buffer *out)
 {
 	buffer_append(out, slice_of(magic, ENVELOPE_MAGIC_SIZE));
@@ -8,7 +10,7 @@ void envelope_begin(const char *magic, struct buffer *out)
 
 int envelope_end(struct buffer *out)
 {
-	encode_le64(out, hash_bytes(buffer_slice(out)));
+	encode_le64(out, seal_whole(buffer_slice(out)));
 	return buffer_status(out);
 }
 
@@ -20,7 +22,7 @@ int envelope_open(struct slice in, const char *magic, struct decoder *body)
 		return -EUCLEAN;
 
 	d.rest.size -= CHECKSUM_SIZE;
-	if (load_le64(in.data + d.rest.size) != hash_bytes(d.rest) ||
+	if (!seal_whole_holds(d.rest, load_le64(in.data + d.rest.size)) ||
 	    !slice_equal(decode_raw(&d, ENVELOPE_MAGIC_SIZE), slice_of(magic, ENVELOPE_MAGIC_SIZE)))
 		return -EUCLEAN;
 	if (decode_le32(&d) != ENVELOPE_VERSION)

@@ -3,7 +3,7 @@
  *
  * envelope := magic:8 version:le32 body checksum:le64
  *
- * The checksum is hash_bytes() of all that comes before it. A later release may add fields at
+ * The checksum is seal_whole() of all that comes before it. A later release may add fields at
  * the end of a body.
  */
 #pragma once

@@ -1,6 +1,7 @@
 #include "remote/head_file.h"
 
 #include "env/env.h"
+#include "format/unseal.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -106,7 +107,7 @@ struct head_file head_file_decode(struct decoder *d)
 
 bool head_file_is_whole(const struct head_file *file, struct slice bytes)
 {
-	return bytes.size == file->size && hash_bytes(bytes) == file->object.hash;
+	return bytes.size == file->size && seal_whole_holds(bytes, file->object.hash);
 }
 
 int head_file_download(struct lsm_objects *objects, const struct head_file *file,

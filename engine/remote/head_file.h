@@ -15,7 +15,7 @@
 struct object_ref {
 	uint64_t epoch;
 	struct file_id id; /* of the file */
-	uint64_t hash;     /* hash_bytes() of all of it */
+	uint64_t hash;     /* seal_whole() of all of it */
 };
 
 struct object_name {

@@ -42,7 +42,7 @@ static int add_manifest(const struct head *head, uint64_t number, struct image *
 	uint64_t salt = file_id_salt(&header.id);
 	uint8_t bytes[RECORD_HEAD_SIZE];
 
-	record_head_encode(&edit, hash_bytes(edit.body), salt, bytes);
+	record_head_encode(&edit, salt, bytes);
 	buffer_append(out, slice_of(bytes, sizeof(bytes)));
 	buffer_append(out, edit.body);
 	return append_mark(out, edit.seq, out->size, sync_marker_salt(&head->store, salt));

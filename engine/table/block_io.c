@@ -1,6 +1,6 @@
 #include "table/block_io.h"
 
-#include "format/compress.h"
+#include "format/unseal.h"
 
 /* What bounds an allocation by the stored size. LZ4 cannot exceed it. */
 #define EXPANSION_MAX 256
@@ -61,24 +61,6 @@ bool block_header_decode(const uint8_t in[BLOCK_HEADER_SIZE], struct block_heade
 	return true;
 }
 
-/* Fills in the checksum that ends `bytes`, and appends them. */
-static int append_sealed(struct writer *writer, uint8_t *bytes, size_t size)
-{
-	struct slice covered = slice_of(bytes, size - CHECKSUM_SIZE);
-
-	store_le64(bytes + covered.size,
-		   checksum_of(covered, writer_salt(writer), writer_offset(writer)));
-	return writer_append(writer, slice_of(bytes, size));
-}
-
-static bool seal_holds(struct store_file *file, uint64_t offset, const uint8_t *bytes, size_t size)
-{
-	struct slice covered = slice_of(bytes, size - CHECKSUM_SIZE);
-	uint64_t salt = file_id_salt(&store_file_identity(file)->id);
-
-	return load_le64(bytes + covered.size) == checksum_of(covered, salt, offset);
-}
-
 int block_write(struct writer *writer, enum block_kind kind, enum lsm_codec codec, struct slice raw,
 		struct buffer *scratch, struct block_ref *ret)
 {
@@ -95,10 +77,10 @@ int block_write(struct writer *writer, enum block_kind kind, enum lsm_codec code
 	if (!block)
 		return -ENOMEM;
 
-	size = codec_compress(codec, raw, block + BLOCK_HEADER_SIZE, limit);
+	size = seal_compress(codec, raw, block + BLOCK_HEADER_SIZE, limit);
 	if (size > 0 && raw.size > (uint64_t)size * EXPANSION_MAX) {
 		codec = LSM_CODEC_LZ4;
-		size = codec_compress(codec, raw, block + BLOCK_HEADER_SIZE, limit);
+		size = seal_compress(codec, raw, block + BLOCK_HEADER_SIZE, limit);
 	}
 	if (size == 0) {
 		codec = LSM_CODEC_NONE;
@@ -110,7 +92,7 @@ int block_write(struct writer *writer, enum block_kind kind, enum lsm_codec code
 	block[1] = (uint8_t)codec;
 	store_le32(block + 2, (uint32_t)size);
 	store_le32(block + 6, (uint32_t)raw.size);
-	r = append_sealed(writer, block, size + BLOCK_OVERHEAD);
+	r = writer_append_sealed(writer, block, size + BLOCK_OVERHEAD);
 	if (r < 0)
 		return r;
 
@@ -118,23 +100,41 @@ int block_write(struct writer *writer, enum block_kind kind, enum lsm_codec code
 	return 0;
 }
 
-static bool block_verify(struct store_file *file, struct block_ref ref, enum block_kind kind,
-			 const uint8_t *stored, struct block_header *ret)
+/* Whether the verified bytes are the block that was asked for. */
+static int block_identify(struct block_ref ref, enum block_kind kind, const uint8_t *stored,
+			  struct block_header *ret)
 {
-	return ref.size >= BLOCK_OVERHEAD && block_header_decode(stored, ret) &&
-	       ret->kind == kind && ret->size == ref.size &&
-	       seal_holds(file, ref.offset, stored, ref.size);
+	return block_header_decode(stored, ret) && ret->kind == kind && ret->size == ref.size
+		       ? 0
+		       : -EUCLEAN;
+}
+
+/* For a block that was read along with others. */
+static int block_verify(struct store_file *file, struct block_ref ref, enum block_kind kind,
+			const uint8_t *stored, struct block_header *ret)
+{
+	struct sealed_ref sealed = sealed_ref_of(file, ref.offset, ref.size);
+
+	if (ref.size < BLOCK_OVERHEAD)
+		return -EUCLEAN;
+	return unseal_verify(&sealed, stored, stored + ref.size - CHECKSUM_SIZE)
+		       ?: block_identify(ref, kind, stored, ret);
+}
+
+/* Reads and verifies a block whose `ref` fits the file. */
+static int block_fetch(struct store_file *file, struct block_ref ref, enum block_kind kind,
+		       uint8_t *stored, struct block_header *ret)
+{
+	struct sealed_ref sealed = sealed_ref_of(file, ref.offset, ref.size);
+
+	return unseal_read(&sealed, stored) ?: block_identify(ref, kind, stored, ret);
 }
 
 static int block_expand(const struct block_header *header, const uint8_t *stored, uint8_t *out)
 {
 	struct slice payload = slice_of(stored + BLOCK_HEADER_SIZE, header->size - BLOCK_OVERHEAD);
 
-	if (header->codec != LSM_CODEC_NONE)
-		return codec_decompress(header->codec, payload, out, header->raw_size);
-
-	slice_copy_to(payload, out);
-	return 0;
+	return unseal_expand(header->codec, payload, out, header->raw_size);
 }
 
 static int expand_into(const struct block_header *header, const uint8_t *stored, struct buffer *out)
@@ -145,72 +145,57 @@ static int expand_into(const struct block_header *header, const uint8_t *stored,
 	return block_expand(header, stored, out->data);
 }
 
-/* Leaves `out` empty on failure. */
-static int read_into(struct store_file *file, uint64_t offset, size_t size, struct buffer *out)
-{
-	int r;
-
-	buffer_clear(out);
-	if (!buffer_reserve(out, size))
-		return -ENOMEM;
-
-	r = store_file_read(file, offset, out->data, size);
-	if (r < 0)
-		return r;
-
-	out->size = size;
-	return 0;
-}
-
 int block_read(struct store_file *file, struct block_ref ref, enum block_kind kind,
 	       struct buffer *ret)
 {
-	CLEANUP(buffer_release) struct buffer stored = { 0 };
+	CLEANUP(freep) uint8_t *stored = NULL;
 	struct block_header header;
-	int r;
 
 	if (!block_ref_fits(ref, file))
 		return -EUCLEAN;
 
-	r = read_into(file, ref.offset, ref.size, &stored);
-	if (r < 0)
-		return r;
-	if (!block_verify(file, ref, kind, stored.data, &header))
-		return -EUCLEAN;
+	stored = malloc(ref.size);
+	if (!stored)
+		return -ENOMEM;
 
-	return expand_into(&header, stored.data, ret);
+	return block_fetch(file, ref, kind, stored, &header) ?: expand_into(&header, stored, ret);
 }
 
-int block_admit(const struct block_request *request, const void *stored, struct block **ret)
+static int cache_verified(const struct block_request *request, const struct block_header *header,
+			  const uint8_t *stored, struct block **ret)
 {
 	/* Each line of a filter must be one line of the CPU's cache. */
 	size_t alignment = request->kind == BLOCK_FILTER ? FILTER_ALIGNMENT : 1;
 	CLEANUP(freep) uint8_t *memory = NULL;
-	struct block_header header;
 	uint8_t *raw;
 	int r;
 
-	if (!block_verify(request->file, request->ref, request->kind, stored, &header))
-		return -EUCLEAN;
-
-	memory = malloc(header.raw_size + alignment);
+	memory = malloc(header->raw_size + alignment);
 	if (!memory)
 		return -ENOMEM;
 
 	raw = memory + (-(uintptr_t)memory & (alignment - 1));
-	r = block_expand(&header, stored, raw);
+	r = block_expand(header, stored, raw);
 	if (r < 0)
 		return r;
 
 	return cache_insert(request->cache, block_cache_key(request->file, request->ref),
-			    request->priority, TAKE(memory), slice_of(raw, header.raw_size), ret);
+			    request->priority, TAKE(memory), slice_of(raw, header->raw_size), ret);
+}
+
+int block_admit(const struct block_request *request, const void *stored, struct block **ret)
+{
+	struct block_header header;
+
+	return block_verify(request->file, request->ref, request->kind, stored, &header)
+		       ?: cache_verified(request, &header, stored, ret);
 }
 
 int block_load(const struct block_request *request, struct block **ret)
 {
 	CLEANUP(freep) uint8_t *large = NULL;
 	uint8_t small[STACK_READ_MAX], *stored = small;
-	int r;
+	struct block_header header;
 
 	if (!block_ref_fits(request->ref, request->file))
 		return -EUCLEAN;
@@ -221,11 +206,8 @@ int block_load(const struct block_request *request, struct block **ret)
 			return -ENOMEM;
 	}
 
-	r = store_file_read(request->file, request->ref.offset, stored, request->ref.size);
-	if (r < 0)
-		return r;
-
-	return block_admit(request, stored, ret);
+	return block_fetch(request->file, request->ref, request->kind, stored, &header)
+		       ?: cache_verified(request, &header, stored, ret);
 }
 
 int block_get(const struct block_request *request, struct block **ret)
@@ -244,6 +226,23 @@ void block_stream_release(struct block_stream *stream)
 {
 	buffer_release(&stream->window);
 	buffer_release(&stream->raw);
+}
+
+/* Leaves `out` empty on failure. */
+static int read_into(struct store_file *file, uint64_t offset, size_t size, struct buffer *out)
+{
+	int r;
+
+	buffer_clear(out);
+	if (!buffer_reserve(out, size))
+		return -ENOMEM;
+
+	r = store_file_read(file, offset, out->data, size);
+	if (r < 0)
+		return r;
+
+	out->size = size;
+	return 0;
 }
 
 /* Moves the window over `ref`, and on past it in the direction that the reader is taking. */
@@ -286,8 +285,9 @@ int block_stream_read(struct block_stream *stream, struct store_file *file, stru
 	}
 
 	stored = stream->window.data + (ref.offset - stream->window_offset);
-	if (!block_verify(file, ref, kind, stored, &header))
-		return -EUCLEAN;
+	r = block_verify(file, ref, kind, stored, &header);
+	if (r != 0)
+		return r;
 
 	if (header.codec == LSM_CODEC_NONE) {
 		*ret = slice_of(stored + BLOCK_HEADER_SIZE, header.raw_size);
@@ -314,12 +314,13 @@ int root_block_write(struct writer *writer, struct slice root)
 		return r;
 
 	store_le32(footer, ref.size);
-	return append_sealed(writer, footer, sizeof(footer));
+	return writer_append_sealed(writer, footer, sizeof(footer));
 }
 
 int root_block_locate(struct store_file *file, struct block_ref *ret)
 {
 	uint64_t file_size = store_file_size(file), offset = file_size - FOOTER_SIZE;
+	struct sealed_ref sealed = sealed_ref_of(file, offset, FOOTER_SIZE);
 	uint8_t footer[FOOTER_SIZE];
 	uint32_t size;
 	int r;
@@ -327,12 +328,12 @@ int root_block_locate(struct store_file *file, struct block_ref *ret)
 	if (file_size < FILE_HEADER_SIZE + FOOTER_SIZE)
 		return -EUCLEAN;
 
-	r = store_file_read(file, offset, footer, sizeof(footer));
+	r = unseal_read(&sealed, footer);
 	if (r < 0)
 		return r;
 
 	size = load_le32(footer);
-	if (!seal_holds(file, offset, footer, sizeof(footer)) || size > offset - FILE_HEADER_SIZE)
+	if (size > offset - FILE_HEADER_SIZE)
 		return -EUCLEAN;
 
 	*ret = (struct block_ref){ offset - size, size };

@@ -1,3 +1,4 @@
+#include "format/hash.h"
 #include "table/filter.h"
 #include "table/table_private.h"
 #include "table/table_properties.h"

@@ -137,10 +137,8 @@ static int read_extent(void *context, const struct table_extent *extent)
 	    extent->offset + extent->size <= walk->start)
 		return 0;
 	walk->in_gap |= !extent->intact;
-	if (extent->intact && extent->header.kind == BLOCK_DATA) {
-		walk->found->digest = checksum_bind(walk->found->digest, 0, extent->offset);
+	if (extent->intact && extent->header.kind == BLOCK_DATA)
 		return read_data(walk, extent->contents);
-	}
 	if (!extent->intact || extent->header.kind < BLOCK_FRAGMENTS)
 		return 0;
 

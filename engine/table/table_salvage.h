@@ -13,7 +13,6 @@ struct table_salvage {
 
 	/* The results. */
 	uint64_t entries;
-	uint64_t digest;    /* of where the data blocks lay that were read */
 	bool has_fragments; /* their block was read */
 	struct fragments fragments;
 };

@@ -123,7 +123,7 @@ static int append_edit(struct manifest *manifest, struct copy *copy, uint64_t nu
 	struct record record = { RECORD_EDIT, copy->size, number, edit, 0 };
 	uint8_t head[RECORD_HEAD_SIZE];
 
-	record_head_encode(&record, hash_bytes(edit), copy->salt, head);
+	record_head_encode(&record, copy->salt, head);
 	return append_bytes(manifest, copy, slice_of(head, sizeof(head)), edit, class, dirtied);
 }
 

@@ -1,7 +1,5 @@
 #include "write/batch.h"
 
-#include "format/compress.h"
-
 /* A cleared batch keeps no more than this of each kind of memory. */
 #define KEPT_MEMORY_MAX (2 * MIB)
 
@@ -139,14 +137,14 @@ static uint8_t *frame_room(struct lsm_batch *batch, size_t size, size_t more)
 
 static void add_unit(struct lsm_batch *batch, struct slice bytes)
 {
-	batch->units[batch->unit_count++] = (struct log_unit){ bytes, hash_bytes(bytes) };
+	batch->units[batch->unit_count++] = (struct log_unit){ bytes, seal_begin(bytes) };
 	batch->frames_size += bytes.size + CHECKSUM_SIZE;
 }
 
 /* A compressed frame stays whole while any of it is live, so a small gain does not pay. */
 static size_t compress_frame(enum lsm_codec codec, struct slice raw, uint8_t *room)
 {
-	return codec_compress(codec, raw, room, raw.size - (raw.size + 3) / 4);
+	return seal_compress(codec, raw, room, raw.size - (raw.size + 3) / 4);
 }
 
 /* After a frame that did not shrink, a sample of the next is tried first. */
@@ -155,8 +153,8 @@ static size_t try_compress(enum lsm_codec codec, struct slice raw, uint8_t *room
 	size_t size = 0;
 
 	if (!*doubtful || raw.size < FRAME_SIZE ||
-	    codec_compress(codec, slice_of(raw.data + FRAME_SIZE / 2, SAMPLE_SIZE), room,
-			   SAMPLE_SIZE - SAMPLE_SIZE / 16) > 0)
+	    seal_compress(codec, slice_of(raw.data + FRAME_SIZE / 2, SAMPLE_SIZE), room,
+			  SAMPLE_SIZE - SAMPLE_SIZE / 16) > 0)
 		size = compress_frame(codec, raw, room);
 	*doubtful = size == 0;
 	return size;

@@ -1,6 +1,7 @@
 /* The limits and the errors that lsm.h states. */
 #include "lsm.h"
 
+#include "format/hash.h"
 #include "format/header.h"
 #include "support/storage/memory.h"
 #include "support/test.h"

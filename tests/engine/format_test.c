@@ -1,5 +1,6 @@
 /* File headers and names, the codecs, and references to values. */
-#include "format/compress.h"
+#include "format/compress_private.h"
+#include "format/hash.h"
 #include "format/header.h"
 #include "format/value_ref.h"
 #include "support/random.h"

@@ -14,6 +14,7 @@ foreach name : [
   'memtable',
   'pacing',
   'reserve',
+  'seal',
   'space',
   'stats',
   'storage',

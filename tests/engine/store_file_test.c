@@ -1,4 +1,5 @@
 /* Store files, and the writer that makes them. */
+#include "format/unseal.h"
 #include "format/writer.h"
 #include "support/alloc_faults.h"
 #include "support/memory_fixture.h"
@@ -227,7 +228,6 @@ static int write_pack(struct fixture *f, bool *sync_failed, struct store_file **
 	if (r < 0)
 		return r;
 
-	assert_int_equal(writer_salt(writer), 7);
 	for (size_t at = 0, size; at < sizeof(content); at += size) {
 		size = random_below(&random, random_one_in(&random, 30) ? 600000 : 9000);
 		size = MIN(size, sizeof(content) - at);
@@ -264,6 +264,31 @@ static void a_finished_file_is_whole_and_durable(void **state)
 	assert_ok(file_header_decode(buffer_slice(&bytes), &header));
 	assert_int_equal(header.number, store_file_identity(file)->number);
 	assert_memory_equal(bytes.data + FILE_HEADER_SIZE, content, sizeof(content));
+}
+
+static void bytes_are_sealed_to_the_file_and_their_offset(void **state)
+{
+	struct fixture *f = *state;
+	CLEANUP(store_file_unrefp) struct store_file *file = NULL;
+	CLEANUP(writer_freep) struct writer *writer = NULL;
+	uint8_t written[16] = "sealed", back[sizeof(written)];
+	struct sealed_ref ref;
+
+	assert_ok(writer_new(f->set, &pack, NULL, &writer));
+	assert_ok(writer_append_sealed(writer, written, sizeof(written)));
+	assert_ok(writer_append(writer, slice_of(written, sizeof(written))));
+	assert_ok(writer_finish(writer, &file));
+
+	ref = sealed_ref_of(file, FILE_HEADER_SIZE, sizeof(written));
+	assert_int_equal(ref.place.salt, 7);
+	assert_ok(unseal_read(&ref, back));
+	assert_memory_equal(back, written, sizeof(written));
+
+	/* The copy holds only as what it is a copy of, as a unit in a pack does. */
+	ref.position += sizeof(written);
+	assert_ok(unseal_read(&ref, back));
+	ref = sealed_ref_of(file, ref.position, sizeof(written));
+	assert_int_equal(unseal_read(&ref, back), -EUCLEAN);
 }
 
 static void a_failed_call_leaves_nothing_behind(void **state)
@@ -355,6 +380,7 @@ int main(void)
 		TEST(a_file_that_stays_is_still_counted),
 		TEST(threads_share_few_descriptors),
 		TEST(a_finished_file_is_whole_and_durable),
+		TEST(bytes_are_sealed_to_the_file_and_their_offset),
 		TEST(a_failed_call_leaves_nothing_behind),
 		TEST(a_failed_allocation_leaves_nothing_behind),
 		cmocka_unit_test(a_limiter_holds_writers_until_it_is_lifted),

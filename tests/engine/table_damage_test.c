@@ -1,4 +1,5 @@
 #include "engine/table_fixture.h"
+#include "format/checksum_private.h"
 #include "table/table_layout.h"
 
 #define ROWS_MAX 128

@@ -1,4 +1,5 @@
 /* The head of a remote, a stub and the file REMOTE. */
+#include "format/hash.h"
 #include "fuzz/fuzz.h"
 #include "lsm_check.h"
 #include "remote/remote_state.h"

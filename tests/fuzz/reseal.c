@@ -1,4 +1,5 @@
 /* Recomputes checksums, so that changed bytes reach the decoders behind them. */
+#include "format/checksum_private.h"
 #include "fuzz/fuzz.h"
 #include "log/op.h"
 #include "table/block_io.h"
@@ -77,8 +78,7 @@ static void reseal_records(struct buffer *file, const struct file_header *header
 		}
 		if (record.type == RECORD_BATCH)
 			reseal_frames(file->data, &record, salt);
-		record_head_encode(&record, hash_bytes(record.body),
-				   record.type == RECORD_SYNC_MARKER ? marks : salt, head);
+		record_head_encode(&record, record.type == RECORD_SYNC_MARKER ? marks : salt, head);
 		offset = record_end(&record);
 	}
 }

@@ -1,7 +1,7 @@
 #include "support/memory_objects.h"
 
 #include "base/lock.h"
-#include "format/checksum.h"
+#include "format/checksum_private.h"
 
 #include <inttypes.h>
 #include <stdatomic.h>

@@ -1,6 +1,6 @@
 #include "support/random.h"
 
-#include "format/checksum.h"
+#include "format/checksum_private.h"
 
 uint64_t random_next(struct random *random)
 {

@@ -1,6 +1,7 @@
 #include "backup/push/verify_upload.h"
 
 #include "check/check.h"
+#include "format/unseal.h"
 #include "table/table_verify.h"
 
 #include <inttypes.h>
@@ -32,8 +33,8 @@ static bool span_is_sound(struct slice segment, uint64_t salt, const struct span
 
 		if (span->codec == LSM_CODEC_NONE)
 			size = MIN(size, CHUNK_SIZE);
-		if (load_le64(segment.data + at + size) !=
-		    checksum_of(slice_of(segment.data + at, size), salt, at))
+		if (!seal_holds(slice_of(segment.data + at, size), (struct seal_place){ salt, at },
+				segment.data + at + size))
 			return false;
 		at += size + CHECKSUM_SIZE;
 	}

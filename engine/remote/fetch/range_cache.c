@@ -2,7 +2,7 @@
 
 #include "base/list.h"
 #include "base/lock.h"
-#include "format/checksum.h"
+#include "format/unseal.h"
 
 #define BLOCK_SIZE_MAX (64 * KIB)
 #define BLOCK_SIZE_MIN KIB
@@ -227,7 +227,7 @@ static bool read_slot(struct reading *reading, struct slot *slot)
 
 	pthread_mutex_unlock(&cache->mutex);
 	good = file_read(cache->file, position_of(cache, slot), reading->block, size) == 0 &&
-	       hash_bytes(slice_of(reading->block, size)) == hash;
+	       seal_whole_holds(slice_of(reading->block, size), hash);
 	if (good)
 		deliver(reading, reading->block, block, 1);
 	pthread_mutex_lock(&cache->mutex);
@@ -248,7 +248,7 @@ static void keep_block(struct range_cache *cache, uint64_t key, uint64_t block, 
 
 	pthread_mutex_unlock(&cache->mutex);
 	if (cache->file) {
-		hash = hash_bytes(bytes);
+		hash = seal_whole(bytes);
 		r = file_write(cache->file, position_of(cache, slot), bytes);
 	} else {
 		slot->memory = slot->memory ?: malloc(cache->block_size);

@@ -1,5 +1,6 @@
 /* Stores that a later release wrote: COMPATIBILITY in lsmfs-format(5). */
 #include "fixture.h"
+#include "format/checksum_private.h"
 #include "support/edits.h"
 
 #define BYTES(literal) slice_of(literal, sizeof(literal) - 1)

@@ -1,6 +1,6 @@
 #include "fs/model/contents.h"
 
-#include "format/checksum.h"
+#include "format/checksum_private.h"
 #include "support/test.h"
 
 void contents_release(struct contents *contents)

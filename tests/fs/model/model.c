@@ -1,7 +1,7 @@
 #include "fs/model/model.h"
 
 #include "env/env.h"
-#include "format/checksum.h"
+#include "format/checksum_private.h"
 #include "support/test.h"
 
 #include <inttypes.h>

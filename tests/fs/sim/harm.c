@@ -1,7 +1,8 @@
 #include "fs/sim/harm.h"
 
 #include "env/space.h"
-#include "format/compress.h"
+#include "format/compress_private.h"
+#include "format/hash.h"
 #include "support/memory_fixture.h"
 
 #include <inttypes.h>

@@ -1,7 +1,7 @@
 /* The side of the memory storage that tests see. */
 #include "support/storage/memory_state.h"
 
-#include "format/checksum.h"
+#include "format/checksum_private.h"
 
 void memory_storage_set_limit(struct lsm_storage *st, uint64_t bytes)
 {

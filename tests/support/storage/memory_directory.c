@@ -1,6 +1,6 @@
 #include "support/storage/memory_directory.h"
 
-#include "format/checksum.h"
+#include "format/checksum_private.h"
 
 static void entries_release(struct memory_entries *entries)
 {

@@ -1,7 +1,7 @@
 #include "support/storage/memory_inode.h"
 
 #include "base/lock.h"
-#include "format/checksum.h"
+#include "format/checksum_private.h"
 #include "support/storage/memory_pages.h"
 
 #include <stdatomic.h>

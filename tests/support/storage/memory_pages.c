@@ -1,6 +1,6 @@
 #include "support/storage/memory_pages.h"
 
-#include "format/checksum.h"
+#include "format/checksum_private.h"
 
 #include <stdatomic.h>
 

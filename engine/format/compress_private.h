@@ -1,11 +1,9 @@
-/* The codecs, for table blocks and log frames alike. */
+/* The codecs behind format/seal.h, for table blocks and log frames alike. */
 #pragma once
 
 #include "base/macros.h"
 #include "base/slice.h"
 #include "lsm.h"
-
-#define CODEC_LAST LSM_CODEC_ZSTD
 
 /* Returns the compressed size, or 0 if it is not within `limit`: then store `raw` as it is. */
 size_t codec_compress(enum lsm_codec codec, struct slice raw, void *out, size_t limit);
