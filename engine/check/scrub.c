@@ -38,7 +38,7 @@ static const char *judge_copy(const struct lsm *db, const struct manifest_state 
 	if (env_writable(db_env(db)) < 0) {
 		/* A crash or a failed write may have left a tail, or a first copy alone. */
 		if (copy->error == 0)
-			return copy->edits < state->copies[!number].marked
+			return copy->edits < state->copies[!number].synced_edits
 				       ? "lacks edits that were synced"
 				       : NULL;
 		if (copy->error == -ENOENT && state->edits == 1)

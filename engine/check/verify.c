@@ -17,7 +17,7 @@ static const char *judge_copy(const struct recovery *recovery, size_t number)
 		return state->edits > 1 ? "is missing" : NULL;
 	if (copy->error < 0)
 		return copy->error == -EUCLEAN ? "is damaged" : "cannot be read";
-	if (copy->edits < state->copies[!number].marked)
+	if (copy->edits < state->copies[!number].synced_edits)
 		return "lacks edits that were synced";
 	if (recovery->had_catalog)
 		return NULL;

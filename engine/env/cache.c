@@ -39,9 +39,12 @@ struct block {
 };
 
 struct shard {
-	pthread_mutex_t mutex;
-	struct list probation, main, spares;
-	uint64_t bytes, probation_bytes;
+	mutex_t mutex;
+	struct list probation GUARDED_BY(mutex);
+	struct list main GUARDED_BY(mutex);
+	struct list spares GUARDED_BY(mutex);
+	uint64_t bytes GUARDED_BY(mutex);
+	uint64_t probation_bytes GUARDED_BY(mutex);
 	uint8_t padding[CACHE_LINE_SIZE];
 };
 
@@ -61,7 +64,7 @@ struct stripe {
 struct cache {
 	/* A bucket, and a ghost, belongs to the shard that its low bits name. */
 	struct block *_Atomic *buckets;
-	uint32_t *ghosts; /* marks of keys that failed probation; half as many as buckets */
+	uint32_t *ghosts; /* fingerprints of keys evicted on probation; one for two buckets */
 	size_t bucket_mask, shard_mask;
 	uint64_t shard_capacity;
 	struct stripe stripes[1 << STRIPE_BITS];
@@ -101,7 +104,7 @@ static void count(struct cache *cache, enum counter counter)
 	atomic_fetch_add_explicit(&cache->stripes[stripe].counts[counter], 1, memory_order_relaxed);
 }
 
-int cache_new(uint64_t capacity, struct cache **ret)
+UNSHARED int cache_new(uint64_t capacity, struct cache **ret)
 {
 	struct cache *cache = calloc(1, sizeof(*cache));
 	size_t shards = 1, buckets = 2;
@@ -146,7 +149,7 @@ static void free_blocks(struct list *head)
 	}
 }
 
-void cache_free(struct cache *cache)
+UNSHARED void cache_free(struct cache *cache)
 {
 	if (!cache)
 		return;
@@ -256,6 +259,7 @@ struct block *cache_lookup(struct cache *cache, struct cache_key key)
 }
 
 static void enqueue(struct shard *shard, struct block *block, bool on_probation)
+	REQUIRES(shard->mutex)
 {
 	block->on_probation = on_probation;
 	list_append(on_probation ? &shard->probation : &shard->main, &block->link);
@@ -264,7 +268,7 @@ static void enqueue(struct shard *shard, struct block *block, bool on_probation)
 		shard->probation_bytes += charge_of(block->bytes);
 }
 
-static void dequeue(struct shard *shard, struct block *block)
+static void dequeue(struct shard *shard, struct block *block) REQUIRES(shard->mutex)
 {
 	list_remove(&block->link);
 	shard->bytes -= charge_of(block->bytes);
@@ -272,10 +276,10 @@ static void dequeue(struct shard *shard, struct block *block)
 		shard->probation_bytes -= charge_of(block->bytes);
 }
 
-static void evict(struct cache *cache, struct block *block, uint64_t hash)
+static void evict(struct cache *cache, struct shard *shard, struct block *block, uint64_t hash)
+	REQUIRES(shard->mutex)
 {
 	struct block *_Atomic *link = &cache->buckets[hash & cache->bucket_mask];
-	struct shard *shard = block->shard;
 
 	while (atomic_load(link) != block)
 		link = &atomic_load(link)->next;
@@ -291,15 +295,16 @@ static uint32_t *ghost_of(struct cache *cache, uint64_t hash)
 	return &cache->ghosts[hash & cache->bucket_mask >> 1];
 }
 
-static uint32_t ghost_mark(uint64_t hash)
+static uint32_t fingerprint(uint64_t hash)
 {
 	return (uint32_t)(hash >> 32) | 1;
 }
 
 static void make_room(struct cache *cache, struct shard *shard, uint64_t charge)
+	REQUIRES(shard->mutex)
 {
-	/* Enough to wear out every block, so only readers that keep renewing them exhaust it. */
-	uint64_t reprieves = shard->bytes / sizeof(struct block) * USES_MAX;
+	/* Bounds the loop against concurrent hits. Without those, all uses reach 0 sooner. */
+	uint64_t second_chances = shard->bytes / sizeof(struct block) * USES_MAX;
 
 	while (shard->bytes + charge > cache->shard_capacity) {
 		bool on_probation =
@@ -309,8 +314,8 @@ static void make_room(struct cache *cache, struct shard *shard, uint64_t charge)
 		struct block *block = container_of(queue->next, struct block, link);
 		unsigned uses = get_uses(block);
 
-		if (uses > 0 && reprieves > 0) {
-			reprieves--;
+		if (uses > 0 && second_chances > 0) {
+			second_chances--;
 			set_uses(block, uses - 1);
 			dequeue(shard, block);
 			enqueue(shard, block, false);
@@ -318,14 +323,14 @@ static void make_room(struct cache *cache, struct shard *shard, uint64_t charge)
 			uint64_t hash = key_hash(block_key(block));
 
 			if (on_probation)
-				*ghost_of(cache, hash) = ghost_mark(hash);
-			evict(cache, block, hash);
+				*ghost_of(cache, hash) = fingerprint(hash);
+			evict(cache, shard, block, hash);
 		}
 	}
 }
 
 /* A block with no references, or NULL. */
-static struct block *take_spare(struct shard *shard)
+static struct block *take_spare(struct shard *shard) REQUIRES(shard->mutex)
 {
 	struct block *block;
 
@@ -349,7 +354,7 @@ static struct block *admit(struct cache *cache, struct cache_key key, enum cache
 	struct block *_Atomic *bucket = &cache->buckets[hash & cache->bucket_mask];
 	WITH_MUTEX(&shard->mutex);
 	struct block *block = find(cache, key, hash);
-	bool returning = *ghost_of(cache, hash) == ghost_mark(hash);
+	bool returning = *ghost_of(cache, hash) == fingerprint(hash);
 
 	if (block) {
 		atomic_fetch_add_explicit(&block->refs, 1, memory_order_relaxed);
@@ -399,11 +404,12 @@ void cache_erase(struct cache *cache, struct cache_key key)
 	uint64_t hash = key_hash(key);
 
 	if (cache && find(cache, key, hash)) {
-		WITH_MUTEX(&cache->shards[hash & cache->shard_mask].mutex);
+		struct shard *shard = &cache->shards[hash & cache->shard_mask];
+		WITH_MUTEX(&shard->mutex);
 		struct block *block = find(cache, key, hash);
 
 		if (block)
-			evict(cache, block, hash);
+			evict(cache, shard, block, hash);
 	}
 }
 

@@ -16,7 +16,7 @@ static void finish_request(struct read_request *request, size_t done)
 	request->result = posix_file_finish_read(request, done);
 }
 
-/* O_DIRECT belongs to a descriptor, and one more for each open file would halve their cache. */
+/* O_DIRECT needs its own descriptor. Keeping one for each file would halve the open files. */
 static ssize_t pread_direct(struct file *file, void *buffer, size_t size, uint64_t offset)
 {
 	/* For the whole process, as the limit is. */

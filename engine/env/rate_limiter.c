@@ -13,10 +13,11 @@
 
 struct rate_limiter {
 	uint64_t bytes_per_s;
-	pthread_mutex_t mutex;
+	mutex_t mutex;
 	pthread_cond_t was_lifted;
-	bool lifted;
-	uint64_t paid_until_ns; /* when all the bytes so far are within the rate */
+	bool lifted GUARDED_BY(mutex);
+	uint64_t
+		paid_until_ns GUARDED_BY(mutex); /* when all the bytes so far are within the rate */
 };
 
 static uint64_t monotonic_ns(void)
@@ -27,7 +28,7 @@ static uint64_t monotonic_ns(void)
 	return (uint64_t)now.tv_sec * NS_PER_S + (uint64_t)now.tv_nsec;
 }
 
-int rate_limiter_new(uint64_t bytes_per_s, struct rate_limiter **ret)
+UNSHARED int rate_limiter_new(uint64_t bytes_per_s, struct rate_limiter **ret)
 {
 	struct rate_limiter *limiter = calloc(1, sizeof(*limiter));
 
@@ -49,8 +50,8 @@ void rate_limiter_free(struct rate_limiter *limiter)
 	free(limiter);
 }
 
-/* Returns when the bytes will have been paid for. */
-static struct timespec book(struct rate_limiter *limiter, uint64_t bytes)
+/* Charges the bytes, and returns the time at which they are within the rate. */
+static struct timespec book(struct rate_limiter *limiter, uint64_t bytes) REQUIRES(limiter->mutex)
 {
 	double cost_ns = (double)bytes * (double)NS_PER_S / (double)limiter->bytes_per_s;
 	uint64_t now_ns = monotonic_ns();

@@ -9,11 +9,11 @@
 #define STEPS_MIN 16
 /* New snapshots free nothing, but a full store should be able to have a few. */
 #define SNAPSHOT_SHARE 64
-/* A write that loses the room to another user of the host asks for twice as much this seldom. */
+/* When other users of the host take the released room this often, a write releases double. */
 #define TRIES_PER_DOUBLING 8
-/* It stakes no more than this part of the reserve at first. */
+/* A stake is what one try releases, and so may lose: at most this fraction of the reserve. */
 #define STAKES_PER_RESERVE 64
-/* Unless that makes too many steps, each of which repeats the write from its start. */
+/* A large write gets larger stakes, since each try repeats it from its start. */
 #define STAKES_PER_WRITE_MAX 4
 
 struct space {
@@ -25,13 +25,14 @@ struct space {
 	 * Guards changes to the rest. A write that drew on the reserve holds it until it is done,
 	 * so that the reserve cannot grow back into the room that was made.
 	 */
-	pthread_mutex_t mutex;
-	uint64_t job_room, manifest_room;
+	mutex_t mutex;
+	uint64_t job_room GUARDED_BY(mutex);
+	uint64_t manifest_room GUARDED_BY(mutex);
 	_Atomic uint64_t goal; /* their sum: what the reserve should hold */
 	/* Both are 0 again once the reserve is whole. */
 	_Atomic uint64_t drained_floor;
 	_Atomic uint64_t snapshot_debt; /* what new snapshots have taken of it */
-	struct reserve reserve;
+	struct reserve reserve;         /* all but its atomic fields need the mutex */
 };
 
 /* A create or a write: whatever may find the host full. */
@@ -68,7 +69,7 @@ static uint64_t floor_of(const struct space *space, enum space_class class)
 		return goal / 2;
 	case SPACE_DRAINED:
 		return space->drained_floor;
-	case SPACE_UPKEEP:
+	case SPACE_MAINTENANCE:
 		return 0;
 	default:
 		return goal;
@@ -98,8 +99,8 @@ void space_free(struct space *space)
 
 /* ---- The reserve ---- */
 
-/* Brings the reserve as near to its goal as there is room for. Under the mutex. */
-static int fit_reserve(struct space *space)
+/* Brings the reserve as near to its goal as there is room for. */
+static int fit_reserve(struct space *space) REQUIRES(space->mutex)
 {
 	uint64_t room = minus(space->capacity, space->used), goal = space->goal;
 	int r = reserve_fit(&space->reserve, MIN(goal, room));
@@ -109,7 +110,7 @@ static int fit_reserve(struct space *space)
 	return r;
 }
 
-/* Before another user of the host takes the room. The next write reports a failure. */
+/* Takes freed room before another user of the host does. The next write reports a failure. */
 static void refill_reserve(struct space *space)
 {
 	if (space->reserve.held < space->goal || space->reserve.spare_bytes > 0) {
@@ -118,8 +119,9 @@ static void refill_reserve(struct space *space)
 	}
 }
 
-/* Gives up whole blocks for `bytes`, as far as `floor` allows. Under the mutex. */
+/* Gives up whole blocks for `bytes`, as far as `floor` allows. */
 static int release_reserve(struct space *space, uint64_t bytes, uint64_t floor)
+	REQUIRES(space->mutex)
 {
 	uint64_t held = space->reserve.held, size = minus(held, MAX(bytes, HOST_BLOCK_BYTES));
 
@@ -156,7 +158,7 @@ void space_set_manifest_room(struct space *space, uint64_t size)
 int space_accept_drain(struct space *space)
 {
 	uint64_t room, floor;
-	int r = space_room(space, SPACE_UPKEEP, &room);
+	int r = space_room(space, SPACE_MAINTENANCE, &room);
 
 	if (r != 0)
 		return r;
@@ -272,7 +274,8 @@ static bool admit_quickly(struct space *space, uint64_t bytes, enum space_class 
 	return false;
 }
 
-static int make_way(struct space *space, uint64_t floor)
+/* Shrinks the reserve to fit under the capacity, or grows it back to `floor`. */
+static int make_way(struct space *space, uint64_t floor) REQUIRES(space->mutex)
 {
 	uint64_t room = minus(space->capacity, space->used);
 	int r;
@@ -443,7 +446,7 @@ int space_append(struct space *space, struct file *file, uint64_t offset,
 
 /* ---- Reporting ---- */
 
-static int survey(struct space *space, enum space_class class, struct lsm_space *ret)
+static int measure_room(struct space *space, enum space_class class, struct lsm_space *ret)
 {
 	struct host_space host;
 	uint64_t used, room;
@@ -468,7 +471,7 @@ static int survey(struct space *space, enum space_class class, struct lsm_space 
 int space_room(struct space *space, enum space_class class, uint64_t *ret)
 {
 	struct lsm_space report;
-	int r = survey(space, class, &report);
+	int r = measure_room(space, class, &report);
 
 	if (r == 0)
 		*ret = report.available;
@@ -477,5 +480,5 @@ int space_room(struct space *space, enum space_class class, uint64_t *ret)
 
 int space_report(struct space *space, struct lsm_space *ret)
 {
-	return survey(space, SPACE_ORDINARY, ret);
+	return measure_room(space, SPACE_ORDINARY, ret);
 }

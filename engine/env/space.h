@@ -16,12 +16,12 @@
 
 /* How much of the reserve a write must leave in place. */
 enum space_class {
-	SPACE_ORDINARY, /* all of it */
-	SPACE_SNAPSHOT, /* the record of a new one: three quarters, and all of them take a 64th */
-	SPACE_FREEING,  /* a user's deletes: seven eighths */
-	SPACE_CORNERED, /* the same, when upkeep has nothing to gain yet: half */
-	SPACE_DRAINED,  /* the same, when more than half is gone: see space_accept_drain() */
-	SPACE_UPKEEP,   /* tables, packs, marks and the manifest: nothing */
+	SPACE_ORDINARY,    /* all of it */
+	SPACE_SNAPSHOT,    /* a new snapshot: three quarters; together they may take a 64th */
+	SPACE_FREEING,     /* a user's deletes: seven eighths */
+	SPACE_CORNERED,    /* deletes, while no background job can free anything: half */
+	SPACE_DRAINED,     /* deletes, once more than half is gone: space_accept_drain() */
+	SPACE_MAINTENANCE, /* tables, packs, sync markers and the manifest: nothing */
 };
 
 struct space;

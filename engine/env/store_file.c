@@ -18,11 +18,11 @@ struct file_set {
 	unsigned open_max;
 	atomic_bool frozen;
 
-	pthread_mutex_t mutex; /* guards changes to the rest; never held across I/O */
-	struct list open;      /* a clock, with its hand at the front */
+	mutex_t mutex;                      /* guards changes to the rest; never held across I/O */
+	struct list open GUARDED_BY(mutex); /* evicted by CLOCK, whose hand is at the front */
 	atomic_uint open_count;
-	struct list retired; /* a file stays here, past its last reference, while it lingers */
-	uint64_t removals;
+	struct list retired GUARDED_BY(mutex); /* until their removal is durable */
+	uint64_t removals GUARDED_BY(mutex);
 };
 
 struct store_file {
@@ -46,8 +46,8 @@ struct store_file {
 	char name[];
 };
 
-int file_set_new(struct lsm_storage *st, struct space *space, unsigned open_max,
-		 struct file_set **ret)
+UNSHARED int file_set_new(struct lsm_storage *st, struct space *space, unsigned open_max,
+			  struct file_set **ret)
 {
 	struct file_set *set = calloc(1, sizeof(*set));
 
@@ -64,7 +64,7 @@ int file_set_new(struct lsm_storage *st, struct space *space, unsigned open_max,
 	return 0;
 }
 
-void file_set_free(struct file_set *set)
+UNSHARED void file_set_free(struct file_set *set)
 {
 	assert(list_empty(&set->open));
 	for (struct list *node = set->retired.next, *next; node != &set->retired; node = next) {
@@ -121,7 +121,7 @@ int file_set_sync(struct file_set *set)
 int file_set_lingering(struct file_set *set, enum file_kind kind, uint64_t **ret, size_t *count)
 {
 	CLEANUP(freep) uint64_t *numbers = NULL;
-	size_t found = 0, capacity = 0;
+	size_t listed = 0, capacity = 0;
 
 	WITH_MUTEX(&set->mutex);
 	list_for_each(node, &set->retired) {
@@ -129,12 +129,12 @@ int file_set_lingering(struct file_set *set, enum file_kind kind, uint64_t **ret
 
 		if (file->identity.kind != kind)
 			continue;
-		if (ARRAY_RESERVE(numbers, capacity, found + 1) < 0)
+		if (ARRAY_RESERVE(numbers, capacity, listed + 1) < 0)
 			return -ENOMEM;
-		numbers[found++] = file->identity.number;
+		numbers[listed++] = file->identity.number;
 	}
 	*ret = TAKE(numbers);
-	*count = found;
+	*count = listed;
 	return 0;
 }
 
@@ -214,8 +214,9 @@ bool store_file_mark_damaged(struct store_file *file)
 
 /* ---- The cache of descriptors ---- */
 
-/* Under the mutex. Yields the descriptor for closing, or NULL if it is pinned or there is none. */
-static struct file *detach_handle(struct store_file *file)
+/* Yields the descriptor for closing, or NULL if it is pinned or there is none. */
+static struct file *detach_handle(struct file_set *set, struct store_file *file)
+	REQUIRES(set->mutex)
 {
 	unsigned unpinned = IS_OPEN;
 
@@ -223,7 +224,7 @@ static struct file *detach_handle(struct store_file *file)
 		return NULL;
 
 	list_remove(&file->open_node);
-	file->set->open_count--;
+	set->open_count--;
 	return TAKE(file->handle);
 }
 
@@ -233,14 +234,14 @@ static struct file *choose_victim(struct file_set *set, unsigned keep)
 	if (set->open_count <= keep)
 		return NULL;
 
-	/* The first turn may only clear marks. */
+	/* The first turn may only clear `recently_used`. */
 	for (unsigned steps = 2 * set->open_count; steps > 0; steps--) {
 		struct store_file *file =
 			container_of(set->open.next, struct store_file, open_node);
 		struct file *handle = NULL;
 
 		if (!atomic_exchange(&file->recently_used, false))
-			handle = detach_handle(file);
+			handle = detach_handle(set, file);
 		if (handle)
 			return handle;
 
@@ -311,11 +312,11 @@ static void close_outdated(struct store_file *file)
 {
 	struct file *handle;
 
-	pthread_mutex_lock(&file->set->mutex);
-	handle = detach_handle(file);
+	mutex_lock(&file->set->mutex);
+	handle = detach_handle(file->set, file);
 	if (handle || file->state == 0)
 		file->outdated = false;
-	pthread_mutex_unlock(&file->set->mutex);
+	mutex_unlock(&file->set->mutex);
 	if (handle)
 		file_close(handle);
 }
@@ -328,7 +329,10 @@ void store_file_reopen(struct store_file *file)
 
 void store_file_unpin(struct store_file *file)
 {
-	if (atomic_fetch_sub(&file->state, PIN) != PIN + IS_OPEN)
+	unsigned state = atomic_fetch_sub(&file->state, PIN);
+
+	assert(state >= PIN);
+	if (state != PIN + IS_OPEN)
 		return;
 
 	if (file->outdated)
@@ -354,7 +358,9 @@ int store_file_read(struct store_file *file, uint64_t offset, void *buffer, size
 
 struct store_file *store_file_ref(struct store_file *file)
 {
-	atomic_fetch_add_explicit(&file->references, 1, memory_order_relaxed);
+	unsigned held = atomic_fetch_add_explicit(&file->references, 1, memory_order_relaxed);
+
+	assert(held > 0);
 	return file;
 }
 
@@ -401,9 +407,9 @@ void store_file_unref(struct store_file *file)
 		return;
 
 	assert(file->state < PIN);
-	pthread_mutex_lock(&file->set->mutex);
-	handle = detach_handle(file);
-	pthread_mutex_unlock(&file->set->mutex);
+	mutex_lock(&file->set->mutex);
+	handle = detach_handle(file->set, file);
+	mutex_unlock(&file->set->mutex);
 
 	/* First, because the host frees nothing of a file that is open. */
 	if (handle)

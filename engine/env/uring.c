@@ -11,12 +11,12 @@
 #define RINGS_MAX 16
 
 struct ring_pool {
-	pthread_mutex_t mutex;
-	struct io_uring *idle[RINGS_MAX];
-	size_t idle_count;
-	size_t ring_count; /* idle or lent */
+	mutex_t mutex;
+	struct io_uring *idle[RINGS_MAX] GUARDED_BY(mutex);
+	size_t idle_count GUARDED_BY(mutex);
+	size_t ring_count GUARDED_BY(mutex); /* idle or lent */
 	size_t ring_max;
-	bool forbidden;
+	bool forbidden GUARDED_BY(mutex);
 };
 
 int ring_pool_new(struct ring_pool **ret)
@@ -38,7 +38,7 @@ static void ring_free(struct io_uring *ring)
 	free(ring);
 }
 
-void ring_pool_free(struct ring_pool *pool)
+UNSHARED void ring_pool_free(struct ring_pool *pool)
 {
 	for (size_t i = 0; i < pool->idle_count; i++)
 		ring_free(pool->idle[i]);

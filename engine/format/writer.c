@@ -43,7 +43,7 @@ int writer_new(struct file_set *set, const struct file_header *header, struct ra
 	if (r < 0)
 		return r;
 
-	r = space_create(writer->space, name.text, SPACE_UPKEEP, &writer->file);
+	r = space_create(writer->space, name.text, SPACE_MAINTENANCE, &writer->file);
 	if (r < 0)
 		return r;
 
@@ -91,7 +91,7 @@ static int drain(struct writer *writer, struct slice more)
 		writer->error = try_recycling(writer, more.size == 0 ? size : 0);
 	if (writer->error == 0)
 		writer->error = space_append(writer->space, writer->file, writer->written, vectors,
-					     ARRAY_SIZE(vectors), SPACE_UPKEEP, NULL);
+					     ARRAY_SIZE(vectors), SPACE_MAINTENANCE, NULL);
 	if (writer->error < 0)
 		return writer->error;
 

@@ -37,7 +37,7 @@ static uint64_t last_durable(struct walk *walk, struct record_reader *reader)
 	for (uint64_t offset = FILE_HEADER_SIZE; (r = record_search(reader, offset, &record)) > 0;
 	     offset = record_end(&record))
 		if (record.type == RECORD_SYNC_MARKER)
-			durable = MAX(durable, mark_durable(&record));
+			durable = MAX(durable, sync_marker_durable(&record));
 	walk_check(walk, r);
 	return durable;
 }
@@ -135,7 +135,7 @@ static void tell_record(struct record_walk *w, const struct record *record)
 	int r;
 
 	if (record->type == RECORD_SYNC_MARKER) {
-		uint64_t durable = mark_durable(record);
+		uint64_t durable = sync_marker_durable(record);
 
 		TELL(w->walk, 0, "mark", lsm_number("offset", record->offset),
 		     lsm_number("seq", record->seq),

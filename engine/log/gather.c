@@ -1,8 +1,9 @@
 #include "log/gather.h"
 
 #include "base/descriptors.h"
-
 #include "format/unseal.h"
+
+#include <assert.h>
 
 /* One batch of reads: these bound its descriptors and its scratch memory. */
 #define GROUP_PIECES_MAX 256
@@ -62,6 +63,8 @@ int gather_add_span(struct gather *gather, const struct span *span, struct value
 {
 	uint32_t done = 0;
 	int r = 0;
+
+	assert(location.file);
 
 	while (done < span->length && r == 0) {
 		uint32_t length = MIN(span->length - done, RAW_PIECE_MAX);

@@ -1,17 +1,18 @@
 /* Appending to the log. */
 #include "log/log_private.h"
 
-#include "base/descriptors.h"
-
 #include "base/deadline.h"
+#include "base/descriptors.h"
 #include "format/entry.h"
+
+#include <assert.h>
 
 #define PENDING_MAX (256 * KIB)
 /* Up to here, copying a record together is cheaper than handing over its parts. */
 #define COPIED_RECORD_MAX (16 * KIB)
 
-int log_new(struct env *env, struct value_store *values, const struct lsm_options *options,
-	    const struct log_position *position, struct log **ret)
+UNSHARED int log_new(struct env *env, struct value_store *values, const struct lsm_options *options,
+		     const struct log_position *position, struct log **ret)
 {
 	struct log *log = malloc(sizeof(*log));
 
@@ -27,7 +28,7 @@ int log_new(struct env *env, struct value_store *values, const struct lsm_option
 		.previous_size = position->previous_size,
 		.appended_seq = position->last_seq,
 		.durable_seq = position->last_seq,
-		.marked_seq = position->unmarked ? 0 : position->last_seq,
+		.sync_marker_seq = position->lacks_sync_marker ? 0 : position->last_seq,
 		.durable_address = address_of(position->next_segment - 1, position->previous_size),
 	};
 	list_init(&log->segments);
@@ -44,7 +45,7 @@ void segment_free(struct segment *segment)
 	free(segment);
 }
 
-void log_free(struct log *log)
+UNSHARED void log_free(struct log *log)
 {
 	while (!list_empty(&log->segments))
 		segment_free(segment_of(log->segments.next));
@@ -92,7 +93,7 @@ static int abandon_segment_file(struct log *log, const char *name)
 	return r < 0 ? env_fail(log->env, r, "removing an unfinished log segment") : 0;
 }
 
-static int open_head(struct log *log, enum space_class class)
+static int open_head(struct log *log, enum space_class class) REQUIRES(log->mutex)
 {
 	CLEANUP(freep) struct segment *segment = calloc(1, sizeof(*segment));
 	struct file_name name = file_name_of(FILE_SEGMENT, log->next_segment);
@@ -131,7 +132,7 @@ static int open_head(struct log *log, enum space_class class)
 
 /* Writes `size` bytes of vectors, which begin with all that is pending, at the end of the head. */
 static int write_out(struct log *log, const struct iovec *vectors, size_t count, uint64_t size,
-		     enum space_class class)
+		     enum space_class class) REQUIRES(log->mutex)
 {
 	struct segment *head = log->head;
 	int r = tail_append(log, vectors, count, size, class);
@@ -153,14 +154,14 @@ int log_drain(struct log *log, enum space_class class)
 	return vector.iov_len > 0 ? write_out(log, &vector, 1, vector.iov_len, class) : 0;
 }
 
-static int seal(struct log *log)
+static int seal_segment(struct log *log) REQUIRES(log->mutex)
 {
 	int r;
 
 	if (!log->head)
 		return 0;
 
-	r = log_drain(log, SPACE_UPKEEP);
+	r = log_drain(log, SPACE_MAINTENANCE);
 	if (r == 0)
 		r = tail_cut(log);
 	if (r < 0)
@@ -182,7 +183,7 @@ int log_seal(struct log *log, uint64_t *ret)
 	int r = env_failure(log->env);
 
 	if (r == 0)
-		r = seal(log);
+		r = seal_segment(log);
 	if (r == 0)
 		*ret = log->next_segment;
 	return r;
@@ -195,7 +196,7 @@ uint64_t log_sealed_size(struct log *log)
 }
 
 /* Returns room for `size` more pending bytes, or NULL; a failure does not stick. */
-static uint8_t *extend_pending(struct log *log, size_t size)
+static uint8_t *extend_pending(struct log *log, size_t size) REQUIRES(log->mutex)
 {
 	uint8_t *at = buffer_extend(&log->pending, size);
 
@@ -204,6 +205,7 @@ static uint8_t *extend_pending(struct log *log, size_t size)
 }
 
 static int append_copied(struct log *log, const struct log_batch *batch, const uint8_t *head)
+	REQUIRES(log->mutex)
 {
 	const struct record *record = &batch->record;
 	size_t size = (size_t)(record_end(record) - record->offset);
@@ -239,6 +241,7 @@ static int append_copied(struct log *log, const struct log_batch *batch, const u
 }
 
 static int append_in_parts(struct log *log, const struct log_batch *batch, const uint8_t *head)
+	REQUIRES(log->mutex)
 {
 	uint64_t offset = record_frames_offset(&batch->record);
 	size_t count = 0;
@@ -265,13 +268,13 @@ static int append_in_parts(struct log *log, const struct log_batch *batch, const
 	return write_out(log, log->vectors, count, offset - log->head->size, batch->class);
 }
 
-static uint64_t head_end(const struct log *log)
+static uint64_t head_end(const struct log *log) REQUIRES(log->mutex)
 {
 	return log->head->size + log->pending.size;
 }
 
 /* Each sealed segment stays open until it is durable. This may drop the mutex to sync them. */
-static int limit_open_segments(struct log *log)
+static int limit_open_segments(struct log *log) REQUIRES(log->mutex)
 {
 	uint64_t end = log->next_segment;
 	int r;
@@ -280,9 +283,9 @@ static int limit_open_segments(struct log *log)
 	    end - segment_of(log->segments.next)->number < descriptors_share(DESCRIPTORS_UNSYNCED))
 		return 0;
 
-	pthread_mutex_unlock(&log->mutex);
+	mutex_unlock(&log->mutex);
 	r = log_sync_sealed(log, end);
-	pthread_mutex_lock(&log->mutex);
+	mutex_lock(&log->mutex);
 	return r;
 }
 
@@ -297,7 +300,7 @@ int log_append(struct log *log, struct log_batch *batch)
 	r = env_failure(log->env);
 	if (r == 0 && log->head && head_end(log) > FILE_HEADER_SIZE &&
 	    head_end(log) + size > log->segment_size)
-		r = seal(log);
+		r = seal_segment(log);
 	if (r == 0 && !log->head)
 		r = limit_open_segments(log);
 	if (r == 0 && !log->head)
@@ -305,6 +308,7 @@ int log_append(struct log *log, struct log_batch *batch)
 	if (r < 0 || !log->head)
 		return r;
 
+	assert(batch->op_count > 0 && record->seq > log->appended_seq);
 	record->type = RECORD_BATCH;
 	record->offset = head_end(log);
 	batch->segment = log->head->number;
@@ -323,29 +327,29 @@ int log_append(struct log *log, struct log_batch *batch)
 	return 0;
 }
 
-/* A mark only sharpens the diagnosis of later damage, so one that finds no room is left out. */
+/* A sync marker only helps to tell rot from a torn tail, so without room it is left out. */
 int log_append_sync_marker(struct log *log)
 {
-	uint8_t *mark;
+	uint8_t *marker;
 	int r = 0;
 
-	if (log->marked_seq >= log->durable_seq)
+	if (log->sync_marker_seq >= log->durable_seq)
 		return 0;
 
 	if (!log->head)
-		r = open_head(log, SPACE_UPKEEP);
-	mark = r == 0 ? extend_pending(log, MARK_SIZE) : NULL;
-	if (!mark)
+		r = open_head(log, SPACE_MAINTENANCE);
+	marker = r == 0 ? extend_pending(log, SYNC_MARKER_SIZE) : NULL;
+	if (!marker)
 		return env_failure(log->env);
 
-	mark_encode(log->durable_seq, log->durable_address,
-		    sync_marker_salt(&log->env->store, log->head->number),
-		    head_end(log) - MARK_SIZE, mark);
-	if (log_drain(log, SPACE_UPKEEP) < 0) {
-		log->pending.size -= MARK_SIZE;
+	sync_marker_encode(log->durable_seq, log->durable_address,
+			   sync_marker_salt(&log->env->store, log->head->number),
+			   head_end(log) - SYNC_MARKER_SIZE, marker);
+	if (log_drain(log, SPACE_MAINTENANCE) < 0) {
+		log->pending.size -= SYNC_MARKER_SIZE;
 		return env_failure(log->env);
 	}
-	log->marked_seq = log->durable_seq;
+	log->sync_marker_seq = log->durable_seq;
 	return 0;
 }
 

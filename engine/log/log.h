@@ -1,13 +1,22 @@
 /*
- * Appends batches to the log, and makes them durable.
+ * The write-ahead log, which is also the value log.
  *
- * Segments are numbered without gaps, and each records the valid length of the
- * one before it. So a full segment is left without waiting for its sync: if power
- * fails first, recovery sees that it is short and discards its successors.
+ * Each batch becomes one record (log/record.h) at the end of the last segment. Its large values
+ * follow as frames, which stay there: memtables and tables hold only their addresses. So a
+ * segment is needed for replay until its batches are flushed, and after that for as long as a
+ * value in it is live (log/value_store.h).
  *
- * Thread-safe, though appends and seals must come in sequence order. A failed
- * sync, or a write that failed other than for space, ends all writing: the
- * kernel may have marked the unwritten pages clean, so a retry would prove nothing.
+ * Syncs use group commit: one caller leads, with the mutex dropped, and its sync serves every
+ * batch that was appended before it began. A sync marker then records how far the log is durable,
+ * by which replay tells rot, before that place, from the torn tail of a crash.
+ *
+ * Segments are numbered without gaps, and each records the valid length of the one before it. So
+ * a full segment is sealed without waiting for its sync: if power fails first, recovery sees that
+ * it is short and discards its successors. What a crash leaves is always a prefix of the batches.
+ *
+ * Thread-safe, though appends and seals must come in sequence order. A failed sync, or a write
+ * that failed other than for space, ends all writing: the kernel may have marked the unwritten
+ * pages clean, so a retry would prove nothing.
  */
 #pragma once
 
@@ -20,7 +29,7 @@ struct log_position {
 	uint64_t next_segment;
 	uint64_t previous_size; /* the valid length of the segment before that */
 	uint64_t last_seq;
-	bool unmarked; /* no mark covers the last batches yet */
+	bool lacks_sync_marker; /* none covers the last batches yet */
 };
 
 struct log;
@@ -59,21 +68,21 @@ MUST_CHECK int log_seal(struct log *log, uint64_t *ret);
 /* The valid length of the last segment that was sealed, or recovered. */
 uint64_t log_sealed_size(struct log *log);
 
-/* Blocks until every batch up to `seq` is durable. Concurrent callers share one flush. */
+/* Blocks until every batch up to `seq` is durable. Concurrent callers share one sync. */
 MUST_CHECK int log_sync(struct log *log, uint64_t seq);
 
 /*
- * Makes the sealed segments below `end_segment` durable, and lets go of them. It
- * adds no mark, since it is for a flush, and the manifest is about to vouch for them.
+ * Makes the sealed segments below `end_segment` durable, and lets go of them. It adds
+ * no sync marker: it is for a flush, whose manifest edit will say that they are durable.
  */
 MUST_CHECK int log_sync_sealed(struct log *log, uint64_t end_segment);
 
-/* Batches up to `seq` are in committed tables, and need no mark. */
+/* Batches up to `seq` are in committed tables, and need no sync marker. */
 void log_forget(struct log *log, uint64_t seq);
 
 /*
- * One step towards a log that is wholly durable, its last mark included: 1 if
- * there was something to do, else 0.
+ * One step towards a log that is wholly durable, its last sync marker included:
+ * 1 if there was something to do, else 0.
  */
 MUST_CHECK int log_quiesce(struct log *log);
 

@@ -1,4 +1,4 @@
-/* What appending, syncing and writing back share. All of it is under the log's mutex. */
+/* What appending, syncing and writing back share. The log's mutex guards its segments too. */
 #pragma once
 
 #include "base/list.h"
@@ -16,7 +16,7 @@ struct segment {
 	uint64_t size, synced_size, written_back;
 	uint64_t padding;   /* zeros after `size`, which count as used space */
 	uint64_t bulk_size; /* of its large records */
-	bool cut;           /* its padding was, since the last sync began */
+	bool cut;           /* its padding was cut off since the last sync began */
 
 	/* For the thread that syncs. */
 	uint64_t syncing_size;
@@ -29,26 +29,40 @@ struct log {
 	uint64_t segment_size;
 	bool mapped;
 
-	pthread_mutex_t mutex;
-	struct list segments;
-	struct segment *head; /* the last of them, or NULL after a seal */
-	uint64_t next_segment, previous_size;
-	struct buffer pending; /* whole records that belong at the end of the head */
-	struct iovec *vectors;
-	size_t vector_capacity;
-	struct buffer checksums;
+	mutex_t mutex;
+	struct list segments GUARDED_BY(mutex);
+	/* The last of them, or NULL after a seal. */
+	struct segment *head GUARDED_BY(mutex);
+	uint64_t next_segment GUARDED_BY(mutex);
+	uint64_t previous_size GUARDED_BY(mutex);
+	/* Whole records that belong at the end of the head. */
+	struct buffer pending GUARDED_BY(mutex);
 
-	uint64_t appended_seq, durable_seq, marked_seq;
-	uint64_t durable_address;
-	bool syncing;
-	struct sync_group group;
+	/* Working memory for a record that is written in parts. */
+	struct iovec *vectors GUARDED_BY(mutex);
+	size_t vector_capacity GUARDED_BY(mutex);
+	struct buffer checksums GUARDED_BY(mutex);
+
+	uint64_t appended_seq GUARDED_BY(mutex);
+	uint64_t durable_seq GUARDED_BY(mutex);
+	uint64_t durable_address GUARDED_BY(mutex);
+	/* Batches up to here need no further sync marker. */
+	uint64_t sync_marker_seq GUARDED_BY(mutex);
+	/* A leader is syncing, with the mutex dropped. There is at most one. */
+	bool syncing GUARDED_BY(mutex);
+	struct sync_group group GUARDED_BY(mutex);
 	pthread_cond_t synced;
-	uint64_t bytes, syncs;
 
-	unsigned small_syncs; /* in close succession */
-	uint64_t last_sync_ns;
-	unsigned bulk_history; /* bit N: the Nth last sealed segment was mostly large records */
-	uint64_t to_uncache;   /* a segment, or 0 */
+	uint64_t bytes GUARDED_BY(mutex);
+	uint64_t syncs GUARDED_BY(mutex);
+
+	/* How many small syncs have followed each other closely: tail.c. */
+	unsigned small_syncs GUARDED_BY(mutex);
+	uint64_t last_sync_ns GUARDED_BY(mutex);
+	/* Bit N: the Nth last sealed segment was mostly large records. */
+	unsigned bulk_history GUARDED_BY(mutex);
+	/* The segment for log_uncache(), or 0. */
+	uint64_t to_uncache GUARDED_BY(mutex);
 };
 
 static inline struct segment *segment_of(struct list *link)
@@ -59,19 +73,19 @@ static inline struct segment *segment_of(struct list *link)
 void segment_free(struct segment *segment);
 
 /* Writes out the pending records. */
-MUST_CHECK int log_drain(struct log *log, enum space_class class);
+MUST_CHECK int log_drain(struct log *log, enum space_class class) REQUIRES(log->mutex);
 
-/* Records how far the log is durable, unless a mark says so already. */
-MUST_CHECK int log_append_sync_marker(struct log *log);
+/* Records how far the log is durable, unless a sync marker says so already. */
+MUST_CHECK int log_append_sync_marker(struct log *log) REQUIRES(log->mutex);
 
 /* ---- tail.c ---- */
 
 /* Writes `size` bytes of vectors after the head's last record. Only -ENOSPC does not stick. */
 MUST_CHECK int tail_append(struct log *log, const struct iovec *vectors, size_t count,
-			   uint64_t size, enum space_class class);
+			   uint64_t size, enum space_class class) REQUIRES(log->mutex);
 
 /* Pads the head if small syncs follow each other closely. */
-MUST_CHECK int tail_prepare_sync(struct log *log, uint64_t now_ns);
+MUST_CHECK int tail_prepare_sync(struct log *log, uint64_t now_ns) REQUIRES(log->mutex);
 
 /* Takes the padding off, for a seal. */
-MUST_CHECK int tail_cut(struct log *log);
+MUST_CHECK int tail_cut(struct log *log) REQUIRES(log->mutex);

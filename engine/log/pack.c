@@ -2,6 +2,8 @@
 
 #include "log/gather.h"
 
+#include <assert.h>
+
 #define COPY_SIZE MIB
 #define MEMBER_SIZE_MIN 9
 
@@ -157,6 +159,8 @@ int pack_write(struct pack_job *job, struct value_file **ret)
 	struct value_file_info info = { 0 };
 	struct file_header header;
 	int r;
+
+	assert(job->range_count > 0);
 
 	r = file_header_new(job->env, FILE_PACK, job->number, &header);
 	if (r < 0)

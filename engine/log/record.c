@@ -36,18 +36,18 @@ uint64_t sync_marker_salt(const struct file_id *store, uint64_t number)
 	return file_id_salt(store) ^ number;
 }
 
-void mark_encode(uint64_t seq, uint64_t durable, uint64_t salt, uint64_t offset,
-		 uint8_t out[MARK_SIZE])
+void sync_marker_encode(uint64_t seq, uint64_t durable, uint64_t salt, uint64_t offset,
+			uint8_t out[SYNC_MARKER_SIZE])
 {
-	struct record mark = {
+	struct record marker = {
 		.type = RECORD_SYNC_MARKER,
 		.offset = offset,
 		.seq = seq,
-		.body = slice_of(out + RECORD_HEAD_SIZE, MARK_SIZE - RECORD_HEAD_SIZE),
+		.body = slice_of(out + RECORD_HEAD_SIZE, SYNC_MARKER_SIZE - RECORD_HEAD_SIZE),
 	};
 
 	store_le64(out + RECORD_HEAD_SIZE, durable);
-	record_head_encode(&mark, salt, out);
+	record_head_encode(&marker, salt, out);
 }
 
 int record_undo_append(struct file *file, uint64_t size)
@@ -123,7 +123,7 @@ static bool head_decode(const uint8_t *head, uint64_t room, struct record *recor
 		return record->frames_size == 0;
 	case RECORD_SYNC_MARKER:
 		return record->frames_size == 0 &&
-		       record->body.size == MARK_SIZE - RECORD_HEAD_SIZE;
+		       record->body.size == SYNC_MARKER_SIZE - RECORD_HEAD_SIZE;
 	default:
 		return false;
 	}

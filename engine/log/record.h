@@ -8,8 +8,8 @@
  * body to that head: see seal_head(). Frames carry checksums of their own, so rot in them
  * spares the keys.
  *
- * A mark is appended after a sync. Its body is durable:le64, the place before
- * which everything was durable by then. Damage before such a place is rot;
+ * A sync marker is appended after a sync. Its body is durable:le64, the place
+ * before which everything was durable by then. Damage before such a place is rot;
  * damage after the last one is the torn tail of a crash.
  */
 #pragma once
@@ -18,7 +18,7 @@
 #include "format/header.h"
 
 #define RECORD_HEAD_SIZE 28
-#define MARK_SIZE (RECORD_HEAD_SIZE + 8)
+#define SYNC_MARKER_SIZE (RECORD_HEAD_SIZE + 8)
 
 enum record_type {
 	RECORD_BATCH = 'B',       /* seq is that of its first operation; the body is in log/op.h */
@@ -51,17 +51,17 @@ void record_head_finish(const struct record *record, struct half_seal body_seal,
 			uint8_t out[RECORD_HEAD_SIZE]);
 
 /*
- * A segment's marks are salted with the store and the file's number, not the file's
- * id, so that they can be found behind a damaged header. A manifest's number comes
- * again with each rewrite, so it gives the salt of its id as `number`.
+ * A segment's sync markers are salted with the store and the file's number, not the
+ * file's id, so that they can be found behind a damaged header. A manifest keeps its
+ * number when it is rewritten, so it gives the salt of its id as `number`.
  */
 uint64_t sync_marker_salt(const struct file_id *store, uint64_t number);
-void mark_encode(uint64_t seq, uint64_t durable, uint64_t salt, uint64_t offset,
-		 uint8_t out[MARK_SIZE]);
+void sync_marker_encode(uint64_t seq, uint64_t durable, uint64_t salt, uint64_t offset,
+			uint8_t out[SYNC_MARKER_SIZE]);
 
-static inline uint64_t mark_durable(const struct record *mark)
+static inline uint64_t sync_marker_durable(const struct record *marker)
 {
-	return load_le64(mark->body.data);
+	return load_le64(marker->body.data);
 }
 
 /*

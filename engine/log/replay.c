@@ -17,7 +17,7 @@ struct state {
 	struct replay *replay;
 	struct lsm_error *error;
 	struct segment *segments;
-	uint64_t durable; /* the highest address that a mark vouches for */
+	uint64_t durable; /* the highest address that a sync marker says is durable */
 	uint64_t durable_seq;
 	bool after_gap; /* no batch was applied since the last damage */
 	struct op_reader ops;
@@ -67,8 +67,8 @@ static int note_unreadable(struct state *state, uint64_t segment, uint64_t offse
 	return note_damage(state, segment, offset);
 }
 
-/* Reads the header, and every mark, also those that lie beyond damage. */
-static int survey_segment(struct state *state, struct segment *segment)
+/* Reads the header, and every sync marker, also those that lie beyond damage. */
+static int scan_segment(struct state *state, struct segment *segment)
 {
 	CLEANUP(file_closep) struct file *file = NULL;
 	CLEANUP(record_reader_release) struct record_reader reader = { 0 };
@@ -100,11 +100,11 @@ static int survey_segment(struct state *state, struct segment *segment)
 		if (record.offset == segment->records_end || record.type == RECORD_SYNC_MARKER)
 			segment->records_end = record_end(&record);
 		if (record.type == RECORD_SYNC_MARKER) {
-			state->durable = MAX(state->durable, mark_durable(&record));
+			state->durable = MAX(state->durable, sync_marker_durable(&record));
 			state->durable_seq = MAX(state->durable_seq, record.seq);
 		}
 	}
-	/* Whatever lay there, no crash makes a page unreadable. */
+	/* A crash makes no page unreadable, so this is damage even past the last sync marker. */
 	if (r == 0 && reader.unreadable_end > 0)
 		r = note_unreadable(state, segment->number,
 				    (reader.unreadable_end - 1) & ~(4 * KIB - 1));
@@ -112,17 +112,18 @@ static int survey_segment(struct state *state, struct segment *segment)
 }
 
 /*
- * What lies past the last mark may be only in the OS's cache, and never reach the
- * disk. A reader looks past that too, or a check would pass a state that no mount sees.
+ * What lies past the last sync marker may be only in the OS's cache, and never reach the disk,
+ * so it is dropped from there and scanned again. A read-only open does so too, or a check would
+ * pass a state that no mount sees.
  */
-static int settle_segment(struct state *state, struct segment *segment)
+static int rescan_unsynced(struct state *state, struct segment *segment)
 {
 	CLEANUP(file_closep) struct file *file = NULL;
 	uint64_t start = address_of(segment->number, 0);
-	uint64_t vouched = state->durable > start ? state->durable - start : 0;
+	uint64_t synced_size = state->durable > start ? state->durable - start : 0;
 	int r;
 
-	if (vouched >= segment->size)
+	if (synced_size >= segment->size)
 		return 0;
 
 	r = open_segment(state, segment, &file);
@@ -131,8 +132,8 @@ static int settle_segment(struct state *state, struct segment *segment)
 	if (r < 0)
 		return r;
 
-	file_drop_cache(file, vouched);
-	return survey_segment(state, segment);
+	file_drop_cache(file, synced_size);
+	return scan_segment(state, segment);
 }
 
 static int verify_frames(struct state *state, const struct op *op, const struct value_file *file)
@@ -154,15 +155,15 @@ static int verify_frames(struct state *state, const struct op *op, const struct 
 }
 
 /*
- * 1, with the batch's last sequence number, if it may be applied. Frames that a
- * mark vouches for are not read: rot in them costs only that value, when it is read.
+ * 1, with the batch's last sequence number, if it may be applied. Frames that a sync
+ * marker covers are not read: rot in them costs only that value, when it is read.
  */
 static int check_batch(struct state *state, const struct record *record,
 		       const struct value_file *file, uint64_t *last_seq)
 {
 	uint64_t segment = file->info.identity.number;
 	uint64_t expected = state->replay->position.last_seq + 1;
-	bool vouched = address_of(segment, record_end(record)) <= state->durable;
+	bool synced = address_of(segment, record_end(record)) <= state->durable;
 	struct op op;
 	int r;
 
@@ -172,7 +173,7 @@ static int check_batch(struct state *state, const struct record *record,
 
 	op_reader_start(&state->ops, record, segment);
 	while ((r = op_reader_next(&state->ops, &op)) > 0) {
-		if (op.kind == OP_FRAMES && !vouched && (r = verify_frames(state, &op, file)) < 0)
+		if (op.kind == OP_FRAMES && !synced && (r = verify_frames(state, &op, file)) < 0)
 			break;
 	}
 	if (r < 0)
@@ -202,7 +203,7 @@ static int meet_gap(struct state *state, uint64_t segment, uint64_t offset)
 	return note_damage(state, segment, offset) ?: 1;
 }
 
-/* Of the operations after the last one that was applied, up to `seq`. */
+/* Counts as lost the operations after the last one that was applied, up to `seq`. */
 static void note_lost_ops(struct replay *replay, uint64_t seq)
 {
 	if (replay->damage->lost_ops == 0)
@@ -233,7 +234,8 @@ static int take_record(struct state *state, const struct record *record, struct 
 	state->after_gap = false;
 	file->has_frames |= record->frames_size > 0;
 	replay->position.last_seq = last_seq;
-	replay->position.unmarked = address_of(segment, record_end(record)) > state->durable;
+	replay->position.lacks_sync_marker =
+		address_of(segment, record_end(record)) > state->durable;
 	return 1;
 }
 
@@ -358,9 +360,9 @@ int log_replay(struct replay *replay, struct lsm_error *error)
 		int r;
 
 		segment->number = replay->segments[i];
-		r = survey_segment(&state, segment);
+		r = scan_segment(&state, segment);
 		if (r == 0)
-			r = settle_segment(&state, segment);
+			r = rescan_unsynced(&state, segment);
 		if (r == -EPROTONOSUPPORT)
 			return error_unknown_format(
 				error, file_name_of(FILE_SEGMENT, segment->number).text,

@@ -10,7 +10,7 @@ struct log_damage {
 	size_t count, capacity;
 	uint64_t lost_ops;  /* synced operations that could not be read */
 	uint64_t whole_seq; /* with lost_ops: the last operation before the first of them */
-	bool unreadable; /* a part is, so more may be lost than the marks that are left tell of */
+	bool unreadable;    /* a page gave -EIO and may hide sync markers, so more may be lost */
 };
 
 /* A start of the log that is known to have been durable. */
@@ -30,7 +30,7 @@ struct replay {
 	/* Pass over rot, with a warning, and apply every batch that can still be read. */
 	bool salvage;
 	struct log_damage *damage; /* needed with `salvage` */
-	/* For a salvage from before the last flush, which leaves no mark. Otherwise zeros. */
+	/* For a salvage from before the last flush, which leaves no sync marker. Else zeros. */
 	struct log_extent flushed;
 
 	/* Gets each batch, whose operations are known to decode. */

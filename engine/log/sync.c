@@ -1,7 +1,9 @@
-/* Making the log durable. */
+/* Making the log durable, by group commit: one caller leads a sync that serves all who wait. */
 #include "log/log_private.h"
 
 #include "base/deadline.h"
+
+#include <assert.h>
 
 /* The host goes on syncing a file that was deleted, though no later open will find it. */
 static int check_in_place(struct log *log, const struct segment *segment)
@@ -38,7 +40,7 @@ static int sync_files(struct log *log, struct segment *first, const struct segme
 	return new_names ? env_sync_directory(log->env) : 0;
 }
 
-static void note_synced(struct log *log, const struct segment *last)
+static void note_synced(struct log *log, const struct segment *last) REQUIRES(log->mutex)
 {
 	for (bool done = false; !done;) {
 		struct segment *segment = segment_of(log->segments.next);
@@ -51,13 +53,15 @@ static void note_synced(struct log *log, const struct segment *last)
 }
 
 /* Makes all that was appended durable. Drops the mutex meanwhile. */
-static int lead_sync(struct log *log, bool may_pad)
+static int lead_sync(struct log *log, bool may_pad) REQUIRES(log->mutex)
 {
 	uint64_t seq = log->appended_seq, start_ns, end_ns;
 	struct segment *first, *last;
 	int r;
 
-	r = log_drain(log, SPACE_UPKEEP);
+	assert(!log->syncing);
+
+	r = log_drain(log, SPACE_MAINTENANCE);
 	if (r == 0 && may_pad)
 		r = tail_prepare_sync(log, env_now_ns(log->env));
 	if (r < 0 || list_empty(&log->segments))
@@ -75,17 +79,18 @@ static int lead_sync(struct log *log, bool may_pad)
 
 	log->syncing = true;
 	sync_group_begin(&log->group, seq);
-	pthread_mutex_unlock(&log->mutex);
+	mutex_unlock(&log->mutex);
 	start_ns = env_now_ns(log->env);
 	r = sync_files(log, first, last);
 	end_ns = env_now_ns(log->env);
 	env_note_latency(log->env, LSM_LATENCY_SYNC, end_ns - start_ns);
-	pthread_mutex_lock(&log->mutex);
+	mutex_lock(&log->mutex);
 	log->syncing = false;
 	sync_group_end(&log->group, start_ns, end_ns);
 	pthread_cond_broadcast(&log->synced);
 
-	/* An undo in another thread may have synced too, and been the one to hear of a failure. */
+	/* The host reports a failure to one sync only, which may have been another thread's undo.
+	 */
 	if (r == 0)
 		r = env_failure(log->env);
 	if (r < 0)
@@ -99,7 +104,7 @@ static int lead_sync(struct log *log, bool may_pad)
 }
 
 /* Returns when `seq` is durable, or it falls to this thread to sync. */
-static void await_turn(struct log *log, uint64_t seq)
+static void await_turn(struct log *log, uint64_t seq) REQUIRES(log->mutex)
 {
 	struct sync_group *group = &log->group;
 	bool leading = false;
@@ -143,7 +148,7 @@ int log_sync(struct log *log, uint64_t seq)
 	return r < 0 ? r : log_append_sync_marker(log);
 }
 
-/* Goes by segment, not by sequence number: a sealed one may end in a mark, or hold no batch. */
+/* Goes by segment, not by seq: a sealed one may end in a sync marker, or hold no batch. */
 int log_sync_sealed(struct log *log, uint64_t end_segment)
 {
 	int r;
@@ -162,7 +167,7 @@ int log_sync_sealed(struct log *log, uint64_t end_segment)
 void log_forget(struct log *log, uint64_t seq)
 {
 	WITH_MUTEX(&log->mutex);
-	log->marked_seq = MAX(log->marked_seq, seq);
+	log->sync_marker_seq = MAX(log->sync_marker_seq, seq);
 }
 
 int log_quiesce(struct log *log)

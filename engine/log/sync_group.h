@@ -1,5 +1,5 @@
 /*
- * Decides whether a sync waits for more callers to share it.
+ * Group commit: decides whether a sync waits for more callers to share it.
  *
  * Callers that a sync releases are usually back a moment later. If the next sync
  * began at once, they would miss it, and the writers would settle into two halves

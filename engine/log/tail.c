@@ -11,7 +11,7 @@
 #define SMALL_SYNC_GAP_NS (20 * NS_PER_MS)
 #define SMALL_SYNCS_BEFORE_PADDING 8
 
-static void shrink_padding(struct log *log, uint64_t bytes)
+static void shrink_padding(struct log *log, uint64_t bytes) REQUIRES(log->mutex)
 {
 	bytes = MIN(bytes, log->head->padding);
 	log->head->padding -= bytes;
@@ -21,7 +21,7 @@ static void shrink_padding(struct log *log, uint64_t bytes)
 
 /* After -ENOSPC the file ends with the last record, or is as it was. */
 static int append(struct log *log, uint64_t offset, const struct iovec *vectors, size_t count,
-		  enum space_class class)
+		  enum space_class class) REQUIRES(log->mutex)
 {
 	struct segment *head = log->head;
 	bool dirtied = false;
@@ -41,7 +41,7 @@ static int append(struct log *log, uint64_t offset, const struct iovec *vectors,
 }
 
 /* Adds nothing past the segment's size, or when room is short. */
-static int pad(struct log *log)
+static int pad(struct log *log) REQUIRES(log->mutex)
 {
 	static const uint8_t zeros[4 * KIB];
 	struct iovec vectors[PADDING_SIZE / sizeof(zeros)];
@@ -78,7 +78,7 @@ int tail_prepare_sync(struct log *log, uint64_t now_ns)
 }
 
 /* 1, or 0 if the bytes must be written after all. */
-static int store_mapped(struct log *log, const struct iovec *bytes)
+static int store_mapped(struct log *log, const struct iovec *bytes) REQUIRES(log->mutex)
 {
 	struct segment *head = log->head;
 	int r = bytes->iov_len > head->padding ? pad(log) : 0;

@@ -2,6 +2,8 @@
 
 #include "base/lock.h"
 
+#include <assert.h>
+
 struct slot {
 	uint32_t segment;
 	uint64_t salt;
@@ -10,9 +12,10 @@ struct slot {
 
 struct value_store {
 	struct cache *cache;
-	pthread_mutex_t mutex;
-	struct slot *slots; /* ascending */
-	size_t count, capacity;
+	mutex_t mutex;
+	struct slot *slots GUARDED_BY(mutex); /* ascending */
+	size_t count GUARDED_BY(mutex);
+	size_t capacity GUARDED_BY(mutex);
 };
 
 int value_file_new(struct store_file *file, const struct value_file_info *info,
@@ -78,7 +81,7 @@ static bool slot_is_last(const struct slot *slot)
 	return slot->segment == info->members[info->member_count - 1].segment;
 }
 
-void value_store_free(struct value_store *store)
+UNSHARED void value_store_free(struct value_store *store)
 {
 	for (size_t i = 0; i < store->count; i++)
 		if (slot_is_last(&store->slots[i]))
@@ -89,7 +92,7 @@ void value_store_free(struct value_store *store)
 	free(store);
 }
 
-static size_t slot_search(const struct value_store *store, uint64_t segment)
+static size_t slot_search(const struct value_store *store, uint64_t segment) REQUIRES(store->mutex)
 {
 	size_t low = 0, high = store->count;
 
@@ -105,6 +108,7 @@ static size_t slot_search(const struct value_store *store, uint64_t segment)
 }
 
 static struct slot *slot_find(const struct value_store *store, uint64_t segment)
+	REQUIRES(store->mutex)
 {
 	size_t at = slot_search(store, segment);
 
@@ -150,12 +154,13 @@ struct value_file *value_store_segment(struct value_store *store, uint64_t segme
 void value_store_commit(struct value_store *store, struct value_file *file)
 {
 	WITH_MUTEX(&store->mutex);
+	assert(file->info.identity.kind == FILE_SEGMENT);
 	file->live = file->info.payload = file->info.size = store_file_size(file->file);
 	file->committed = true;
 }
 
 static void point_members(struct value_store *store, const struct value_file *of,
-			  struct value_file *at)
+			  struct value_file *at) REQUIRES(store->mutex)
 {
 	for (size_t i = 0; i < of->info.member_count; i++)
 		slot_find(store, of->info.members[i].segment)->file = at;
@@ -166,7 +171,9 @@ void value_store_replace(struct value_store *store, struct value_file *const *ol
 {
 	size_t kept = 0;
 
-	pthread_mutex_lock(&store->mutex);
+	assert(!pack || pack->info.identity.kind == FILE_PACK);
+
+	mutex_lock(&store->mutex);
 	for (size_t i = 0; i < count; i++)
 		point_members(store, old[i], NULL);
 	if (pack)
@@ -175,7 +182,7 @@ void value_store_replace(struct value_store *store, struct value_file *const *ol
 		if (store->slots[i].file)
 			store->slots[kept++] = store->slots[i];
 	store->count = kept;
-	pthread_mutex_unlock(&store->mutex);
+	mutex_unlock(&store->mutex);
 
 	for (size_t i = 0; i < count; i++) {
 		store_file_retire(old[i]->file);
@@ -187,17 +194,17 @@ int value_store_list(struct value_store *store, struct value_file ***ret, size_t
 {
 	WITH_MUTEX(&store->mutex);
 	struct value_file **files = calloc(store->count + 1, sizeof(*files));
-	size_t found = 0;
+	size_t listed = 0;
 
 	if (!files)
 		return -ENOMEM;
 
 	for (size_t i = 0; i < store->count; i++)
 		if (store->slots[i].file->committed && slot_is_last(&store->slots[i]))
-			files[found++] = store->slots[i].file;
+			files[listed++] = store->slots[i].file;
 
 	*ret = files;
-	*count = found;
+	*count = listed;
 	return 0;
 }
 
@@ -209,7 +216,7 @@ int value_store_locate(struct value_store *store, struct address_range range,
 	const struct slot *slot;
 	int r;
 
-	pthread_mutex_lock(&store->mutex);
+	mutex_lock(&store->mutex);
 	slot = slot_find(store, address_segment(range.start));
 	if (slot) {
 		location.file = store_file_ref(slot->file->file);
@@ -217,7 +224,7 @@ int value_store_locate(struct value_store *store, struct address_range range,
 		location.committed = slot->file->committed;
 		map = slot->file->info.map;
 	}
-	pthread_mutex_unlock(&store->mutex);
+	mutex_unlock(&store->mutex);
 	if (!location.file)
 		return -EUCLEAN;
 

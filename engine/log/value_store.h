@@ -1,6 +1,7 @@
 /*
- * Knows which file holds the frames of each segment: the segment itself, or a
- * pack that its live bytes were copied to. Thread-safe.
+ * The log as a value log: knows which file holds the frames of each segment, the
+ * segment itself or a pack that its live bytes were copied to. A segment is in at
+ * most one file, and an address means the same bytes in either. Thread-safe.
  */
 #pragma once
 
@@ -34,7 +35,7 @@ struct value_file {
 
 	/* For reclamation, which alone removes a committed file. */
 	uint64_t live;    /* at most this much of the payload is still referred to */
-	bool passed_over; /* until the next census: it is unreadable, or a memtable lies over it */
+	bool passed_over; /* until the next GC pass: unreadable, or under a memtable */
 	bool spared;      /* in this run: it is evicted, and not worth downloading */
 };
 

@@ -38,10 +38,10 @@ void log_uncache(struct log *log)
 	struct file *file;
 	uint64_t start;
 
-	pthread_mutex_lock(&log->mutex);
+	mutex_lock(&log->mutex);
 	start = address_of(log->to_uncache, 0);
 	log->to_uncache = 0;
-	pthread_mutex_unlock(&log->mutex);
+	mutex_unlock(&log->mutex);
 
 	if (start == 0 ||
 	    value_store_locate(log->values, (struct address_range){ start, start + 1 }, &location) <

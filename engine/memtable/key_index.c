@@ -34,7 +34,7 @@ struct index_node {
 };
 
 /* The contents of a slot. */
-struct edit_field {
+struct node_item {
 	struct index_key *key;
 	struct index_node *child;
 	uint32_t head; /* as the node that it comes from has it */
@@ -42,7 +42,7 @@ struct edit_field {
 
 /* A new key for a leaf, or the one or two nodes that replace a child. */
 struct change {
-	struct edit_field items[2];
+	struct node_item items[2];
 	unsigned count;
 };
 
@@ -287,26 +287,26 @@ static uint8_t shared_size(const struct index_key *low, const struct index_key *
 	return size;
 }
 
-static struct edit_field with_head(struct edit_field field, size_t shared)
+static struct node_item with_head(struct node_item item, size_t shared)
 {
-	field.head = field.key ? head_of(index_key_slice(field.key), shared) : 0;
-	return field;
+	item.head = item.key ? head_of(index_key_slice(item.key), shared) : 0;
+	return item;
 }
 
-static unsigned fill_slot(struct index_node *node, struct edit_field field)
+static unsigned fill_slot(struct index_node *node, struct node_item item)
 {
 	unsigned slot = node->slots_used++;
 
-	node->heads[slot] = field.head;
-	node->keys[slot] = field.key;
+	node->heads[slot] = item.head;
+	node->keys[slot] = item.key;
 	if (node->height > 0)
-		node->children[slot] = field.child;
+		node->children[slot] = item.child;
 	return slot;
 }
 
-/* The items' heads are those for `old_shared`. Keeping them spares a cache miss for each key. */
+/* The items' heads were cut after `old_shared` bytes. Reusing them spares a cache miss a key. */
 static struct index_node *node_new(struct arena *arena, unsigned height, uint8_t old_shared,
-				   uint8_t shared, const struct edit_field *items, unsigned count)
+				   uint8_t shared, const struct node_item *items, unsigned count)
 {
 	struct index_node *node = arena_allocate_lines(arena, node_size(height));
 	uint64_t order = 0;
@@ -345,7 +345,7 @@ static void change_in_place(struct index_place *place, const struct change *chan
 
 /* Lists the node's items in order, with `change` made, and returns how many there are. */
 static unsigned gather(const struct index_place *place, const struct change *change,
-		       struct edit_field items[static SLOTS + 1])
+		       struct node_item items[static SLOTS + 1])
 {
 	const struct index_node *node = place->node;
 	unsigned old_count = order_count(place->order);
@@ -363,8 +363,8 @@ static unsigned gather(const struct index_place *place, const struct change *cha
 
 		slot = order_slot(place->order, i);
 		items[count++] =
-			(struct edit_field){ node->keys[slot], inner ? node->children[slot] : NULL,
-					     node->heads[slot] };
+			(struct node_item){ node->keys[slot], inner ? node->children[slot] : NULL,
+					    node->heads[slot] };
 	}
 	return count;
 }
@@ -395,7 +395,7 @@ static unsigned split_point(const struct index_place *place, unsigned count)
 static int change_by_copy(const struct index_place *place, struct arena *arena,
 			  struct change *change)
 {
-	struct edit_field items[SLOTS + 1] = { 0 };
+	struct node_item items[SLOTS + 1] = { 0 };
 	unsigned height = place->node->height;
 	uint8_t shared = place->node->shared;
 	unsigned count = gather(place, change, items);

@@ -138,6 +138,7 @@ int memtable_add(struct memtable *memtable, const struct entry *entry)
 	int r;
 
 	assert(entry->key.size <= UINT16_MAX && entry->value.size <= UINT32_MAX);
+	assert(entry->seq <= SEQ_MAX && entry->kind <= ENTRY_MERGE);
 	if (!word)
 		return -ENOMEM;
 
@@ -210,7 +211,7 @@ struct cover memtable_cover_before(const struct memtable *memtable, const struct
 int memtable_range_tombstones(const struct memtable *memtable, struct range_tombstone **ret,
 			      size_t *count)
 {
-	return range_history_marks(&memtable->ranges, ret, count);
+	return range_history_tombstones(&memtable->ranges, ret, count);
 }
 
 static struct memtable_cursor *cursor_of(struct cursor *cursor)

@@ -1,10 +1,14 @@
 /*
  * One tree's recent writes, in order.
  *
- * One thread at a time writes, with rising sequence numbers. Any number read
- * meanwhile, and never wait or retry. A reader sees every write that happened
- * before it learned its sequence number, and perhaps later ones, which it must
- * skip. All that a memtable hands out is valid until it is freed.
+ * A B+tree (key_index.h) holds each key once, with a chain of its versions, newest first, and a
+ * Bloom filter answers for most absent keys. A delete is one more version, a tombstone; range
+ * tombstones are kept apart (range_history.h). Nothing is removed, and the arena is freed whole.
+ *
+ * One thread at a time writes, with rising sequence numbers. Any number read meanwhile, and never
+ * wait or retry. A reader sees every write that happened before it learned its sequence number,
+ * and perhaps later ones, which it must skip. All that a memtable hands out is valid until it is
+ * freed.
  */
 #pragma once
 

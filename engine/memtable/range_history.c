@@ -285,20 +285,20 @@ int range_history_add(struct range_history *history, struct arena *arena, struct
 	return 0;
 }
 
-int range_history_marks(const struct range_history *history, struct range_tombstone **ret,
-			size_t *count)
+int range_history_tombstones(const struct range_history *history, struct range_tombstone **ret,
+			     size_t *count)
 {
 	const struct range_delete *at =
 		atomic_load_explicit(&history->newest, memory_order_acquire);
-	struct range_tombstone *marks = at ? calloc(at->number, sizeof(*marks)) : NULL;
+	struct range_tombstone *tombstones = at ? calloc(at->number, sizeof(*tombstones)) : NULL;
 
-	if (at && !marks)
+	if (at && !tombstones)
 		return -ENOMEM;
 
-	*ret = marks;
+	*ret = tombstones;
 	*count = at ? at->number : 0;
 	for (; at; at = at->older)
-		marks[at->number - 1] = (struct range_tombstone){
+		tombstones[at->number - 1] = (struct range_tombstone){
 			.start = start_of(at),
 			.end = end_of(at),
 			.seq = at->seq,

@@ -1,4 +1,4 @@
-/* A memtable's range deletes, as every snapshot sees them. One writer; readers never wait. */
+/* A memtable's range tombstones, as each snapshot sees them. One writer; readers never wait. */
 #pragma once
 
 #include "memtable/arena.h"
@@ -29,5 +29,5 @@ struct cover range_history_cover_before(const struct range_history *history,
 					const struct slice *key, uint64_t snapshot);
 
 /* Oldest first, in an array to free(), which is NULL if there are none. */
-MUST_CHECK int range_history_marks(const struct range_history *history,
-				   struct range_tombstone **ret, size_t *count);
+MUST_CHECK int range_history_tombstones(const struct range_history *history,
+					struct range_tombstone **ret, size_t *count);

@@ -1,9 +1,15 @@
 /*
- * Facts about ranges of keys: deleted at some sequence number, or lost.
+ * Range tombstones, cut into fragments.
  *
- * A lost range stands for entries that could not be read. It applies at every
- * snapshot, and makes each key in it an error, present or not, unless a version
- * or a range delete newer than `lost_seq` is visible.
+ * A range tombstone deletes the versions in [start, end) that are older than it. Tombstones
+ * overlap freely, so for reading they are cut at every start and end into fragments, which are
+ * sorted and disjoint: one binary search finds all that covers a key. A fragment keeps the
+ * sequence numbers of the deletes over it that some snapshot needs. Fragments never change once
+ * they are built and indexed, so any number of threads may read them.
+ *
+ * A lost range is a tombstone that stands for entries that could not be read. It applies at
+ * every snapshot, and makes each key in it an error, present or not, unless a version or a range
+ * delete newer than `lost_seq` is visible.
  */
 #pragma once
 
@@ -34,7 +40,7 @@ struct fragment {
 	size_t delete_count;
 };
 
-/* Sorted, disjoint and not empty of facts. It owns its memory. Zeroed, it has none. */
+/* Sorted and disjoint, each with a delete or a loss. It owns its memory. Zeroed, it has none. */
 struct fragments {
 	struct fragment *items;
 	size_t count;
@@ -48,12 +54,12 @@ struct fragments {
 void fragments_release(struct fragments *fragments);
 
 /*
- * Cuts `marks`, in any order, into fragments. Of the deletes between two
+ * Cuts `tombstones`, in any order, into fragments. Of the deletes between two
  * neighbouring `snapshots` (ascending) only the newest is kept, and equal
  * neighbours are joined, so nested deletes cost O(n log n), not O(n^2). A lost
  * range goes where a newer delete covers it that every snapshot sees.
  */
-MUST_CHECK int fragments_build(const struct range_tombstone *marks, size_t count,
+MUST_CHECK int fragments_build(const struct range_tombstone *tombstones, size_t count,
 			       const uint64_t *snapshots, size_t snapshot_count,
 			       struct fragments *ret);
 
@@ -68,14 +74,14 @@ struct version_feed {
 
 /*
  * As fragments_build(), but leaves out deletes that change nothing for any snapshot,
- * so the result grows with the marks and versions, and not with marks times snapshots.
+ * so the result grows with the tombstones and versions, and not with tombstones times snapshots.
  * Where the feed fails, by other than -ENOMEM or -ECANCELED, all deletes stay.
  */
-MUST_CHECK int fragments_build_pruned(const struct range_tombstone *marks, size_t count,
+MUST_CHECK int fragments_build_pruned(const struct range_tombstone *tombstones, size_t count,
 				      const uint64_t *snapshots, size_t snapshot_count,
 				      const struct version_feed *feed, struct fragments *ret);
 
-/* Makes lookups faster, for those that will see many. */
+/* Makes lookups faster, for fragments that will be searched often. */
 MUST_CHECK int fragments_index(struct fragments *fragments);
 
 /* The index of the first fragment that ends after `key`; `count` if there is none. */

@@ -1,7 +1,7 @@
 /*
- * Sweeps over the edges of the marks in key order. The marks are ranked, deletes
- * before lost ranges and newest first, so that each stripe between two snapshots
- * is a run of ranks, and only the first open mark of each run counts.
+ * Sweeps over the edges of the range tombstones in key order. They are ranked, deletes
+ * before lost ranges and newest first, so that each stripe between two snapshots is
+ * a run of ranks, and only the first open tombstone of each run counts.
  *
  * That still leaves a delete for each snapshot in each fragment, so n overlapping
  * deletes with a snapshot after each make n fragments of n deletes. Most hide
@@ -33,14 +33,14 @@ struct stripe {
 };
 
 struct sweep {
-	struct range_tombstone *marks; /* by rank */
+	struct range_tombstone *tombstones; /* by rank */
 	size_t count;
 	size_t delete_count;
 	struct stripe *stripes; /* for each delete */
 	uint64_t oldest_snapshot;
 	struct edge *edges;
 
-	/* A binary tree in heap order: is any mark below this node open? */
+	/* A binary tree in heap order: is any tombstone below this node open? */
 	bool *open;
 	size_t leaves;
 
@@ -48,7 +48,7 @@ struct sweep {
 	uint64_t *pending_seqs, *next_seqs;
 	struct buffer encoded;
 
-	/* How many more deletes that pruning might take may be met before the sweep gives up. */
+	/* The sweep gives up, to start again with pruning, after this many more prunable deletes. */
 	uint64_t allowance;
 
 	/* Only while pruning. */
@@ -61,7 +61,7 @@ struct sweep {
 
 static void sweep_release(struct sweep *sweep)
 {
-	free(sweep->marks);
+	free(sweep->tombstones);
 	free(sweep->stripes);
 	free(sweep->chosen);
 	free(sweep->edges);
@@ -87,31 +87,31 @@ static int compare_edges(const void *left, const void *right)
 	return slice_compare(a->key, b->key);
 }
 
-static int sweep_init(struct sweep *sweep, const struct range_tombstone *marks, size_t count)
+static int sweep_init(struct sweep *sweep, const struct range_tombstone *tombstones, size_t count)
 {
 	sweep->count = count;
 	for (sweep->leaves = 1; sweep->leaves <= count;)
 		sweep->leaves *= 2;
 
-	sweep->marks = calloc(count, sizeof(*sweep->marks));
+	sweep->tombstones = calloc(count, sizeof(*sweep->tombstones));
 	sweep->stripes = calloc(count, sizeof(*sweep->stripes));
 	sweep->edges = calloc(2 * count, sizeof(*sweep->edges));
 	sweep->open = calloc(2 * sweep->leaves, sizeof(*sweep->open));
 	sweep->pending_seqs = calloc(count, sizeof(*sweep->pending_seqs));
 	sweep->next_seqs = calloc(count, sizeof(*sweep->next_seqs));
-	if (!sweep->marks || !sweep->stripes || !sweep->edges || !sweep->open ||
+	if (!sweep->tombstones || !sweep->stripes || !sweep->edges || !sweep->open ||
 	    !sweep->pending_seqs || !sweep->next_seqs)
 		return -ENOMEM;
 
-	memcpy(sweep->marks, marks, count * sizeof(*marks));
-	qsort(sweep->marks, count, sizeof(*marks), compare_ranks);
+	memcpy(sweep->tombstones, tombstones, count * sizeof(*tombstones));
+	qsort(sweep->tombstones, count, sizeof(*tombstones), compare_ranks);
 
 	for (size_t rank = 0; rank < count; rank++) {
-		const struct range_tombstone *mark = &sweep->marks[rank];
+		const struct range_tombstone *tombstone = &sweep->tombstones[rank];
 
-		sweep->edges[2 * rank] = (struct edge){ mark->start, rank, true };
-		sweep->edges[2 * rank + 1] = (struct edge){ mark->end, rank, false };
-		if (!mark->lost)
+		sweep->edges[2 * rank] = (struct edge){ tombstone->start, rank, true };
+		sweep->edges[2 * rank + 1] = (struct edge){ tombstone->end, rank, false };
+		if (!tombstone->lost)
 			sweep->delete_count++;
 	}
 	qsort(sweep->edges, 2 * count, sizeof(*sweep->edges), compare_edges);
@@ -125,7 +125,7 @@ static void find_stripes(struct sweep *sweep, const uint64_t *snapshots, size_t 
 
 	sweep->oldest_snapshot = snapshot_count > 0 ? snapshots[0] : UINT64_MAX;
 	for (size_t rank = sweep->delete_count; rank-- > 0;) {
-		for (; passed < snapshot_count && snapshots[passed] < sweep->marks[rank].seq;
+		for (; passed < snapshot_count && snapshots[passed] < sweep->tombstones[rank].seq;
 		     passed++)
 			end = rank + 1;
 		sweep->stripes[rank].end = end;
@@ -145,7 +145,7 @@ static void cross_edge(struct sweep *sweep, const struct edge *edge)
 		sweep->open[node] = sweep->open[2 * node] || sweep->open[2 * node + 1];
 }
 
-/* The first open mark at or after `rank`; the number of marks if there is none. */
+/* The first open tombstone at or after `rank`; the number of tombstones if there is none. */
 static size_t next_open(const struct sweep *sweep, size_t rank)
 {
 	size_t node = sweep->leaves + rank;
@@ -162,7 +162,7 @@ static size_t next_open(const struct sweep *sweep, size_t rank)
 	return node - sweep->leaves;
 }
 
-/* The last open mark before `rank`, or NO_RANK. */
+/* The last open tombstone before `rank`, or NO_RANK. */
 static size_t previous_open(const struct sweep *sweep, size_t rank)
 {
 	size_t node = sweep->leaves + rank;
@@ -187,7 +187,7 @@ static size_t count_deletes_after(const struct sweep *sweep, uint64_t seq)
 	while (low < high) {
 		size_t middle = low + (high - low) / 2;
 
-		if (sweep->marks[middle].seq > seq)
+		if (sweep->tombstones[middle].seq > seq)
 			low = middle + 1;
 		else
 			high = middle;
@@ -228,7 +228,7 @@ static size_t list_needed_deletes(struct sweep *sweep, struct slice end)
 	choose(sweep, next_open(sweep, 0));
 	choose_first_after(sweep, 0);
 	if (lost < sweep->count)
-		choose_first_after(sweep, sweep->marks[lost].seq);
+		choose_first_after(sweep, sweep->tombstones[lost].seq);
 
 	while (sweep->has_version > 0 && slice_compare(sweep->version.key, end) < 0) {
 		choose_first_after(sweep, sweep->version.seq);
@@ -238,7 +238,7 @@ static size_t list_needed_deletes(struct sweep *sweep, struct slice end)
 	qsort(sweep->chosen, sweep->chosen_count, sizeof(*sweep->chosen), compare_sizes);
 	for (size_t i = 0; i < sweep->chosen_count; i++) {
 		sweep->stripes[sweep->chosen[i]].chosen = false;
-		sweep->next_seqs[i] = sweep->marks[sweep->chosen[i]].seq;
+		sweep->next_seqs[i] = sweep->tombstones[sweep->chosen[i]].seq;
 	}
 	return sweep->chosen_count;
 }
@@ -249,11 +249,11 @@ static size_t list_open_deletes(struct sweep *sweep)
 
 	for (size_t rank = next_open(sweep, 0); rank < sweep->delete_count;
 	     rank = next_open(sweep, sweep->stripes[rank].end))
-		sweep->next_seqs[count++] = sweep->marks[rank].seq;
+		sweep->next_seqs[count++] = sweep->tombstones[rank].seq;
 	return count;
 }
 
-/* What the open marks say of the keys before `end`, with the deletes in `next_seqs`. */
+/* What the open tombstones say of the keys before `end`, with the deletes in `next_seqs`. */
 static struct fragment open_facts(struct sweep *sweep, struct slice end)
 {
 	struct fragment facts = { .delete_seqs = sweep->next_seqs };
@@ -266,8 +266,8 @@ static struct fragment open_facts(struct sweep *sweep, struct slice end)
 		facts.delete_count = list_open_deletes(sweep);
 
 	if (rank < sweep->count &&
-	    sweep->marks[rank].seq >= fragment_delete_seq(&facts, sweep->oldest_snapshot))
-		facts.lost_seq = sweep->marks[rank].seq;
+	    sweep->tombstones[rank].seq >= fragment_delete_seq(&facts, sweep->oldest_snapshot))
+		facts.lost_seq = sweep->tombstones[rank].seq;
 	return facts;
 }
 
@@ -350,7 +350,7 @@ static int start_pruning(struct sweep *sweep, const struct version_feed *feed)
 	return 0;
 }
 
-int fragments_build_pruned(const struct range_tombstone *marks, size_t count,
+int fragments_build_pruned(const struct range_tombstone *tombstones, size_t count,
 			   const uint64_t *snapshots, size_t snapshot_count,
 			   const struct version_feed *feed, struct fragments *ret)
 {
@@ -362,7 +362,7 @@ int fragments_build_pruned(const struct range_tombstone *marks, size_t count,
 		return 0;
 	}
 
-	r = sweep_init(&sweep, marks, count);
+	r = sweep_init(&sweep, tombstones, count);
 	if (r < 0)
 		return r;
 	find_stripes(&sweep, snapshots, snapshot_count);
@@ -374,8 +374,8 @@ int fragments_build_pruned(const struct range_tombstone *marks, size_t count,
 	return MIN(r, 0);
 }
 
-int fragments_build(const struct range_tombstone *marks, size_t count, const uint64_t *snapshots,
-		    size_t snapshot_count, struct fragments *ret)
+int fragments_build(const struct range_tombstone *tombstones, size_t count,
+		    const uint64_t *snapshots, size_t snapshot_count, struct fragments *ret)
 {
-	return fragments_build_pruned(marks, count, snapshots, snapshot_count, NULL, ret);
+	return fragments_build_pruned(tombstones, count, snapshots, snapshot_count, NULL, ret);
 }

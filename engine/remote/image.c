@@ -25,12 +25,12 @@ static struct buffer *begin_file(const struct head *head, struct file_header *he
 	return &file->bytes;
 }
 
-static int append_mark(struct buffer *out, uint64_t seq, uint64_t durable, uint64_t salt)
+static int append_sync_marker(struct buffer *out, uint64_t seq, uint64_t durable, uint64_t salt)
 {
-	uint8_t mark[MARK_SIZE];
+	uint8_t marker[SYNC_MARKER_SIZE];
 
-	mark_encode(seq, durable, salt, out->size, mark);
-	buffer_append(out, slice_of(mark, sizeof(mark)));
+	sync_marker_encode(seq, durable, salt, out->size, marker);
+	buffer_append(out, slice_of(marker, sizeof(marker)));
 	return buffer_status(out);
 }
 
@@ -45,7 +45,7 @@ static int add_manifest(const struct head *head, uint64_t number, struct image *
 	record_head_encode(&edit, salt, bytes);
 	buffer_append(out, slice_of(bytes, sizeof(bytes)));
 	buffer_append(out, edit.body);
-	return append_mark(out, edit.seq, out->size, sync_marker_salt(&head->store, salt));
+	return append_sync_marker(out, edit.seq, out->size, sync_marker_salt(&head->store, salt));
 }
 
 static int add_last_segment(const struct head *head, struct image *image)
@@ -54,9 +54,9 @@ static int add_last_segment(const struct head *head, struct image *image)
 
 	for (size_t i = 0; i < head->file_count && head->files[i].kind == FILE_SEGMENT; i++)
 		header.number = head->files[i].number + 1;
-	return append_mark(begin_file(head, &header, image), head->sequence,
-			   address_of(header.number - 1, head->log_end),
-			   sync_marker_salt(&head->store, header.number));
+	return append_sync_marker(begin_file(head, &header, image), head->sequence,
+				  address_of(header.number - 1, head->log_end),
+				  sync_marker_salt(&head->store, header.number));
 }
 
 int image_make(const struct head *head, struct image *ret)

@@ -29,7 +29,7 @@ static int fill(struct space *space, struct file *file, struct slice bytes)
 	int r = 0;
 
 	if (bytes.size > 0)
-		r = space ? space_append(space, file, 0, &vector, 1, SPACE_UPKEEP, NULL)
+		r = space ? space_append(space, file, 0, &vector, 1, SPACE_MAINTENANCE, NULL)
 			  : file_write(file, 0, bytes);
 	if (r != 0)
 		return r;
@@ -47,7 +47,7 @@ int whole_file_write(struct lsm_storage *storage, struct space *space, const cha
 	int r = storage_remove(storage, name);
 
 	if (r == 0 || r == -ENOENT)
-		r = space ? space_create(space, name, SPACE_UPKEEP, &file)
+		r = space ? space_create(space, name, SPACE_MAINTENANCE, &file)
 			  : storage_open(storage, name, OPEN_CREATE, &file);
 	if (r != 0)
 		return r;

@@ -54,7 +54,7 @@ static int make_room_for_flush(struct scheduler *scheduler, uint64_t *room)
 	needed = flush_size(scheduler->versions) + scheduler->env->options.segment_size;
 	mutex_lock(&scheduler->mutex);
 
-	while ((r = find_room(scheduler, SPACE_UPKEEP, room)) == 0 && *room < needed) {
+	while ((r = find_room(scheduler, SPACE_MAINTENANCE, room)) == 0 && *room < needed) {
 		while (scheduler->gc.running)
 			scheduler_await_change(scheduler);
 
@@ -137,7 +137,7 @@ int job_compact(struct scheduler *scheduler)
 	struct compaction compaction;
 	struct job_attempt attempt;
 	uint64_t room, budget;
-	int r = env_writable(scheduler->env) ?: find_room(scheduler, SPACE_UPKEEP, &room);
+	int r = env_writable(scheduler->env) ?: find_room(scheduler, SPACE_MAINTENANCE, &room);
 
 	if (r != 0)
 		return r;
@@ -252,7 +252,7 @@ static int run_rewrite(struct scheduler *scheduler, enum urgency urgency) REQUIR
 	const struct job_result *job = &result.job;
 	uint64_t room, start_ns = env_now_ns(scheduler->env);
 	struct job_attempt attempt;
-	int r = find_room(scheduler, SPACE_UPKEEP, &room);
+	int r = find_room(scheduler, SPACE_MAINTENANCE, &room);
 
 	if (r == 0) {
 		attempt =

@@ -2,6 +2,8 @@
 
 #include "format/unseal.h"
 
+#include <assert.h>
+
 /* What bounds an allocation by the stored size. LZ4 cannot exceed it. */
 #define EXPANSION_MAX 256
 #define STACK_READ_MAX (8 * KIB)
@@ -68,6 +70,8 @@ int block_write(struct writer *writer, enum block_kind kind, enum lsm_codec code
 	uint64_t offset = writer_offset(writer);
 	uint8_t *block;
 	int r;
+
+	assert(kind >= BLOCK_DATA && kind <= BLOCK_ROOT);
 
 	if (raw.size > BLOCK_RAW_MAX)
 		return -EFBIG;

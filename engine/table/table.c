@@ -253,7 +253,7 @@ bool table_lacks_index(struct table *table, struct slice key, struct block_ref *
 	if (child_for(&table->root.top, key, &partition) <= 0 || is_cached(table, partition.block))
 		return false;
 
-	/* A filter that is cached alone has been turning keys away. */
+	/* A filter that is cached without its index has been turning keys away. */
 	filter = partition.filter;
 	if (filter.size > 0 && is_cached(table, filter))
 		return false;

@@ -1,11 +1,16 @@
 /*
- * Reads a table: an immutable, sorted file of entries and range fragments.
- * All versions of a key lie in one block. Thread-safe.
+ * Reads a table: an immutable, sorted file of entries and fragments of range tombstones.
  *
  * table     := header partition* fragments address_list samples root footer
  * partition := data+ [filter] index
  *
- * All but the header and the footer are blocks: table/block_io.h.
+ * All but the header and the footer are blocks: table/block_io.h. An open table keeps its root,
+ * with the top index, and its fragments in memory; the rest goes through the block cache. A get
+ * finds the partition in the top index, asks its Bloom filter, finds the data block in its index,
+ * and reads that one block: all versions of a key lie in one, newest first. The address list says
+ * which bytes of the value log the entries refer to, so that GC need not read the entries.
+ *
+ * Every block is verified each time that it is read from storage. Thread-safe.
  */
 #pragma once
 

@@ -73,7 +73,7 @@ static void double_stride(struct table_properties *properties)
 
 	properties->stride_shift++;
 	for (size_t i = 0; i < properties->sample_count; i++) {
-		struct table_properties_sample sample = properties->samples[i];
+		struct sampled_entry sample = properties->samples[i];
 
 		if (strides_in(properties, sample.start, sample.end) > 0) {
 			properties->samples[i] = properties->samples[kept];
@@ -86,7 +86,7 @@ static void double_stride(struct table_properties *properties)
 static int weigh(struct table_properties *properties, struct slice key, const struct entry *entry,
 		 uint64_t weight)
 {
-	struct table_properties_sample *sample = &properties->samples[properties->sample_count];
+	struct sampled_entry *sample = &properties->samples[properties->sample_count];
 	uint64_t start = properties->weight;
 
 	properties->weight += MAX(weight, 1);
@@ -187,7 +187,7 @@ int table_properties_finish(struct table_properties *properties, struct table_su
 void table_properties_encode_samples(const struct table_properties *properties, struct buffer *out)
 {
 	for (size_t i = 0; i < properties->sample_count; i++) {
-		const struct table_properties_sample *sample = &properties->samples[i];
+		const struct sampled_entry *sample = &properties->samples[i];
 
 		encode_bytes(out, buffer_slice(&sample->key));
 		encode_varint(out, sample->seq);

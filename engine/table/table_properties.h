@@ -14,7 +14,7 @@
 
 #define SAMPLES_MAX 128
 
-struct table_properties_sample {
+struct sampled_entry {
 	struct buffer key;
 	uint64_t seq;
 	enum entry_kind kind;
@@ -31,7 +31,7 @@ struct table_properties {
 	struct address_range *ranges;
 	size_t range_count, range_capacity;
 
-	struct table_properties_sample samples[SAMPLES_MAX + 1];
+	struct sampled_entry samples[SAMPLES_MAX + 1];
 	size_t sample_count;
 	unsigned stride_shift;
 	uint64_t weight;

@@ -3,7 +3,7 @@
 #include "table/table_layout.h"
 
 struct walk {
-	struct table_salvage *found;
+	struct table_salvage *salvage;
 	struct key_range bounds;
 	uint64_t start, end; /* in the file */
 	struct buffer next;  /* the least key that may follow those handed out */
@@ -21,9 +21,9 @@ static void walk_release(struct walk *walk)
 	free(walk->versions);
 }
 
-void table_salvage_release(struct table_salvage *found)
+void table_salvage_release(struct table_salvage *salvage)
 {
-	fragments_release(&found->fragments);
+	fragments_release(&salvage->fragments);
 }
 
 static int close_gap(struct walk *walk, struct slice end)
@@ -32,9 +32,9 @@ static int close_gap(struct walk *walk, struct slice end)
 	bool was_open = walk->in_gap;
 
 	walk->in_gap = false;
-	if (!was_open || !walk->found->on_gap || slice_compare(range.start, range.end) >= 0)
+	if (!was_open || !walk->salvage->on_gap || slice_compare(range.start, range.end) >= 0)
 		return 0;
-	return walk->found->on_gap(walk->found->context, range);
+	return walk->salvage->on_gap(walk->salvage->context, range);
 }
 
 static int decode_versions(struct walk *walk, struct slice versions)
@@ -85,7 +85,7 @@ static int set_past_key(struct walk *walk, struct buffer *bound)
 
 static int read_data(struct walk *walk, struct slice contents)
 {
-	struct table_salvage *found = walk->found;
+	struct table_salvage *salvage = walk->salvage;
 	struct data_block data = { 0 };
 	int r = data_block_parse(contents, &data);
 
@@ -102,29 +102,29 @@ static int read_data(struct walk *walk, struct slice contents)
 		r = decode_record(walk, &data, i, &walk->next);
 		if (r == 0)
 			r = close_gap(walk, buffer_slice(&walk->key));
-		if (r == 0 && found->on_key)
-			r = found->on_key(found->context, walk->versions, walk->count);
+		if (r == 0 && salvage->on_key)
+			r = salvage->on_key(salvage->context, walk->versions, walk->count);
 		if (r == 0)
 			r = set_past_key(walk, &walk->next);
-		found->entries += walk->count;
+		salvage->entries += walk->count;
 	}
 	return r;
 }
 
 static int read_fragments(struct walk *walk, struct slice contents)
 {
-	struct fragments *found = &walk->found->fragments;
-	int r = fragments_decode(contents, found);
+	struct fragments *fragments = &walk->salvage->fragments;
+	int r = fragments_decode(contents, fragments);
 
 	if (r < 0)
 		return r == -EUCLEAN ? 0 : r;
 
-	walk->found->has_fragments =
-		found->count == 0 ||
-		(slice_compare(found->items[0].start, walk->bounds.start) >= 0 &&
-		 slice_compare(found->items[found->count - 1].end, walk->bounds.end) <= 0);
-	if (!walk->found->has_fragments)
-		fragments_release(found);
+	walk->salvage->has_fragments =
+		fragments->count == 0 ||
+		(slice_compare(fragments->items[0].start, walk->bounds.start) >= 0 &&
+		 slice_compare(fragments->items[fragments->count - 1].end, walk->bounds.end) <= 0);
+	if (!walk->salvage->has_fragments)
+		fragments_release(fragments);
 	return 0;
 }
 
@@ -149,11 +149,11 @@ static int read_extent(void *context, const struct table_extent *extent)
 	return r;
 }
 
-int table_salvage_read(struct table_salvage *found, struct store_file *file,
+int table_salvage_read(struct table_salvage *salvage, struct store_file *file,
 		       struct key_range bounds)
 {
 	CLEANUP(walk_release)
-	struct walk walk = { .found = found, .bounds = bounds, .end = UINT64_MAX };
+	struct walk walk = { .salvage = salvage, .bounds = bounds, .end = UINT64_MAX };
 	int r = buffer_assign(&walk.next, walk.bounds.start);
 
 	if (r == 0)
@@ -165,10 +165,10 @@ int table_salvage_read(struct table_salvage *found, struct store_file *file,
 	return close_gap(&walk, walk.bounds.end);
 }
 
-int table_salvage_read_part(struct table_salvage *found, struct store_file *file,
+int table_salvage_read_part(struct table_salvage *salvage, struct store_file *file,
 			    struct key_range bounds, uint64_t start, uint64_t end)
 {
-	CLEANUP(walk_release) struct walk walk = { found, bounds, start, .end = end };
+	CLEANUP(walk_release) struct walk walk = { salvage, bounds, start, .end = end };
 	int r = buffer_assign(&walk.next, bounds.start)
 			?: table_for_each_extent(file, read_extent, &walk);
 

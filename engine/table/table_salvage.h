@@ -17,14 +17,14 @@ struct table_salvage {
 	struct fragments fragments;
 };
 
-void table_salvage_release(struct table_salvage *found);
+void table_salvage_release(struct table_salvage *salvage);
 
 /* A block whose contents make no sense counts as unreadable. */
-MUST_CHECK int table_salvage_read(struct table_salvage *found, struct store_file *file,
+MUST_CHECK int table_salvage_read(struct table_salvage *salvage, struct store_file *file,
 				  struct key_range bounds);
 
 /* The same for the data blocks in the bytes [start, end) of a table, with keys in `bounds`. */
-MUST_CHECK int table_salvage_read_part(struct table_salvage *found, struct store_file *file,
+MUST_CHECK int table_salvage_read_part(struct table_salvage *salvage, struct store_file *file,
 				       struct key_range bounds, uint64_t start, uint64_t end);
 
 /* As root_block_read(), also where the footer that points at the root is damaged. */

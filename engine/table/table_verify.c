@@ -23,7 +23,7 @@ struct verifier {
 	struct block_ref root_ref;
 	uint64_t position; /* where the next block should start; 0 if damage hides that */
 	struct table_properties properties;
-	bool incomplete; /* the tally misses something, so it proves nothing */
+	bool incomplete; /* `properties` misses some entries, so it proves nothing */
 
 	struct block_stream stream;
 	struct buffer index, filter, bytes;
@@ -146,7 +146,7 @@ static void check_filtered(struct verifier *v, struct slice key)
 		v->filter_lacks_key = true;
 }
 
-/* These return what is wrong, or NULL; with a lack of memory noted, any phrase. */
+/* A check returns what is wrong, or NULL. After a lack of memory, its phrase is not shown. */
 static const char *check_versions(struct verifier *v, struct slice key, struct slice versions)
 {
 	struct decoder d = { .rest = versions };
@@ -172,7 +172,7 @@ static const char *check_versions(struct verifier *v, struct slice key, struct s
 static const char *check_record(struct verifier *v, const struct data_block *data, uint32_t number)
 {
 	struct data_record record;
-	struct slice key, found;
+	struct slice key, versions;
 	uint8_t *bytes;
 
 	if (!data_block_record(data, number, &record))
@@ -194,7 +194,7 @@ static const char *check_record(struct verifier *v, const struct data_block *dat
 	if (slice_compare(key, buffer_slice(&v->end)) >= 0 ||
 	    (number == 0 && !slice_starts_with(key, buffer_slice(&v->start))))
 		return "does not match its bounds";
-	if (data_block_find(data, key, filter_hash(key), &found) <= 0)
+	if (data_block_find(data, key, filter_hash(key), &versions) <= 0)
 		return "has a key that its hash index lacks";
 
 	check_filtered(v, key);
@@ -305,7 +305,7 @@ static void check_fragments(struct verifier *v)
 	}
 }
 
-/* 1 if the list is the same as the tally's, 0, or -errno. */
+/* 1 if the list is the same as the one worked out from the entries, 0, or -errno. */
 static int addresses_agree(struct verifier *v, struct address_reader *reader)
 {
 	struct address_range range;

@@ -15,7 +15,7 @@ static int read_edits(struct record_reader *reader, struct manifest_copy *copy,
 	copy->valid_size = FILE_HEADER_SIZE;
 	while ((r = record_read(reader, copy->valid_size, &record)) > 0) {
 		if (record.type == RECORD_SYNC_MARKER) {
-			copy->marked = MAX(copy->marked, record.seq);
+			copy->synced_edits = MAX(copy->synced_edits, record.seq);
 		} else {
 			if (record.type != RECORD_EDIT || record.seq == 0 ||
 			    (copy->edits > 0 && record.seq != copy->edits + 1))
@@ -23,9 +23,8 @@ static int read_edits(struct record_reader *reader, struct manifest_copy *copy,
 			else
 				r = catalog_apply(catalog, record.body, error);
 			if (r < 0) {
-				/* It is intact, so it was meant; without it this copy is worthless.
-				 */
-				copy->marked = MAX(copy->marked, record.seq);
+				/* An intact edit is no torn tail: the copy is unusable. */
+				copy->synced_edits = MAX(copy->synced_edits, record.seq);
 				copy->edits = 0;
 				return r;
 			}
@@ -49,14 +48,14 @@ static int judge_tail(struct record_reader *reader, struct manifest_copy *copy)
 	for (uint64_t offset = copy->valid_size; (r = record_search(reader, offset, &record)) > 0;
 	     offset = record_end(&record)) {
 		if (record.type == RECORD_SYNC_MARKER) {
-			copy->marked = MAX(copy->marked, record.seq);
-			rot |= mark_durable(&record) > copy->valid_size;
+			copy->synced_edits = MAX(copy->synced_edits, record.seq);
+			rot |= sync_marker_durable(&record) > copy->valid_size;
 		}
 	}
 	return r == 0 && rot ? -EUCLEAN : r;
 }
 
-static int load_copy(struct lsm_storage *storage, uint64_t number, bool settle,
+static int load_copy(struct lsm_storage *storage, uint64_t number, bool sync_first,
 		     struct manifest_copy *copy, struct catalog *catalog, struct lsm_error *error)
 {
 	CLEANUP(file_closep) struct file *file = NULL;
@@ -65,7 +64,7 @@ static int load_copy(struct lsm_storage *storage, uint64_t number, bool settle,
 	int r;
 
 	r = storage_open(storage, name.text, OPEN_READ, &file);
-	if (r == 0 && settle)
+	if (r == 0 && sync_first)
 		r = file_sync(file);
 	if (r == 0)
 		file_drop_cache(file, 0);
@@ -114,7 +113,8 @@ static int choose(struct manifest_state *state, struct catalog *catalogs, struct
 	const struct manifest_copy *copies = state->copies;
 	size_t best = copies[1].edits > copies[0].edits;
 
-	if (copies[best].edits == 0 || copies[best].edits < MAX(copies[0].marked, copies[1].marked))
+	if (copies[best].edits == 0 ||
+	    copies[best].edits < MAX(copies[0].synced_edits, copies[1].synced_edits))
 		return explain_failure(state, error);
 
 	if (copies[!best].edits > 0 &&
@@ -129,7 +129,7 @@ static int choose(struct manifest_state *state, struct catalog *catalogs, struct
 	return 0;
 }
 
-static int load(struct lsm_storage *storage, bool settle, struct manifest_state *state,
+static int load(struct lsm_storage *storage, bool sync_first, struct manifest_state *state,
 		struct catalog *catalog, struct lsm_error *error)
 {
 	CLEANUP(freep) struct catalog *catalogs = calloc(MANIFEST_COPIES, sizeof(*catalogs));
@@ -142,7 +142,7 @@ static int load(struct lsm_storage *storage, bool settle, struct manifest_state 
 	for (size_t i = 0; i < MANIFEST_COPIES && r == 0; i++) {
 		struct manifest_copy *copy = &state->copies[i];
 
-		copy->error = load_copy(storage, i, settle, copy, &catalogs[i], error);
+		copy->error = load_copy(storage, i, sync_first, copy, &catalogs[i], error);
 		if (copy->error == -EPROTONOSUPPORT || copy->error == -ENOMEM)
 			r = copy->error;
 	}

@@ -10,10 +10,10 @@ struct manifest_copy {
 	int error;
 	struct file_header header;
 	uint64_t size;
-	uint64_t valid_size; /* with rot, where it is */
-	uint64_t edits;      /* the number of the last that could be applied; 0 for none */
-	uint64_t marked;     /* the number of the last that a mark vouches for */
-	uint64_t first_size; /* of the first record */
+	uint64_t valid_size;   /* with rot, where it is */
+	uint64_t edits;        /* the number of the last that could be applied; 0 for none */
+	uint64_t synced_edits; /* the number of the last that a sync marker covers */
+	uint64_t first_size;   /* of the first record */
 };
 
 struct manifest_state {

@@ -2,6 +2,8 @@
 
 #include "log/record.h"
 
+#include <assert.h>
+
 struct copy {
 	struct file *file; /* NULL if it cannot be appended to */
 	uint64_t size;     /* as counted against the store's space */
@@ -25,15 +27,15 @@ void manifest_free(struct manifest *manifest)
 }
 DEFINE_CLEANUP(struct manifest, manifest_free)
 
-static int open_copy(struct manifest *manifest, size_t number, const struct manifest_copy *found)
+static int open_copy(struct manifest *manifest, size_t number, const struct manifest_copy *loaded)
 {
 	CLEANUP(file_closep) struct file *file = NULL;
 	struct copy *copy = &manifest->copies[number];
 	int r;
 
-	copy->size = found->size;
+	copy->size = loaded->size;
 	space_add(manifest->env->space, copy->size);
-	if (found->edits == 0 || found->edits < manifest->edits)
+	if (loaded->edits == 0 || loaded->edits < manifest->edits)
 		return 0;
 
 	r = storage_open(manifest->env->storage, file_name_of(FILE_MANIFEST, number).text,
@@ -41,14 +43,14 @@ static int open_copy(struct manifest *manifest, size_t number, const struct mani
 	if (r < 0)
 		return r;
 
-	manifest->first_size = found->first_size;
-	copy->salt = file_id_salt(&found->header.id);
-	if (found->error == 0 && found->valid_size == found->size)
+	manifest->first_size = loaded->first_size;
+	copy->salt = file_id_salt(&loaded->header.id);
+	if (loaded->error == 0 && loaded->valid_size == loaded->size)
 		copy->file = TAKE(file);
 	return 0;
 }
 
-/* The room for jobs is enough for a small manifest. A large one needs its own, for a rewrite. */
+/* Grows the reserve so that a large manifest can be rewritten. A small one fits as it is. */
 static void claim_room(struct manifest *manifest)
 {
 	uint64_t size = MAX(manifest->copies[0].size, manifest->copies[1].size);
@@ -95,13 +97,16 @@ bool manifest_wants_rewrite(const struct manifest *manifest)
 }
 
 bool manifest_copy_is_current(const struct manifest *manifest, size_t number,
-			      const struct manifest_copy *found)
+			      const struct manifest_copy *loaded)
 {
 	const struct copy *copy = &manifest->copies[number];
 
-	/* One that a crash left torn or behind waits for room to be rewritten. */
-	return !copy->file || (found->edits == manifest->edits && found->valid_size == copy->size &&
-			       file_id_salt(&found->header.id) == copy->salt);
+	assert(number < MANIFEST_COPIES);
+
+	/* A copy that a crash left torn or behind waits for room to be rewritten. */
+	return !copy->file ||
+	       (loaded->edits == manifest->edits && loaded->valid_size == copy->size &&
+		file_id_salt(&loaded->header.id) == copy->salt);
 }
 
 static int append_bytes(struct manifest *manifest, struct copy *copy, struct slice head,
@@ -162,19 +167,20 @@ static int sync_copies(struct manifest *manifest)
 	return 0;
 }
 
-/* A mark only sharpens the diagnosis of later damage, so one that finds no room is left out. */
-static int append_marks(struct manifest *manifest)
+/* A sync marker only helps to tell rot from a torn tail, so without room it is left out. */
+static int append_sync_markers(struct manifest *manifest)
 {
 	for (struct copy *copy = manifest->copies; copy < manifest->copies + MANIFEST_COPIES;
 	     copy++) {
-		uint8_t mark[MARK_SIZE];
+		uint8_t marker[SYNC_MARKER_SIZE];
 		bool dirtied = false;
 		int r;
 
-		mark_encode(manifest->edits, copy->size,
-			    sync_marker_salt(&manifest->env->store, copy->salt), copy->size, mark);
-		r = append_bytes(manifest, copy, slice_of(mark, sizeof(mark)), slice_of(NULL, 0),
-				 SPACE_UPKEEP, &dirtied);
+		sync_marker_encode(manifest->edits, copy->size,
+				   sync_marker_salt(&manifest->env->store, copy->salt), copy->size,
+				   marker);
+		r = append_bytes(manifest, copy, slice_of(marker, sizeof(marker)),
+				 slice_of(NULL, 0), SPACE_MAINTENANCE, &dirtied);
 		if (r < 0 && (r = undo(manifest, copy, copy->size, dirtied, r)) < 0)
 			return r;
 	}
@@ -186,6 +192,8 @@ int manifest_append(struct manifest *manifest, struct slice edit, enum space_cla
 {
 	uint64_t sizes[MANIFEST_COPIES];
 	int r = env_failure(manifest->env);
+
+	assert(r < 0 || !manifest_needs_rewrite(manifest));
 
 	for (size_t i = 0; i < MANIFEST_COPIES && r == 0; i++) {
 		bool dirtied = false;
@@ -203,7 +211,7 @@ int manifest_append(struct manifest *manifest, struct slice edit, enum space_cla
 		return r;
 
 	manifest->edits++;
-	r = append_marks(manifest);
+	r = append_sync_markers(manifest);
 	claim_room(manifest);
 	return r;
 }
@@ -222,9 +230,9 @@ static int write_fresh_copy(struct manifest *manifest, size_t number, struct sli
 	file_header_encode(&header, bytes);
 	copy->salt = file_id_salt(&header.id);
 	r = append_bytes(manifest, copy, slice_of(bytes, sizeof(bytes)), slice_of(NULL, 0),
-			 SPACE_UPKEEP, NULL);
+			 SPACE_MAINTENANCE, NULL);
 	if (r == 0)
-		r = append_edit(manifest, copy, manifest->edits, state, SPACE_UPKEEP, NULL);
+		r = append_edit(manifest, copy, manifest->edits, state, SPACE_MAINTENANCE, NULL);
 	return r != 0 ? r : sync_copy(manifest, copy);
 }
 
@@ -236,14 +244,14 @@ static int rewrite_copy(struct manifest *manifest, size_t number, struct slice s
 
 	r = storage_remove(env->storage, MANIFEST_TEMPORARY_NAME);
 	if (r == 0 || r == -ENOENT)
-		r = space_create(env->space, MANIFEST_TEMPORARY_NAME, SPACE_UPKEEP, &fresh.file);
+		r = space_create(env->space, MANIFEST_TEMPORARY_NAME, SPACE_MAINTENANCE,
+				 &fresh.file);
 	if (r != 0)
 		return r;
 
 	r = write_fresh_copy(manifest, number, state, &fresh);
 	if (r == 0) {
-		/* Whatever the rename reports, the old descriptor may no longer be the named file.
-		 */
+		/* Even a rename that fails may take the name from the old descriptor. */
 		file_closep(&copy->file);
 		copy->file = NULL;
 		r = storage_rename(env->storage, MANIFEST_TEMPORARY_NAME,
@@ -277,7 +285,7 @@ static int check_room(struct manifest *manifest, struct slice state)
 	    space_is_ample(manifest->env->space, fresh_size(state)))
 		return 0;
 
-	r = space_room(manifest->env->space, SPACE_UPKEEP, &room);
+	r = space_room(manifest->env->space, SPACE_MAINTENANCE, &room);
 	return r == 0 && room < fresh_size(state) ? -ENOSPC : r;
 }
 

@@ -1,7 +1,13 @@
 /*
- * Writes the manifest: the only commit point for the set of files and the named
- * snapshots. An edit counts once it is durable in both copies, so either copy
- * alone is enough to open the store. For one thread at a time.
+ * Writes the manifest: the only commit point for the set of files and the named snapshots.
+ *
+ * It is a log of version edits, in the records of log/record.h, kept in two copies. The first
+ * edit of a copy is the whole state, and the rest are numbered on without gaps. An edit counts
+ * once it is durable in both copies, so either alone is enough to open the store. A sync marker
+ * follows it, by which version/load.h tells a copy that has rotted from one that a crash tore.
+ *
+ * When edits pile up, each copy in turn is written afresh and renamed into place, so there is
+ * always a whole one. For one thread at a time.
  */
 #pragma once
 
@@ -23,12 +29,15 @@ void manifest_free(struct manifest *manifest);
 
 /* The copies are absent, unequal or torn: only manifest_rewrite() may write. */
 bool manifest_needs_rewrite(const struct manifest *manifest);
-/* That, or they are mostly history, or they have some while the store is short of room. */
+/*
+ * A rewrite is needed or worth it: the edits have outgrown the state that they follow, or only
+ * `rewrite_size` while the store is short of room.
+ */
 bool manifest_wants_rewrite(const struct manifest *manifest);
 
 /* Whether a copy that manifest_load() has just read is all that was written to it, and no other. */
 bool manifest_copy_is_current(const struct manifest *manifest, size_t number,
-			      const struct manifest_copy *found);
+			      const struct manifest_copy *loaded);
 
 /*
  * Replaces each copy in turn with one that starts from `state`, the whole committed state.
@@ -49,5 +58,5 @@ MUST_CHECK int manifest_make_room(struct manifest *manifest, struct slice state,
 MUST_CHECK int manifest_append(struct manifest *manifest, struct slice edit,
 			       enum space_class class);
 
-/* Makes the marks after the last edit durable: 1 if they were not, else 0. */
+/* Makes the sync markers after the last edit durable: 1 if they were not, else 0. */
 MUST_CHECK int manifest_quiesce(struct manifest *manifest);

@@ -247,7 +247,8 @@ static bool has_field(const struct version_edit *edit, enum edit_field_tag tag)
 static int write_edit(struct version_set *versions, const struct version_edit *edit,
 		      struct slice encoded) REQUIRES(versions->manifest_mutex)
 {
-	enum space_class class = has_field(edit, FIELD_SNAPSHOT) ? SPACE_SNAPSHOT : SPACE_UPKEEP;
+	enum space_class class =
+		has_field(edit, FIELD_SNAPSHOT) ? SPACE_SNAPSHOT : SPACE_MAINTENANCE;
 	int r = 0;
 
 	if (edit->pack || (edit->tables.added_count > 0 && !edit->moves))

@@ -97,7 +97,7 @@ static void each_class_gets_its_share_again_and_again(void **state)
 		assert_int_equal(fill(f, SPACE_FREEING), RESERVE / 8);
 		assert_int_equal(fill(f, SPACE_CORNERED), RESERVE / 8 * 3);
 		assert_int_equal(fill(f, SPACE_ORDINARY), 0);
-		assert_int_equal(fill(f, SPACE_UPKEEP), RESERVE / 2);
+		assert_int_equal(fill(f, SPACE_MAINTENANCE), RESERVE / 2);
 		assert_int_equal(held(f), 0);
 		assert_report(f, 0);
 		give_back(f, LIMIT);
@@ -110,7 +110,7 @@ static void freed_space_goes_to_the_reserve_first(void **state)
 	bool dirtied = true;
 
 	assert_ok(space_set_reserve(f->space, RESERVE));
-	fill(f, SPACE_UPKEEP);
+	fill(f, SPACE_MAINTENANCE);
 	give_back(f, RESERVE / 2);
 	assert_int_equal(held(f), RESERVE / 2);
 	assert_int_equal(append(f, SPACE_FREEING, &dirtied), -ENOSPC);
@@ -135,7 +135,7 @@ static void the_common_write_is_one_call(void **state)
 	assert_ok(append(f, SPACE_ORDINARY, NULL));
 	assert_int_equal(memory_storage_calls(f->st, CALLS_ALL), before + 1);
 
-	fill(f, SPACE_UPKEEP);
+	fill(f, SPACE_MAINTENANCE);
 	/* A full host gets a block at a time, since a neighbour would take any more. */
 	assert_true(memory_storage_calls(f->st, CALL_TRUNCATE) <=
 		    (f->capped ? 16 : RESERVE / HOST_BLOCK_BYTES));
@@ -168,7 +168,7 @@ static void a_reserve_without_room_is_no_error(void **state)
 	give_back(f, 10 * PIECE);
 	assert_ok(space_set_reserve(f->space, RESERVE));
 	assert_int_equal(held(f), 10 * PIECE);
-	assert_int_equal(fill(f, SPACE_UPKEEP), 10 * PIECE);
+	assert_int_equal(fill(f, SPACE_MAINTENANCE), 10 * PIECE);
 }
 
 static void writes_resume_when_others_leave_the_host(void **state)
@@ -179,7 +179,7 @@ static void writes_resume_when_others_leave_the_host(void **state)
 	assert_ok(space_set_reserve(f->space, RESERVE));
 	memory_storage_set_limit(f->st, RESERVE);
 	assert_int_equal(fill(f, SPACE_ORDINARY), 0);
-	assert_int_equal(fill(f, SPACE_UPKEEP), RESERVE);
+	assert_int_equal(fill(f, SPACE_MAINTENANCE), RESERVE);
 	assert_int_equal(space_create(f->space, "new", SPACE_ORDINARY, &file), -ENOSPC);
 
 	memory_storage_set_limit(f->st, LIMIT);
@@ -194,7 +194,7 @@ static void a_create_draws_on_the_reserve(void **state)
 
 	assert_ok(space_set_reserve(f->space, RESERVE));
 	memory_fail_next(f->st, CALL_CREATE, -ENOSPC, LANDS_NOTHING);
-	assert_ok(space_create(f->space, "new", SPACE_UPKEEP, &file));
+	assert_ok(space_create(f->space, "new", SPACE_MAINTENANCE, &file));
 	assert_in_range(held(f), RESERVE / 2, RESERVE - 1);
 }
 
@@ -225,11 +225,11 @@ static void no_failed_call_loses_track_of_the_reserve(void **state)
 		memory_storage_set_fault(f->st, &fault);
 		r = space_set_reserve(f->space, RESERVE);
 		assert_true(r == 0 || r == -EIO);
-		while (append(f, SPACE_UPKEEP, NULL) == 0)
+		while (append(f, SPACE_MAINTENANCE, NULL) == 0)
 			assert_true(memory_storage_used(f->st) <= LIMIT);
 
 		memory_storage_set_fault(f->st, NULL);
-		fill(f, SPACE_UPKEEP);
+		fill(f, SPACE_MAINTENANCE);
 		assert_int_equal(f->end, LIMIT);
 		give_back(f, 2 * RESERVE);
 	}
@@ -254,7 +254,7 @@ static void upkeep_wins_against_a_regrowing_reserve(void **state)
 		pthread_t rival;
 
 		assert_ok(pthread_create(&rival, NULL, keep_regrowing, f));
-		while (append(f, SPACE_UPKEEP, NULL) == 0)
+		while (append(f, SPACE_MAINTENANCE, NULL) == 0)
 			;
 		assert_ok(pthread_join(rival, NULL));
 		assert_int_equal(f->end, LIMIT);

@@ -135,7 +135,7 @@ static void buffered_writes_leave_the_reserve_alone(void **state)
 	f->options.capacity = 4 * MIB;
 	store_reopen(f);
 	/* Marks may use the reserve. */
-	limit = f->options.capacity - options_reserve(&db_env(f->db)->options) + MARK_SIZE;
+	limit = f->options.capacity - options_reserve(&db_env(f->db)->options) + SYNC_MARKER_SIZE;
 
 	for (unsigned key = 0; r == 0; key++) {
 		r = lsm_put(f->db, 0, numbered_key(key).text, NUMBERED_KEY_SIZE, value,

@@ -339,9 +339,9 @@ static void rot_in_a_synced_edit_is_reported(void **state)
 
 	sim_upkeep(sim, lsm_flush);
 	sim_pass_second(sim);
-	assert_true(offset < memory_size_of(sim->storage, "MANIFEST") - MARK_SIZE);
+	assert_true(offset < memory_size_of(sim->storage, "MANIFEST") - SYNC_MARKER_SIZE);
 
-	for (; offset < memory_size_of(sim->storage, "MANIFEST") - MARK_SIZE; offset++) {
+	for (; offset < memory_size_of(sim->storage, "MANIFEST") - SYNC_MARKER_SIZE; offset++) {
 		CLEANUP(sim_freep) struct sim *crashed = sim_fork(sim, CRASH_DROP_ALL, 0);
 
 		assert_ok(memory_storage_flip(crashed->storage, "MANIFEST", (uint64_t)offset, 4));

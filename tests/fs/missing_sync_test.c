@@ -72,7 +72,7 @@ static void try_rot_in_last_edit(enum sync_site skipped, uint64_t seed, struct s
 		int64_t size = memory_size_of(sim->storage, name.text);
 
 		assert_ok(memory_storage_flip(crashed->storage, name.text,
-					      (uint64_t)size - MARK_SIZE - 1, 1));
+					      (uint64_t)size - SYNC_MARKER_SIZE - 1, 1));
 	}
 
 	options = sim_options_of(crashed);

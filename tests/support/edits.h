@@ -18,7 +18,8 @@ static inline void append_edit(struct lsm_storage *storage, struct slice edit)
 		assert_ok(memory_storage_get(storage, name.text, &bytes));
 		assert_ok(file_header_decode(buffer_slice(&bytes), &header));
 		record.offset = bytes.size;
-		record.seq = (load_le64(bytes.data + bytes.size - MARK_SIZE + 12) & SEQ_MAX) + 1;
+		record.seq =
+			(load_le64(bytes.data + bytes.size - SYNC_MARKER_SIZE + 12) & SEQ_MAX) + 1;
 		record_head_encode(&record, file_id_salt(&header.id),
 				   buffer_extend(&bytes, RECORD_HEAD_SIZE));
 		buffer_append(&bytes, edit);

@@ -39,7 +39,7 @@ static bool is_metadata(struct lsm_storage *sound, const struct place *place)
 		       (int64_t)place->offset >=
 			       block_offset(sound, place->file.text, BLOCK_ADDRESS_PAGE, 0);
 	case FILE_MANIFEST:
-		return place->offset < place->size - MARK_SIZE;
+		return place->offset < place->size - SYNC_MARKER_SIZE;
 	default:
 		return place->kind == FILE_TABLE;
 	}

@@ -96,7 +96,7 @@ enum sync_site sync_site_of(struct sync_tracker *tracker, enum sim_activity acti
 	if (on_manifest && (call->kind & (CALL_CREATE | CALL_RENAME | CALL_REMOVE)))
 		tracker->manifest_is_fresh = call->kind == CALL_CREATE;
 	if (on_manifest && call->kind == CALL_WRITE)
-		tracker->edit_pending = call->size != MARK_SIZE;
+		tracker->edit_pending = call->size != SYNC_MARKER_SIZE;
 	tracker->has_written |= call->kind == CALL_WRITE;
 	tracker->last_kind = call->kind;
 	tracker->last_on_log = on_log;
