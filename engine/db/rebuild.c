@@ -710,13 +710,34 @@ static int encode_trees(struct rebuild *rebuild, const struct lsm_options *given
 	return 0;
 }
 
+/* Whether a job merged it with a table that is still needed, and so has not left all outputs. */
+static bool is_partly_merged(const struct rebuild *rebuild, const struct table_info *hole)
+{
+	const struct found *end = rebuild->files + rebuild->listing->count;
+
+	for (const struct found *table = rebuild->files; table < end; table++) {
+		const struct table_origin *origin = &table->root.origin;
+
+		if (!is_made_from(table, hole->identity.number))
+			continue;
+		for (size_t i = 0; i < origin->input_count; i++) {
+			const struct found *input = find(rebuild, FILE_TABLE, origin->inputs[i]);
+
+			if (input && input->wanted && !input->dead)
+				return true;
+		}
+	}
+	return false;
+}
+
 static bool has_stand_in(const struct rebuild *rebuild, const struct table_info *hole)
 {
 	const struct found *end = rebuild->files + rebuild->listing->count;
 
-	if (rebuild->recovery->verdict == VERDICT_OLDER ||
-	    hole->summary.seq_max > rebuild->counters.last_seq)
+	if (hole->summary.seq_max > rebuild->counters.last_seq)
 		return true;
+	if (rebuild->recovery->verdict == VERDICT_OLDER)
+		return !is_partly_merged(rebuild, hole);
 
 	for (const struct found *table = rebuild->files; table < end; table++)
 		if (is_table(table) && !table->dead && stands_in(table, hole) &&

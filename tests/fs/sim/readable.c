@@ -5,8 +5,6 @@
 
 #include <inttypes.h>
 
-#define DATA_PIECE_SIZE KIB
-
 struct reader {
 	struct fs *fs;
 	const struct model *model;

@@ -10,6 +10,8 @@
 /* The live tree is view 0, and the snapshot called model_name(n) is view n + 1. */
 #define VIEWS (1 + SIM_SNAPSHOTS)
 
+#define DATA_PIECE_SIZE KIB
+
 enum piece_kind {
 	PIECE_ATTRIBUTES, /* all but the counts */
 	PIECE_COUNTS,     /* links, blocks and a directory's size, which a repair works out anew */

@@ -412,6 +412,14 @@ void trial_expect_service(struct trial *trial)
 		trial_fail(trial, "%" PRIu64 " bytes of a deleted file stay", after - before);
 }
 
+static bool lacks_table(const struct harms *harms)
+{
+	for (const struct harm *harm = harms->items; harm < harms->items + harms->count; harm++)
+		if (harm->target == TARGET_TABLE && harm->kind == HARM_DELETION)
+			return true;
+	return false;
+}
+
 static void work_and_crash(struct trial *trial)
 {
 	make_requests(trial, 10);
@@ -419,7 +427,12 @@ static void work_and_crash(struct trial *trial)
 		trial_fail(trial, "the store takes no more writes");
 	trial_plan_crash(trial, 60);
 	run_job(trial, lsm_compact);
-	trial->counts->crashes += trial_crash(trial);
+	if (!trial_crash(trial))
+		return;
+
+	trial->counts->crashes++;
+	/* A job's output beside a missing input is just what an outdated manifest would show. */
+	trial->refused |= lacks_table(&trial->harms);
 }
 
 static void fork_and_read(struct trial *trial)
@@ -542,6 +555,33 @@ static bool damage(struct trial *trial, enum harm_target target, enum harm_kind 
 	return true;
 }
 
+static bool has_wrong_data(const struct readable *readable, uint64_t ino)
+{
+	for (size_t i = 0; i < readable->count; i++) {
+		const struct piece *piece = &readable->pieces[i];
+
+		if (piece->view == 0 && piece->ino == ino && piece->kind == PIECE_DATA &&
+		    piece->state == PIECE_DIFFERENT)
+			return true;
+	}
+	return false;
+}
+
+static bool is_zeros(const struct model *model, const struct piece *piece)
+{
+	static const uint8_t zeros[DATA_PIECE_SIZE];
+	uint8_t bytes[DATA_PIECE_SIZE];
+	size_t size = DATA_PIECE_SIZE - piece->detail % DATA_PIECE_SIZE, at = 0;
+
+	if (piece->kind != PIECE_DATA)
+		return piece->kind == PIECE_HOLE;
+
+	while (node_ino(model->nodes[at]) != piece->ino)
+		at++;
+	contents_read(&model->nodes[at]->contents, piece->detail, size, bytes);
+	return memcmp(bytes, zeros, size) == 0;
+}
+
 /*
  * A salvage skips lost requests, so it may be right by chance. It does not count for holes, nor
  * against the open store, which still knows those requests.
@@ -562,6 +602,24 @@ static void discount_salvage(struct trial *trial)
 	}
 }
 
+/*
+ * Without a manifest, a salvage also skips a damaged table that it cannot place. Its zeros are
+ * then a guess in a file whose data it gets wrong, and nothing that it reads counts against an
+ * open store, which knows that the table hides older versions.
+ */
+static void discount_skipped_table(struct trial *trial)
+{
+	for (size_t i = 0; i < trial->readable.count; i++) {
+		struct piece *piece = &trial->readable.pieces[i];
+
+		if (piece->state != PIECE_SAME)
+			continue;
+		if (trial->sim->fs || (piece->view == 0 && is_zeros(trial->models[0], piece) &&
+				       has_wrong_data(&trial->readable, piece->ino)))
+			piece->state = PIECE_UNREADABLE;
+	}
+}
+
 /* A log that has lost its end cannot be told from one that never had it. */
 static void take_first_record(struct trial *trial)
 {
@@ -575,6 +633,9 @@ static void take_first_record(struct trial *trial)
 	trial->log_ends_early = log_ends_early && !trial->sim->fs;
 	if (trial->refused && harms_include(&trial->harms, TARGET_LOG))
 		discount_salvage(trial);
+	if (trial->refused && harms_include(&trial->harms, TARGET_MANIFESTS) &&
+	    harms_include(&trial->harms, TARGET_TABLE))
+		discount_skipped_table(trial);
 	while (log_ends_early && !trial->refused && trial->logged_count > 0 &&
 	       readable_count(&trial->readable, PIECE_DIFFERENT) > 0) {
 		model_free(trial->models[0]);
