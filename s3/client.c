@@ -167,7 +167,7 @@ static void cancel(struct lsm_objects *objects)
 	pthread_cond_broadcast(&client->woken);
 }
 
-static void client_free(struct lsm_objects *objects)
+UNSHARED static void client_free(struct lsm_objects *objects)
 {
 	struct client *client = client_of(objects);
 

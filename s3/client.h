@@ -11,10 +11,10 @@
  */
 #pragma once
 
+#include "base/lock.h"
 #include "config.h"
 
 #include <curl/curl.h>
-#include <pthread.h>
 #include <semaphore.h>
 #include <sodium.h>
 #include <stdatomic.h>
@@ -25,10 +25,10 @@ struct client {
 	struct lsm_objects objects;
 	struct config config;
 
-	pthread_mutex_t mutex;        /* guards `config.keys` and the handles */
-	pthread_cond_t woken;         /* by a cancellation */
-	CURL *idle[IDLE_HANDLES_MAX]; /* each with its open connection */
-	size_t idle_count;
+	mutex_t mutex;                                  /* guards `config.keys` and the handles */
+	pthread_cond_t woken;                           /* by a cancellation */
+	CURL *idle[IDLE_HANDLES_MAX] GUARDED_BY(mutex); /* each with its open connection */
+	size_t idle_count GUARDED_BY(mutex);
 	sem_t handle_slots; /* how many more handles may be in use, for the descriptors that they
 			       take */
 

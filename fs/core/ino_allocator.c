@@ -27,6 +27,7 @@ static int write_lease(const struct fs_view *live, uint64_t limit, struct lsm_wr
 
 /* The step grows, so a crash wastes few numbers and a busy mount seldom waits for a sync. */
 static int extend_lease(struct ino_allocator *allocator, const struct fs_view *live)
+	REQUIRES(allocator->mutex)
 {
 	uint64_t step = MIN(MAX(allocator->step * 2, LEASE_STEP_MIN), LEASE_STEP_MAX);
 	uint64_t limit = MIN(allocator->limit + step, FS_INO_LIMIT);

@@ -4,9 +4,8 @@
  */
 #pragma once
 
+#include "base/lock.h"
 #include "core/view.h"
-
-#include <pthread.h>
 
 /* How many numbers one extension of the lease adds. It doubles from the first to the second. */
 #define LEASE_STEP_MIN 1024
@@ -14,10 +13,10 @@
 
 /* Zero-initialise all but the mutex. */
 struct ino_allocator {
-	pthread_mutex_t mutex;
-	uint64_t next; /* 0 until the lease has been read */
-	uint64_t limit;
-	uint64_t step;
+	mutex_t mutex;
+	uint64_t next GUARDED_BY(mutex); /* 0 until the lease has been read */
+	uint64_t limit GUARDED_BY(mutex);
+	uint64_t step GUARDED_BY(mutex);
 };
 
 MUST_CHECK int ino_allocator_take(struct ino_allocator *allocator, const struct fs_view *live,

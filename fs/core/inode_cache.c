@@ -10,11 +10,11 @@
 #define CHAINS_MIN 16
 
 struct shard {
-	pthread_mutex_t mutex; /* guards the rest, and all of its nodes but their `run` */
-	struct lookup_counts lookups;
-	struct cached_inode **chains;
-	struct list unpinned; /* least recently used first */
-	uint64_t bytes;
+	mutex_t mutex; /* guards the rest, and all of its nodes but their `run` */
+	struct lookup_counts lookups GUARDED_BY(mutex);
+	struct cached_inode **chains GUARDED_BY(mutex);
+	struct list unpinned GUARDED_BY(mutex); /* least recently used first */
+	uint64_t bytes GUARDED_BY(mutex);
 };
 
 struct inode_cache {
@@ -29,10 +29,10 @@ static struct shard *shard_of(struct inode_cache *cache, uint64_t ino)
 }
 
 /* The pointer to the node, or the NULL at the end of its chain. */
-static struct cached_inode **link_of(struct inode_cache *cache, uint64_t ino)
+static struct cached_inode **link_of(struct inode_cache *cache, struct shard *shard, uint64_t ino)
+	REQUIRES(shard->mutex)
 {
-	struct cached_inode **link =
-		&shard_of(cache, ino)->chains[ino_hash(ino) & (cache->chain_count - 1)];
+	struct cached_inode **link = &shard->chains[ino_hash(ino) & (cache->chain_count - 1)];
 
 	while (*link && (*link)->ino != ino)
 		link = &(*link)->next;
@@ -55,18 +55,19 @@ static struct cached_inode *node_new(uint64_t ino)
 	return node;
 }
 
-static void evict(struct inode_cache *cache, struct cached_inode *node)
+static void evict(struct inode_cache *cache, struct shard *shard, struct cached_inode *node)
+	REQUIRES(shard->mutex)
 {
 	assert(node->pins == 0);
-	*link_of(cache, node->ino) = node->next;
+	*link_of(cache, shard, node->ino) = node->next;
 	list_remove(&node->unpinned);
-	shard_of(cache, node->ino)->bytes -= sizeof(*node) + node->inode.target.size;
+	shard->bytes -= sizeof(*node) + node->inode.target.size;
 	pthread_rwlock_destroy(&node->lock);
 	free((void *)node->inode.target.data);
 	free(node);
 }
 
-int inode_cache_new(uint64_t cache_size, struct inode_cache **ret)
+UNSHARED int inode_cache_new(uint64_t cache_size, struct inode_cache **ret)
 {
 	struct inode_cache *cache = calloc(1, sizeof(*cache));
 	bool failed = false;
@@ -96,7 +97,7 @@ int inode_cache_new(uint64_t cache_size, struct inode_cache **ret)
 	return 0;
 }
 
-void inode_cache_free(struct inode_cache *cache)
+UNSHARED void inode_cache_free(struct inode_cache *cache)
 {
 	if (!cache)
 		return;
@@ -105,7 +106,7 @@ void inode_cache_free(struct inode_cache *cache)
 		struct shard *shard = &cache->shards[i];
 
 		while (!list_empty(&shard->unpinned))
-			evict(cache,
+			evict(cache, shard,
 			      container_of(shard->unpinned.next, struct cached_inode, unpinned));
 		free(shard->chains);
 		lookup_counts_release(&shard->lookups);
@@ -119,7 +120,7 @@ static struct cached_inode *pin(struct inode_cache *cache, uint64_t ino, enum no
 {
 	struct shard *shard = shard_of(cache, ino);
 	WITH_MUTEX(&shard->mutex);
-	struct cached_inode **link = link_of(cache, ino);
+	struct cached_inode **link = link_of(cache, shard, ino);
 	struct cached_inode *node = *link;
 
 	if (!node) {
@@ -146,13 +147,14 @@ void inode_cache_unpin(struct inode_cache *cache, struct cached_inode *node)
 	if (node->state == NODE_PRESENT)
 		list_append(&shard->unpinned, &node->unpinned);
 	else
-		evict(cache, node);
+		evict(cache, shard, node);
 	while (shard->bytes > cache->shard_bytes_max && !list_empty(&shard->unpinned))
-		evict(cache, container_of(shard->unpinned.next, struct cached_inode, unpinned));
+		evict(cache, shard,
+		      container_of(shard->unpinned.next, struct cached_inode, unpinned));
 }
 
-/* Under the shard's mutex. */
 static int keep_target(struct shard *shard, struct cached_inode *node, struct slice target)
+	REQUIRES(shard->mutex)
 {
 	uint8_t *copy;
 
@@ -264,7 +266,6 @@ int inode_cache_pin_new(struct inode_cache *cache, uint64_t ino, struct slice ta
 	return 0;
 }
 
-/* Under the shard's mutex. */
 static int add_lookup(struct shard *shard, uint64_t ino)
 {
 	struct lookup_count *entry = lookup_counts_add(&shard->lookups, ino);
@@ -281,7 +282,7 @@ static int read_cached(struct inode_cache *cache, uint64_t ino, bool hold, struc
 {
 	struct shard *shard = shard_of(cache, ino);
 	WITH_MUTEX(&shard->mutex);
-	struct cached_inode *node = *link_of(cache, ino);
+	struct cached_inode *node = *link_of(cache, shard, ino);
 
 	if (!node || node->state == NODE_UNREAD)
 		return 0;

@@ -21,7 +21,7 @@ void snapshot_unpin(struct snapshot *snapshot)
 	free(snapshot);
 }
 
-void snapshot_table_release(struct snapshot_table *table)
+UNSHARED void snapshot_table_release(struct snapshot_table *table)
 {
 	for (size_t i = 0; i < table->count; i++) {
 		name_set_remove(&table->by_name, table->items[i]->info.name);
@@ -77,7 +77,7 @@ static void add(struct snapshot_table *table, struct snapshot *snapshot,
 	table->changed = now;
 }
 
-int snapshot_table_load(struct fs *fs)
+UNSHARED int snapshot_table_load(struct fs *fs)
 {
 	CLEANUP(freep) struct lsm_snapshot_info *infos = NULL;
 	struct timespec now = fs_now(fs);
@@ -103,8 +103,8 @@ int snapshot_table_load(struct fs *fs)
 	return 0;
 }
 
-/* The position of the first snapshot whose id is at least `id`. Under the mutex. */
-static size_t position_of(const struct snapshot_table *table, uint64_t id)
+/* The position of the first snapshot whose id is at least `id`. */
+static size_t position_of(const struct snapshot_table *table, uint64_t id) REQUIRES(table->mutex)
 {
 	size_t low = 0, high = table->count;
 

@@ -1,11 +1,11 @@
 /* The named snapshots of an open file system, at a few hundred bytes each. Thread-safe. */
 #pragma once
 
+#include "base/lock.h"
 #include "base/name_set.h"
 #include "core/view.h"
 #include "fs_snapshot.h"
 
-#include <pthread.h>
 #include <stdatomic.h>
 
 struct snapshot {
@@ -16,12 +16,13 @@ struct snapshot {
 };
 
 struct snapshot_table {
-	pthread_mutex_t changing; /* held across a whole creation or deletion */
-	pthread_mutex_t mutex;    /* guards the rest; never held across I/O */
-	struct snapshot **items;  /* by rising id */
-	size_t count, capacity;
-	struct name_set by_name; /* of the items, and of one that is being made */
-	struct timespec changed;
+	mutex_t changing;                          /* held across a whole creation or deletion */
+	mutex_t mutex;                             /* guards the rest; never held across I/O */
+	struct snapshot **items GUARDED_BY(mutex); /* by rising id */
+	size_t count GUARDED_BY(mutex);
+	size_t capacity GUARDED_BY(mutex);
+	struct name_set by_name GUARDED_BY(mutex); /* of the items, and of one that is being made */
+	struct timespec changed GUARDED_BY(mutex);
 };
 
 /* Whether the number is that of the directory of snapshots, or of an inode in one. */

@@ -2,9 +2,8 @@
 #pragma once
 
 #include "base/buffer.h"
+#include "base/lock.h"
 #include "lsm.h"
-
-#include <pthread.h>
 
 struct workspace {
 	struct lsm_batch *batch;
@@ -15,8 +14,8 @@ struct workspace {
 };
 
 struct workspace_pool {
-	pthread_mutex_t mutex;
-	struct workspace *idle;
+	mutex_t mutex;
+	struct workspace *idle GUARDED_BY(mutex);
 };
 
 MUST_CHECK int workspace_take(struct workspace_pool *pool, struct lsm *db, struct workspace **ret);

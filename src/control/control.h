@@ -10,10 +10,9 @@
 #pragma once
 
 #include "base/list.h"
+#include "base/lock.h"
 #include "lsm_objects.h"
 #include "session/session.h"
-
-#include <pthread.h>
 
 #define EVENTS_MAX 1024
 #define PROOFS_MAX 256
@@ -35,15 +34,15 @@ struct control {
 	uint64_t grace_s;            /* for a push that names none */
 	struct lsm_objects *objects; /* the bucket that the options name, or NULL */
 
-	pthread_mutex_t jobs_mutex; /* also guards each job's output */
+	mutex_t jobs_mutex; /* also guards each job's output */
 	pthread_cond_t jobs_changed;
-	struct list jobs;
-	uint64_t proof_count; /* ever; the last PROOFS_MAX are kept */
-	struct write_proof proofs[PROOFS_MAX];
+	struct list jobs GUARDED_BY(jobs_mutex);
+	uint64_t proof_count GUARDED_BY(jobs_mutex); /* ever; the last PROOFS_MAX are kept */
+	struct write_proof proofs[PROOFS_MAX] GUARDED_BY(jobs_mutex);
 
-	pthread_mutex_t events_mutex;
-	uint64_t event_count; /* ever; the last EVENTS_MAX are kept */
-	struct event events[EVENTS_MAX];
+	mutex_t events_mutex;
+	uint64_t event_count GUARDED_BY(events_mutex); /* ever; the last EVENTS_MAX are kept */
+	struct event events[EVENTS_MAX] GUARDED_BY(events_mutex);
 };
 
 /* `point` must outlive it. NULL if there is no memory. */

@@ -85,8 +85,8 @@ static struct lane_entry *copy_new(const struct lane_entry *entry)
 	return copy;
 }
 
-/* Under the lock. Gives the entry its ticket, and a slot if there is one, or else queues it. */
-static void admit(struct lanes *lanes, struct lane_entry *entry, bool is_copy)
+/* Gives the entry its ticket, and a slot if there is one, or else queues it. */
+static void admit(struct lanes *lanes, struct lane_entry *entry, bool is_copy) REQUIRES(lanes->lock)
 {
 	struct lane *lane = &lanes->lanes[entry->kind];
 
@@ -99,7 +99,7 @@ static void admit(struct lanes *lanes, struct lane_entry *entry, bool is_copy)
 	list_append(entry->has_slot ? &lane->running : &lane->queue, &entry->link);
 }
 
-static bool is_full(const struct lanes *lanes, enum lane_kind kind)
+static bool is_full(const struct lanes *lanes, enum lane_kind kind) REQUIRES(lanes->lock)
 {
 	return lanes->lanes[kind].taken == lane_slots(kind);
 }
@@ -144,8 +144,7 @@ void lanes_await_slot(struct lanes *lanes, const struct lane_entry *entry)
 		pthread_cond_wait(&lanes->changed, &lanes->lock);
 }
 
-/* Under the lock. */
-static void remove_entry(struct lanes *lanes, struct lane_entry *entry)
+static void remove_entry(struct lanes *lanes, struct lane_entry *entry) REQUIRES(lanes->lock)
 {
 	list_remove(&entry->link);
 	if (entry->is_copy) {

@@ -11,9 +11,8 @@
 #pragma once
 
 #include "base/list.h"
+#include "base/lock.h"
 #include "base/macros.h"
-
-#include <pthread.h>
 
 enum lane_kind {
 	LANE_NONE,
@@ -45,12 +44,13 @@ struct lane {
 };
 
 struct lanes {
-	pthread_mutex_t lock;
+	mutex_t lock;
 	pthread_cond_t changed;
-	struct lane lanes[LANE_KINDS];
-	uint64_t tickets;
-	size_t queued_bytes, queued_bytes_max;
-	bool closed;
+	struct lane lanes[LANE_KINDS] GUARDED_BY(lock);
+	uint64_t tickets GUARDED_BY(lock);
+	size_t queued_bytes GUARDED_BY(lock);
+	size_t queued_bytes_max;
+	bool closed GUARDED_BY(lock);
 };
 
 enum lane_kind lane_of(const uint8_t *request);

@@ -100,9 +100,9 @@ static void end_reading(struct worker *worker)
 		return;
 
 	/* A signal is sent under the lock, and a system call takes it before a handler could. */
-	pthread_mutex_lock(&pool->lock);
+	mutex_lock(&pool->lock);
 	pthread_cond_broadcast(&pool->changed);
-	pthread_mutex_unlock(&pool->lock);
+	mutex_unlock(&pool->lock);
 	sched_yield();
 }
 
@@ -153,7 +153,7 @@ static void handle(struct worker *worker, const struct lane_entry *entry)
 static void *worker_main(void *argument);
 
 /* Adds a reader if the limits allow. The caller holds the lock. */
-static int recruit(struct session *session)
+static int recruit(struct session *session) REQUIRES(session->pool.lock)
 {
 	struct pool *pool = &session->pool;
 	struct worker *worker;
@@ -368,7 +368,7 @@ void pool_end_dependent(struct pool *pool)
 	pthread_cond_broadcast(&pool->changed);
 }
 
-/* Under the lock. Returns whether a reader is still awaited. */
+/* Returns whether a reader is still awaited. */
 static bool wake_awaited(struct pool *pool, bool await_all)
 {
 	bool any = false;

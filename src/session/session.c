@@ -160,9 +160,9 @@ int session_wait(struct session *session)
 	if (TEMP_FAILURE_RETRY(poll(events, ARRAY_SIZE(events), -1)) < 0)
 		return -errno;
 
-	pthread_mutex_lock(&session->pool.lock);
+	mutex_lock(&session->pool.lock);
 	r = session->pool.error;
-	pthread_mutex_unlock(&session->pool.lock);
+	mutex_unlock(&session->pool.lock);
 
 	if (events[1].revents)
 		session->serving = false;
@@ -174,7 +174,7 @@ bool session_is_serving(const struct session *session)
 	return session && session->serving;
 }
 
-void session_free(struct session *session)
+UNSHARED void session_free(struct session *session)
 {
 	if (!session)
 		return;

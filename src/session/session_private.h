@@ -1,13 +1,13 @@
 /* What the files of the session share. */
 #pragma once
 
+#include "base/lock.h"
 #include "session/session.h"
 
 #include "base/list.h"
 #include "session/lanes.h"
 #include "session/solo.h"
 
-#include <pthread.h>
 #include <stdatomic.h>
 
 /*
@@ -24,15 +24,16 @@ struct pool {
 	struct solo solo;
 	struct lanes lanes; /* its lock comes after the pool's */
 
-	pthread_mutex_t lock; /* covers the rest */
+	mutex_t lock; /* covers the rest */
 	pthread_cond_t changed;
-	struct list workers; /* all of them */
-	struct list parked;
-	unsigned count;
-	unsigned dependents; /* threads after pool_begin_dependent() */
-	bool draining;       /* no more may begin */
-	int error;           /* of reading the connection */
-	bool unmounted;      /* or aborted: the device number may be another mount's by now */
+	struct list workers; /* all of them; once the pool is stopping, only pool_stop() uses it */
+	struct list parked GUARDED_BY(lock);
+	unsigned count GUARDED_BY(lock);
+	unsigned dependents GUARDED_BY(lock); /* threads after pool_begin_dependent() */
+	bool draining GUARDED_BY(lock);       /* no more may begin */
+	int error GUARDED_BY(lock);           /* of reading the connection */
+	bool unmounted
+		GUARDED_BY(lock); /* or aborted: the device number may be another mount's by now */
 };
 
 struct session {
