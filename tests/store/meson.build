@@ -1,2 +1,4 @@
-test('store', executable('store_test', 'store_test.c', dependencies: [test_support, host]),
+test('store',
+  executable('store_test', 'store_test.c', dependencies: [test_support, host],
+    link_args: '-Wl,--wrap=usleep'),
   suite: 'fs', timeout: 300)

@@ -9,7 +9,6 @@
 #include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 /* Each test runs inside a directory of its own, whose canonical path is its state. */
@@ -150,14 +149,34 @@ static void lists_only_lsmfs_mounts(void **state)
 	assert_null(fs_mounts_at(&mounts, "/"));
 }
 
+/* Far past the time for which a lock that nothing explains is waited for. */
+#define LONG_CLOSE_US (UINT64_C(60) * 1000 * 1000)
+
+static uint64_t waited_us;
+static int closing_directory = -1;
+
+/* The linker sends the pauses of fs_store_wait() here. They take no time, but end a long close. */
+int __wrap_usleep(useconds_t pause_us)
+{
+	waited_us += pause_us;
+	if (closing_directory >= 0 && waited_us >= LONG_CLOSE_US) {
+		close(closing_directory);
+		closing_directory = -1;
+	}
+	return 0;
+}
+
 static void a_reader_stands_only_in_a_writers_way(void **state)
 {
 	int directory = open(*state, O_RDONLY);
 	struct lsm_error error;
 
 	assert_ok(flock(directory, LOCK_SH));
+	waited_us = 0;
 	assert_ok(fs_store_wait(*state, true, &error));
+	assert_int_equal(waited_us, 0);
 	assert_int_equal(fs_store_wait(*state, false, &error), -EBUSY);
+	assert_in_range(waited_us, 1, LONG_CLOSE_US - 1);
 	assert_non_null(strstr(error.message, "in use"));
 	close(directory);
 }
@@ -166,20 +185,14 @@ static void a_closing_store_is_waited_for_past_the_grace_period(void **state)
 {
 	int directory = open(*state, O_RDONLY);
 	struct lsm_error error;
-	pid_t child;
 
 	assert_ok(flock(directory, LOCK_EX));
 	assert_ok(fs_store_lock_closing(directory));
-	child = fork();
-	if (child == 0) {
-		sleep(4);
-		_exit(mkdir("closed", 0700));
-	}
-	close(directory);
+	closing_directory = directory;
+	waited_us = 0;
 
 	assert_ok(fs_store_wait(*state, false, &error));
-	assert_ok(access("closed", F_OK));
-	assert_int_equal(waitpid(child, NULL, 0), child);
+	assert_int_equal(closing_directory, -1);
 }
 
 #define TEST(name) cmocka_unit_test_setup_teardown(name, enter_directory, leave_directory)
