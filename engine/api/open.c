@@ -17,7 +17,7 @@ static int open_once(const char *path, const struct lsm_options *options, struct
 			?: db_recover(db, options, error);
 
 	if (r == 0 && !options->read_only)
-		r = pusher_attach(db, error) ?: db_start(db) ?: pusher_start(db);
+		r = backup_attach(db, error) ?: db_start(db) ?: pusher_start(db);
 	if (r == 0)
 		*ret = TAKE(db);
 	return r;

@@ -1,4 +1,5 @@
 engine_sources += files(
+  'backup.c',
   'continuous/pace.c',
   'continuous/pusher.c',
   'continuous/round.c',

@@ -10,16 +10,17 @@
 /* So that the caller can end the work while a piece is slow. */
 #define REPORT_INTERVAL_NS (NS_PER_S / 4)
 
-struct shift {
+struct loop_state {
 	const struct parallel_for *loop;
-	struct lsm_error *error;
+	struct lsm_error *error; /* of the first failure */
 
-	pthread_mutex_t mutex;
+	mutex_t mutex;
 	pthread_cond_t changed;
-	size_t next;
-	unsigned working;
-	uint64_t busy_bytes, unreported_bytes;
-	int result;
+	size_t next GUARDED_BY(mutex);
+	unsigned working GUARDED_BY(mutex); /* threads that have not ended */
+	uint64_t busy_bytes GUARDED_BY(mutex);
+	uint64_t unreported_bytes GUARDED_BY(mutex);
+	int result GUARDED_BY(mutex);
 };
 
 static uint64_t bytes_of(const struct parallel_for *loop, size_t index)
@@ -34,58 +35,58 @@ static int report(const struct parallel_for *loop, uint64_t bytes)
 
 static void *work(void *argument)
 {
-	struct shift *shift = argument;
-	const struct parallel_for *loop = shift->loop;
+	struct loop_state *state = argument;
+	const struct parallel_for *loop = state->loop;
 
-	WITH_MUTEX(&shift->mutex);
-	while (shift->result == 0 && shift->next < loop->count) {
-		size_t index = shift->next;
+	WITH_MUTEX(&state->mutex);
+	while (state->result == 0 && state->next < loop->count) {
+		size_t index = state->next;
 		uint64_t bytes = bytes_of(loop, index);
 		struct lsm_error cause = { "" };
 		int r;
 
-		if (shift->busy_bytes > 0 && shift->busy_bytes + bytes > BUSY_BYTES_MAX) {
-			pthread_cond_wait(&shift->changed, &shift->mutex);
+		if (state->busy_bytes > 0 && state->busy_bytes + bytes > BUSY_BYTES_MAX) {
+			pthread_cond_wait(&state->changed, &state->mutex);
 			continue;
 		}
-		shift->next++;
-		shift->busy_bytes += bytes;
-		pthread_mutex_unlock(&shift->mutex);
+		state->next++;
+		state->busy_bytes += bytes;
+		mutex_unlock(&state->mutex);
 		r = loop->work(loop->context, index, &cause);
-		pthread_mutex_lock(&shift->mutex);
+		mutex_lock(&state->mutex);
 
-		shift->busy_bytes -= bytes;
+		state->busy_bytes -= bytes;
 		if (r >= 0) {
-			shift->unreported_bytes += bytes;
-		} else if (shift->result == 0) {
-			shift->result = r;
-			*shift->error = cause;
+			state->unreported_bytes += bytes;
+		} else if (state->result == 0) {
+			state->result = r;
+			*state->error = cause;
 		}
-		pthread_cond_broadcast(&shift->changed);
+		pthread_cond_broadcast(&state->changed);
 	}
-	shift->working--;
-	pthread_cond_broadcast(&shift->changed);
+	state->working--;
+	pthread_cond_broadcast(&state->changed);
 	return NULL;
 }
 
-static void oversee(struct shift *shift)
+static void report_until_done(struct loop_state *state) REQUIRES(state->mutex)
 {
-	while (shift->working > 0 || shift->unreported_bytes > 0) {
+	while (state->working > 0 || state->unreported_bytes > 0) {
 		struct timespec deadline = real_time_after(REPORT_INTERVAL_NS);
 		uint64_t bytes;
 		int r;
 
-		if (shift->unreported_bytes == 0)
-			pthread_cond_timedwait(&shift->changed, &shift->mutex, &deadline);
-		bytes = shift->unreported_bytes;
-		shift->unreported_bytes = 0;
-		if (shift->result < 0)
+		if (state->unreported_bytes == 0)
+			pthread_cond_timedwait(&state->changed, &state->mutex, &deadline);
+		bytes = state->unreported_bytes;
+		state->unreported_bytes = 0;
+		if (state->result < 0)
 			continue;
 
-		pthread_mutex_unlock(&shift->mutex);
-		r = report(shift->loop, bytes);
-		pthread_mutex_lock(&shift->mutex);
-		shift->result = shift->result ?: r;
+		mutex_unlock(&state->mutex);
+		r = report(state->loop, bytes);
+		mutex_lock(&state->mutex);
+		state->result = state->result ?: r;
 	}
 }
 
@@ -104,25 +105,27 @@ static int run_alone(const struct parallel_for *loop, struct lsm_error *error)
 int parallel_for_run(const struct parallel_for *loop, struct lsm_error *error)
 {
 	size_t wanted = MIN(MIN(loop->threads, LSM_TRANSFERS_MAX), loop->count), started = 0;
-	struct shift shift = { .loop = loop, .error = error };
+	struct loop_state state = { .loop = loop, .error = error };
 	pthread_t threads[LSM_TRANSFERS_MAX];
+	int r;
 
 	if (loop->threads <= 1)
 		return run_alone(loop, error);
 
-	pthread_mutex_init(&shift.mutex, NULL);
-	cond_init_monotonic(&shift.changed);
-	pthread_mutex_lock(&shift.mutex);
+	pthread_mutex_init(&state.mutex, NULL);
+	cond_init_monotonic(&state.changed);
+	mutex_lock(&state.mutex);
 	while (started < wanted &&
-	       quiet_thread_start(&threads[started], work, &shift, "lsm-transfer") == 0)
+	       quiet_thread_start(&threads[started], work, &state, "lsm-transfer") == 0)
 		started++;
-	shift.working = (unsigned)started;
-	oversee(&shift);
-	pthread_mutex_unlock(&shift.mutex);
+	state.working = (unsigned)started;
+	report_until_done(&state);
+	r = state.result;
+	mutex_unlock(&state.mutex);
 
 	for (size_t i = 0; i < started; i++)
 		pthread_join(threads[i], NULL);
-	pthread_cond_destroy(&shift.changed);
-	pthread_mutex_destroy(&shift.mutex);
-	return started > 0 ? shift.result : run_alone(loop, error);
+	pthread_cond_destroy(&state.changed);
+	pthread_mutex_destroy(&state.mutex);
+	return started > 0 ? r : run_alone(loop, error);
 }

@@ -39,7 +39,8 @@ static void pull_release(struct pull *pull)
 }
 
 /* The description of a file that is to be left in the remote, or NULL. */
-static const struct value_file_info *left_out(const struct pull *pull, const struct head_file *file)
+static const struct value_file_info *stays_evicted(const struct pull *pull,
+						   const struct head_file *file)
 {
 	const struct catalog_file *listed = catalog_find(pull->catalog, file->kind, file->number);
 
@@ -86,7 +87,7 @@ static int remove_unwanted(void *context, const char *name)
 
 	if (file_name_parse(name, &kind, &number))
 		file = head_find(&pull->head, kind, number);
-	if (!is_own(name) || (file && !left_out(pull, file)))
+	if (!is_own(name) || (file && !stays_evicted(pull, file)))
 		return 0;
 	return storage_remove(pull->store.storage, name);
 }
@@ -120,8 +121,9 @@ static int claim_directory(struct pull *pull, const char *path)
 
 /* ---- The files ---- */
 
-/* Whether an earlier pull left it, and it is durable now. */
-static bool is_kept(struct lsm_storage *storage, const struct head_file *file, const char *name)
+/* Whether an earlier pull left the file whole. If so, it is synced. */
+static bool is_already_pulled(struct lsm_storage *storage, const struct head_file *file,
+			      const char *name)
 {
 	CLEANUP(buffer_release) struct buffer bytes = { 0 };
 	CLEANUP(file_closep) struct file *handle = NULL;
@@ -152,13 +154,13 @@ static int pull_one(void *context, size_t index, struct lsm_error *error)
 	CLEANUP(buffer_release) struct buffer bytes = { 0 };
 	struct pull *pull = context;
 	const struct head_file *file = &pull->head.files[index];
-	const struct value_file_info *info = left_out(pull, file);
+	const struct value_file_info *info = stays_evicted(pull, file);
 	struct stub_name stub = stub_name_of(file->kind, file->number);
 	struct file_name own = file_name_of(file->kind, file->number);
 	const char *name = info ? stub.text : own.text;
 	int r;
 
-	if (!info && is_kept(pull->store.storage, file, name))
+	if (!info && is_already_pulled(pull->store.storage, file, name))
 		return 0;
 
 	r = info ? stub_make(pull->objects, &pull->head, info, &bytes, error)
@@ -175,7 +177,7 @@ static uint64_t bytes_of(void *context, size_t index)
 	const struct pull *pull = context;
 	const struct head_file *file = &pull->head.files[index];
 
-	return left_out(pull, file) ? FILE_HEADER_SIZE : file->size;
+	return stays_evicted(pull, file) ? FILE_HEADER_SIZE : file->size;
 }
 
 static int pull_files(struct pull *pull)
@@ -196,7 +198,7 @@ static int pull_files(struct pull *pull)
 	return progress_add(&progress, 0) ?: parallel_for_run(&loop, pull->error);
 }
 
-static int write_rest(struct pull *pull)
+static int write_metadata(struct pull *pull)
 {
 	CLEANUP(image_release) struct image image = { 0 };
 	CLEANUP(remote_state_release) struct remote_state remotes = { .store = pull->head.store };
@@ -219,7 +221,7 @@ static int write_rest(struct pull *pull)
 }
 
 /* Opening it shows that its log replays. */
-static int try_out(struct pull *pull)
+static int open_pulled_store(struct pull *pull)
 {
 	const struct lsm_pull_options *options = pull->options;
 	struct lsm_remote_options remote = remote_options_offline(NULL);
@@ -275,11 +277,11 @@ static int run_pull(struct pull *pull, const char *path)
 	if (r == 0)
 		r = pull_files(pull);
 	if (r == 0)
-		r = write_rest(pull);
+		r = write_metadata(pull);
 	if (r == 0)
 		r = storage_sync(pull->store.storage);
 	if (r == 0)
-		r = try_out(pull);
+		r = open_pulled_store(pull);
 	if (r == 0)
 		r = storage_remove(pull->store.storage, UNFINISHED_NAME);
 	return r ?: storage_sync(pull->store.storage);

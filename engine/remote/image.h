@@ -1,7 +1,7 @@
 /*
  * The files that make a store of a head's objects: the two copies of the manifest and, if the
- * head has a log to replay, one more segment. Its mark vouches for that log, so that damage
- * there is reported, and not cut off as a torn tail.
+ * head has a log to replay, one more segment. That segment holds a sync marker which says that
+ * all of the log is durable, so damage there is reported, and not cut off as a torn tail.
  */
 #pragma once
 

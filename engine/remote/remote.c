@@ -1,8 +1,6 @@
 #include "remote/remote.h"
 
-#include "base/lock.h"
 #include "remote/fetch/tier.h"
-#include "remote/remote_state.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -73,8 +71,7 @@ static void release(void *context)
 	if (remote->tier)
 		tier_remove(remote->tier);
 	free(remote->settings);
-	pthread_mutex_destroy(&remote->state_mutex);
-	pthread_mutex_destroy(&remote->push_mutex);
+	remote_state_file_release(&remote->state_file);
 	free(remote);
 }
 
@@ -82,7 +79,7 @@ static void release(void *context)
 static int find_known_remote(struct lsm_storage *storage, struct tier *tier,
 			     struct remote_state *remotes, const struct known_remote **ret)
 {
-	struct file_id home;
+	struct file_id home; /* of the evicted files */
 	int r = remote_state_load(storage, remotes);
 
 	if (r == 0 && tier)
@@ -101,7 +98,7 @@ static int admit(void *context, struct lsm_error *error)
 	int r;
 
 	tier_report(remote_of(db)->tier, &status);
-	if (remote->was_given || status.evicted_files == 0)
+	if (remote->has_options || status.evicted_files == 0)
 		return 0;
 
 	r = find_known_remote(db_env(db)->storage, remote_of(db)->tier, &remotes, &known);
@@ -143,9 +140,7 @@ static int note_loss(void *context)
 {
 	struct remote *remote = context;
 
-	WITH_MUTEX(&remote->state_mutex);
-	remote->losses++;
-	return remote_state_note_undoing(db_env(remote->db), 0);
+	return remote_state_file_note_loss(&remote->state_file);
 }
 
 static bool is_reachable(void *context)
@@ -173,12 +168,18 @@ static int attach(struct lsm *db, const struct lsm_remote_options *given)
 		return -ENOMEM;
 
 	remote->db = db;
-	remote->was_given = given;
-	pthread_mutex_init(&remote->push_mutex, NULL);
-	pthread_mutex_init(&remote->state_mutex, NULL);
-	db_env(db)->remote =
-		(struct remote_hooks){ remote,     admit,        note_size, start_writing,
-				       is_evicted, is_reachable, note_loss, release };
+	remote->has_options = given;
+	remote_state_file_init(&remote->state_file, db_env(db));
+	db_env(db)->remote = (struct remote_hooks){
+		.context = remote,
+		.admit = admit,
+		.note_size = note_size,
+		.start_writing = start_writing,
+		.is_evicted = is_evicted,
+		.is_reachable = is_reachable,
+		.note_loss = note_loss,
+		.release = release,
+	};
 
 	lsm_remote_options_init(&remote->options);
 	if (given)

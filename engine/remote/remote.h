@@ -1,16 +1,25 @@
 /*
- * A store's side of object storage: the formats of a remote, what the store remembers of each,
- * and the tier that reads evicted files back as if they were in the directory.
+ * Reading from object storage, and the formats that are kept there. backup/ does the writing.
  *
- * Invariant: a server that cannot be reached gives an error of its own, which nothing takes for
- * damage. The engine below knows this component only by the hooks of env/hooks.h.
+ * A remote holds one immutable object for each file of a store, and a head that lists them
+ * (head.h). The store records in its file REMOTE which heads it wrote (remote_state.h). A segment
+ * or pack that is in the remote may be evicted: a stub that names its object takes its place
+ * (stub.h). The tier (fetch/tier.h) wraps the store's directory, opens a stub as if it were the
+ * file, and serves reads by range requests through a cache. The components below see ordinary
+ * files, and reach this one only by the hooks of env/hooks.h.
+ *
+ * Invariants:
+ * - A stub is durable before its file is removed, and counts only while that file is absent.
+ * - A server that cannot be reached gives -EREMOTEIO, which nothing takes for damage. A missing
+ *   object counts as lost only once the head shows that this is the right remote.
+ * - Before the store gives up any write, REMOTE says so, and no push then replaces a head that
+ *   may still have that write.
  */
 #pragma once
 
 #include "db/db.h"
 #include "lsm_remote.h"
-
-#include <pthread.h>
+#include "remote/remote_state.h"
 
 /* The cache of evicted bytes gets one part in this many of `local_size`. */
 #define CACHE_SHARE 4
@@ -20,12 +29,10 @@ struct tier;
 struct remote {
 	struct lsm *db;
 	struct lsm_remote_options options; /* the defaults, if none were given */
-	bool was_given;
-	char *settings;              /* what those point to */
-	struct tier *tier;           /* NULL unless files are evicted, or may be */
-	pthread_mutex_t push_mutex;  /* one lsm_push() at a time; before all other locks */
-	pthread_mutex_t state_mutex; /* for changes to the file REMOTE */
-	_Atomic uint64_t losses;     /* that were noted; raised under that mutex */
+	bool has_options;
+	char *settings;    /* the copy that `options.transfer.settings` points to */
+	struct tier *tier; /* NULL unless files are evicted, or may be */
+	struct remote_state_file state_file;
 };
 
 static inline struct remote *remote_of(const struct lsm *db)
@@ -33,12 +40,13 @@ static inline struct remote *remote_of(const struct lsm *db)
 	return db_env(db)->remote.context;
 }
 
-/* These return -EINVAL for options that are wrong. */
+/* -EINVAL if `options->remote` is wrong, or does not fit the other options. */
 MUST_CHECK int remote_options_check(const struct lsm_options *options, struct lsm_error *error);
+/* -EINVAL for a value out of range. */
 MUST_CHECK int transfer_options_check(const struct lsm_transfer_options *options,
 				      struct lsm_error *error);
 
-/* For a store that is not in use: only the way to its evicted files. `given` may be NULL. */
+/* Options that can read evicted files as `given` does, but never push. `given` may be NULL. */
 struct lsm_remote_options remote_options_offline(const struct lsm_remote_options *given);
 
 /* db_new() and db_prepare(), with the store's remote put in place between them. */

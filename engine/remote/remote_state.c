@@ -1,6 +1,7 @@
 #include "remote/remote_state.h"
 #include "remote/whole_file.h"
 
+#include <assert.h>
 #include <stdio.h>
 
 #define REMOTE_STATE_SIZE_MAX (16 * MIB)
@@ -14,6 +15,7 @@ void remote_state_release(struct remote_state *remotes)
 
 int remote_state_encode(const struct remote_state *remotes, struct buffer *out)
 {
+	assert(remotes->count <= REMOTE_STATE_MAX);
 	envelope_begin(REMOTE_STATE_MAGIC, out);
 	encode_id(out, &remotes->store);
 	encode_varint(out, remotes->count);
@@ -150,6 +152,7 @@ void known_remote_add_commit(struct known_remote *known, const struct file_id *c
 {
 	size_t at = commit_position(known, commit);
 
+	assert(known->commit_count <= KNOWN_COMMITS_MAX);
 	if (at == KNOWN_COMMITS_MAX)
 		at--;
 	else if (at == known->commit_count)
@@ -169,4 +172,36 @@ int remote_state_note_undoing(struct env *env, uint64_t seq)
 		remotes.items[i].kept_seq = MIN(remotes.items[i].kept_seq, seq);
 	}
 	return r == 0 && changed ? remote_state_save(env, &remotes) : r;
+}
+
+void remote_state_file_init(struct remote_state_file *file, struct env *env)
+{
+	*file = (struct remote_state_file){ .env = env };
+	pthread_mutex_init(&file->mutex, NULL);
+}
+
+void remote_state_file_release(struct remote_state_file *file)
+{
+	pthread_mutex_destroy(&file->mutex);
+}
+
+int remote_state_file_update(struct remote_state_file *file, remote_state_update_fn update,
+			     void *context)
+{
+	CLEANUP(remote_state_release) struct remote_state remotes = { 0 };
+	bool save = false;
+	int r;
+
+	WITH_MUTEX(&file->mutex);
+	r = remote_state_load(file->env->storage, &remotes) ?: update(context, &remotes, &save);
+	if (r < 0 || !save)
+		return r;
+	return remote_state_save(file->env, &remotes) ?: r;
+}
+
+int remote_state_file_note_loss(struct remote_state_file *file)
+{
+	WITH_MUTEX(&file->mutex);
+	file->losses++;
+	return remote_state_note_undoing(file->env, 0);
 }

@@ -1,15 +1,16 @@
 /*
  * The file REMOTE: what a store remembers of each remote that it has used.
  *
- * ties := an envelope (remote/envelope.h) with the magic "LSMFSREM" around
- *         store:16 count:varint tie*
- * tie  := remote:16 url:bytes settings:bytes kept_seq:varint count:varint commit:16*
+ * state  := an envelope (remote/envelope.h) with the magic "LSMFSREM" around
+ *           store:16 count:varint known*
+ * known  := remote:16 url:bytes settings:bytes kept_seq:varint count:varint commit:16*
  *
  * The store may replace a head whose commit id is listed. An id is durable here before the
  * head that bears it is sent, so a commit is recognised even if its reply never came.
  */
 #pragma once
 
+#include "base/lock.h"
 #include "env/env.h"
 #include "lsm_remote.h"
 #include "remote/envelope.h"
@@ -40,18 +41,19 @@ void remote_state_release(struct remote_state *remotes);
 MUST_CHECK int remote_state_encode(const struct remote_state *remotes, struct buffer *out);
 MUST_CHECK int remote_state_decode(struct slice in, struct remote_state *ret);
 
-/* A file that is absent or damaged gives none, which only makes the store a stranger. */
+/* A file that is absent or damaged gives no remotes, so every head then counts as foreign. */
 MUST_CHECK int remote_state_load(struct lsm_storage *storage, struct remote_state *ret);
 /* Durably. */
 MUST_CHECK int remote_state_save(struct env *env, const struct remote_state *remotes);
 
-/* These give NULL if there is none. With NULL for `settings`, any will do. */
+/* By its id; NULL if it is not known. */
 struct known_remote *remote_state_find(const struct remote_state *remotes,
 				       const struct file_id *remote);
+/* By its address; NULL if it is not known. With NULL for `settings`, any will do. */
 struct known_remote *remote_state_find_place(const struct remote_state *remotes, const char *url,
 					     const char *settings);
 
-/* Makes the remote's tie the first, adding it if need be. `settings` is as for a push. */
+/* Moves the remote to the front, adding it if need be. `settings` is as in lsm_transfer_options. */
 MUST_CHECK int remote_state_use(struct remote_state *remotes, const struct file_id *remote,
 				const char *url, const char *settings);
 
@@ -59,5 +61,28 @@ bool known_remote_has_commit(const struct known_remote *known, const struct file
 /* Makes it the newest. The oldest may be forgotten. */
 void known_remote_add_commit(struct known_remote *known, const struct file_id *commit);
 
-/* Call it before writes after `seq` are undone: heads that have them become foreign. */
+/*
+ * Call it before writes after `seq` are undone: heads that have them become foreign. It takes no
+ * lock, so nothing may be pushing the store.
+ */
 MUST_CHECK int remote_state_note_undoing(struct env *env, uint64_t seq);
+
+/* The file of an open store, which pushes and compactions change from their own threads. */
+struct remote_state_file {
+	struct env *env;
+	mutex_t mutex;           /* held from reading the file until it is replaced */
+	_Atomic uint64_t losses; /* noted since the open; rises only under the mutex */
+};
+
+void remote_state_file_init(struct remote_state_file *file, struct env *env);
+void remote_state_file_release(struct remote_state_file *file);
+
+/* Sets `*save` to have its changes made durable. A negative result saves nothing. */
+typedef int (*remote_state_update_fn)(void *context, struct remote_state *remotes, bool *save);
+
+/* Loads the file, calls `update` and saves, as one step. Returns its result, or an I/O error. */
+MUST_CHECK int remote_state_file_update(struct remote_state_file *file,
+					remote_state_update_fn update, void *context);
+
+/* Call it before damaged keys are given up: all heads that have any write become foreign. */
+MUST_CHECK int remote_state_file_note_loss(struct remote_state_file *file);

@@ -1,10 +1,11 @@
 /* How much of the store may stay on the disk, and how writers are held to that. */
 #include "backup/continuous/pusher_private.h"
 
+/* The free space that a store reports while it evicts and has no capacity. */
 #define ENDLESS_SPACE (UINT64_C(1) << 50)
 
 /* Segments and packs get what the rest leaves, but always enough for writing to go on. */
-void pusher_budget(struct pusher *pusher)
+void pusher_set_thresholds(struct pusher *pusher)
 {
 	struct lsm *db = pusher->db;
 	uint64_t size = remote_of(db)->options.local_size, files, value_bytes, fixed, room;
@@ -23,7 +24,7 @@ void pusher_budget(struct pusher *pusher)
 	pusher->limit = fixed + room;
 }
 
-/* Half of what is sent, so that each backlog is at most half of the one before. */
+/* Writers get half of what is sent, so each round has at most half the backlog of the last. */
 void pusher_grant(struct pusher *pusher, uint64_t sent_bytes)
 {
 	uint64_t backlog = minus_or_zero(pusher->start_local_bytes, pusher->limit);
@@ -33,8 +34,8 @@ void pusher_grant(struct pusher *pusher, uint64_t sent_bytes)
 	pthread_cond_broadcast(&pusher->changed);
 }
 
-/* Takes one step towards the end of round number `round`. Under the mutex. */
-static void await_round(struct pusher *pusher, uint64_t round)
+/* Takes one step towards the end of round number `round`. */
+static void await_round(struct pusher *pusher, uint64_t round) REQUIRES(pusher->mutex)
 {
 	if (pusher->rounds_begun < round && !pusher->wanted) {
 		pusher->wanted = true;
@@ -46,11 +47,11 @@ static void await_round(struct pusher *pusher, uint64_t round)
 		pthread_cond_wait(&pusher->changed, &pusher->mutex);
 }
 
-static bool writers_must_wait(const struct pusher *pusher)
+static bool writers_must_wait(const struct pusher *pusher) REQUIRES(pusher->mutex)
 {
 	uint64_t local = local_file_bytes(pusher->db), used = space_used(db_env(pusher->db)->space);
 
-	/* Eviction hides growth from the first, and a delete of evicted files from the other. */
+	/* Evictions hide growth from `local`, and deletes of evicted files hide it from `used`. */
 	uint64_t added = MAX(minus_or_zero(local, pusher->start_local_bytes),
 			     minus_or_zero(used, pusher->start_used_bytes));
 
@@ -69,7 +70,7 @@ static bool hold_back(struct pusher *pusher)
 		return false;
 
 	/* The next round to begin can evict all that is there, so no later one is waited for. */
-	pusher_budget(pusher);
+	pusher_set_thresholds(pusher);
 	round = pusher->rounds_begun + 1;
 	while (pusher->rounds_ended < round && writers_must_wait(pusher)) {
 		await_round(pusher, round);
@@ -80,7 +81,7 @@ static bool hold_back(struct pusher *pusher)
 
 bool pusher_hold_back(void *context)
 {
-	struct pusher *pusher = context;
+	struct pusher *pusher = pusher_of_hook(context);
 
 	return local_file_bytes(pusher->db) > pusher->trigger && hold_back(pusher);
 }
@@ -97,7 +98,7 @@ static uint64_t room_below_capacity(struct lsm *db)
 
 bool pusher_make_room(void *context, uint64_t size)
 {
-	struct pusher *pusher = context;
+	struct pusher *pusher = pusher_of_hook(context);
 	struct lsm *db = pusher->db;
 	uint64_t round, evictions;
 

@@ -1,10 +1,12 @@
-/* The pusher's life, and when rounds run. */
+/* Starts and stops the pusher, and decides when rounds run. */
 #include "backup/continuous/pusher_private.h"
 
 #include "base/deadline.h"
 #include "base/thread.h"
 #include "remote/fetch/tier.h"
 #include "remote/remote_state.h"
+
+#include <assert.h>
 
 bool pusher_is_due(struct pusher *pusher)
 {
@@ -44,7 +46,7 @@ static void *serve(void *argument)
 
 static void tick(void *context)
 {
-	struct pusher *pusher = context;
+	struct pusher *pusher = pusher_of_hook(context);
 	struct lsm *db = pusher->db;
 	struct stamp stamp;
 	uint64_t now;
@@ -52,19 +54,19 @@ static void tick(void *context)
 	now = pusher_now_ns(pusher);
 	stamp = version_set_stamp(db_versions(db));
 	WITH_MUTEX(&pusher->mutex);
-	if (pusher_has_all(pusher, stamp))
+	if (pusher_has_all_writes(pusher, stamp))
 		pusher->current_ns = now;
 	if (pusher_is_unchanged(pusher, stamp))
 		pusher->unchanged_ns = now;
 	if (pusher->budgeted_bytes != space_used(db_env(db)->space))
-		pusher_budget(pusher);
+		pusher_set_thresholds(pusher);
 	if (pusher_is_due(pusher))
 		pthread_cond_broadcast(&pusher->changed);
 }
 
 static int step(void *context)
 {
-	struct pusher *pusher = context;
+	struct pusher *pusher = pusher_of_hook(context);
 
 	WITH_MUTEX(&pusher->mutex);
 	if (!pusher_is_due(pusher))
@@ -77,6 +79,7 @@ static int step(void *context)
 void pusher_pause(struct pusher *pusher)
 {
 	WITH_MUTEX(&pusher->mutex);
+	assert(!pusher->pausing);
 	pusher->pausing = true;
 	while (pusher->running)
 		pthread_cond_wait(&pusher->changed, &pusher->mutex);
@@ -87,6 +90,7 @@ void pusher_pause(struct pusher *pusher)
 void pusher_resume(struct pusher *pusher, bool pushed)
 {
 	WITH_MUTEX(&pusher->mutex);
+	assert(pusher->running);
 	pusher->running = pusher->session.head_is_known = false;
 	pusher->status.fenced &= !pushed;
 	pusher->wanted |= pushed;
@@ -101,9 +105,10 @@ static bool was_used_before(struct session *session)
 	       remote_state_find_place(&remotes, session->objects->url, session->options.settings);
 }
 
-static void release(void *context)
+void pusher_free(struct pusher *pusher)
 {
-	struct pusher *pusher = context;
+	if (!pusher)
+		return;
 
 	pusher_stop(pusher);
 	session_release(&pusher->session);
@@ -112,16 +117,15 @@ static void release(void *context)
 	free(pusher);
 }
 
-int pusher_attach(struct lsm *db, struct lsm_error *error)
+UNSHARED int pusher_attach(struct lsm *db, struct lsm_error *error)
 {
 	const struct lsm_remote_options *options = &remote_of(db)->options;
+	struct backup_hooks *hooks = &db_env(db)->backup;
 	struct pusher *pusher;
 	struct session *session;
 	int r;
 
-	if (!options->push)
-		return 0;
-
+	assert(options->push && !pusher_of(db));
 	pusher = calloc(1, sizeof(*pusher));
 	if (!pusher)
 		return -ENOMEM;
@@ -132,14 +136,16 @@ int pusher_attach(struct lsm *db, struct lsm_error *error)
 	*session =
 		(struct session){ db, options->objects, options->transfer, .reads_evicted = true };
 	pusher->db = db;
-	db_env(db)->backup =
-		(struct backup_hooks){ pusher, pusher_hold_back, pusher_make_room, tick,
-				       step,   release };
+	backup_of(db)->pusher = pusher;
+	hooks->hold_back = pusher_hold_back;
+	hooks->make_room = pusher_make_room;
+	hooks->tick = tick;
+	hooks->step = step;
 	pusher->target = pusher->trigger = pusher->limit = pusher->sweep_due_s = UINT64_MAX;
 	pusher->current_ns = pusher->unchanged_ns = pusher_now_ns(pusher);
-	/* A store that depends on the remote must not leave it to a twin. */
+	/* A commit fences any copy of this store, which could else delete the evicted files. */
 	pusher->must_commit = tier_evicted_bytes(remote_of(db)->tier) > 0;
-	pusher_budget(pusher);
+	pusher_set_thresholds(pusher);
 
 	r = session_attach(session) ?: session_probe(session);
 	pusher_note_head(pusher);
@@ -170,12 +176,12 @@ void pusher_stop(struct pusher *pusher)
 {
 	struct lsm_objects *objects = pusher->session.objects;
 
-	pthread_mutex_lock(&pusher->mutex);
+	mutex_lock(&pusher->mutex);
 	pusher->stopping = true;
 	if (pusher->running)
 		objects->ops->cancel(objects);
 	pthread_cond_broadcast(&pusher->changed);
-	pthread_mutex_unlock(&pusher->mutex);
+	mutex_unlock(&pusher->mutex);
 
 	if (pusher->has_thread)
 		pthread_join(pusher->thread, NULL);

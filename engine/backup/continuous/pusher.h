@@ -1,34 +1,40 @@
 /*
- * Pushes a store continuously, in rounds: push, evict, sweep. Its thread runs them, or with
- * `manual` whoever needs one. The store's timer tells it the time, so it has none of its own.
+ * Pushes a store continuously, in rounds: push, evict, sweep. One round runs at a time, on the
+ * pusher's thread or, with `manual`, on the thread that needs it. The thread has no timeout: the
+ * store's timer wakes it when a round is due.
  */
 #pragma once
 
-#include "remote/remote.h"
+#include "backup/backup.h"
 
-struct pusher;
-
-/* NULL for a store that does not push continuously. The functions that take it then do nothing. */
+/* NULL for a store that does not push continuously.  */
 static inline struct pusher *pusher_of(const struct lsm *db)
 {
-	return db_env(db)->backup.context;
+	return backup_of(db) ? backup_of(db)->pusher : NULL;
 }
 
-/* Asks the server whether the store may push there. It sets the hooks, so call it before
- * db_start(). */
+/* For backup_attach(): makes the pusher, which stays on failure too, and reads the head. */
 MUST_CHECK int pusher_attach(struct lsm *db, struct lsm_error *error);
+/* Cancels a running round. It takes NULL. */
+void pusher_free(struct pusher *pusher);
+
+/* ---- For any store: without a pusher they do nothing ---- */
+
+/* Starts the thread, unless the store is `manual`. */
 MUST_CHECK int pusher_start(struct lsm *db);
 /* Pushes what is left, for a bounded time, and warns if that is not enough. */
 void pusher_finish(struct lsm *db);
 
-/* Makes `space`, which is the host's view, that of a store that evicts. */
+/* A store that evicts is not bounded by the host's free space, so this takes that out of `space`.
+ */
 void pusher_adjust_space(struct lsm *db, struct lsm_space *space);
 
-/* These three are only for a store that has a pusher. They take its mutex. */
+/* ---- For a store that has a pusher ---- */
 
 /* Sets the fields that are about pushing. */
 void pusher_report(struct pusher *pusher, struct lsm_remote_status *status);
 
-/* These bracket an lsm_push() to the same remote. The first waits for a running round. */
+/* Before an lsm_push() to the same remote: waits for a running round, and holds off others. */
 void pusher_pause(struct pusher *pusher);
+/* After it. If it `pushed`, the store is the writer again, and a round is due. */
 void pusher_resume(struct pusher *pusher, bool pushed);

@@ -7,41 +7,59 @@
 struct pusher {
 	struct lsm *db;
 	struct session session; /* for whoever has set `running` */
+	bool sweep_failed;      /* likewise; the last sweep failed, and has been warned of */
 	pthread_t thread;
 	bool has_thread;
 	atomic_bool stopping;
 
-	/* Of local_file_bytes(): a round starts above `trigger`, and writers wait above `limit`. */
-	_Atomic uint64_t target, trigger, limit;
+	/* Thresholds for local_file_bytes(), in rising order. */
+	_Atomic uint64_t target;  /* a round evicts down to this */
+	_Atomic uint64_t trigger; /* above this, a round starts */
+	_Atomic uint64_t limit;   /* above this, writers wait */
 
-	pthread_mutex_t mutex; /* guards the rest; never held across I/O */
+	mutex_t mutex; /* never held across I/O */
 	pthread_cond_t changed;
-	bool running, wanted, pausing;
-	bool must_confirm; /* the next round reads the head, even if nothing changed */
-	bool must_commit;  /* and this one commits */
-	bool must_evict_all;
-	bool stuck; /* the last round evicted nothing */
-	uint64_t rounds_begun, rounds_ended, evictions;
-	uint64_t budgeted_bytes; /* the store's, when the three marks above were set */
+	bool running GUARDED_BY(mutex);        /* a round, or an lsm_push() */
+	bool wanted GUARDED_BY(mutex);         /* a round was asked for */
+	bool pausing GUARDED_BY(mutex);        /* an lsm_push() waits for its turn */
+	bool must_confirm GUARDED_BY(mutex);   /* the next round reads the head in any case */
+	bool must_commit GUARDED_BY(mutex);    /* the next round commits in any case */
+	bool must_evict_all GUARDED_BY(mutex); /* the next round evicts past `target` */
+	bool stuck GUARDED_BY(mutex);          /* the last round evicted nothing */
+	uint64_t rounds_begun GUARDED_BY(mutex);
+	uint64_t rounds_ended GUARDED_BY(mutex);
+	uint64_t evictions GUARDED_BY(mutex);
+	uint64_t budgeted_bytes
+		GUARDED_BY(mutex); /* the store's size when the thresholds were set */
 	/*
 	 * A round that begins above `limit` may take hours, and frees nothing until its end.
 	 * Writers may add `granted_bytes` meanwhile, which rises with what is sent.
 	 */
-	uint64_t granted_bytes;
-	uint64_t start_local_bytes, start_used_bytes; /* when the round began */
+	uint64_t granted_bytes GUARDED_BY(mutex);
+	uint64_t start_local_bytes GUARDED_BY(mutex); /* local_file_bytes() when the round began */
+	uint64_t start_used_bytes GUARDED_BY(mutex);  /* space_used() when the round began */
 
-	uint64_t pushed_round; /* the number of the last that pushed, from 1 */
-	struct stamp pushed;
-	/* When the store last had no writes, and no change at all, beyond what is pushed. */
-	uint64_t current_ns, unchanged_ns;
-	uint64_t unsent_segment, unsent_file; /* the first numbers past the head's */
-	uint64_t done_bytes, total_bytes;     /* of the round that is running */
+	uint64_t pushed_round GUARDED_BY(mutex); /* the number of the last that pushed, from 1 */
+	struct stamp pushed GUARDED_BY(mutex);
+	uint64_t current_ns GUARDED_BY(mutex);     /* when the remote last had every write */
+	uint64_t unchanged_ns GUARDED_BY(mutex);   /* when it last had every version edit too */
+	uint64_t unsent_segment GUARDED_BY(mutex); /* the first segment number past the head's */
+	uint64_t unsent_file GUARDED_BY(mutex); /* the first table or pack number past the head's */
+	uint64_t done_bytes GUARDED_BY(mutex);  /* the progress of the running round */
+	uint64_t total_bytes GUARDED_BY(mutex);
 
-	uint64_t retry_ns, retry_delay_ns;
-	uint64_t sweep_due_s, sweep_not_before_ns;
-	bool sweep_failed;
-	struct lsm_remote_status status; /* the fields that only rounds change */
+	uint64_t retry_ns GUARDED_BY(mutex);
+	uint64_t retry_delay_ns GUARDED_BY(mutex);
+	uint64_t sweep_due_s GUARDED_BY(mutex);
+	uint64_t sweep_not_before_ns GUARDED_BY(mutex);
+	struct lsm_remote_status status GUARDED_BY(mutex); /* the fields that only rounds change */
 };
+
+/* The pusher behind the context of the backup hooks. */
+static inline struct pusher *pusher_of_hook(void *context)
+{
+	return ((struct backup *)context)->pusher;
+}
 
 static inline uint64_t pusher_now_ns(const struct pusher *pusher)
 {
@@ -57,25 +75,28 @@ void pusher_stop(struct pusher *pusher);
 bool pusher_hold_back(void *context);
 bool pusher_make_room(void *context, uint64_t size);
 
-/* ---- The rest is called under the mutex. ---- */
-
-bool pusher_is_due(struct pusher *pusher);
+/* Whether a round should begin. */
+bool pusher_is_due(struct pusher *pusher) REQUIRES(pusher->mutex);
 /* It drops the mutex meanwhile. No round may be running. */
-void pusher_run_round(struct pusher *pusher);
-/* Takes note of the session's head. */
-void pusher_note_head(struct pusher *pusher);
+void pusher_run_round(struct pusher *pusher) REQUIRES(pusher->mutex);
+/* Copies what the session knows of the head into `status`. */
+void pusher_note_head(struct pusher *pusher) REQUIRES(pusher->mutex);
 
-/* Sets `target`, `trigger` and `limit` anew. */
-void pusher_budget(struct pusher *pusher);
+/* Computes `target`, `trigger` and `limit` from the store's present size. */
+void pusher_set_thresholds(struct pusher *pusher) REQUIRES(pusher->mutex);
 /* Sets `granted_bytes`, now that the round has sent so much. */
-void pusher_grant(struct pusher *pusher, uint64_t sent_bytes);
+void pusher_grant(struct pusher *pusher, uint64_t sent_bytes) REQUIRES(pusher->mutex);
 
-static inline bool pusher_has_all(const struct pusher *pusher, struct stamp stamp)
+/* Whether the remote has every write up to `stamp`. */
+static inline bool pusher_has_all_writes(const struct pusher *pusher, struct stamp stamp)
+	REQUIRES(pusher->mutex)
 {
 	return pusher->pushed_round > 0 && stamp_covers(pusher->pushed, stamp);
 }
 
+/* Whether it also has every flush and compaction up to `stamp`. */
 static inline bool pusher_is_unchanged(const struct pusher *pusher, struct stamp stamp)
+	REQUIRES(pusher->mutex)
 {
-	return pusher_has_all(pusher, stamp) && pusher->pushed.edits >= stamp.edits;
+	return pusher_has_all_writes(pusher, stamp) && pusher->pushed.edits >= stamp.edits;
 }

@@ -2,6 +2,8 @@
 #include "backup/continuous/pusher_private.h"
 #include "remote/fetch/tier.h"
 
+#include <assert.h>
+
 #define RETRY_MIN_NS NS_PER_S
 #define RETRY_MAX_NS (30 * NS_PER_S)
 /* So that a long sweep does not hold up the next commit. */
@@ -64,7 +66,7 @@ static void note_pushed(struct round *round)
 	pusher->status.error = 0;
 	pusher->status.cause.message[0] = '\0';
 	pusher_note_head(pusher);
-	pusher_budget(pusher);
+	pusher_set_thresholds(pusher);
 	pthread_cond_broadcast(&pusher->changed);
 }
 
@@ -83,7 +85,7 @@ static int evict(struct round *round)
 	if (round->request.result.committed && excess > 0 && remote_of(db)->options.local_size > 0)
 		r = session_evict(session, &round->request.capture, excess, &progress);
 	if (r != 0)
-		session->head_is_known = session->surveyed = false;
+		session->head_is_known = session->head_is_complete = false;
 
 	WITH_MUTEX(&pusher->mutex);
 	pusher->stuck = session->evicted_files == before;
@@ -92,7 +94,7 @@ static int evict(struct round *round)
 	return r;
 }
 
-/* Its failure harms nothing, so it is not that of the round. */
+/* A sweep that fails only leaves garbage, so the round still counts as a success. */
 static void sweep(struct round *round)
 {
 	struct pusher *pusher = round->pusher;
@@ -103,20 +105,26 @@ static void sweep(struct round *round)
 	int r = session_sweep(session, SWEEP_OBJECTS_MAX, &progress);
 	uint64_t deleted = session->deleted_objects - before;
 
-	/* An idle store has no next head to drop them from. */
+	/* An idle store commits no next head, which would drop them from the dead list. */
 	if (r == 0 && deleted > 0 && deleted < SWEEP_OBJECTS_MAX &&
 	    !round->request.result.committed)
 		r = session_recommit(session, false);
 	if (r != 0 && !pusher->sweep_failed && !pusher->stopping)
 		env_warn(env, "dead objects are left for later: %s", session_explain(session, r));
+	pusher->sweep_failed = r != 0;
 
 	WITH_MUTEX(&pusher->mutex);
-	pusher->sweep_failed = r != 0;
 	pusher->sweep_due_s = session_sweep_due_s(session);
 	pusher->sweep_not_before_ns = env_now_ns(env);
 	if (deleted < SWEEP_OBJECTS_MAX)
 		pusher->sweep_not_before_ns +=
 			remote_of(pusher->db)->options.push_interval_ms * NS_PER_MS;
+}
+
+static int last_error(struct pusher *pusher)
+{
+	WITH_MUTEX(&pusher->mutex);
+	return pusher->status.error;
 }
 
 void pusher_note_failure(struct pusher *pusher, int r)
@@ -126,10 +134,10 @@ void pusher_note_failure(struct pusher *pusher, int r)
 	uint64_t longest_ns = MAX(MIN(interval_ns, RETRY_MAX_NS), RETRY_MIN_NS);
 	const char *cause = session_explain(&pusher->session, r);
 
-	/* The close has cancelled it, and tells of the failure before. */
+	/* The close cancelled this round. Keep the earlier failure, which the close reports. */
 	if (pusher->stopping)
 		return;
-	if (r != pusher->status.error)
+	if (r != last_error(pusher))
 		env_warn(db_env(db), "%s: %s",
 			 r == -EPERM ? "pushing has ended"
 				     : "a push failed, and will be tried again",
@@ -167,16 +175,17 @@ static int run(struct round *round)
 void pusher_run_round(struct pusher *pusher)
 {
 	struct lsm *db = pusher->db;
-	bool crowded = local_file_bytes(db) > pusher->trigger;
+	bool over_trigger = local_file_bytes(db) > pusher->trigger;
 	struct round round = {
 		.pusher = pusher,
-		.request = { .force = pusher->must_commit || pusher->must_evict_all || crowded,
+		.request = { .force = pusher->must_commit || pusher->must_evict_all || over_trigger,
 			     .progress = { note_progress, .context = pusher } },
 		.start_ns = env_now_ns(db_env(db)),
 		.evict_all = pusher->must_evict_all,
 	};
 	int r;
 
+	assert(!pusher->running && pusher->rounds_ended == pusher->rounds_begun);
 	pusher->session.head_is_known &= !pusher->must_confirm;
 	pusher->wanted = pusher->must_confirm = pusher->must_evict_all = false;
 	pusher->running = true;
@@ -184,9 +193,9 @@ void pusher_run_round(struct pusher *pusher)
 	pusher->start_local_bytes = local_file_bytes(db);
 	pusher->start_used_bytes = space_used(db_env(db)->space);
 	pusher_grant(pusher, 0);
-	pthread_mutex_unlock(&pusher->mutex);
+	mutex_unlock(&pusher->mutex);
 	r = run(&round);
-	pthread_mutex_lock(&pusher->mutex);
+	mutex_lock(&pusher->mutex);
 
 	/* An eviction that failed may have found an object missing, which a commit sends again. */
 	pusher->must_commit = r != 0 && (pusher->must_commit || round.request.result.committed);
@@ -194,7 +203,7 @@ void pusher_run_round(struct pusher *pusher)
 		pusher->retry_delay_ns = 0;
 	pusher->done_bytes = pusher->total_bytes = pusher->granted_bytes = 0;
 	pusher_note_head(pusher);
-	pusher_budget(pusher);
+	pusher_set_thresholds(pusher);
 	pusher->running = false;
 	pusher->rounds_ended++;
 	pthread_cond_broadcast(&pusher->changed);

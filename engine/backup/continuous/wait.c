@@ -9,7 +9,7 @@
 #define POLL_NS (NS_PER_S / 5)
 #define POLLS_PER_RETRY 5
 
-/* By the files' numbers, so it may miss the output of a job that was running during a push. */
+/* An estimate by file numbers: it misses the output of a job that was running during a push. */
 static uint64_t unsent_bytes(struct pusher *pusher)
 {
 	struct lsm *db = pusher->db;
@@ -17,11 +17,11 @@ static uint64_t unsent_bytes(struct pusher *pusher)
 	struct read_state *read_state = read_state_acquire(db_versions(db), NULL);
 	uint64_t segment, file, done, bytes;
 
-	pthread_mutex_lock(&pusher->mutex);
+	mutex_lock(&pusher->mutex);
 	segment = pusher->unsent_segment;
 	file = pusher->unsent_file;
 	done = pusher->done_bytes;
-	pthread_mutex_unlock(&pusher->mutex);
+	mutex_unlock(&pusher->mutex);
 
 	if (segment == 0 && file == 0)
 		done += tier_evicted_bytes(remote_of(db)->tier);
@@ -39,7 +39,7 @@ void pusher_report(struct pusher *pusher, struct lsm_remote_status *status)
 
 	WITH_MUTEX(&pusher->mutex);
 	status->pushing = true;
-	status->current = pusher_has_all(pusher, stamp) && !pusher->status.fenced;
+	status->current = pusher_has_all_writes(pusher, stamp) && !pusher->status.fenced;
 	status->fenced = pusher->status.fenced;
 	status->lag_ns = status->current ? 0 : pusher_now_ns(pusher) - pusher->current_ns;
 	status->unsent_bytes = status->current ? 0 : unsent;
@@ -51,7 +51,7 @@ void pusher_report(struct pusher *pusher, struct lsm_remote_status *status)
 	status->cause = pusher->status.cause;
 }
 
-static bool may_pass(int error)
+static bool is_transient(int error)
 {
 	return error == -EHOSTUNREACH || error == -EREMOTEIO || error == -EAGAIN ||
 	       error == -ENOSPC || error == -ENOMEM;
@@ -60,23 +60,23 @@ static bool may_pass(int error)
 struct wait {
 	uint64_t timeout_ns; /* UINT64_MAX for none */
 	struct progress progress;
-	bool to_the_end; /* of the round, so that nothing is left running */
+	bool for_round_end; /* also wait for its eviction and sweep */
 };
 
-static int report_progress(struct pusher *pusher, struct progress *progress)
+static int report_progress(struct pusher *pusher, struct progress *progress) REQUIRES(pusher->mutex)
 {
 	int r;
 
 	progress->done_bytes = pusher->done_bytes;
 	progress->total_bytes = pusher->total_bytes;
-	pthread_mutex_unlock(&pusher->mutex);
+	mutex_unlock(&pusher->mutex);
 	r = progress_add(progress, 0);
-	pthread_mutex_lock(&pusher->mutex);
+	mutex_lock(&pusher->mutex);
 	return r;
 }
 
-/* Until a round that began after the call has pushed. Under the mutex, which it drops. */
-static int await_push(struct pusher *pusher, struct wait *wait)
+/* Waits until a round that began after the call has pushed. It drops the mutex meanwhile. */
+static int await_push(struct pusher *pusher, struct wait *wait) REQUIRES(pusher->mutex)
 {
 	uint64_t round = pusher->rounds_begun + 1, start_ns = clock_ns(CLOCK_MONOTONIC),
 		 ask_ns = start_ns;
@@ -87,10 +87,10 @@ static int await_push(struct pusher *pusher, struct wait *wait)
 		int r = pusher->status.error;
 
 		if (pusher->pushed_round >= round &&
-		    (!wait->to_the_end || pusher->rounds_ended >= pusher->pushed_round))
+		    (!wait->for_round_end || pusher->rounds_ended >= pusher->pushed_round))
 			return 0;
 		if (pusher->status.fenced ||
-		    (pusher->rounds_ended >= round && (!may_pass(r) || !pusher->has_thread)))
+		    (pusher->rounds_ended >= round && (!is_transient(r) || !pusher->has_thread)))
 			return r;
 		if (now - start_ns >= wait->timeout_ns)
 			return -ETIMEDOUT;
@@ -136,17 +136,18 @@ int lsm_remote_wait(struct lsm *db, unsigned timeout_ms, lsm_progress_fn progres
 	if (!pusher)
 		return error_set(error, -EINVAL, "the store is not pushing to a remote");
 
-	pthread_mutex_lock(&pusher->mutex);
+	mutex_lock(&pusher->mutex);
 	/* With nothing to commit, only the head can tell whether this is still the writer. */
-	pusher->must_confirm |= pusher_has_all(pusher, version_set_stamp(db_versions(db)));
+	pusher->must_confirm |= pusher_has_all_writes(pusher, version_set_stamp(db_versions(db)));
 	r = await_push(pusher, &wait);
-	pthread_mutex_unlock(&pusher->mutex);
+	mutex_unlock(&pusher->mutex);
 	return r < 0 ? explain_wait(pusher, r, error) : 0;
 }
 
 void pusher_finish(struct lsm *db)
 {
-	struct wait wait = { remote_of(db)->options.close_wait_ms * NS_PER_MS, .to_the_end = true };
+	struct wait wait = { remote_of(db)->options.close_wait_ms * NS_PER_MS,
+			     .for_round_end = true };
 	struct pusher *pusher = pusher_of(db);
 	struct lsm_remote_status status = { 0 };
 	int r = 0;
@@ -154,10 +155,10 @@ void pusher_finish(struct lsm *db)
 	if (!pusher)
 		return;
 
-	pthread_mutex_lock(&pusher->mutex);
+	mutex_lock(&pusher->mutex);
 	if (pusher->running || !pusher_is_unchanged(pusher, version_set_stamp(db_versions(db))))
 		r = await_push(pusher, &wait);
-	pthread_mutex_unlock(&pusher->mutex);
+	mutex_unlock(&pusher->mutex);
 	pusher_stop(pusher);
 
 	pusher_report(pusher, &status);

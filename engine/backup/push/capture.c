@@ -66,7 +66,7 @@ int capture_take(struct lsm *db, struct capture *ret)
 	ret->read_state = read_state_ref(pin.read_state);
 	ret->log_end = pin.sealed_size;
 
-	/* Whether the last close left work is nothing that a head should differ by. */
+	/* This flag changes at a reopen, which alone must not call for a new head. */
 	pin.counters.settled = false;
 	r = pin_encode(&pin, &ret->state) ?: add_files(ret, &pin);
 	if (r == 0 && ret->count > 0)

@@ -4,7 +4,9 @@
 #include "remote/fetch/tier.h"
 #include "remote/whole_file.h"
 
-/* They share one sync of the directory. */
+#include <assert.h>
+
+/* The stubs of a batch share one sync of the directory. */
 #define BATCH_MAX 32
 
 struct batch {
@@ -18,7 +20,11 @@ struct batch {
 static const struct object_ref *object_in_head(const struct session *session,
 					       const struct captured_file *file)
 {
-	return &head_find(&session->head, file->entry.kind, file->entry.number)->object;
+	const struct head_file *pushed =
+		head_find(&session->head, file->entry.kind, file->entry.number);
+
+	assert(pushed);
+	return &pushed->object;
 }
 
 static int write_stub(void *context, size_t index, struct lsm_error *error)
@@ -27,14 +33,14 @@ static int write_stub(void *context, size_t index, struct lsm_error *error)
 	const struct value_file_info *info = &batch->files[index]->values->info;
 	struct stub_name name = stub_name_of(info->identity.kind, info->identity.number);
 	struct session *session = batch->session;
-	struct env *store = db_env(session->db);
+	struct env *env = db_env(session->db);
 	CLEANUP(buffer_release) struct buffer bytes = { 0 };
 	int r = stub_make(session->objects, &session->head, info, &bytes, error);
 
 	if (r != 0)
 		return r;
 
-	r = whole_file_replace(store->storage, store->space, name.text, buffer_slice(&bytes));
+	r = whole_file_replace(env->storage, env->space, name.text, buffer_slice(&bytes));
 	return r < 0 ? error_set(error, r, "cannot write %s: %s", name.text, strerror(-r)) : 0;
 }
 
@@ -60,7 +66,7 @@ static int run_batch(struct batch *batch)
 			       object_in_head(session, batch->files[i]));
 		session->evicted_files += r == 0;
 	}
-	/* A reserve that is short takes the room. */
+	/* Lets the space reserve grow back into what was freed. */
 	space_subtract(db_env(db)->space, 0);
 	return r;
 }
@@ -71,14 +77,14 @@ static int add(struct batch *batch, const struct captured_file *file)
 	return batch->count == BATCH_MAX ? run_batch(batch) : 0;
 }
 
-int session_mend_stubs(struct session *session, const struct capture *capture)
+int session_repair_stubs(struct session *session, const struct capture *capture)
 {
 	struct tier *tier = remote_of(session->db)->tier;
 	struct batch batch = { .session = session };
 	struct file_id home;
 	int r;
 
-	if (!tier || session->is_visitor)
+	if (!tier || session->may_be_mirror)
 		return 0;
 
 	r = tier_find_remote(tier, &home);
@@ -122,6 +128,7 @@ int session_evict(struct session *session, const struct capture *capture, uint64
 	size_t count = 0;
 	int r = 0;
 
+	assert(session->head_is_known && session->has_head && !session->head.claim);
 	if (!files)
 		return -ENOMEM;
 

@@ -1,18 +1,14 @@
 /* Whether a store may replace a head, by what the file REMOTE remembers. */
 #include "backup/push/session.h"
 #include "remote/fetch/tier.h"
-#include "remote/remote_state.h"
 
-/* Ties that came from another store still say where the remotes are, but give no rights. */
-static int load_own_ties(struct lsm *db, struct remote_state *ret)
+/* A file that came from another store still says where the remotes are, but gives no rights. */
+static void drop_foreign_commits(struct lsm *db, struct remote_state *remotes)
 {
-	int r = remote_state_load(db_env(db)->storage, ret);
-
-	if (!file_id_equal(&ret->store, &db_env(db)->store))
-		for (size_t i = 0; i < ret->count; i++)
-			ret->items[i].commit_count = 0;
-	ret->store = db_env(db)->store;
-	return r;
+	if (!file_id_equal(&remotes->store, &db_env(db)->store))
+		for (size_t i = 0; i < remotes->count; i++)
+			remotes->items[i].commit_count = 0;
+	remotes->store = db_env(db)->store;
 }
 
 static bool head_has_lost_writes(const struct session *session, const struct known_remote *known)
@@ -32,8 +28,8 @@ static int refuse_loss(struct session *session)
 			 session->objects->url);
 }
 
-/* Why a head whose commit the tie lacks is not this store's. `tie` may be NULL. */
-static const char *objection(const struct session *session, const struct known_remote *known)
+/* Why a head whose commit id is not on record is foreign. `known` may be NULL. */
+static const char *why_foreign(const struct session *session, const struct known_remote *known)
 {
 	const struct head *head = &session->head;
 
@@ -91,8 +87,11 @@ static int check_home(struct session *session, const struct remote_state *remote
 			 session->objects->url, known ? known->url : "unknown");
 }
 
-/* A first commit may be under way to this place, or its head may have been lost. */
-static int name_remote(struct session *session, const struct remote_state *remotes)
+/*
+ * Chooses the id of a remote that has no head. An address that was used before keeps its id: a
+ * first commit may still be under way, or the head may have been deleted.
+ */
+static int choose_remote_id(struct session *session, const struct remote_state *remotes)
 {
 	const struct known_remote *known =
 		remote_state_find_place(remotes, session->objects->url, session->options.settings);
@@ -119,70 +118,82 @@ static bool place_has_changed(const struct session *session, const struct known_
 	       (settings && strcmp(known->settings, settings) != 0);
 }
 
-int session_judge_head(struct session *session)
+static int check_lineage(void *context, struct remote_state *remotes, bool *save)
 {
-	CLEANUP(remote_state_release) struct remote_state remotes = { 0 };
+	struct session *session = context;
 	struct lsm *db = session->db;
 	const struct known_remote *known;
 	bool has_moved;
 	int r;
 
-	WITH_MUTEX(&remote_of(db)->state_mutex);
-	session->losses = remote_of(db)->losses;
-	session->is_visitor = false;
-	r = load_own_ties(db, &remotes);
-	if (r == 0 && !session->has_head)
-		r = name_remote(session, &remotes);
+	session->losses = remote_of(db)->state_file.losses;
+	session->may_be_mirror = false;
+	drop_foreign_commits(db, remotes);
+	r = session->has_head ? 0 : choose_remote_id(session, remotes);
 	if (r == 0)
-		r = check_home(session, &remotes);
+		r = check_home(session, remotes);
 	if (r != 0 || !session->has_head)
 		return r < 0 ? r : 1;
 
-	known = remote_state_find(&remotes, &session->head.remote);
+	known = remote_state_find(remotes, &session->head.remote);
 	has_moved = known && place_has_changed(session, known);
-	session->is_visitor = has_moved && !session->reads_evicted;
+	session->may_be_mirror = has_moved && !session->reads_evicted;
 	if (!known || !known_remote_has_commit(known, &session->head.commit))
-		return session->options.takeover ? 0
-						 : refuse_head(session, objection(session, known));
+		return session->options.takeover
+			       ? 0
+			       : refuse_head(session, why_foreign(session, known));
 	if (head_has_lost_writes(session, known))
 		return session->options.takeover ? 0 : refuse_loss(session);
 
-	if (has_moved && !session->is_visitor)
-		r = remote_state_use(&remotes, &session->head.remote, session->objects->url,
-				     session->options.settings)
-			    ?: remote_state_save(db_env(db), &remotes);
+	*save = has_moved && !session->may_be_mirror;
+	if (*save)
+		r = remote_state_use(remotes, &session->head.remote, session->objects->url,
+				     session->options.settings);
 	return r < 0 ? r : 1;
 }
 
-/* Sets `ret` to the remote's tie, which is made or brought up to date unless this is a visit. */
-static int use_tie(const struct session *session, struct remote_state *remotes,
-		   struct known_remote **ret)
+int session_check_lineage(struct session *session)
+{
+	return remote_state_file_update(&remote_of(session->db)->state_file, check_lineage,
+					session);
+}
+
+/* Finds or adds the remote's entry, and updates its address unless that may be a mirror's. */
+static int use_remote(const struct session *session, struct remote_state *remotes,
+		      struct known_remote **ret)
 {
 	const struct file_id *remote = &session->head.remote;
 	int r = 0;
 
-	if (!session->is_visitor || !remote_state_find(remotes, remote))
+	if (!session->may_be_mirror || !remote_state_find(remotes, remote))
 		r = remote_state_use(remotes, remote, session->objects->url,
 				     session->options.settings);
 	*ret = remote_state_find(remotes, remote);
 	return r;
 }
 
-int session_remember(struct session *session, const struct head *next)
+struct pending_commit {
+	struct session *session;
+	const struct head *next;
+};
+
+static int record_commit(void *context, struct remote_state *remotes, bool *save)
 {
-	CLEANUP(remote_state_release) struct remote_state remotes = { 0 };
+	const struct pending_commit *pending = context;
+	struct session *session = pending->session;
+	const struct head *next = pending->next;
 	bool has_own_head = session->has_head && !next->claim, has_new_loss;
 	struct lsm *db = session->db;
 	struct known_remote *known = NULL;
 	int r;
 
-	WITH_MUTEX(&remote_of(db)->state_mutex);
-	r = load_own_ties(db, &remotes) ?: use_tie(session, &remotes, &known);
+	drop_foreign_commits(db, remotes);
+	r = use_remote(session, remotes, &known);
 	if (r != 0)
 		return r;
 
-	/* A compaction may have given keys up since the head was judged, when there was no tie. */
-	has_new_loss = session->losses != remote_of(db)->losses;
+	/* A compaction may have given keys up since the lineage check, before the entry existed. */
+	has_new_loss = session->losses != remote_of(db)->state_file.losses;
 	if (has_new_loss)
 		known->kept_seq = 0;
 	if (has_own_head && head_has_lost_writes(session, known))
@@ -197,5 +208,12 @@ int session_remember(struct session *session, const struct head *next)
 
 	/* `next` may have those keys still, so it must not be replaced in its turn. */
 	known->kept_seq = has_new_loss ? 0 : UINT64_MAX;
-	return remote_state_save(db_env(db), &remotes);
+	*save = true;
+	return 0;
+}
+
+int session_record_commit(struct session *session, const struct head *next)
+{
+	return remote_state_file_update(&remote_of(session->db)->state_file, record_commit,
+					&(struct pending_commit){ session, next });
 }

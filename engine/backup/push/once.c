@@ -45,7 +45,7 @@ int lsm_push(struct lsm *db, struct lsm_objects *objects,
 	if (pusher && strcmp(objects->url, remote_of(db)->options.objects->url) != 0)
 		pusher = NULL;
 
-	WITH_MUTEX(&remote_of(db)->push_mutex);
+	WITH_MUTEX(&backup_of(db)->push_mutex);
 	if (pusher)
 		pusher_pause(pusher);
 	r = push_and_sweep(&session, &request);

@@ -24,7 +24,7 @@ struct lsm_object_tag session_tag_to_match(const struct session *session, struct
 }
 
 /* The same tag but for one digit, so that a server has no reason to reject its form. */
-static void spoil(struct lsm_object_tag *tag)
+static void make_mismatch(struct lsm_object_tag *tag)
 {
 	char *digit = tag->text + strcspn(tag->text, "0123456789abcdefABCDEF");
 
@@ -78,7 +78,7 @@ int session_probe(struct session *session)
 	if (r != 0)
 		return r;
 
-	spoil(&tag);
+	make_mismatch(&tag);
 	for (size_t i = 0; i < ARRAY_SIZE(failing); i++) {
 		r = put_probe(session, failing[i], &tag);
 		if (r == 0)

@@ -22,7 +22,7 @@ struct push {
 	size_t count;
 };
 
-static bool is_there(const struct session *session, const struct head_file *entry)
+static bool is_listed(const struct session *session, const struct head_file *entry)
 {
 	const struct listed_object *listed = session_find_listed(session, &entry->object);
 
@@ -36,7 +36,7 @@ static bool reuse(const struct session *session, struct head_file *entry)
 
 	if (!old || old->size != entry->size ||
 	    !file_id_equal(&old->object.id, &entry->object.id) ||
-	    (!session->surveyed && !is_there(session, old)))
+	    (!session->head_is_complete && !is_listed(session, old)))
 		return false;
 
 	entry->object = old->object;
@@ -67,7 +67,7 @@ static int read_file(const struct captured_file *file, struct buffer *bytes,
 			 file_name_of(entry->kind, entry->number).text, lsm_strerror(r));
 }
 
-/* A file that is in doubt is left waiting. */
+/* A segment that does not verify by itself stays UPLOAD_WAITS, for verify_by_tables(). */
 static int upload_one(void *context, size_t index, struct lsm_error *error)
 {
 	CLEANUP(buffer_release) struct buffer bytes = { 0 };
@@ -85,7 +85,7 @@ static int upload_one(void *context, size_t index, struct lsm_error *error)
 
 	entry->object.epoch = push->session->head.epoch + 1;
 	entry->object.hash = seal_whole(buffer_slice(&bytes));
-	upload->state = is_there(push->session, entry) ? UPLOAD_WAS_THERE : UPLOAD_SENT;
+	upload->state = is_listed(push->session, entry) ? UPLOAD_WAS_THERE : UPLOAD_SENT;
 	if (upload->state == UPLOAD_WAS_THERE)
 		return 0;
 
@@ -95,7 +95,8 @@ static int upload_one(void *context, size_t index, struct lsm_error *error)
 		error);
 }
 
-static int verify_doubtful(struct push *push, bool all)
+/* Verifies the packs among the uploads, or `all` of them, by what the tables refer to. */
+static int verify_by_tables(struct push *push, bool all)
 {
 	CLEANUP(freep) struct captured_file **files = calloc(push->count + 1, sizeof(void *));
 	size_t count = 0;
@@ -165,11 +166,11 @@ static int send_files(struct session *session, struct push_request *request)
 	}
 	r = progress_add(&request->progress, 0);
 	if (r == 0)
-		r = verify_doubtful(&push, false);
+		r = verify_by_tables(&push, false);
 	if (r == 0)
 		r = upload_all(&push);
 	if (r == 0 && push.count > 0)
-		r = verify_doubtful(&push, true) ?: upload_all(&push);
+		r = verify_by_tables(&push, true) ?: upload_all(&push);
 	return r;
 }
 
@@ -190,10 +191,10 @@ static int commit_capture(struct session *session, const struct capture *capture
 
 	for (; next.file_count < capture->count; next.file_count++)
 		next.files[next.file_count] = capture->files[next.file_count].entry;
-	return session_condemn(session, &next) ?: session_commit(session, &next);
+	return session_find_dead(session, &next) ?: session_commit(session, &next);
 }
 
-/* The log is left out: after the same manifest, the same number of writes differs only in marks. */
+/* The logs need no comparing: with equal manifests and writes, only sync markers can differ. */
 static bool head_is_current(const struct session *session, const struct capture *capture)
 {
 	const struct head *head = &session->head;
@@ -209,12 +210,12 @@ static int is_needed(struct session *session, const struct push_request *request
 
 	if (request->force || !head_is_current(session, &request->capture))
 		return 1;
-	if (!request->audit || session->surveyed)
+	if (!request->audit || session->head_is_complete)
 		return 0;
 
-	r = session_survey(session);
+	r = session_list_objects(session);
 	for (size_t i = 0; i < session->head.file_count && r == 0; i++)
-		r = !is_there(session, &session->head.files[i]);
+		r = !is_listed(session, &session->head.files[i]);
 	return r;
 }
 
@@ -237,7 +238,7 @@ static int push_once(struct session *session, struct push_request *request)
 
 	r = session_probe(session);
 	if (r == 0)
-		r = session_survey(session);
+		r = session_list_objects(session);
 	if (r == 0)
 		r = send_files(session, request);
 	if (r == 0)
@@ -245,7 +246,7 @@ static int push_once(struct session *session, struct push_request *request)
 	if (r != 0)
 		return r;
 
-	request->result.committed = session->surveyed = true;
+	request->result.committed = session->head_is_complete = true;
 	return 0;
 }
 
@@ -258,7 +259,7 @@ int session_push(struct session *session, struct push_request *request)
 		capture_release(&request->capture);
 		r = push_once(session, request);
 		if (r != 0)
-			session->head_is_known = session->surveyed = false;
+			session->head_is_known = session->head_is_complete = false;
 	}
 	read_state_unrefp(&request->capture.read_state);
 	request->capture.read_state = NULL;
@@ -267,5 +268,5 @@ int session_push(struct session *session, struct push_request *request)
 		return r;
 
 	head_describe(&session->head, &request->result);
-	return session_mend_stubs(session, &request->capture);
+	return session_repair_stubs(session, &request->capture);
 }

@@ -1,6 +1,8 @@
 /* Reads the head, and replaces it. */
 #include "backup/push/session.h"
 
+#include <assert.h>
+
 #define CLAIM_TRIES 8
 
 void session_release(struct session *session)
@@ -31,7 +33,7 @@ static int read_head(struct session *session)
 	if (r == -ENOENT || (r == -EUCLEAN && session->options.takeover)) {
 		head_release(&session->head);
 		session->error.message[0] = '\0';
-		session->surveyed = false;
+		session->head_is_complete = false;
 		return 0;
 	}
 	return r;
@@ -43,11 +45,11 @@ static int read_head(struct session *session)
  */
 int session_attach(struct session *session)
 {
-	if (session->head_is_known && session->losses == remote_of(session->db)->losses)
+	if (session->head_is_known && session->losses == remote_of(session->db)->state_file.losses)
 		return 0;
 
 	for (unsigned tries = 0; tries < CLAIM_TRIES; tries++) {
-		int r = read_head(session) ?: session_judge_head(session);
+		int r = read_head(session) ?: session_check_lineage(session);
 
 		if (r == 0)
 			r = session_recommit(session, true);
@@ -83,7 +85,7 @@ static int learn_outcome(struct session *session, const struct head *next, int f
 				 session->objects->url);
 }
 
-static int complete(const struct session *session, struct head *next)
+static int assign_ids(const struct session *session, struct head *next)
 {
 	struct lsm *db = session->db;
 	int is_home = session_is_home(session);
@@ -104,13 +106,14 @@ int session_commit(struct session *session, struct head *next)
 		.name = HEAD_NAME,
 		.condition = session->has_tag ? LSM_PUT_IF_MATCH : LSM_PUT_IF_ABSENT,
 	};
-	int r = session_probe(session) ?: complete(session, next) ?: head_encode(next, &bytes);
+	int r = session_probe(session) ?: assign_ids(session, next) ?: head_encode(next, &bytes);
 
 	if (r == 0)
-		r = session_remember(session, next);
+		r = session_record_commit(session, next);
 	if (r != 0)
 		return r;
 
+	assert(session->probed && next->epoch > session->head.epoch);
 	put.tag = session_tag_to_match(session, session->tag);
 	put.data = bytes.data;
 	put.size = bytes.size;

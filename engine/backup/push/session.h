@@ -1,4 +1,4 @@
-/* A store's dealings with one remote, as its writer. For one thread at a time. */
+/* What a store knows of one remote while it is the writer there. For one thread at a time. */
 #pragma once
 
 #include "backup/push/capture.h"
@@ -14,24 +14,24 @@ struct session {
 	struct lsm *db;
 	struct lsm_objects *objects;
 	struct lsm_transfer_options options; /* `takeover` is cleared once it has happened */
-	bool reads_evicted; /* through `objects`, so they must not be in another remote */
+	bool reads_evicted; /* the store reads its evicted files through `objects` */
 
-	/* If not, the head must be read again. A failure of any kind makes it unknown. */
+	/* Cleared by a failure of any kind, after which the head must be read again. */
 	bool head_is_known;
 	/* The store may replace it. Without `has_head`, only `remote` and `epoch` are set. */
 	struct head head;
 	bool has_head, has_tag; /* a damaged head has only a tag */
 	struct lsm_object_tag tag;
-	uint64_t losses; /* the store's, when the head was judged */
-	/* It came another way than the store has saved, so this may be only a copy of the remote.
-	 */
-	bool is_visitor;
+	uint64_t losses; /* how many the store had noted at the last lineage check */
+	/* The remote is known under another address, so this one may be only a copy of it. */
+	bool may_be_mirror;
 
 	bool probed;
 	bool bare_tags; /* the server matches a tag only without its quotes */
-	/* Since the last listing, all that was sent is in the head, and none was found missing. */
-	bool surveyed;
-	uint64_t surveyed_ns;
+	/* The head accounts for every object: none was orphaned or found missing since the listing.
+	 */
+	bool head_is_complete;
+	uint64_t listed_ns;
 	struct listed_object *listed; /* sorted; kept from the listing until the next commit */
 	size_t listed_count, listed_capacity;
 
@@ -72,16 +72,16 @@ MUST_CHECK int session_probe(struct session *session);
 struct lsm_object_tag session_tag_to_match(const struct session *session,
 					   struct lsm_object_tag tag);
 
-/* ---- lineage.c. The last two take `state_mutex`. ---- */
+/* ---- lineage.c: whether the store may replace the head ---- */
 
 /* 1 if the store's evicted files are in the session's remote, else 0. */
 MUST_CHECK int session_is_home(const struct session *session);
 
 /* Of the head just read: 1 if the store may replace it, 0 if it is to take over, or -EPERM. */
-MUST_CHECK int session_judge_head(struct session *session);
+MUST_CHECK int session_check_lineage(struct session *session);
 
 /* Makes the commit id of `next` durable, before that is sent. -EPERM after a loss of data. */
-MUST_CHECK int session_remember(struct session *session, const struct head *next);
+MUST_CHECK int session_record_commit(struct session *session, const struct head *next);
 
 /* ---- push.c ---- */
 
@@ -99,15 +99,15 @@ MUST_CHECK int session_push(struct session *session, struct push_request *reques
 
 /* ---- sweep.c ---- */
 
-/* Lists the objects, unless the session is `surveyed` and did so within the hour. */
-MUST_CHECK int session_survey(struct session *session);
+/* Lists the objects, unless `head_is_complete` and the last listing is under an hour old. */
+MUST_CHECK int session_list_objects(struct session *session);
 
 /* The object of that name as the listing had it, or NULL. */
 const struct listed_object *session_find_listed(const struct session *session,
 						const struct object_ref *object);
 
-/* Fills the dead objects of `next`, whose files and time are set. */
-MUST_CHECK int session_condemn(const struct session *session, struct head *next);
+/* Lists in `next`, whose files and time are set, the objects that it does not need. */
+MUST_CHECK int session_find_dead(const struct session *session, struct head *next);
 
 /* When, by the real-time clock, the next dead object may be deleted; UINT64_MAX if never. */
 uint64_t session_sweep_due_s(const struct session *session);
@@ -118,7 +118,7 @@ MUST_CHECK int session_sweep(struct session *session, size_t limit, struct progr
 /* ---- evict.c: `capture` is what the session has just committed ---- */
 
 /* Makes anew the stubs that are damaged, or name another object than the head does. */
-MUST_CHECK int session_mend_stubs(struct session *session, const struct capture *capture);
+MUST_CHECK int session_repair_stubs(struct session *session, const struct capture *capture);
 
 /* Evicts the oldest files, until `bytes` are freed or none is left. */
 MUST_CHECK int session_evict(struct session *session, const struct capture *capture, uint64_t bytes,

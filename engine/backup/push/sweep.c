@@ -7,7 +7,7 @@
 #include "remote/fetch/tier.h"
 
 /* So that a mount that lasts for months notices objects that were deleted behind its back. */
-#define SURVEY_LIFETIME_NS (3600 * NS_PER_S)
+#define LISTING_LIFETIME_NS (3600 * NS_PER_S)
 
 static int note_object(void *context, const struct lsm_object_info *info)
 {
@@ -24,24 +24,24 @@ static int note_object(void *context, const struct lsm_object_info *info)
 	return 0;
 }
 
-int session_survey(struct session *session)
+int session_list_objects(struct session *session)
 {
 	struct lsm_objects *objects = session->objects;
 	uint64_t now_ns = env_now_ns(db_env(session->db)), last_epoch;
 	int r;
 
 	session->listed_count = 0;
-	if (session->surveyed && now_ns - session->surveyed_ns < SURVEY_LIFETIME_NS)
+	if (session->head_is_complete && now_ns - session->listed_ns < LISTING_LIFETIME_NS)
 		return 0;
 
-	session->surveyed = false;
-	session->surveyed_ns = now_ns;
+	session->head_is_complete = false;
+	session->listed_ns = now_ns;
 	r = objects->ops->list(objects, OBJECT_PREFIX, note_object, session, &session->error);
 	if (r < 0 || session->listed_count == 0)
 		return r;
 
 	qsort(session->listed, session->listed_count, sizeof(*session->listed), object_ref_compare);
-	/* Where there was a head that is lost, its epochs must not come again. */
+	/* If the head was lost, continue after its epochs, so that no object name is used twice. */
 	last_epoch = session->listed[session->listed_count - 1].object.epoch;
 	if (!session->has_head)
 		session->head.epoch = session->has_tag || last_epoch > 1 ? last_epoch : 0;
@@ -67,7 +67,7 @@ static int compare_dead(const void *left, const void *right)
 	return object_ref_compare(a, b) ?: (a->since_s > b->since_s) - (a->since_s < b->since_s);
 }
 
-/* All that may exist and that `next` could name. One that comes twice comes first as it died. */
+/* Every object that may exist and that the next head could name, by name and then time of death. */
 static size_t list_candidates(const struct session *session, uint64_t now_s,
 			      struct dead_object *out)
 {
@@ -75,8 +75,9 @@ static size_t list_candidates(const struct session *session, uint64_t now_s,
 	size_t count = 0;
 
 	for (size_t i = 0; i < head->dead_count; i++)
-		if (session->surveyed ? !head->dead[i].deleted
-				      : session_find_listed(session, &head->dead[i].object) != NULL)
+		if (session->head_is_complete
+			    ? !head->dead[i].deleted
+			    : session_find_listed(session, &head->dead[i].object) != NULL)
 			out[count++] = (struct dead_object){ head->dead[i].object,
 							     head->dead[i].since_s, false };
 	for (size_t i = 0; i < head->file_count; i++)
@@ -90,7 +91,7 @@ static size_t list_candidates(const struct session *session, uint64_t now_s,
 	return count;
 }
 
-int session_condemn(const struct session *session, struct head *next)
+int session_find_dead(const struct session *session, struct head *next)
 {
 	const struct head *head = &session->head;
 	CLEANUP(freep) struct object_ref *live = calloc(next->file_count + 1, sizeof(*live));

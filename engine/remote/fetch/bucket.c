@@ -14,7 +14,7 @@
 struct bucket {
 	struct lsm_storage storage;
 	struct origin origin;
-	struct env voice; /* only for warnings and ids */
+	struct env env; /* only for warnings and ids */
 	struct lsm_objects *objects;
 	struct head head;
 	struct image image;
@@ -45,11 +45,11 @@ static int bucket_fetch(struct origin *origin, const struct stub *stub, uint64_t
 				   size, &cause);
 
 	if (r == -ENOENT)
-		env_warn(&bucket->voice,
+		env_warn(&bucket->env,
 			 "%s: %s is gone; if the writer has moved on, open the remote anew",
 			 objects->url, name.text);
 	else if (!atomic_exchange(&bucket->failing, r < 0) && r < 0)
-		env_warn(&bucket->voice, "cannot read %s: %s", name.text, cause.message);
+		env_warn(&bucket->env, "cannot read %s: %s", name.text, cause.message);
 	return object_read_result(r);
 }
 
@@ -192,7 +192,7 @@ static int create_nameless(struct bucket *bucket, const char *directory, struct 
 	CLEANUP(file_closep) struct file *file = NULL;
 	struct file_id id;
 	char name[40];
-	int r = env_new_id(&bucket->voice, &id);
+	int r = env_new_id(&bucket->env, &id);
 
 	if (r == 0)
 		r = posix_storage_new(directory, false, false, &storage);
@@ -262,8 +262,8 @@ int lsm_bucket_open(struct lsm_objects *objects, const struct lsm_bucket_options
 
 	bucket->storage.ops = &ops;
 	bucket->origin = (struct origin){ bucket_cache, bucket_fetch, options->may_wait };
-	bucket->voice.options.on_event = options->on_event;
-	bucket->voice.options.event_context = options->event_context;
+	bucket->env.options.on_event = options->on_event;
+	bucket->env.options.event_context = options->event_context;
 	bucket->objects = objects;
 	r = set_up(bucket, options, error ?: &unwanted);
 	if (r != 0) {

@@ -4,7 +4,7 @@
 #include "remote/remote_state.h"
 
 #define MEMORY_CACHE_SIZE (32 * MIB)
-#define NO_WAY "no connection to its remote was given"
+#define NO_CLIENT_MESSAGE "no connection to its remote was given"
 
 static struct connection *connection_of(struct origin *origin)
 {
@@ -15,7 +15,7 @@ bool connection_is_up(struct connection *connection, struct lsm_error *cause)
 {
 	WITH_MUTEX(&connection->mutex);
 	if (!connection->options->objects && !connection->options->connect)
-		return error_set(cause, false, NO_WAY);
+		return error_set(cause, false, NO_CLIENT_MESSAGE);
 	if (connection->failing && cause)
 		*cause = connection->cause;
 	return !connection->failing;
@@ -30,6 +30,12 @@ bool connection_note(struct connection *connection, const struct lsm_error *fail
 	if (failure)
 		connection->cause = *failure;
 	return was_up;
+}
+
+void connection_allow_disk_cache(struct connection *connection, uint64_t size)
+{
+	WITH_MUTEX(&connection->setup_mutex);
+	connection->disk_cache_size = size;
 }
 
 static int make_cache(struct connection *connection)
@@ -73,7 +79,7 @@ int connection_connect(struct connection *connection, const struct file_id *remo
 	if (connection->objects)
 		return 0;
 	if (!options->connect)
-		return error_set(error, -ENOTCONN, NO_WAY);
+		return error_set(error, -ENOTCONN, NO_CLIENT_MESSAGE);
 
 	r = remote_state_load(connection->directory, &remotes);
 	if (r != 0)
@@ -150,7 +156,7 @@ void connection_init(struct connection *connection, struct env *env,
 	pthread_mutex_init(&connection->mutex, NULL);
 }
 
-void connection_release(struct connection *connection)
+UNSHARED void connection_release(struct connection *connection)
 {
 	struct lsm_objects *objects = connection->objects;
 

@@ -1,10 +1,9 @@
-/* The way from a store to its evicted bytes: a connection and a cache, made on first use. */
+/* The client and the cache through which evicted files are read. Each is made on first use. */
 #pragma once
 
+#include "base/lock.h"
 #include "env/env.h"
 #include "remote/fetch/object_file.h"
-
-#include <pthread.h>
 
 #define CACHE_FILE_NAME "CACHE"
 
@@ -14,26 +13,29 @@ struct connection {
 	struct lsm_storage *directory;
 	const struct lsm_remote_options *options;
 
-	pthread_mutex_t setup_mutex;
-	uint64_t disk_cache_size; /* 0 keeps the cache in memory */
-	bool has_cache_file;
+	mutex_t setup_mutex; /* held while the cache or the client is made */
+	uint64_t disk_cache_size GUARDED_BY(setup_mutex); /* 0 keeps the cache in memory */
+	bool has_cache_file GUARDED_BY(setup_mutex);
 	_Atomic(struct range_cache *) cache;
 	_Atomic(struct lsm_objects *) objects;
 
-	pthread_mutex_t mutex;
-	bool failing;
-	struct lsm_error cause;
+	mutex_t mutex;                  /* never held across I/O */
+	bool failing GUARDED_BY(mutex); /* the last request did not reach the server */
+	struct lsm_error cause GUARDED_BY(mutex);
 };
 
 void connection_init(struct connection *connection, struct env *env,
 		     const struct lsm_remote_options *options);
 void connection_release(struct connection *connection);
 
-/* Sets `objects`, if that is not set, by what the store has saved of this remote. */
+/* A cache that is made after this call is a file of up to `size` bytes. */
+void connection_allow_disk_cache(struct connection *connection, uint64_t size);
+
+/* Makes the client, unless there is one, from the settings that REMOTE has for this remote. */
 MUST_CHECK int connection_connect(struct connection *connection, const struct file_id *remote,
 				  struct lsm_error *error);
 
 /* Whether a read may be expected to work. If not, `cause`, if given, says why. */
 bool connection_is_up(struct connection *connection, struct lsm_error *cause);
-/* What a request has shown: NULL for success. Returns whether the line was up. */
+/* Records the outcome of a request: NULL for success. Returns whether the one before succeeded. */
 bool connection_note(struct connection *connection, const struct lsm_error *failure);

@@ -40,7 +40,7 @@ void evicted_drop(struct evicted_set *set, struct evicted_file *file)
 }
 
 struct scan {
-	struct evicted_set *stubs, *idle;
+	struct evicted_set *stubs, *stale;
 };
 
 static int note_stub(void *context, const char *name)
@@ -69,10 +69,10 @@ static int note_file(void *context, const char *name)
 		return 0;
 
 	evicted_drop(scan->stubs, stub);
-	return evicted_add(scan->idle, kind, number) ? 0 : -ENOMEM;
+	return evicted_add(scan->stale, kind, number) ? 0 : -ENOMEM;
 }
 
-int evicted_scan(struct lsm_storage *directory, struct evicted_set *ret, struct evicted_set *idle)
+int evicted_scan(struct lsm_storage *directory, struct evicted_set *ret, struct evicted_set *stale)
 {
 	int r = storage_list(directory, note_stub, ret);
 
@@ -80,5 +80,5 @@ int evicted_scan(struct lsm_storage *directory, struct evicted_set *ret, struct 
 		return r;
 
 	qsort(ret->items, ret->count, sizeof(*ret->items), head_file_compare);
-	return storage_list(directory, note_file, &(struct scan){ ret, idle });
+	return storage_list(directory, note_file, &(struct scan){ ret, stale });
 }

@@ -16,12 +16,13 @@ struct evicted_set {
 
 void evicted_release(struct evicted_set *set);
 
-/* What these return is valid until the set changes, and NULL if it is absent or for no memory. */
+/* NULL if it is absent. The pointer is valid until the set changes. */
 struct evicted_file *evicted_find(const struct evicted_set *set, enum file_kind kind,
 				  uint64_t number);
+/* Finds or adds it; NULL if there is no memory. */
 struct evicted_file *evicted_add(struct evicted_set *set, enum file_kind kind, uint64_t number);
 void evicted_drop(struct evicted_set *set, struct evicted_file *file);
 
-/* Finds the stubs in `directory` whose own files are absent, and the `idle` rest. */
+/* Finds the stubs in `directory` whose own files are absent, and the `stale` rest. */
 MUST_CHECK int evicted_scan(struct lsm_storage *directory, struct evicted_set *ret,
-			    struct evicted_set *idle);
+			    struct evicted_set *stale);

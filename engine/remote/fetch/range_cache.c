@@ -4,6 +4,8 @@
 #include "base/lock.h"
 #include "format/unseal.h"
 
+#include <assert.h>
+
 #define BLOCK_SIZE_MAX (64 * KIB)
 #define BLOCK_SIZE_MIN KIB
 #define SLOTS_MIN 16
@@ -37,16 +39,21 @@ struct range_cache {
 	size_t block_size, slot_count;
 	uint64_t fetch_blocks_max;
 
-	pthread_mutex_t mutex; /* never held across I/O */
+	struct slot *slots; /* a filling one belongs to its thread, and the rest to the mutex */
+
+	mutex_t mutex; /* never held across I/O */
 	pthread_cond_t fetched;
-	struct slot *slots, **chains;
-	size_t hand, touched;
-	struct list fetches;
-	uint64_t streak; /* the readahead that last ran into the end of an object */
+	struct slot **chains GUARDED_BY(mutex);
+	size_t hand GUARDED_BY(mutex);    /* the next slot that CLOCK eviction looks at */
+	size_t touched GUARDED_BY(mutex); /* the slots that have ever been used */
+	struct list fetches GUARDED_BY(mutex);
+	/* The readahead of a scan that reached an object's end, with which the next object starts.
+	 */
+	uint64_t carried_readahead GUARDED_BY(mutex);
 };
 
-struct reading {
-	struct range_cache *cache;
+struct range_reader {
+	size_t block_size;
 	struct range_source *source;
 	uint64_t offset, end;
 	struct scatter to;
@@ -68,7 +75,7 @@ void scatter_copy(struct scatter *to, const uint8_t *bytes, size_t size)
 	}
 }
 
-void range_cache_free(struct range_cache *cache)
+UNSHARED void range_cache_free(struct range_cache *cache)
 {
 	file_closep(&cache->file);
 	pthread_cond_destroy(&cache->fetched);
@@ -80,7 +87,7 @@ void range_cache_free(struct range_cache *cache)
 	free(cache);
 }
 
-int range_cache_new(struct file *file, uint64_t size, struct range_cache **ret)
+UNSHARED int range_cache_new(struct file *file, uint64_t size, struct range_cache **ret)
 {
 	struct range_cache *cache = calloc(1, sizeof(*cache));
 	uint64_t block_size = MAX(MIN(size / SLOTS_MIN, BLOCK_SIZE_MAX), BLOCK_SIZE_MIN);
@@ -114,10 +121,11 @@ uint64_t range_cache_bytes(struct range_cache *cache)
 	return (uint64_t)cache->touched * cache->block_size;
 }
 
-/* ---- The index. All of this runs under the mutex. ---- */
+/* ---- The index ---- */
 
 /* Where the block's slot is linked, or would be. */
 static struct slot **link_of(struct range_cache *cache, uint64_t key, uint64_t block)
+	REQUIRES(cache->mutex)
 {
 	struct slot **link = &cache->chains[(key + block) % cache->slot_count];
 
@@ -126,14 +134,14 @@ static struct slot **link_of(struct range_cache *cache, uint64_t key, uint64_t b
 	return link;
 }
 
-static void forget(struct range_cache *cache, struct slot *slot)
+static void forget(struct range_cache *cache, struct slot *slot) REQUIRES(cache->mutex)
 {
 	*link_of(cache, slot->key, slot->block) = slot->next;
 	slot->state = SLOT_FREE;
 }
 
-/* By the clock. NULL if all are being filled. */
-static struct slot *claim_slot(struct range_cache *cache)
+/* Evicts by the CLOCK algorithm. NULL if all are being filled. */
+static struct slot *claim_slot(struct range_cache *cache) REQUIRES(cache->mutex)
 {
 	for (size_t steps = 2 * cache->slot_count; steps > 0; steps--) {
 		struct slot *slot = &cache->slots[cache->hand];
@@ -152,6 +160,7 @@ static struct slot *claim_slot(struct range_cache *cache)
 }
 
 static struct fetch *fetch_of(struct range_cache *cache, uint64_t key, uint64_t block)
+	REQUIRES(cache->mutex)
 {
 	list_for_each(link, &cache->fetches) {
 		struct fetch *fetch = container_of(link, struct fetch, link);
@@ -162,48 +171,49 @@ static struct fetch *fetch_of(struct range_cache *cache, uint64_t key, uint64_t 
 	return NULL;
 }
 
-static bool is_at_hand(struct range_cache *cache, uint64_t key, uint64_t block)
+static bool is_cached_or_coming(struct range_cache *cache, uint64_t key, uint64_t block)
+	REQUIRES(cache->mutex)
 {
 	return *link_of(cache, key, block) || fetch_of(cache, key, block);
 }
 
 /* The longer the run of blocks that leads up to this one, the further it is worth reading on. */
-static uint64_t plan_fetch(const struct reading *reading, uint64_t first)
+static uint64_t plan_fetch(struct range_cache *cache, const struct range_reader *reader,
+			   uint64_t first) REQUIRES(cache->mutex)
 {
-	struct range_cache *cache = reading->cache;
-	uint64_t key = reading->source->key, run = 0, count = 1, ahead, wanted;
-	uint64_t left = (reading->source->size - 1) / cache->block_size + 1 - first;
+	uint64_t key = reader->source->key, run = 0, count = 1, ahead, wanted;
+	uint64_t left = (reader->source->size - 1) / cache->block_size + 1 - first;
 
-	while (run < MIN(first, cache->fetch_blocks_max) && is_at_hand(cache, key, first - run - 1))
+	while (run < MIN(first, cache->fetch_blocks_max) &&
+	       is_cached_or_coming(cache, key, first - run - 1))
 		run++;
-	ahead = first == 0 ? cache->streak : 2 * run;
-	wanted = MAX((reading->end - 1) / cache->block_size + 1 - first, ahead);
+	ahead = first == 0 ? cache->carried_readahead : 2 * run;
+	wanted = MAX((reader->end - 1) / cache->block_size + 1 - first, ahead);
 	wanted = MIN(wanted, cache->fetch_blocks_max);
-	cache->streak = ahead >= left ? ahead : 0;
+	cache->carried_readahead = ahead >= left ? ahead : 0;
 
-	while (count < MIN(wanted, left) && !is_at_hand(cache, key, first + count))
+	while (count < MIN(wanted, left) && !is_cached_or_coming(cache, key, first + count))
 		count++;
 	return count;
 }
 
-/* ---- Reading. These are called under the mutex, and drop it for I/O. ---- */
+/* ---- Reading, which drops the mutex for I/O ---- */
 
-static size_t length_of(const struct reading *reading, uint64_t first, uint64_t count)
+static size_t length_of(const struct range_reader *reader, uint64_t first, uint64_t count)
 {
-	size_t block_size = reading->cache->block_size;
-
-	return (size_t)MIN(count * block_size, reading->source->size - first * block_size);
+	return (size_t)MIN(count * reader->block_size,
+			   reader->source->size - first * reader->block_size);
 }
 
 /* Hands over what is wanted of `count` blocks. */
-static void deliver(struct reading *reading, const uint8_t *bytes, uint64_t first, uint64_t count)
+static void deliver(struct range_reader *reader, const uint8_t *bytes, uint64_t first,
+		    uint64_t count)
 {
-	uint64_t start = first * reading->cache->block_size;
-	uint64_t end = MIN(reading->end, start + length_of(reading, first, count));
+	uint64_t start = first * reader->block_size;
+	uint64_t end = MIN(reader->end, start + length_of(reader, first, count));
 
-	scatter_copy(&reading->to, bytes + (reading->offset - start),
-		     (size_t)(end - reading->offset));
-	reading->offset = end;
+	scatter_copy(&reader->to, bytes + (reader->offset - start), (size_t)(end - reader->offset));
+	reader->offset = end;
 }
 
 static uint64_t position_of(const struct range_cache *cache, const struct slot *slot)
@@ -212,32 +222,33 @@ static uint64_t position_of(const struct range_cache *cache, const struct slot *
 }
 
 /* The slot is not pinned: the hash also tells whether it was given away meanwhile. */
-static bool read_slot(struct reading *reading, struct slot *slot)
+static bool read_slot(struct range_cache *cache, struct range_reader *reader, struct slot *slot)
+	REQUIRES(cache->mutex)
 {
-	struct range_cache *cache = reading->cache;
 	uint64_t block = slot->block, hash = slot->hash;
-	size_t size = length_of(reading, block, 1);
+	size_t size = length_of(reader, block, 1);
 	bool good;
 
 	slot->recently_used = true;
 	if (!cache->file) {
-		deliver(reading, slot->memory, block, 1);
+		deliver(reader, slot->memory, block, 1);
 		return true;
 	}
 
-	pthread_mutex_unlock(&cache->mutex);
-	good = file_read(cache->file, position_of(cache, slot), reading->block, size) == 0 &&
-	       seal_whole_holds(slice_of(reading->block, size), hash);
+	mutex_unlock(&cache->mutex);
+	good = file_read(cache->file, position_of(cache, slot), reader->block, size) == 0 &&
+	       seal_whole_holds(slice_of(reader->block, size), hash);
 	if (good)
-		deliver(reading, reading->block, block, 1);
-	pthread_mutex_lock(&cache->mutex);
+		deliver(reader, reader->block, block, 1);
+	mutex_lock(&cache->mutex);
 
-	if (!good && *link_of(cache, reading->source->key, block) == slot)
+	if (!good && *link_of(cache, reader->source->key, block) == slot)
 		forget(cache, slot);
 	return good;
 }
 
 static void keep_block(struct range_cache *cache, uint64_t key, uint64_t block, struct slice bytes)
+	REQUIRES(cache->mutex)
 {
 	struct slot *slot = claim_slot(cache), **link;
 	uint64_t hash = 0;
@@ -246,7 +257,7 @@ static void keep_block(struct range_cache *cache, uint64_t key, uint64_t block, 
 	if (!slot)
 		return;
 
-	pthread_mutex_unlock(&cache->mutex);
+	mutex_unlock(&cache->mutex);
 	if (cache->file) {
 		hash = seal_whole(bytes);
 		r = file_write(cache->file, position_of(cache, slot), bytes);
@@ -257,7 +268,7 @@ static void keep_block(struct range_cache *cache, uint64_t key, uint64_t block, 
 		else
 			r = -ENOMEM;
 	}
-	pthread_mutex_lock(&cache->mutex);
+	mutex_lock(&cache->mutex);
 
 	link = link_of(cache, key, block);
 	slot->state = SLOT_FREE;
@@ -267,12 +278,12 @@ static void keep_block(struct range_cache *cache, uint64_t key, uint64_t block, 
 	}
 }
 
-static struct fetch *run_fetch(struct reading *reading, uint64_t first)
+static struct fetch *run_fetch(struct range_cache *cache, struct range_reader *reader,
+			       uint64_t first) REQUIRES(cache->mutex)
 {
-	struct range_cache *cache = reading->cache;
-	struct range_source *source = reading->source;
-	uint64_t count = plan_fetch(reading, first);
-	size_t size = length_of(reading, first, count);
+	struct range_source *source = reader->source;
+	uint64_t count = plan_fetch(cache, reader, first);
+	size_t size = length_of(reader, first, count);
 	struct fetch *fetch = malloc(sizeof(*fetch) + size);
 	int r;
 
@@ -281,9 +292,9 @@ static struct fetch *run_fetch(struct reading *reading, uint64_t first)
 
 	*fetch = (struct fetch){ .key = source->key, .first = first, .count = count, .readers = 1 };
 	list_append(&cache->fetches, &fetch->link);
-	pthread_mutex_unlock(&cache->mutex);
+	mutex_unlock(&cache->mutex);
 	r = source->fetch(source, first * cache->block_size, fetch->bytes, size);
-	pthread_mutex_lock(&cache->mutex);
+	mutex_lock(&cache->mutex);
 	fetch->result = r;
 	fetch->done = true;
 	pthread_cond_broadcast(&cache->fetched);
@@ -291,44 +302,45 @@ static struct fetch *run_fetch(struct reading *reading, uint64_t first)
 	for (uint64_t i = 0; i < count && r == 0; i++)
 		keep_block(cache, source->key, first + i,
 			   slice_of(fetch->bytes + i * cache->block_size,
-				    length_of(reading, first + i, 1)));
+				    length_of(reader, first + i, 1)));
 	list_remove(&fetch->link);
 	return fetch;
 }
 
-/* Past the cache, and no further than `limit`. */
-static int read_exactly(struct reading *reading, uint64_t limit)
+/* Fetches only the wanted bytes before `limit`, and does not cache them. */
+static int read_exactly(struct range_cache *cache, struct range_reader *reader, uint64_t limit)
+	REQUIRES(cache->mutex)
 {
-	size_t size = (size_t)(MIN(reading->end, limit) - reading->offset);
+	size_t size = (size_t)(MIN(reader->end, limit) - reader->offset);
 	CLEANUP(freep) uint8_t *bytes = malloc(size);
 	int r;
 
 	if (!bytes)
 		return -ENOMEM;
 
-	pthread_mutex_unlock(&reading->cache->mutex);
-	r = reading->source->fetch(reading->source, reading->offset, bytes, size);
+	mutex_unlock(&cache->mutex);
+	r = reader->source->fetch(reader->source, reader->offset, bytes, size);
 	if (r == 0) {
-		scatter_copy(&reading->to, bytes, size);
-		reading->offset += size;
+		scatter_copy(&reader->to, bytes, size);
+		reader->offset += size;
 	}
-	pthread_mutex_lock(&reading->cache->mutex);
+	mutex_lock(&cache->mutex);
 	return r;
 }
 
-static int read_missing(struct reading *reading, uint64_t block)
+static int read_missing(struct range_cache *cache, struct range_reader *reader, uint64_t block)
+	REQUIRES(cache->mutex)
 {
-	struct range_cache *cache = reading->cache;
-	struct fetch *fetch = fetch_of(cache, reading->source->key, block);
+	struct fetch *fetch = fetch_of(cache, reader->source->key, block);
 	int r;
 
-	if (reading->source->may_wait && !reading->source->may_wait())
+	if (reader->source->may_wait && !reader->source->may_wait())
 		return -EREMOTEIO;
 
 	if (fetch)
 		fetch->readers++;
 	else
-		fetch = run_fetch(reading, block);
+		fetch = run_fetch(cache, reader, block);
 	if (!fetch)
 		return -ENOMEM;
 
@@ -336,12 +348,12 @@ static int read_missing(struct reading *reading, uint64_t block)
 		pthread_cond_wait(&cache->fetched, &cache->mutex);
 	r = fetch->result;
 	if (r == 0) {
-		pthread_mutex_unlock(&cache->mutex);
-		deliver(reading, fetch->bytes, fetch->first, fetch->count);
-		pthread_mutex_lock(&cache->mutex);
+		mutex_unlock(&cache->mutex);
+		deliver(reader, fetch->bytes, fetch->first, fetch->count);
+		mutex_lock(&cache->mutex);
 	} else if (r == -EUCLEAN) {
 		/* The source ends early, but perhaps only in what this reader does not want. */
-		r = read_exactly(reading, (fetch->first + fetch->count) * cache->block_size);
+		r = read_exactly(cache, reader, (fetch->first + fetch->count) * cache->block_size);
 	}
 	if (--fetch->readers == 0)
 		free(fetch);
@@ -352,18 +364,20 @@ int range_cache_read(struct range_cache *cache, struct range_source *source, uin
 		     const struct iovec *vectors, size_t count)
 {
 	CLEANUP(freep) uint8_t *buffer = malloc(cache->file ? cache->block_size : 1);
-	struct reading reading = {
-		cache, source, offset, offset + iovec_total(vectors, count), { vectors, 0 }, buffer,
+	struct range_reader reader = {
+		cache->block_size, source, offset, offset + iovec_total(vectors, count),
+		{ vectors, 0 },    buffer,
 	};
 	int r = buffer ? 0 : -ENOMEM;
 
+	assert(reader.end <= source->size || reader.end == offset);
 	WITH_MUTEX(&cache->mutex);
-	while (r == 0 && reading.offset < reading.end) {
-		uint64_t block = reading.offset / cache->block_size;
+	while (r == 0 && reader.offset < reader.end) {
+		uint64_t block = reader.offset / cache->block_size;
 		struct slot *slot = *link_of(cache, source->key, block);
 
-		if (!slot || !read_slot(&reading, slot))
-			r = read_missing(&reading, block);
+		if (!slot || !read_slot(cache, &reader, slot))
+			r = read_missing(cache, &reader, block);
 	}
 	return r;
 }

@@ -3,6 +3,8 @@
 #include "base/lock.h"
 #include "remote/whole_file.h"
 
+#include <assert.h>
+
 #define STUB_TEMPORARY_SUFFIX STUB_SUFFIX REPLACEMENT_SUFFIX
 
 bool tier_is_evicted(struct tier *tier, const struct file_identity *file)
@@ -36,9 +38,10 @@ void tier_forget(struct tier *tier, const struct file_identity *file)
 	}
 }
 
-/* ---- Its life ---- */
+/* ---- Setting up and taking down ---- */
 
-int tier_insert(struct env *env, const struct lsm_remote_options *options, struct tier **ret)
+UNSHARED int tier_insert(struct env *env, const struct lsm_remote_options *options,
+			 struct tier **ret)
 {
 	struct tier *tier = calloc(1, sizeof(*tier));
 	int r;
@@ -50,8 +53,9 @@ int tier_insert(struct env *env, const struct lsm_remote_options *options, struc
 	tier->directory = env->storage;
 	pthread_mutex_init(&tier->mutex, NULL);
 	connection_init(&tier->connection, env, options);
-	r = evicted_scan(tier->directory, &tier->evicted, &tier->idle);
-	if (r < 0 || (tier->evicted.count + tier->idle.count == 0 && options->local_size == 0)) {
+	r = evicted_scan(tier->directory, &tier->evicted, &tier->stale_stubs);
+	if (r < 0 ||
+	    (tier->evicted.count + tier->stale_stubs.count == 0 && options->local_size == 0)) {
 		storage_free(&tier->storage);
 		*ret = NULL;
 		return r;
@@ -63,6 +67,7 @@ int tier_insert(struct env *env, const struct lsm_remote_options *options, struc
 
 void tier_remove(struct tier *tier)
 {
+	assert(tier->connection.env->storage == &tier->storage);
 	tier->connection.env->storage = tier->directory;
 	storage_free(&tier->storage);
 }
@@ -74,7 +79,7 @@ static int remove_if_there(struct lsm_storage *directory, const char *name)
 	return r == -ENOENT ? 0 : r;
 }
 
-static int remove_scrap(void *directory, const char *name)
+static int remove_leftover(void *directory, const char *name)
 {
 	const char *suffix = strstr(name, STUB_TEMPORARY_SUFFIX);
 
@@ -86,14 +91,14 @@ static int remove_scrap(void *directory, const char *name)
 
 int tier_start_writing(struct tier *tier, uint64_t cache_size)
 {
-	int r = storage_list(tier->directory, remove_scrap, tier->directory);
+	int r = storage_list(tier->directory, remove_leftover, tier->directory);
 
-	for (size_t i = 0; i < tier->idle.count && r == 0; i++) {
-		const struct head_file *file = &tier->idle.items[i].file;
+	for (size_t i = 0; i < tier->stale_stubs.count && r == 0; i++) {
+		const struct head_file *file = &tier->stale_stubs.items[i].file;
 
 		r = remove_if_there(tier->directory, stub_name_of(file->kind, file->number).text);
 	}
-	tier->connection.disk_cache_size = cache_size;
+	connection_allow_disk_cache(&tier->connection, cache_size);
 	return r;
 }
 
@@ -106,9 +111,13 @@ struct connection *tier_connection(struct tier *tier)
 
 void tier_note_size(struct tier *tier, const struct file_identity *file, uint64_t size)
 {
-	struct evicted_file *evicted =
-		tier ? evicted_find(&tier->evicted, file->kind, file->number) : NULL;
+	struct evicted_file *evicted;
 
+	if (!tier)
+		return;
+
+	WITH_MUTEX(&tier->mutex);
+	evicted = evicted_find(&tier->evicted, file->kind, file->number);
 	if (evicted) {
 		evicted->file.size = size;
 		tier->evicted_bytes += size;
@@ -184,8 +193,10 @@ static int note_evicted(struct tier *tier, struct store_file *file, const struct
 int tier_evict(struct tier *tier, struct store_file *file, const struct object_ref *object)
 {
 	const struct file_identity *identity = store_file_identity(file);
-	int r = note_evicted(tier, file, object);
+	int r;
 
+	assert(identity->kind == FILE_SEGMENT || identity->kind == FILE_PACK);
+	r = note_evicted(tier, file, object);
 	if (r == 0)
 		r = remove_if_there(tier->directory,
 				    file_name_of(identity->kind, identity->number).text);
@@ -201,11 +212,11 @@ int tier_object_of(struct tier *tier, const struct file_identity *file, struct o
 	struct stub stub = { 0 };
 	int r;
 
-	pthread_mutex_lock(&tier->mutex);
+	mutex_lock(&tier->mutex);
 	evicted = evicted_find(&tier->evicted, file->kind, file->number);
 	if (evicted)
 		copy = *evicted;
-	pthread_mutex_unlock(&tier->mutex);
+	mutex_unlock(&tier->mutex);
 
 	r = copy.has_object ? 1 : load_stub(tier, &copy.file, &bytes, &stub);
 	if (r <= 0)

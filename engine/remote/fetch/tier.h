@@ -9,7 +9,7 @@
 struct tier;
 
 /*
- * Lists `context->storage` and, if that has stubs or `options->local_size` is set, puts a tier
+ * Lists `env->storage` and, if that has stubs or `options->local_size` is set, puts a tier
  * in its place. Otherwise `ret` becomes NULL. It writes nothing. Both must outlive the tier.
  */
 MUST_CHECK int tier_insert(struct env *env, const struct lsm_remote_options *options,
@@ -20,7 +20,7 @@ void tier_remove(struct tier *tier);
 /* Clears away what a crash left, and lets the cache be on the disk instead of in memory. */
 MUST_CHECK int tier_start_writing(struct tier *tier, uint64_t cache_size);
 
-/* These four take NULL for a store without a tier. */
+/* With NULL for `tier`, nothing is evicted. The same goes for the sizes and the report below. */
 bool tier_is_evicted(struct tier *tier, const struct file_identity *file);
 /* For the totals, while the store opens: its manifest gives the file this size. */
 void tier_note_size(struct tier *tier, const struct file_identity *file, uint64_t size);
@@ -43,5 +43,5 @@ MUST_CHECK int tier_evict(struct tier *tier, struct store_file *file,
 /* The object that an evicted file is read from: 1, or 0 if its stub is damaged. */
 MUST_CHECK int tier_object_of(struct tier *tier, const struct file_identity *file,
 			      struct object_ref *ret);
-/* Those of all stubs, sorted, in an array to free(). */
+/* The objects that stubs name, sorted, in an array to free(). */
 MUST_CHECK int tier_objects(struct tier *tier, struct object_ref **ret, size_t *count);

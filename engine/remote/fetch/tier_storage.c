@@ -150,13 +150,13 @@ static int tier_check_in_place(struct lsm_storage *st, const char *name, struct 
 	return storage_check_in_place(tier_of(st)->directory, name, file);
 }
 
-static void tier_free(struct lsm_storage *st)
+UNSHARED static void tier_free(struct lsm_storage *st)
 {
 	struct tier *tier = tier_of(st);
 
 	connection_release(&tier->connection);
 	evicted_release(&tier->evicted);
-	evicted_release(&tier->idle);
+	evicted_release(&tier->stale_stubs);
 	pthread_mutex_destroy(&tier->mutex);
 	free(tier);
 }

@@ -1,0 +1,28 @@
+#include "backup/backup.h"
+
+#include "backup/continuous/pusher.h"
+
+#include <assert.h>
+
+static void release(void *context)
+{
+	struct backup *backup = context;
+
+	pusher_free(backup->pusher);
+	pthread_mutex_destroy(&backup->push_mutex);
+	free(backup);
+}
+
+int backup_attach(struct lsm *db, struct lsm_error *error)
+{
+	struct backup *backup;
+
+	assert(!backup_of(db));
+	backup = calloc(1, sizeof(*backup));
+	if (!backup)
+		return -ENOMEM;
+
+	pthread_mutex_init(&backup->push_mutex, NULL);
+	db_env(db)->backup = (struct backup_hooks){ .context = backup, .release = release };
+	return remote_of(db)->options.push ? pusher_attach(db, error) : 0;
+}
