@@ -152,7 +152,7 @@ static void handle(struct worker *worker, const struct lane_entry *entry)
 
 static void *worker_main(void *argument);
 
-/* Adds a reader if the limits allow. The caller holds the lock. */
+/* Adds a reader if the limits allow. */
 static int recruit(struct session *session) REQUIRES(session->pool.lock)
 {
 	struct pool *pool = &session->pool;
@@ -219,7 +219,7 @@ static void leave_readers(struct session *session, bool alone)
 	if (alone) {
 		solo_watch(&pool->solo);
 	} else {
-		WITH_MUTEX(&pool->lock);
+		WITH_MUTEX(&session->pool.lock);
 
 		/* If that fails, the next request waits for a thread to finish. */
 		recruit(session);
@@ -346,7 +346,7 @@ bool session_postpone(fuse_req_t req)
 int pool_begin_dependent(struct session *session)
 {
 	struct pool *pool = &session->pool;
-	WITH_MUTEX(&pool->lock);
+	WITH_MUTEX(&session->pool.lock);
 
 	if (pool->draining)
 		return -EAGAIN;
@@ -369,7 +369,7 @@ void pool_end_dependent(struct pool *pool)
 }
 
 /* Returns whether a reader is still awaited. */
-static bool wake_awaited(struct pool *pool, bool await_all)
+static bool wake_awaited(struct pool *pool, bool await_all) REQUIRES(pool->lock)
 {
 	bool any = false;
 
