@@ -3,6 +3,8 @@
 
 #include "compaction/salvage.h"
 
+#include <assert.h>
+
 /* The input tables, in an array to free(). */
 static int list_inputs(const struct compaction *compaction, struct placed_table **ret,
 		       size_t *count)
@@ -37,7 +39,7 @@ static int move_tables(struct version_set *versions, const struct compaction *co
 	return version_set_apply(versions, edit);
 }
 
-/* Versions may be kept for a snapshot that went meanwhile, whose estimate saw the inputs. */
+/* If a snapshot went during the job, the outputs may hold versions for it. Estimate anew. */
 static void note_stale_history(struct version_set *versions, const struct version_change *change)
 {
 	for (size_t i = 0; i < change->added_count; i++) {
@@ -111,7 +113,7 @@ static int commit_outputs(struct compactor *compactor, struct merge_job *job,
 	return 0;
 }
 
-/* Takes the place of a job that could not read one of its inputs, and so has that to itself. */
+/* Runs in place of a job that could not read an input. That job's claim keeps others off it. */
 static int salvage_input(struct compactor *compactor, const struct version *version,
 			 const struct merge_job *failed, struct job_result *result)
 {
@@ -154,6 +156,7 @@ int compaction_run(struct compactor *compactor, const struct compaction *compact
 	struct version_set *versions = compactor_versions(compactor);
 	int r;
 
+	assert(compaction->version && compaction->input_count > 0);
 	result->cause = compaction->cause;
 	r = list_inputs(compaction, &inputs, &edit.tables.removed_count);
 	if (r < 0)

@@ -54,7 +54,9 @@ static int fold(struct compaction_iter *iter, const struct entry *older)
 	return 0;
 }
 
-/* `viewer` is the oldest snapshot that sees the version kept last. Returns 1 if none older matter.
+/*
+ * Keeps, folds or drops the next older version. `snapshot_seq` is the oldest snapshot that sees the
+ * version kept last. Returns 1 if no older version matters.
  */
 static int take(struct compaction_iter *iter, const struct entry *entry,
 		const struct fragment *fragment, uint64_t *snapshot_seq)
@@ -95,8 +97,8 @@ static int compare_newest_first(const void *left, const void *right)
 	return (a->seq < b->seq) - (a->seq > b->seq);
 }
 
-static int compaction_iter_unordered(struct compaction_iter *iter, const struct merger *merger,
-				     const struct fragment *fragment)
+static int take_unordered(struct compaction_iter *iter, const struct merger *merger,
+			  const struct fragment *fragment)
 {
 	uint64_t snapshot_seq = 0;
 	size_t count = 0;
@@ -127,7 +129,7 @@ int compaction_iter_key(struct compaction_iter *iter, const struct merger *merge
 	iter->count = 0;
 	iter->lost_seq = lost_seq;
 	if (iter->unordered)
-		return compaction_iter_unordered(iter, merger, fragment);
+		return take_unordered(iter, merger, fragment);
 
 	for (size_t i = 0; i < merger->ties; i++) {
 		struct cursor *cursor = merger->sources[i].cursor;

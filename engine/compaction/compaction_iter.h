@@ -10,7 +10,7 @@ struct compaction_iter {
 	const struct snapshot_list *snapshots;
 	const struct lsm_merge_operator *merge; /* without one, operands are kept apart */
 	uint64_t drop_from;                     /* as in a merge job */
-	bool unordered;                         /* likewise */
+	bool unordered;                         /* as in a merge job */
 
 	struct entry *kept; /* newest first; valid until the next key or the merger's next move */
 	size_t count, capacity;

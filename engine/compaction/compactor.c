@@ -112,6 +112,8 @@ static void remove_marks(struct compactor *compactor, const struct table_handle 
 int compactor_mark(struct compactor *compactor, const struct table_handle *table,
 		   struct table_marks marks)
 {
+	assert(marks.sink_level < LSM_LEVELS);
+
 	/* A table is retired before its marks are passed on, so none is left behind. */
 	WITH_MUTEX(&compactor->mutex);
 	if (!store_file_is_retired(table->file))
@@ -165,24 +167,32 @@ int compactor_begin(struct compactor *compactor, uint64_t room, struct compactio
 {
 	CLEANUP(version_unrefp) struct version *version = NULL;
 	CLEANUP(snapshot_list_release) struct snapshot_list snapshots = { 0 };
-	CLEANUP(freep) struct table_marks *marks = NULL;
+	CLEANUP(freep) struct picker_table *tables = NULL;
 	const struct env *env = version_set_env(compactor->versions);
 	int r;
 
-	/* In this order, the version has what ended jobs did, and later snapshots see all of it. */
+	/*
+	 * The mutex first, so that the version has the edit of every job that is not running. The
+	 * snapshots last, so that one that the list misses sees everything in the version.
+	 */
 	WITH_MUTEX(&compactor->mutex);
 	version = version_set_current(compactor->versions);
 	if (version->table_count == 0)
 		return 0;
-	marks = calloc(version->table_count, sizeof(*marks));
-	r = marks ? snapshot_list_take(compactor->versions, &snapshots) : -ENOMEM;
+	tables = calloc(version->table_count, sizeof(*tables));
+	r = tables ? snapshot_list_take(compactor->versions, &snapshots) : -ENOMEM;
 	if (r < 0)
 		return r;
 
-	for (size_t i = 0; i < version->table_count && compactor->marked_count > 0; i++)
-		marks[i] = marks_of(compactor, version->tables[i].handle);
+	for (size_t i = 0; i < version->table_count; i++) {
+		struct table_handle *handle = version->tables[i].handle;
+		const struct table *opened = atomic_load(&handle->table);
 
-	r = compaction_pick(&(struct picker_input){ &env->options, env->tree_count, version, marks,
+		tables[i].marks = marks_of(compactor, handle);
+		tables[i].fragments = opened ? table_fragments(opened) : NULL;
+	}
+
+	r = compaction_pick(&(struct picker_input){ &env->options, env->tree_count, version, tables,
 						    &snapshots, &compactor->running,
 						    compactor->next_tree, room },
 			    ret);

@@ -35,8 +35,8 @@ MUST_CHECK int compactor_mark(struct compactor *compactor, const struct table_ha
 			      struct table_marks marks);
 
 /*
- * After an edit that replaced tables: what the inputs were on their way to bury, the outputs over
- * the same keys must bury now. Returns the log bytes that unlisted inputs kept alive at most.
+ * After an edit that replaced tables: drops the inputs' marks, and gives each input's sink level to
+ * the outputs that overlap it. Returns the most log bytes that unlisted inputs kept alive.
  */
 uint64_t compactor_pass_marks_on(struct compactor *compactor, const struct version_change *change);
 
@@ -51,5 +51,5 @@ MUST_CHECK int estimate_garbage(struct compactor *compactor, enum urgency urgenc
 
 /* The bytes of the oldest memtables, which must be sealed. */
 uint64_t flush_size(struct version_set *versions);
-/* Flushes them. One at a time. */
+/* Flushes the oldest memtables. Only one flush may run at a time. */
 MUST_CHECK int flush_run(struct version_set *versions, struct job_result *result);

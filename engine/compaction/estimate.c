@@ -1,28 +1,18 @@
 /*
- * Tables are small beside the log that they keep alive, so their sizes say
- * little of where dead space is. Their samples do: each is looked up, and its
- * weight is credited to the table, if any, whose newer entry hides it.
+ * The garbage estimate's sampling. Tables are small beside the log that they keep alive, so their
+ * sizes say little of where dead space is. Their samples do: each is looked up, and its weight is
+ * credited to the table, if any, whose newer entry hides it. judge.h turns the sums into marks.
  */
 #include "compaction/compactor.h"
-#include "compaction/plan.h"
-
-/* Deletes slow scans down when there are at least this many, and they are a quarter of a table. */
-#define DENSE_DELETES_MIN 256
-
-struct finding {
-	uint64_t frees;
-	unsigned sink_level;
-	bool rewrite;
-};
+#include "compaction/judge.h"
 
 struct estimate {
 	struct compactor *compactor;
 	const struct env *env;
-	enum urgency urgency;
 	struct version *version;
 	struct snapshot_list snapshots;
-	struct finding *findings; /* for each table of the version */
-	uint64_t weight, dead;
+	struct hidden_garbage *hidden; /* for each table of the version */
+	struct judge_input totals;
 
 	/* The table being sampled. */
 	const struct tree_runs *runs;
@@ -36,12 +26,12 @@ struct estimate {
 
 static void estimate_release(struct estimate *estimate)
 {
-	free(estimate->findings);
+	free(estimate->hidden);
 	snapshot_list_release(&estimate->snapshots);
 	version_unref(estimate->version);
 }
 
-/* Whether the table holds something for the key that is newer than the sample, up to `viewer`. */
+/* 1 if the table has something newer than the sample for its key that `snapshot_seq` sees. */
 static int hides(struct table_handle *handle, const struct table_sample *sample, uint64_t hash,
 		 uint64_t snapshot_seq, struct table_hit *last)
 {
@@ -78,13 +68,13 @@ static int check_sample(void *context, const struct table_sample *sample)
 	uint64_t hash = filter_hash(sample->key);
 	const struct run *own = &estimate->runs->runs[estimate->index];
 
-	estimate->weight += sample->weight;
+	estimate->totals.total_bytes += sample->weight;
 
 	/* The nearest first, since that is the cheapest to bring down. */
 	for (size_t index = estimate->index + 1; index-- > 0;) {
 		const struct run *run = &estimate->runs->runs[index];
 		struct table_handle *handle = run_find(run, sample->key);
-		struct finding *finding;
+		struct hidden_garbage *hidden;
 		int r;
 
 		if (!handle || (run == own && !(handle->flags & TABLE_HAS_HISTORY)))
@@ -96,21 +86,20 @@ static int check_sample(void *context, const struct table_sample *sample)
 		if (r <= 0)
 			continue;
 
-		finding = &estimate->findings[run->tables + run_search(run, sample->key) -
-					      estimate->version->tables];
-		finding->frees += sample->weight;
+		hidden = &estimate->hidden[run->tables + run_search(run, sample->key) -
+					   estimate->version->tables];
+		hidden->bytes += sample->weight;
 		if (run == own)
-			finding->rewrite = true;
+			hidden->in_itself = true;
 		else
-			finding->sink_level =
-				MAX(finding->sink_level, MAX(own->placement.level, 1));
-		estimate->dead += sample->weight;
+			hidden->sink_level = MAX(hidden->sink_level, MAX(own->placement.level, 1));
+		estimate->totals.dead_bytes += sample->weight;
 		break;
 	}
 	return 0;
 }
 
-/* If not, the table need not be opened, which spares most of a large store. */
+/* A table that nothing can hide is not opened. In a large store, most are such. */
 static bool may_be_hidden(const struct estimate *estimate, const struct table_handle *handle)
 {
 	for (size_t index = 0; index < estimate->index; index++)
@@ -148,7 +137,7 @@ static int sample_tree(struct estimate *estimate)
 			if (env_is_closing(estimate->env))
 				return -ECANCELED;
 			if (!may_be_hidden(estimate, handle)) {
-				estimate->weight +=
+				estimate->totals.total_bytes +=
 					handle->summary.raw_bytes + handle->summary.ref_bytes;
 				continue;
 			}
@@ -164,50 +153,6 @@ static int sample_tree(struct estimate *estimate)
 	return 0;
 }
 
-/* The bytes of tables that bringing this one down to `level` would rewrite. */
-static uint64_t descent_cost(const struct tree_runs *runs, size_t index,
-			     const struct table_handle *handle, unsigned level)
-{
-	uint64_t cost = table_handle_size(handle);
-
-	while (++index < runs->count && runs->runs[index].placement.level <= level) {
-		struct run under = run_overlap(&runs->runs[index], table_range(handle));
-
-		cost += run_bytes(&under);
-	}
-	return cost;
-}
-
-static struct finding judge(const struct estimate *estimate, const struct tree_runs *runs,
-			    size_t index, const struct table_handle *handle, struct finding finding)
-{
-	const struct table_summary *summary = &handle->summary;
-	uint64_t unit = estimate->env->options.segment_size;
-	bool idle = estimate->urgency >= URGENCY_IDLE;
-	bool at_bottom = first_overlapping_run(runs, index, table_range(handle)) == runs->count;
-	bool stale = handle->epoch != estimate->snapshots.epoch;
-
-	if (estimate->urgency == URGENCY_FULL)
-		return (struct finding){ .sink_level = LAST_LEVEL,
-					 .rewrite = stale && (handle->flags & TABLE_HAS_HISTORY) };
-
-	finding.rewrite &= stale;
-	if (!(idle &&
-	      estimate->dead > estimate->weight / 16 + MIN(unit / 8, estimate->weight / 2)) &&
-	    finding.frees <
-		    MAX(2 * descent_cost(runs, index, handle, finding.sink_level), unit / 4))
-		finding = (struct finding){ 0 };
-
-	if (summary->deletes >= DENSE_DELETES_MIN && 4 * summary->deletes >= summary->entries) {
-		if (at_bottom)
-			finding.rewrite |= stale;
-		else if (summary->deletes * (idle ? 4096 : 128) >=
-			 descent_cost(runs, index, handle, LAST_LEVEL))
-			finding.sink_level = LAST_LEVEL;
-	}
-	return finding;
-}
-
 static int mark_tables(struct estimate *estimate, const struct tree_runs *runs)
 {
 	int r = 0;
@@ -217,15 +162,12 @@ static int mark_tables(struct estimate *estimate, const struct tree_runs *runs)
 
 		for (const struct placed_table *t = run->tables;
 		     t < run->tables + run->count && r == 0; t++) {
-			struct finding finding =
-				judge(estimate, runs, index, t->handle,
-				      estimate->findings[t - estimate->version->tables]);
+			struct table_marks marks =
+				judge_table(&estimate->totals, runs, index, t->handle,
+					    estimate->hidden[t - estimate->version->tables]);
 
-			if (finding.sink_level > 0 || finding.rewrite)
-				r = compactor_mark(
-					estimate->compactor, t->handle,
-					(struct table_marks){ finding.sink_level,
-							      .rewrite = finding.rewrite });
+			if (marks.sink_level > 0 || marks.rewrite)
+				r = compactor_mark(estimate->compactor, t->handle, marks);
 		}
 	}
 	return r;
@@ -236,13 +178,16 @@ int estimate_garbage(struct compactor *compactor, enum urgency urgency)
 	struct version_set *versions = compactor_versions(compactor);
 	const struct env *env = version_set_env(versions);
 	CLEANUP(estimate_release)
-	struct estimate estimate = { compactor, env, urgency,
-				     .version = version_set_current(versions) };
+	struct estimate estimate = { compactor, env, .version = version_set_current(versions) };
 	int r;
 
-	estimate.findings = calloc(estimate.version->table_count + 1, sizeof(*estimate.findings));
-	r = estimate.findings ? snapshot_list_take(versions, &estimate.snapshots) : -ENOMEM;
+	estimate.hidden = calloc(estimate.version->table_count + 1, sizeof(*estimate.hidden));
+	r = estimate.hidden ? snapshot_list_take(versions, &estimate.snapshots) : -ENOMEM;
+	estimate.totals = (struct judge_input){ .urgency = urgency,
+						.segment_size = env->options.segment_size,
+						.snapshot_epoch = estimate.snapshots.epoch };
 
+	/* A full compaction takes every table down, so it needs no samples. */
 	for (unsigned tree = 0; tree < env->tree_count && r == 0 && urgency < URGENCY_FULL;
 	     tree++) {
 		estimate.runs = &estimate.version->trees[tree];

@@ -55,7 +55,7 @@ int flush_run(struct version_set *versions, struct job_result *result)
 	flush.memtables = memtables;
 	r = snapshot_list_take(versions, &flush.snapshots);
 
-	/* The tables refer to the log, and the manifest is about to vouch for its length. */
+	/* The tables refer to the log, and the manifest is about to record its length. */
 	if (r == 0)
 		r = log_sync_sealed(version_set_log(versions), memtables->end_segment);
 	for (unsigned tree = 0; tree < flush.read_state->env->tree_count && r == 0; tree++)

@@ -111,8 +111,8 @@ static int bound_by_key(struct draft *draft, const struct lost_keys *range, stru
 	return buffer_status(&after);
 }
 
-static int bound_by_range_deletes(struct draft *draft, const struct lost_keys *range,
-				  struct table_handle *handle)
+static int bound_by_range_tombstones(struct draft *draft, const struct lost_keys *range,
+				     struct table_handle *handle)
 {
 	const struct fragments *fragments;
 	struct table *table;
@@ -154,25 +154,29 @@ static int bound_by_newer_run(struct draft *draft, const struct lost_keys *range
 	cursor->ops->release(cursor);
 
 	for (size_t t = 0; t < part.count && r >= 0; t++)
-		r = bound_by_range_deletes(draft, range, part.tables[t].handle);
+		r = bound_by_range_tombstones(draft, range, part.tables[t].handle);
 	return MIN(r, 0);
 }
 
-/* Cuts the bounds into pieces. Fragments keep the highest number, so these count downwards. */
+/*
+ * Cuts the bounds into disjoint pieces, each with the lowest bound on it. Fragments keep the
+ * highest sequence number, so the bounds go in subtracted from SEQ_MAX.
+ */
 static int lowest_bounds(struct draft *draft, struct fragments *ret)
 {
-	CLEANUP(freep) struct range_tombstone *marks = calloc(draft->bound_count, sizeof(*marks));
+	CLEANUP(freep)
+	struct range_tombstone *tombstones = calloc(draft->bound_count, sizeof(*tombstones));
 	struct decoder d = { .rest = buffer_slice(&draft->bounds) };
 
-	if (!marks || draft->bounds.failed)
+	if (!tombstones || draft->bounds.failed)
 		return -ENOMEM;
 
 	for (size_t i = 0; i < draft->bound_count; i++) {
-		marks[i].start = decode_bytes(&d);
-		marks[i].end = decode_bytes(&d);
-		marks[i].seq = SEQ_MAX - decode_varint(&d);
+		tombstones[i].start = decode_bytes(&d);
+		tombstones[i].end = decode_bytes(&d);
+		tombstones[i].seq = SEQ_MAX - decode_varint(&d);
 	}
-	return fragments_build(marks, draft->bound_count, NULL, 0, ret);
+	return fragments_build(tombstones, draft->bound_count, NULL, 0, ret);
 }
 
 static int add_range(struct draft *draft, const struct lost_keys *range)
@@ -237,7 +241,10 @@ static int find_lost_addresses(struct draft *draft, struct loss_builder *builder
 	return r;
 }
 
-/* Without the table's list, its bounds on the segments must do; without those, all so far. */
+/*
+ * Keeps alive the values that lost entries may refer to: by the table's list of addresses, else by
+ * its bounds on the segments, else every segment so far.
+ */
 static int pin_values(struct draft *draft, struct loss_builder *builder)
 {
 	struct table_info *table = &draft->loss.table;

@@ -20,7 +20,7 @@ int losses_commit(struct version_set *versions, const char *cause,
 	return 0;
 }
 
-/* 1 if range deletes that the reader at `seq` sees cover all of the loss, else 0 or -errno. */
+/* 1 if range tombstones that the reader at `seq` sees cover all of the loss, else 0 or -errno. */
 static int is_deleted(struct version_set *versions, const struct loss *loss, uint64_t seq)
 {
 	const struct lsm_snapshot reader = { versions, .seq = seq };
@@ -62,7 +62,7 @@ int losses_expire(struct version_set *versions, struct job_result *result)
 	if (r < 0 || lapsed.count == 0)
 		return r;
 
-	/* A crash must not take back the deletes and leave the loss ended. */
+	/* A crash must not take back the tombstones and leave the loss ended. */
 	r = log_sync(version_set_log(versions), version_set_sequence(versions))
 		    ?: losses_commit(versions, "losses lapsed",
 				     &(struct version_change){ .dropped_losses = &lapsed });

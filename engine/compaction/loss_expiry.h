@@ -7,7 +7,6 @@
 /* Drops the losses that have lapsed. */
 MUST_CHECK int losses_expire(struct version_set *versions, struct job_result *result);
 
-/* Commits `change`, which drops losses, and takes their feature out of the manifest with the last.
- */
+/* Commits `change`, which drops losses. With the last one, their feature leaves the manifest. */
 MUST_CHECK int losses_commit(struct version_set *versions, const char *cause,
 			     const struct version_change *change);

@@ -3,6 +3,8 @@
 #include "compaction/prune.h"
 #include "read/run_cursor.h"
 
+#include <assert.h>
+
 /* What one pass reads. */
 struct pass {
 	struct fragments fragments;
@@ -28,6 +30,7 @@ void merge_job_set_table(struct merge_job *job, const struct version *version,
 	const struct tree_runs *runs = &version->trees[table->handle->tree];
 	const struct run *own = runs->runs;
 
+	assert(table >= version->tables && table < version->tables + version->table_count);
 	while (table >= own->tables + own->count)
 		own++;
 
@@ -74,36 +77,37 @@ static int on_damage(void *context, const struct table_damage *damage)
 	return damage->error;
 }
 
-struct marks {
+struct tombstone_list {
 	struct range_tombstone *items;
 	size_t count, capacity;
 };
 
-static void marks_release(struct marks *marks)
+static void tombstone_list_release(struct tombstone_list *tombstones)
 {
-	free(marks->items);
+	free(tombstones->items);
 }
 
-static int marks_add(struct marks *marks, struct range_tombstone mark)
+static int tombstone_list_add(struct tombstone_list *tombstones, struct range_tombstone tombstone)
 {
-	int r = ARRAY_RESERVE(marks->items, marks->capacity, marks->count + 1);
+	int r = ARRAY_RESERVE(tombstones->items, tombstones->capacity, tombstones->count + 1);
 
 	if (r == 0)
-		marks->items[marks->count++] = mark;
+		tombstones->items[tombstones->count++] = tombstone;
 	return r;
 }
 
-static void marks_drop_deletes(struct marks *marks, uint64_t from_seq)
+static void tombstone_list_drop_from(struct tombstone_list *tombstones, uint64_t from_seq)
 {
 	size_t kept = 0;
 
-	for (size_t i = 0; i < marks->count; i++)
-		if (marks->items[i].lost || marks->items[i].seq < from_seq)
-			marks->items[kept++] = marks->items[i];
-	marks->count = kept;
+	for (size_t i = 0; i < tombstones->count; i++)
+		if (tombstones->items[i].lost || tombstones->items[i].seq < from_seq)
+			tombstones->items[kept++] = tombstones->items[i];
+	tombstones->count = kept;
 }
 
-static int add_fragment_marks(const struct fragments *fragments, struct marks *marks)
+static int add_fragment_tombstones(const struct fragments *fragments,
+				   struct tombstone_list *tombstones)
 {
 	int r = 0;
 
@@ -111,16 +115,19 @@ static int add_fragment_marks(const struct fragments *fragments, struct marks *m
 		const struct fragment *f = &fragments->items[i];
 
 		if (f->lost_seq > 0)
-			r = marks_add(marks, (struct range_tombstone){ f->start, f->end,
-								       f->lost_seq, true });
+			r = tombstone_list_add(
+				tombstones,
+				(struct range_tombstone){ f->start, f->end, f->lost_seq, true });
 		for (size_t d = 0; d < f->delete_count && r == 0; d++)
-			r = marks_add(marks, (struct range_tombstone){ f->start, f->end,
-								       f->delete_seqs[d], false });
+			r = tombstone_list_add(
+				tombstones, (struct range_tombstone){ f->start, f->end,
+								      f->delete_seqs[d], false });
 	}
 	return r;
 }
 
-static int add_table_marks(struct merge_job *job, struct table_handle *handle, struct marks *marks)
+static int add_table_tombstones(struct merge_job *job, struct table_handle *handle,
+				struct tombstone_list *tombstones)
 {
 	struct table *table;
 	int r;
@@ -131,37 +138,37 @@ static int add_table_marks(struct merge_job *job, struct table_handle *handle, s
 	r = table_handle_open(handle, &table);
 	if (r < 0)
 		return on_damage(job, &(struct table_damage){ .file = handle->file, .error = r });
-	return add_fragment_marks(table_fragments(table), marks);
+	return add_fragment_tombstones(table_fragments(table), tombstones);
 }
 
 int merge_job_adopt_fragments(const struct merge_job *job, const struct fragments *stored,
 			      struct fragments *ret)
 {
-	CLEANUP(marks_release) struct marks marks = { 0 };
-	int r = add_fragment_marks(stored, &marks);
+	CLEANUP(tombstone_list_release) struct tombstone_list tombstones = { 0 };
+	int r = add_fragment_tombstones(stored, &tombstones);
 
 	if (job->drop_from > 0)
-		marks_drop_deletes(&marks, job->drop_from);
+		tombstone_list_drop_from(&tombstones, job->drop_from);
 	return r
-		       ?: fragments_build(marks.items, marks.count, job->snapshots->seqs,
+		       ?: fragments_build(tombstones.items, tombstones.count, job->snapshots->seqs,
 					  job->snapshots->count, ret);
 }
 
 static int build_fragments(struct merge_job *job, struct fragments *ret)
 {
-	CLEANUP(marks_release) struct marks marks = { 0 };
+	CLEANUP(tombstone_list_release) struct tombstone_list tombstones = { 0 };
 	int r = 0;
 
 	if (job->memtable)
-		r = memtable_range_tombstones(job->memtable, &marks.items, &marks.count);
-	marks.capacity = marks.count;
+		r = memtable_range_tombstones(job->memtable, &tombstones.items, &tombstones.count);
+	tombstones.capacity = tombstones.count;
 
 	for (size_t i = 0; i < job->input_count; i++)
 		for (size_t t = 0; t < job->inputs[i].count && r == 0; t++)
-			r = add_table_marks(job, job->inputs[i].tables[t].handle, &marks);
+			r = add_table_tombstones(job, job->inputs[i].tables[t].handle, &tombstones);
 	if (job->drop_from > 0)
-		marks_drop_deletes(&marks, job->drop_from);
-	return r ?: merge_job_fragment(job, marks.items, marks.count, ret);
+		tombstone_list_drop_from(&tombstones, job->drop_from);
+	return r ?: merge_job_fragment(job, tombstones.items, tombstones.count, ret);
 }
 
 /* True if every snapshot that sees any of the table sees it deleted, so it need not be read. */
@@ -237,6 +244,7 @@ int merge_job_run(struct merge_job *job)
 					.unordered = job->unordered };
 	int r;
 
+	assert(job->tree < job->env->tree_count && !job->committed);
 	for (r = pass_start(&pass, job); r > 0; r = merger_step(&pass.merger)) {
 		const struct fragment *fragment;
 

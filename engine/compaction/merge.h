@@ -48,7 +48,7 @@ void merge_job_set_table(struct merge_job *job, const struct version *version,
 MUST_CHECK int merge_job_run(struct merge_job *job);
 void merge_job_release(struct merge_job *job);
 
-/* What the job keeps of one table's range deletes. */
+/* What the job keeps of one table's range tombstones. */
 MUST_CHECK int merge_job_adopt_fragments(const struct merge_job *job,
 					 const struct fragments *stored, struct fragments *ret);
 

@@ -110,7 +110,7 @@ static int end_table(struct output *output)
 								     : job->placement };
 	drop_table(output);
 
-	/* The picker applies range deletes only from tables that are open. */
+	/* The picker applies range tombstones only from tables that are open. */
 	return info.summary.entries == 0 ? table_handle_open(handle, &table) : 0;
 }
 
@@ -133,7 +133,7 @@ static int write_fragment(struct output *output, struct slice end)
 	hides |= output->job->known_losses &&
 		 loss_list_overlaps(output->job->known_losses, output->job->tree, piece.start,
 				    piece.end);
-	if (!hides && piece.lost_seq == 0 && !output->keeps_deletes &&
+	if (!hides && piece.lost_seq == 0 && !output->keeps_tombstones &&
 	    !merge_job_has_older(output->job, (struct key_range){ piece.start, piece.end }))
 		return 0;
 
@@ -239,7 +239,7 @@ static const struct fragment *fragment_at(const struct output *output, struct sl
 }
 
 /*
- * Whether the first key of a flush lies beyond its range deletes and all older
+ * Whether the first key of a flush lies beyond its range tombstones and all older
  * tables. One table for both would overlap everything between them.
  */
 static bool starts_new_keys(const struct output *output, struct slice key)
@@ -265,7 +265,7 @@ int output_advance(struct output *output, struct slice key, const struct fragmen
 	if (r < 0)
 		return r;
 
-	/* The first two follow the keys, so each must see them all. */
+	/* No short cuts: table_is_full() and follows_wide_gap() each track every key. */
 	cut = table_is_full(output, key);
 	cut |= follows_wide_gap(output, key);
 	cut |= !output->has_keys && starts_new_keys(output, key);
@@ -297,7 +297,7 @@ int output_add(struct output *output, const struct entry *versions, size_t count
 
 	fragment = fragment_at(output, versions[0].key);
 	if (versions[count - 1].kind == ENTRY_DELETE && !(fragment && fragment->lost_seq > 0) &&
-	    !output->keeps_deletes && !key_has_older(output->job, versions[0].key))
+	    !output->keeps_tombstones && !key_has_older(output->job, versions[0].key))
 		while (count > 0 && versions[count - 1].kind == ENTRY_DELETE &&
 		       !snapshot_list_keeps_delete(output->job->snapshots, versions[count - 1].seq))
 			count--;

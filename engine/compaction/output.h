@@ -8,7 +8,7 @@
 struct output {
 	struct merge_job *job;
 	const struct fragments *fragments;
-	bool keeps_deletes; /* also those that seem to hide nothing */
+	bool keeps_tombstones; /* also those that seem to hide nothing */
 
 	struct writer *writer;
 	struct table_builder *builder;
@@ -30,7 +30,7 @@ void output_release(struct output *output);
 /* Moves on to `key`, and gives the fragment that it lies in, or NULL. */
 MUST_CHECK int output_advance(struct output *output, struct slice key, const struct fragment **ret);
 
-/* Adds the versions of the key last advanced to, less the deletes that have nothing to hide. */
+/* Adds the versions of the key last advanced to, less the tombstones that hide nothing. */
 MUST_CHECK int output_add(struct output *output, const struct entry *versions, size_t count);
 
 MUST_CHECK int output_finish(struct output *output);

@@ -31,7 +31,7 @@ struct key_range level0_cluster(const struct planner *planner)
 			const struct table_handle *handle = under.tables[t].handle;
 			struct key_range gap = table_range(handle);
 
-			if (table_handle_size(handle) < planner->input->options->table_size / 4 ||
+			if (table_handle_size(handle) < small_table_bytes(planner) ||
 			    level0_overlaps(runs, gap))
 				continue;
 			if (slice_compare(gap.start, seed.start) > 0) {
@@ -48,6 +48,7 @@ static void begin(struct planner *planner, size_t index, struct placement placem
 {
 	struct compaction *plan = planner->plan;
 
+	assert(index < planner->runs->count);
 	plan->tree = planner->tree;
 	plan->first_run = index;
 	plan->placement = placement;
@@ -74,7 +75,7 @@ static uint64_t input_bytes(const struct compaction *plan)
 	return bytes;
 }
 
-/* Two jobs get along unless they share both keys and levels. */
+/* Two jobs can run at once unless they share both keys and levels. */
 static bool is_free(const struct planner *planner)
 {
 	const struct compaction *plan = planner->plan;
@@ -92,14 +93,14 @@ static bool is_free(const struct planner *planner)
 
 static bool fits(const struct planner *planner)
 {
-	return input_bytes(planner->plan) <= planner->room && is_free(planner);
+	return input_bytes(planner->plan) <= planner->input->room && is_free(planner);
 }
 
 /* Without this, each small flush of ascending keys would leave a small table for good. */
 static void take_small_neighbour(const struct planner *planner, const struct run *run,
 				 struct run *part)
 {
-	uint64_t small = planner->input->options->table_size / 4;
+	uint64_t small = small_table_bytes(planner);
 
 	if (part->tables > run->tables && input_bytes(planner->plan) + run_bytes(part) < small &&
 	    table_handle_size(part->tables[-1].handle) < small) {
@@ -118,7 +119,7 @@ static bool shorten(struct planner *planner)
 	    lower->placement.level != plan->placement.level)
 		return false;
 
-	while (lower->count > 1 && input_bytes(plan) > planner->room) {
+	while (lower->count > 1 && input_bytes(plan) > planner->input->room) {
 		plan->boundary = lower->tables[--lower->count].handle->summary.start;
 		plan->has_boundary = true;
 	}
@@ -144,7 +145,7 @@ static bool descend(struct planner *planner, size_t index)
 			take_small_neighbour(planner, run, &part);
 		add_input(plan, &part);
 	}
-	return fits(planner) || (input_bytes(plan) > planner->room && shorten(planner));
+	return fits(planner) || (input_bytes(plan) > planner->input->room && shorten(planner));
 }
 
 bool plan_compaction(struct planner *planner, size_t index, const struct run *top, unsigned level)
@@ -177,7 +178,7 @@ bool plan_move(struct planner *planner, size_t index, const struct run *top, uns
 
 		if (under < runs->count && runs->runs[under].placement.level <= level)
 			return false;
-		/* Deletes with nothing left to hide are dropped by a rewrite. */
+		/* Tombstones with nothing left to hide need a rewrite, which drops them. */
 		if (under == runs->count && handle->summary.deletes + handle->summary.fragments > 0)
 			return false;
 	}
@@ -190,6 +191,7 @@ bool plan_move(struct planner *planner, size_t index, const struct run *top, uns
 
 bool plan_level0_merge(struct planner *planner, size_t index, size_t count)
 {
+	assert(count > 1 && index + count <= planner->runs->level0_count);
 	begin(planner, index, planner->runs->runs[index].placement);
 	for (size_t i = 0; i < count; i++)
 		add_input(planner->plan, &planner->runs->runs[index + i]);

@@ -69,35 +69,35 @@ static int next_version(void *context, struct entry *ret)
 	return r;
 }
 
-/* A lost version may lie between any two deletes, so none is known to hide nothing. */
-static bool meets_loss(const struct merge_job *job, const struct range_tombstone *marks,
+/* A lost version may lie between any two tombstones, so none is known to hide nothing. */
+static bool meets_loss(const struct merge_job *job, const struct range_tombstone *tombstones,
 		       size_t count)
 {
 	for (size_t i = 0; job->known_losses && i < count; i++)
-		if (loss_list_overlaps(job->known_losses, job->tree, marks[i].start, marks[i].end))
+		if (loss_list_overlaps(job->known_losses, job->tree, tombstones[i].start,
+				       tombstones[i].end))
 			return true;
 	return false;
 }
 
-int merge_job_fragment(const struct merge_job *job, const struct range_tombstone *marks,
+int merge_job_fragment(const struct merge_job *job, const struct range_tombstone *tombstones,
 		       size_t count, struct fragments *ret)
 {
 	CLEANUP(input_versions_release) struct input_versions inputs = { .job = job };
 	struct version_feed feed = { next_version, &inputs, .allowance = count };
 	uint64_t entries = 0;
 
-	if (meets_loss(job, marks, count))
-		return fragments_build(marks, count, job->snapshots->seqs, job->snapshots->count,
-				       ret);
+	if (meets_loss(job, tombstones, count))
+		return fragments_build(tombstones, count, job->snapshots->seqs,
+				       job->snapshots->count, ret);
 
 	for (size_t i = 0; i < job->input_count; i++)
 		for (size_t t = 0; t < job->inputs[i].count; t++)
 			entries += job->inputs[i].tables[t].handle->summary.entries;
 
-	/* Pruning pays if the deletes multiply, or if they already outnumber what they could hide.
-	 */
+	/* Pruning pays if fragmenting multiplies the tombstones, or they outnumber the entries. */
 	if (!job->memtable)
 		feed.allowance = MIN(count, entries);
-	return fragments_build_pruned(marks, count, job->snapshots->seqs, job->snapshots->count,
-				      &feed, ret);
+	return fragments_build_pruned(tombstones, count, job->snapshots->seqs,
+				      job->snapshots->count, &feed, ret);
 }

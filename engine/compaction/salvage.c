@@ -4,6 +4,8 @@
 #include "compaction/output.h"
 #include "table/table_salvage.h"
 
+#include <assert.h>
+
 struct salvage {
 	struct merge_job *job;
 	struct table_handle *handle;
@@ -73,7 +75,9 @@ static int on_damage(void *context, const struct table_damage *damage)
 	struct scan scan = { context, damage->seq_max };
 	struct key_range range = { damage->start, damage->end };
 	CLEANUP(table_salvage_release)
-	struct table_salvage found = { .on_key = scan_key, .on_gap = scan_gap, .context = &scan };
+	struct table_salvage partition = { .on_key = scan_key,
+					   .on_gap = scan_gap,
+					   .context = &scan };
 
 	if (!error_is_damage(damage->error))
 		return damage->error;
@@ -81,7 +85,7 @@ static int on_damage(void *context, const struct table_damage *damage)
 		return scan_gap(&scan, range);
 
 	/* An index partition: its data blocks can be found without it. */
-	return table_salvage_read_part(&found, damage->file, range, damage->data_start,
+	return table_salvage_read_part(&partition, damage->file, range, damage->data_start,
 				       damage->data_end);
 }
 
@@ -122,7 +126,7 @@ static int read_by_index(struct salvage *salvage)
 	return r;
 }
 
-/* The newest version that the table's range deletes may have hidden, or 0 if there is none. */
+/* The newest version that the table's range tombstones may have hidden, or 0 if there is none. */
 static uint64_t newest_hidden(const struct salvage *salvage)
 {
 	const struct table_handle *handle = salvage->handle;
@@ -181,7 +185,7 @@ static int copy_table(struct merge_job *job, const struct salvage_options *optio
 		.handle = job->inputs[0].tables[0].handle,
 		.options = *options,
 		.table = table,
-		.output = { .job = job, .fragments = &salvage.fragments, .keeps_deletes = true },
+		.output = { .job = job, .fragments = &salvage.fragments, .keeps_tombstones = true },
 	};
 	int r = table ? read_by_index(&salvage) : read_by_scan(&salvage);
 
@@ -190,7 +194,7 @@ static int copy_table(struct merge_job *job, const struct salvage_options *optio
 	return r ?: loss_builder_finish(&salvage.loss, job);
 }
 
-/* A storage that can read nothing just now says nothing about one table. */
+/* Fails if no manifest can be read either: then the storage is at fault, not the table. */
 static int probe_storage(struct lsm_storage *storage)
 {
 	CLEANUP(file_closep) struct file *file = NULL;
@@ -220,6 +224,7 @@ int salvage_run(struct merge_job *job, const struct salvage_options *options)
 	struct table *table;
 	int r = table_handle_open(handle, &table);
 
+	assert(job->input_count == 1 && job->inputs[0].count == 1);
 	options = options ?: &defaults;
 	if (r == 0)
 		r = summary_matches(handle, table) ? copy_table(job, options, table) : -EUCLEAN;

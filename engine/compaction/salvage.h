@@ -1,7 +1,7 @@
 /*
  * Rewrites one damaged table where it stands, and describes what could not be read as a loss.
  *
- * Nothing that could be read before is lost by it. Every sound entry and range delete is copied.
+ * Nothing that could be read before is lost by it. Every sound entry and range tombstone is copied.
  * The loss keeps the index's bounds and the filter, which is all that reads went by, and it
  * leaves out what newer runs prove to have been overwritten.
  */

@@ -13,7 +13,7 @@
 #include "compaction/compactor.h"
 
 /*
- * Finds how much of each committed segment and pack is live, and which read states had a say.
+ * Finds how much of each committed segment and pack is live, and which read states were roots.
  * `compactor`, if not NULL, is asked to rewrite the tables whose lists cannot be read.
  */
 MUST_CHECK int gc_mark_live(struct version_set *versions, struct compactor *compactor,
@@ -22,7 +22,9 @@ MUST_CHECK int gc_mark_live(struct version_set *versions, struct compactor *comp
 struct gc_result {
 	struct job_result job;
 	uint64_t dead_bytes; /* known before the job */
-	/* What memtables hide cannot be marked, so under overwrites they should hide no more. Or 0.
+	/*
+	 * Marking cannot see that a memtable has overwritten a value. Where overwrites are common,
+	 * memtables should be flushed once they cover this much of the log. Otherwise it is 0.
 	 */
 	uint64_t early_flush_bytes;
 };

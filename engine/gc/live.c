@@ -1,5 +1,7 @@
 #include "gc/live.h"
 
+#include <assert.h>
+
 /* Further behind than this many segments, a list is searched anew instead of being read on. */
 #define SEGMENTS_READ_THROUGH 4
 
@@ -21,8 +23,9 @@ struct live_ranges {
 	struct segment_bounds *pinned; /* by tables that cannot be read */
 	size_t pinned_count, pinned_capacity;
 
-	struct source *heap;
+	struct source *heap; /* by the start of each one's range */
 	size_t count;
+	uint32_t last_segment; /* that was asked for */
 };
 
 void live_ranges_free(struct live_ranges *live)
@@ -130,31 +133,31 @@ int live_ranges_new(struct version_set *versions, struct compactor *compactor, b
 		    struct live_ranges **ret)
 {
 	CLEANUP(live_ranges_freep) struct live_ranges *live = calloc(1, sizeof(*live));
-	uint64_t taken = 0;
+	uint64_t listed_segment = 0;
 	int r;
 
 	if (!live)
 		return -ENOMEM;
 	live->compactor = compactor;
 
-	/* Views are oldest first, so their generations come in order, with repeats. */
+	/* Read states are oldest first, so their memtable sets come in order, with repeats. */
 	r = read_states_copy(versions, &live->read_states, &live->held);
 	if (r < 0)
 		return r;
 
 	live->state_count = live->held.older + 1;
 	for (size_t i = 0; i < live->state_count; i++) {
-		for (unsigned g = live->read_states[i].memtable_set_count; g-- > 0 && r == 0;) {
-			struct memtable_set *memtables = live->read_states[i].memtable_sets[g];
+		for (unsigned set = live->read_states[i].memtable_set_count; set-- > 0 && r == 0;) {
+			struct memtable_set *memtables = live->read_states[i].memtable_sets[set];
 
-			if (memtables->first_segment > taken)
+			if (memtables->first_segment > listed_segment)
 				r = memtable_set_list_shared(memtables, &live->shared,
 							     &live->shared_count,
 							     &live->shared_capacity);
-			taken = MAX(taken, memtables->first_segment);
+			listed_segment = MAX(listed_segment, memtables->first_segment);
 		}
 	}
-	/* No reader can reach these, so older views do not count. */
+	/* No reader can reach lost entries, so only the newest version's losses count. */
 	if (r == 0 && with_losses)
 		r = take_losses(live, &live->read_states[live->state_count - 1].version->losses);
 	if (r == 0)
@@ -177,9 +180,9 @@ bool live_ranges_pin(const struct live_ranges *live, uint64_t segment)
 	for (size_t i = 0; i < live->state_count; i++) {
 		const struct read_state *read_state = &live->read_states[i];
 
-		for (unsigned g = 0; g < read_state->memtable_set_count; g++)
-			if (segment >= read_state->memtable_sets[g]->first_segment &&
-			    segment < read_state->memtable_sets[g]->end_segment)
+		for (unsigned set = 0; set < read_state->memtable_set_count; set++)
+			if (segment >= read_state->memtable_sets[set]->first_segment &&
+			    segment < read_state->memtable_sets[set]->end_segment)
 				return true;
 	}
 	return false;
@@ -255,26 +258,29 @@ static int advance(struct live_ranges *live, uint64_t from)
 int live_ranges_next(struct live_ranges *live, uint32_t segment, struct address_range *ret)
 {
 	uint64_t from = address_of(segment, 0);
-	struct address_range found = { 0 };
+	struct address_range joined = { 0 };
+
+	assert(segment >= live->last_segment);
+	live->last_segment = segment;
 
 	while (live->count > 0) {
 		struct address_range range = live->heap[0].range;
 		int r;
 
 		if (address_segment(range.start) > segment ||
-		    (found.end > 0 && range.start > found.end))
+		    (joined.end > 0 && range.start > joined.end))
 			break;
 
 		if (range.start >= from && range.end > range.start) {
-			if (found.end == 0)
-				found.start = range.start;
-			found.end = MAX(found.end, range.end);
+			if (joined.end == 0)
+				joined.start = range.start;
+			joined.end = MAX(joined.end, range.end);
 		}
 		r = advance(live, from);
 		if (r < 0)
 			return r;
 	}
-	if (found.end > 0)
-		*ret = found;
-	return found.end > 0;
+	if (joined.end > 0)
+		*ret = joined;
+	return joined.end > 0;
 }

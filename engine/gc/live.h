@@ -1,8 +1,8 @@
 /*
  * Reads out, in address order, the ranges of the log that anything refers to.
  *
- * The roots are the tables and memtables of every view that is held at one
- * instant. A new reference can only be copied from a value that some view
+ * The roots are the tables and memtables of every read state that is held at one
+ * instant. A new reference can only be copied from a value that some read state
  * reaches, so what is dead at that instant is dead for good.
  */
 #pragma once
@@ -23,7 +23,7 @@ DEFINE_CLEANUP(struct live_ranges, live_ranges_free)
  */
 bool live_ranges_pin(const struct live_ranges *live, uint64_t segment);
 
-/* The views that were held at that instant. */
+/* The read states that were held at that instant. */
 struct held_states live_ranges_held(const struct live_ranges *live);
 
 /* The next range in `segment`: 1, or 0 after its last. Segments must be asked for in order. */

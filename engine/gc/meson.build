@@ -1,4 +1,7 @@
 engine_sources += files(
-  'gc.c',
   'live.c',
+  'mark.c',
+  'members.c',
+  'rewrite.c',
+  'victims.c',
 )

@@ -1,0 +1,68 @@
+/*
+ * Leveled compaction. Level 0 is merged into the base level when it has enough runs, and a level
+ * over its target gives one table at a time to the next.
+ */
+#include "compaction/policy.h"
+
+/* In bulk a merge rewrites a whole level, so it waits for more runs, short of slowing writers. */
+#define BULK_RUNS_TO_COMPACT 7
+/* A level 0 under this fraction of one memtable comes from timed flushes of a trickle of writes. */
+#define TRICKLE_DIVISOR 4
+
+bool pick_leveled_level0(struct planner *planner, const struct tree_shape *shape)
+{
+	const struct tree_runs *runs = planner->runs;
+	uint64_t bytes = shape->bytes[0];
+
+	if (runs->level0_count < LEVEL0_RUNS_TO_COMPACT)
+		return false;
+
+	/* So few bytes are not worth a rewrite of a much larger level. */
+	planner->plan->cause = "level 0 has many small runs";
+	if (bytes < planner->input->options->memtable_size / TRICKLE_DIVISOR &&
+	    shape->bytes[shape->base_level] > LEVEL_FANOUT * bytes &&
+	    plan_level0_merge(planner, 0, runs->level0_count))
+		return true;
+
+	if (shape->in_bulk && runs->level0_count < BULK_RUNS_TO_COMPACT)
+		return false;
+
+	planner->plan->cause = "level 0 has many runs";
+	return push_level0(planner, shape,
+			   bytes + shape->bytes[shape->base_level] >=
+				   shape->target[shape->base_level]);
+}
+
+/* The table that overlaps the fewest bytes of the next run for each byte of its own. */
+static size_t cheapest_table(const struct planner *planner, size_t index)
+{
+	const struct run *run = &planner->runs->runs[index];
+	double lowest = 0;
+	size_t best = 0;
+
+	for (size_t t = 0; t < run->count && index + 1 < planner->runs->count; t++) {
+		const struct table_handle *handle = run->tables[t].handle;
+		struct run under = run_overlap(run + 1, table_range(handle));
+		double cost = (double)run_bytes(&under) / (double)table_handle_size(handle);
+
+		if (t == 0 || cost < lowest) {
+			lowest = cost;
+			best = t;
+		}
+	}
+	return best;
+}
+
+bool pick_full_level(struct planner *planner, const struct tree_shape *shape, uint64_t factor)
+{
+	planner->plan->cause = "a level is over its size";
+	for (unsigned level = 1; level < LAST_LEVEL; level++) {
+		size_t index = shape->index[level];
+
+		if (shape->bytes[level] > factor * shape->target[level] &&
+		    push_table(planner, index, cheapest_table(planner, index),
+			       MAX(level + 1, shape->base_level)))
+			return true;
+	}
+	return false;
+}

@@ -1,0 +1,41 @@
+/*
+ * Sizes the levels from the last one up, as RocksDB's dynamic level sizes do, so that most of a
+ * tree is in its last level however large it is.
+ *
+ * A tree of two levels that one job can rewrite in seconds is merged in bulk instead. Pushing
+ * single tables would keep the upper level full, so that every merge of level 0 rewrote all of it.
+ */
+#include "compaction/policy.h"
+
+/* A larger level gets one above it: a merge of level 0 would rewrite over twice what it brings. */
+#define BASE_LEVEL_MEMTABLES_MAX (2 * LEVEL0_RUNS_TO_COMPACT)
+/* The largest last level that is merged in bulk. It bounds how long that one job takes. */
+#define BULK_MEMTABLES_MAX 32
+/* In bulk, the base level may reach half of the last, since emptying it rewrites all of both. */
+#define BULK_FANOUT 2
+
+struct tree_shape tree_shape_of(const struct planner *planner)
+{
+	const struct lsm_options *options = planner->input->options;
+	struct tree_shape shape = { .base_level = LAST_LEVEL };
+
+	for (size_t i = 0; i < planner->runs->count; i++) {
+		const struct run *run = &planner->runs->runs[i];
+
+		shape.bytes[run->placement.level] += run_bytes(run);
+		shape.index[run->placement.level] = i;
+	}
+
+	shape.target[LAST_LEVEL] = shape.bytes[LAST_LEVEL];
+	while (shape.base_level > 1 && options->compaction == LSM_COMPACTION_LEVELED &&
+	       shape.target[shape.base_level] > BASE_LEVEL_MEMTABLES_MAX * options->memtable_size) {
+		shape.base_level--;
+		shape.target[shape.base_level] = shape.target[shape.base_level + 1] / LEVEL_FANOUT;
+	}
+
+	shape.in_bulk = shape.base_level == LAST_LEVEL - 1 &&
+			shape.bytes[LAST_LEVEL] <= BULK_MEMTABLES_MAX * options->memtable_size;
+	if (shape.in_bulk)
+		shape.target[shape.base_level] = shape.bytes[LAST_LEVEL] / BULK_FANOUT;
+	return shape;
+}
