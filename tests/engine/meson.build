@@ -31,6 +31,7 @@ endforeach
 
 subdir('check')
 subdir('model')
+subdir('policy')
 subdir('remote')
 
 test('model', executable('model_test', 'model_test.c', model_run_sources,
