@@ -16,6 +16,7 @@
  * On a field, which must come after its mutex. In C, clang can only check that this mutex of some
  * object of the type is held, and only in the form with the ampersand.
  */
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): with them, clang fails to match the mutex. */
 #define GUARDED_BY(mutex) LOCK_ATTRIBUTE(guarded_by(&mutex))
 /* After the parameters of a function: the caller holds the mutex. */
 #define REQUIRES(...) LOCK_ATTRIBUTE(requires_capability(__VA_ARGS__))
