@@ -3,6 +3,8 @@
 #include "read/run_cursor.h"
 #include "table/filter.h"
 
+#include <assert.h>
+
 void loss_builder_release(struct loss_builder *builder)
 {
 	buffer_release(&builder->ranges);
@@ -171,6 +173,7 @@ static int lowest_bounds(struct draft *draft, struct fragments *ret)
 	if (!tombstones || draft->bounds.failed)
 		return -ENOMEM;
 
+	assert(draft->bound_count > 0 && d.rest.data);
 	for (size_t i = 0; i < draft->bound_count; i++) {
 		tombstones[i].start = decode_bytes(&d);
 		tombstones[i].end = decode_bytes(&d);
