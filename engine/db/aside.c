@@ -64,19 +64,23 @@ int aside_condemn(struct lsm_storage *storage, const struct listed_file *file)
 	return open_empty(storage, file, &empty);
 }
 
+int aside_remember(struct lsm_storage *storage, const struct listed_file *file)
+{
+	CLEANUP(file_closep) struct file *empty = NULL;
+	int r = storage_open(storage, aside_name_of(file, 0).text, OPEN_CREATE, &empty);
+
+	return r == -EEXIST ? 0 : r;
+}
+
 int aside_is_condemned(struct lsm_storage *storage, const struct listing *listing,
 		       const struct listed_file *file)
 {
-	for (size_t i = 0; i < listing->damaged_count; i++) {
-		if (listing->damaged[i].kind == file->kind &&
-		    listing->damaged[i].number == file->number) {
-			uint64_t size = 0;
-			int r = find_size(storage, aside_name_of(file, 0).text, &size);
+	uint64_t size = 0;
+	int r = listing_has_damaged(listing, file)
+			? find_size(storage, aside_name_of(file, 0).text, &size)
+			: 0;
 
-			return r <= 0 ? r : size == 0;
-		}
-	}
-	return 0;
+	return r <= 0 ? r : size == 0;
 }
 
 int aside_or_remove(struct lsm_storage *storage, const struct listing *listing,

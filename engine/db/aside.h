@@ -10,6 +10,14 @@
 
 #include "db/listing.h"
 
+/* Follows the name of an unused file that has a NAME.damaged beside it, and takes that name. */
+#define ASIDE_UNUSED_FORMAT                                                                        \
+	"is not used, since a repair has replaced it or given up what it held; "                   \
+	"it is kept, and in the end renamed to %s" DAMAGED_SUFFIX
+
+/* Condemns a file that is missing, so that it is kept should it be put back. */
+MUST_CHECK int aside_remember(struct lsm_storage *storage, const struct listed_file *file);
+
 /* Does nothing to a file that is condemned already. */
 MUST_CHECK int aside_condemn(struct lsm_storage *storage, const struct listed_file *file);
 

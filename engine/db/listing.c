@@ -39,6 +39,20 @@ static int note_damaged(struct listing *listing, const char *name)
 	return 0;
 }
 
+static int note_witness(struct listing *listing, const char *name)
+{
+	struct witness witness;
+
+	if (!witness_parse(name, &witness))
+		return 0;
+	if (ARRAY_RESERVE(listing->witnesses, listing->witness_capacity,
+			  listing->witness_count + 1) < 0)
+		return -ENOMEM;
+
+	listing->witnesses[listing->witness_count++] = witness;
+	return 0;
+}
+
 static int note_name(void *context, const char *name)
 {
 	struct listing *listing = context;
@@ -51,7 +65,7 @@ static int note_name(void *context, const char *name)
 	} else if (!parse_name(name, &file)) {
 		/* A file system of the store's own comes with a lost+found. */
 		listing->has_foreign |= strcmp(name, "lost+found") != 0;
-		return note_damaged(listing, name);
+		return note_damaged(listing, name) ?: note_witness(listing, name);
 	} else if (file.kind != FILE_MANIFEST) {
 		if (ARRAY_RESERVE(listing->files, listing->capacity, listing->count + 1) < 0)
 			return -ENOMEM;
@@ -73,6 +87,7 @@ void listing_release(struct listing *listing)
 {
 	free(listing->files);
 	free(listing->damaged);
+	free(listing->witnesses);
 }
 
 const struct listed_file *listing_find(const struct listing *listing, enum file_kind kind,
@@ -83,4 +98,12 @@ const struct listed_file *listing_find(const struct listing *listing, enum file_
 	if (listing->count == 0)
 		return NULL;
 	return bsearch(&wanted, listing->files, listing->count, sizeof(wanted), compare_files);
+}
+
+bool listing_has_damaged(const struct listing *listing, const struct listed_file *file)
+{
+	for (size_t i = 0; i < listing->damaged_count; i++)
+		if (compare_files(&listing->damaged[i], file) == 0)
+			return true;
+	return false;
 }

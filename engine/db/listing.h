@@ -2,6 +2,7 @@
 #pragma once
 
 #include "format/header.h"
+#include "log/witness.h"
 
 /* An empty file, there for as long as a checkpoint or a pull is being made. */
 #define UNFINISHED_NAME "UNFINISHED"
@@ -18,6 +19,8 @@ struct listing {
 	size_t count, capacity;
 	struct listed_file *damaged; /* those that are there as NAME.damaged, in no order */
 	size_t damaged_count, damaged_capacity;
+	struct witness *witnesses; /* a copy over an earlier copy has several */
+	size_t witness_count, witness_capacity;
 	bool has_temporary; /* an unfinished copy of the manifest */
 	bool unfinished;    /* a checkpoint that was cut short */
 	bool has_foreign;   /* anything that a store does not make */
@@ -30,6 +33,9 @@ void listing_release(struct listing *listing);
 /* NULL if it is not there. */
 const struct listed_file *listing_find(const struct listing *listing, enum file_kind kind,
 				       uint64_t number);
+
+/* Whether its NAME.damaged is there. */
+bool listing_has_damaged(const struct listing *listing, const struct listed_file *file);
 
 static inline bool listing_has(const struct listing *listing, enum file_kind kind, uint64_t number)
 {

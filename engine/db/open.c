@@ -167,6 +167,8 @@ int db_finish_writing(struct lsm *db)
 	while (r > 0);
 	if (r == 0)
 		r = version_set_quiesce(db->versions, true);
+	if (r >= 0)
+		log_retire_witness(db->log, version_set_counters(db->versions).replay_segment);
 	return MIN(r, 0);
 }
 

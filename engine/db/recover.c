@@ -12,6 +12,7 @@ void recovery_free(struct recovery *recovery)
 	listing_release(&recovery->listing);
 	catalog_release(&recovery->catalog);
 	free(recovery->log_damage.addresses);
+	free(recovery->replaced);
 	free(recovery);
 }
 
@@ -239,6 +240,26 @@ static int apply_batch(void *memtables, const struct record *record, uint64_t se
 	return memtable_set_apply(memtables, record, segment);
 }
 
+/* The furthest of this store's, unless a flush has passed it and its segment may be gone. */
+static struct witness choose_witness(const struct recovery *recovery)
+{
+	const struct listing *listing = &recovery->listing;
+	const struct env *env = recovery->db->env;
+	uint64_t first =
+		MAX(recovery->catalog.counters.replay_segment, recovery->flushed.end_segment);
+	struct witness chosen = { 0 };
+
+	/* A listing of a store in use may show the witness and miss its segment. */
+	for (size_t i = 0; i < listing->witness_count && !env->options.unlocked; i++) {
+		const struct witness *witness = &listing->witnesses[i];
+
+		if (witness->store == file_id_salt(&env->store) &&
+		    address_segment(witness->address) >= first && witness->address > chosen.address)
+			chosen = *witness;
+	}
+	return chosen;
+}
+
 static int replay_log(struct recovery *recovery, struct memtable_set *memtables)
 {
 	const struct listing *listing = &recovery->listing;
@@ -252,6 +273,7 @@ static int replay_log(struct recovery *recovery, struct memtable_set *memtables)
 		.salvage = db->env->options.salvage,
 		.damage = &recovery->log_damage,
 		.flushed = recovery->flushed,
+		.witness = choose_witness(recovery),
 		.apply = apply_batch,
 		.argument = memtables,
 		.position = { recovery->catalog.counters.replay_segment,
@@ -278,6 +300,7 @@ static int replay_log(struct recovery *recovery, struct memtable_set *memtables)
 			space_add(db->env->space, store_file_size(segment->file));
 	}
 	recovery->log = replay.position;
+	recovery->log.witness = replay.witness;
 	return 0;
 }
 

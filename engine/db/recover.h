@@ -34,6 +34,9 @@ struct recovery {
 	bool knows_snapshots; /* a rebuild had all of a manifest that is not known to be older */
 	/* Tables that a rebuild went without: others stand in, but may hold less. */
 	uint64_t tables_replaced;
+	uint64_t *replaced; /* the numbers of those that the manifest listed */
+	size_t replaced_count;
+	uint64_t replaced_entries; /* how many they had */
 	struct log_extent flushed; /* how far a rebuild knows the log to have reached */
 	struct log_damage log_damage;
 	/* The last file that the manifest lists over the keys or segments of another. */

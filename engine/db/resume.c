@@ -7,13 +7,17 @@ static int remove_listed(struct recovery *recovery, const struct listed_file *fi
 {
 	struct file_name name = file_name_of(file->kind, file->number);
 	struct lsm_storage *storage = recovery->db->env->storage;
+	bool was_damaged = listing_has_damaged(&recovery->listing, file);
 	int r;
 
+	if (was_damaged)
+		env_warn(recovery->db->env, "%s " ASIDE_UNUSED_FORMAT, name.text, name.text);
+
 	/* Beside damage, what looks like a leftover may be the last sound copy of something. */
-	if (file->keep || recovery->files_missing || recovery->repairing)
+	if (file->keep || was_damaged || recovery->files_missing || recovery->repairing)
 		r = aside_move(storage, file);
 	else
-		r = aside_or_remove(storage, &recovery->listing, file);
+		r = storage_remove(storage, name.text);
 	return r < 0 ? error_set(recovery->error, r, "cannot remove %s: %s", name.text,
 				 strerror(-r))
 		     : 0;
@@ -105,6 +109,24 @@ static int remove_leftovers(struct recovery *recovery)
 	return r;
 }
 
+/* Leaves one witness at most, and has it vouch for what the replay has made durable. */
+static void renew_witness(struct recovery *recovery)
+{
+	const struct env *env = recovery->db->env;
+	struct log_position *log = &recovery->log;
+
+	for (size_t i = 0; i < recovery->listing.witness_count; i++)
+		if (memcmp(&recovery->listing.witnesses[i], &log->witness, sizeof(log->witness)) !=
+		    0)
+			witness_remove(&recovery->listing.witnesses[i], env);
+
+	if (log->next_segment > recovery->catalog.counters.replay_segment && !recovery->repairing &&
+	    recovery->log_damage.count == 0)
+		witness_advance(&log->witness, env,
+				address_of(log->next_segment - 1, log->previous_size),
+				log->last_seq);
+}
+
 static int mend_manifest(struct recovery *recovery)
 {
 	struct lsm *db = recovery->db;
@@ -150,6 +172,8 @@ int recovery_start_writing(struct recovery *recovery)
 		r = remove_leftovers(recovery);
 	if (r == 0 && !recovery->repairing)
 		r = aside_forget_missing(db->env->storage, &recovery->listing);
+	if (r == 0)
+		renew_witness(recovery);
 	if (r == 0)
 		r = log_new(db->env, db->values, &db->env->options, &recovery->log, &db->log);
 	if (r == 0)

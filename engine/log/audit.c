@@ -121,3 +121,27 @@ int log_audit(const struct env *env, struct log_audit *audit)
 		r = audit_segment(env, audit, number);
 	return r;
 }
+
+int log_segment_start(const struct env *env, uint64_t number, struct segment_start *ret)
+{
+	CLEANUP(file_closep) struct file *file = NULL;
+	CLEANUP(record_reader_release) struct record_reader reader = { .tolerant = true };
+	struct file_header header = { 0 };
+	struct record record;
+	int r = open_segment(env, number, &file, &header) ?: file_size(file, &reader.size);
+
+	if (r < 0)
+		return r;
+
+	reader.file = file;
+	reader.salt = file_id_salt(&header.id);
+	reader.sync_marker_salt = sync_marker_salt(&env->store, number);
+	for (uint64_t offset = FILE_HEADER_SIZE; (r = record_read(&reader, offset, &record)) > 0;
+	     offset = record_end(&record)) {
+		if (record.type == RECORD_BATCH) {
+			*ret = (struct segment_start){ record.seq, header.previous_size == 0 };
+			break;
+		}
+	}
+	return r;
+}

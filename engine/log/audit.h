@@ -22,3 +22,11 @@ struct log_audit {
 
 /* Damage is no failure: it sets `fault`, and the audit goes on behind it. */
 MUST_CHECK int log_audit(const struct env *env, struct log_audit *audit);
+
+struct segment_start {
+	uint64_t seq;    /* of the first operation */
+	bool begins_log; /* all before it had been flushed */
+};
+
+/* 1, or 0 if it starts with no readable batch. -ENOENT, or -EUCLEAN for no header of this store. */
+MUST_CHECK int log_segment_start(const struct env *env, uint64_t number, struct segment_start *ret);

@@ -26,6 +26,7 @@ UNSHARED int log_new(struct env *env, struct value_store *values, const struct l
 		.mapped = options->mapped_log,
 		.next_segment = position->next_segment,
 		.previous_size = position->previous_size,
+		.witness = position->witness,
 		.appended_seq = position->last_seq,
 		.durable_seq = position->last_seq,
 		.sync_marker_seq = position->lacks_sync_marker ? 0 : position->last_seq,

@@ -23,6 +23,7 @@
 #include "env/env.h"
 #include "log/record.h"
 #include "log/value_store.h"
+#include "log/witness.h"
 
 /* Where recovery left off. Everything before it is durable. */
 struct log_position {
@@ -30,6 +31,7 @@ struct log_position {
 	uint64_t previous_size; /* the valid length of the segment before that */
 	uint64_t last_seq;
 	bool lacks_sync_marker; /* none covers the last batches yet */
+	struct witness witness;
 };
 
 struct log;
@@ -94,5 +96,8 @@ bool log_write_back(struct log *log);
 
 /* Drops the latest segment of bulk data that has been written out from the host's cache. */
 void log_uncache(struct log *log);
+
+/* For a close: removes the witness if the replay point has passed it. */
+void log_retire_witness(struct log *log, uint64_t replay_segment);
 
 void log_stats(struct log *log, struct lsm_stats *stats);

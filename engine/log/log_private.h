@@ -50,6 +50,7 @@ struct log {
 	uint64_t sync_marker_seq GUARDED_BY(mutex);
 	/* A leader is syncing, with the mutex dropped. There is at most one. */
 	bool syncing GUARDED_BY(mutex);
+	struct witness witness; /* the leader's while `syncing`, else under the mutex */
 	struct sync_group group GUARDED_BY(mutex);
 	pthread_cond_t synced;
 

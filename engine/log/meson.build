@@ -9,5 +9,6 @@ engine_sources += files(
   'sync.c',
   'tail.c',
   'value_store.c',
+  'witness.c',
   'write_back.c',
 )

@@ -308,6 +308,29 @@ static int replay_segment(struct state *state, const struct segment *segment,
 	return replay_records(state, &reader, MIN(size, UINT32_MAX), values);
 }
 
+/* The last segment that is there may not be the last that was synced, or not all of it. */
+static int reach_witness(struct state *state)
+{
+	struct replay *replay = state->replay;
+	struct log_position *position = &replay->position;
+	uint64_t address = replay->witness.address, segment = address_segment(address);
+	int r = 0;
+
+	if (position->next_segment <= segment)
+		r = meet_gap(state, position->next_segment, 0);
+	else if (!state->after_gap &&
+		 address_of(position->next_segment - 1, position->previous_size) < address)
+		r = meet_gap(state, segment, position->previous_size);
+	if (r < 0)
+		return r;
+
+	/* The witness tells only of the segment's first sync. */
+	if (state->after_gap && !value_store_segment(replay->values, segment))
+		replay->damage->unreadable = true;
+	position->next_segment = MAX(position->next_segment, segment + 1);
+	return 0;
+}
+
 static int replay_segments(struct state *state)
 {
 	struct replay *replay = state->replay;
@@ -327,6 +350,8 @@ static int replay_segments(struct state *state)
 			r = replay_segment(state, segment,
 					   i + 1 < replay->segment_count ? segment + 1 : NULL);
 	}
+	if (r >= 0 && replay->witness.address > 0)
+		r = reach_witness(state);
 	if (r >= 0 && !state->after_gap && position->last_seq < replay->flushed.last_seq) {
 		state->after_gap = true;
 		r = note_damage(state, position->next_segment, 0);
@@ -346,8 +371,8 @@ int log_replay(struct replay *replay, struct lsm_error *error)
 		.replay = replay,
 		.error = error,
 		.segments = calloc(replay->segment_count + 1, sizeof(*state.segments)),
-		.durable = address_of(replay->flushed.end_segment, 0),
-		.durable_seq = replay->flushed.last_seq,
+		.durable = MAX(address_of(replay->flushed.end_segment, 0), replay->witness.address),
+		.durable_seq = MAX(replay->flushed.last_seq, replay->witness.seq),
 		.gather = { .storage = replay->env->storage },
 	};
 

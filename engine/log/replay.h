@@ -32,6 +32,8 @@ struct replay {
 	struct log_damage *damage; /* needed with `salvage` */
 	/* For a salvage from before the last flush, which leaves no sync marker. Else zeros. */
 	struct log_extent flushed;
+	/* The log must reach this far. Zeros, unless it is in a segment that is to be replayed. */
+	struct witness witness;
 
 	/* Gets each batch, whose operations are known to decode. */
 	int (*apply)(void *argument, const struct record *record, uint64_t segment);

@@ -20,14 +20,15 @@ static int check_in_place(struct log *log, const struct segment *segment)
 }
 
 /* Runs unlocked. Only this thread removes segments, and new ones go after `last`. */
-static int sync_files(struct log *log, struct segment *first, const struct segment *last)
+static int sync_files(struct log *log, struct segment *first, const struct segment *last,
+		      uint64_t seq)
 {
 	bool new_names = false;
+	int r;
 
 	for (struct segment *segment = first;; segment = segment_of(segment->link.next)) {
 		if (segment->changed) {
-			int r = file_sync(segment->file);
-
+			r = file_sync(segment->file);
 			if (r == 0 && segment == last)
 				r = check_in_place(log, segment);
 			if (r < 0)
@@ -37,7 +38,14 @@ static int sync_files(struct log *log, struct segment *first, const struct segme
 		if (segment == last)
 			break;
 	}
-	return new_names ? env_sync_directory(log->env) : 0;
+	if (!new_names)
+		return 0;
+
+	r = env_sync_directory(log->env) ?: env_failure(log->env);
+	if (r == 0)
+		witness_advance(&log->witness, log->env,
+				address_of(last->number, last->syncing_size), seq);
+	return r;
 }
 
 static void note_synced(struct log *log, const struct segment *last) REQUIRES(log->mutex)
@@ -81,7 +89,7 @@ static int lead_sync(struct log *log, bool may_pad) REQUIRES(log->mutex)
 	sync_group_begin(&log->group, seq);
 	mutex_unlock(&log->mutex);
 	start_ns = env_now_ns(log->env);
-	r = sync_files(log, first, last);
+	r = sync_files(log, first, last, seq);
 	end_ns = env_now_ns(log->env);
 	env_note_latency(log->env, LSM_LATENCY_SYNC, end_ns - start_ns);
 	mutex_lock(&log->mutex);
@@ -168,6 +176,13 @@ void log_forget(struct log *log, uint64_t seq)
 {
 	WITH_MUTEX(&log->mutex);
 	log->sync_marker_seq = MAX(log->sync_marker_seq, seq);
+}
+
+void log_retire_witness(struct log *log, uint64_t replay_segment)
+{
+	WITH_MUTEX(&log->mutex);
+	if (!log->syncing && address_segment(log->witness.address) < replay_segment)
+		witness_remove(&log->witness, log->env);
 }
 
 int log_quiesce(struct log *log)
