@@ -1,5 +1,6 @@
 /* Lets a caller see what is left under the losses, and make that the present. */
 #include "compaction/loss_expiry.h"
+#include "db/aside.h"
 #include "db/db.h"
 #include "lsm_check.h"
 
@@ -58,12 +59,17 @@ int lsm_accept_losses(struct lsm *db)
 		if (accepted.count == 0)
 			r = advance_sequence(db);
 		if (r == 0)
+			r = aside_remember(
+				db_env(db)->storage,
+				&(struct listed_file){ .kind = FILE_TABLE,
+						       .number = loss_number(losses->items[i]) });
+		if (r == 0)
 			r = accept(losses->items[i], lsm_sequence(db), &accepted);
 	}
 	if (r < 0 || accepted.count == 0)
 		return r;
 
-	return losses_commit(db_versions(db), "losses accepted",
+	return env_sync_directory(db_env(db)) ?: losses_commit(db_versions(db), "losses accepted",
 			     &(struct version_change){ .losses = &accepted })
 		       ?: losses_expire(db_versions(db), &(struct job_result){ 0 });
 }

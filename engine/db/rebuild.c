@@ -217,7 +217,8 @@ static int find_holes(struct rebuild *rebuild)
 	const struct catalog *old = rebuild->old;
 
 	rebuild->holes = calloc(old->file_count + 1, sizeof(*rebuild->holes));
-	if (!rebuild->holes)
+	rebuild->recovery->replaced = calloc(old->file_count + 1, sizeof(uint64_t));
+	if (!rebuild->holes || !rebuild->recovery->replaced)
 		return -ENOMEM;
 
 	for (size_t i = 0; i < old->file_count; i++) {
@@ -478,21 +479,23 @@ static uint64_t newest_seq_before(const struct rebuild *rebuild, uint64_t replay
 	return seq;
 }
 
-/* A table that is lacking, of which a replay from there brings something back; or NULL. */
-static const struct table_info *find_hole_in_log(const struct rebuild *rebuild,
-						 uint64_t replay_segment)
+/* Looks for a table that is lacking, of which a replay from there brings something back. */
+static int find_hole_in_log(struct rebuild *rebuild, uint64_t replay_segment)
 {
-	const struct found *segment = find(rebuild, FILE_SEGMENT, replay_segment);
 	uint64_t seq = newest_seq_before(rebuild, replay_segment);
+	struct segment_start start = { 0 };
+	int r = log_segment_start(rebuild->recovery->db->env, replay_segment, &start);
 
-	if (!segment || !segment->has_header ||
-	    !file_id_equal(&segment->header.store, &rebuild->recovery->db->env->store))
-		return NULL;
+	if (r < 0)
+		return r == -ENOENT || error_is_damage(r) ? 0 : r;
 
-	for (size_t i = 0; i < rebuild->hole_count; i++)
-		if (hole_at(rebuild, i)->summary.seq_max > seq)
-			return hole_at(rebuild, i);
-	return NULL;
+	for (size_t i = 0; i < rebuild->hole_count && !rebuild->rewound_for; i++) {
+		const struct table_info *hole = hole_at(rebuild, i);
+
+		if (hole->summary.seq_max > seq && hole->summary.seq_max >= start.seq)
+			rebuild->rewound_for = hole;
+	}
+	return 0;
 }
 
 static int judge_flushes(struct rebuild *rebuild)
@@ -507,7 +510,7 @@ static int judge_flushes(struct rebuild *rebuild)
 	if (rebuild->hole_count > 0) {
 		r = choose_replay_point(rebuild, find_flushes(rebuild, 1), replay_segment);
 		if (r == 0 && *replay_segment < committed)
-			rebuild->rewound_for = find_hole_in_log(rebuild, *replay_segment);
+			r = find_hole_in_log(rebuild, *replay_segment);
 	}
 	if (r == 0 && !rebuild->rewound_for)
 		r = choose_replay_point(rebuild, flushes, replay_segment);
@@ -749,14 +752,19 @@ static bool has_stand_in(const struct rebuild *rebuild, const struct table_info 
 /* A table for which nothing stands in stays listed, so that its loss is reported key by key. */
 static void encode_holes(struct rebuild *rebuild, struct buffer *out)
 {
+	struct recovery *recovery = rebuild->recovery;
+
 	for (size_t i = 0; i < rebuild->hole_count; i++) {
 		const struct table_info *hole = hole_at(rebuild, i);
 
-		if (!has_stand_in(rebuild, hole))
+		if (!has_stand_in(rebuild, hole)) {
 			edit_field_encode(
 				&(struct edit_field){ .tag = FIELD_TABLE, .table = *hole }, out);
-		else if (hole->summary.seq_min <= rebuild->counters.last_seq)
-			rebuild->recovery->tables_replaced++;
+		} else if (hole->summary.seq_min <= rebuild->counters.last_seq) {
+			recovery->tables_replaced++;
+			recovery->replaced[recovery->replaced_count++] = hole->identity.number;
+			recovery->replaced_entries += hole->summary.entries;
+		}
 	}
 }
 
