@@ -6,6 +6,9 @@
 /* Bounds a batch: a key of the meta tree may have 64 KiB of value. */
 #define KEYS_PER_BATCH 256
 
+/* Readable keys cut what one bad block lost into many stretches. Those this close share a line. */
+#define NEIGHBOUR_INODES_MAX 64
+
 int lost_ranges_add(struct lost_ranges *lost, struct lsm_damage damage)
 {
 	struct slice start = slice_of(damage.start, damage.start_size);
@@ -147,13 +150,25 @@ static uint64_t ino_of_bound(const struct buffer *bound)
 	return MIN(load_be64(padded), FS_INO_LIMIT - 1);
 }
 
+static bool are_neighbours(const struct lost_range *before, const struct lost_range *after)
+{
+	return ino_of_bound(&after->start) <= ino_of_bound(&before->end) + NEIGHBOUR_INODES_MAX;
+}
+
 void report_lost_ranges(struct checker *check, unsigned tree, const struct lost_ranges *lost)
 {
-	for (size_t i = 0; i < lost->count; i++)
+	for (size_t first = 0, end = 1; first < lost->count; first = end++) {
+		while (end < lost->count &&
+		       are_neighbours(&lost->items[end - 1], &lost->items[end]))
+			end++;
+
 		flaw(check, FLAW_LOST_KEYS, about_nothing(),
-		     "%s of inodes %" PRIu64 " to %" PRIu64 " cannot be read",
+		     "%s%s of inodes %" PRIu64 " to %" PRIu64 " cannot be read",
+		     end - first > 1 ? "some " : "",
 		     tree == TREE_META ? "attributes and entries" : "extents",
-		     ino_of_bound(&lost->items[i].start), ino_of_bound(&lost->items[i].end));
+		     ino_of_bound(&lost->items[first].start),
+		     ino_of_bound(&lost->items[end - 1].end));
+	}
 }
 
 void clear_lost_ranges(struct checker *check, unsigned tree)
