@@ -286,8 +286,9 @@ static int run_check(struct run *run)
 		r = repair_file_system(run);
 	if (r >= 0)
 		r = report_on_store(run);
+	report_unnamed_losses(check);
 	check->result.remaining = check->problems;
-	return r;
+	return r < 0 ? r : check->error;
 }
 
 int fs_check(const char *path, const struct fs_check_options *options, struct fs_check_result *ret,
@@ -314,6 +315,7 @@ int fs_check(const char *path, const struct fs_check_options *options, struct fs
 	close_store(&run.check);
 	survey_release(&run.check.survey);
 	buffer_release(&run.check.record);
+	buffer_release(&run.check.unnamed_losses);
 	if (r >= 0) {
 		*ret = run.check.result;
 		return 0;

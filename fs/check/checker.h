@@ -75,6 +75,8 @@ struct checker {
 	/* Only for a repair. */
 	struct lsm_batch *batch;
 	struct buffer record;
+	struct buffer
+		unnamed_losses; /* what the engine gave up without knowing the keys, as text */
 	struct lost_ranges unreadable[2]; /* by tree, before stale keys were taken */
 	uid_t owner;                      /* of what it has to make */
 	gid_t group;

@@ -138,8 +138,28 @@ static int take_action(void *context, const struct lsm_action *action)
 		 action->kind == LSM_ACTION_REVERTED
 			 ? "; files may have gone back to an older version"
 			 : "");
+	if (action->kind == LSM_ACTION_REVERTED)
+		buffer_printf(&check->unnamed_losses, "%s; ", action->text);
 	report(check, finding, about_nothing());
 	return check->error;
+}
+
+void report_unnamed_losses(struct checker *check)
+{
+	struct buffer *losses = &check->unnamed_losses;
+	char text[1024];
+
+	checker_found(check, buffer_status(losses));
+	if (losses->size == 0)
+		return;
+
+	snprintf(text, sizeof(text),
+		 "DATA MAY BE LOST, in files that cannot be named, however old: %.*s"
+		 "compare with a backup, or if this is a copy of a mounted store, make another "
+		 "with lsmctl fork",
+		 (int)MIN(losses->size, sizeof(text) / 2), (const char *)losses->data);
+	report(check, (struct fs_finding){ FS_FINDING_REPAIR, "incomplete", .text = text },
+	       about_nothing());
 }
 
 int repair_engine(struct checker *check, const char *path, const struct lsm_options *options,

@@ -71,6 +71,9 @@ MUST_CHECK int verify_engine(struct checker *check, const char *path,
 MUST_CHECK int repair_engine(struct checker *check, const char *path,
 			     const struct lsm_options *options, struct lsm_error *error);
 
+/* Sums up, for the end of the report, what that repair lost without knowing where. */
+void report_unnamed_losses(struct checker *check);
+
 /* edit.c: these keep back pointers but no counts, and leave the commit to the caller. */
 
 /* Deletes the key of an empty one. It alone leaves the back pointers as they are. */
