@@ -182,9 +182,9 @@ static void check_crowd(struct fixture *f, uint32_t opcode, enum lane_kind kind)
 	assert_each_is_answered_once(f, CROWD);
 	assert_in_range(f->most_waiting, 1, lane_slots(kind));
 
-	pthread_mutex_lock(&f->session.pool.lock);
+	mutex_lock(&f->session.pool.lock);
 	assert_in_range(f->session.pool.count, 1, 16 + lane_slots(kind));
-	pthread_mutex_unlock(&f->session.pool.lock);
+	mutex_unlock(&f->session.pool.lock);
 }
 
 static void stalled_writes_leave_threads_for_the_rest(void **state)
@@ -203,14 +203,16 @@ static void queues_take_no_more_memory_than_their_limit(void **state)
 	struct lanes *lanes = &f->session.pool.lanes;
 	unsigned count = lane_slots(LANE_WRITE) + 10;
 
-	pthread_mutex_lock(&lanes->lock);
+	mutex_lock(&lanes->lock);
 	lanes->queued_bytes_max = 600;
-	pthread_mutex_unlock(&lanes->lock);
+	mutex_unlock(&lanes->lock);
 	send_crowd(f, FUSE_WRITE, count);
 	assert_quick_request_is_served(f);
 	pool_await_readers(&f->session.pool);
 	assert_int_equal(lanes_length(lanes, LANE_WRITE), count);
+	mutex_lock(&lanes->lock);
 	assert_in_range(lanes->queued_bytes, 1, 600);
+	mutex_unlock(&lanes->lock);
 
 	sem_post(&f->gate);
 	assert_each_is_answered_once(f, count);
