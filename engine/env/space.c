@@ -19,6 +19,7 @@
 struct space {
 	struct lsm_storage *storage;
 	uint64_t capacity;     /* UINT64_MAX without a cap */
+	atomic_bool over_cap;  /* it was when it opened, and has had no room under it since */
 	_Atomic uint64_t used; /* by every file but the reserve's, and by writes under way */
 
 	/*
@@ -74,6 +75,12 @@ static uint64_t floor_of(const struct space *space, enum space_class class)
 	default:
 		return goal;
 	}
+}
+
+/* Over its cap, only the host limits the work that frees space, or the store could never shrink. */
+static bool passes_cap(const struct space *space, enum space_class class)
+{
+	return space->over_cap && class >= SPACE_FREEING;
 }
 
 int space_new(struct lsm_storage *st, uint64_t capacity, struct space **ret)
@@ -140,6 +147,7 @@ int space_set_reserve(struct space *space, uint64_t size)
 	WITH_MUTEX(&space->mutex);
 	space->job_room = size;
 	space->goal = size + space->manifest_room;
+	space->over_cap |= space->used > space->capacity;
 	return fit_reserve(space);
 }
 
@@ -226,6 +234,8 @@ void space_subtract(struct space *space, uint64_t bytes)
 
 	while (!atomic_compare_exchange_weak(&space->used, &used, minus(used, bytes)))
 		;
+	if (space->over_cap && space->used + space->goal <= space->capacity)
+		space->over_cap = false;
 	refill_reserve(space);
 }
 
@@ -300,6 +310,10 @@ static int admit(struct space *space, uint64_t bytes, enum space_class class)
 
 	if (admit_quickly(space, bytes, class))
 		return 0;
+	if (passes_cap(space, class)) {
+		space->used += bytes;
+		return 0;
+	}
 
 	WITH_MUTEX(&space->mutex);
 	floor = floor_of(space, class);
@@ -445,7 +459,9 @@ int space_append(struct space *space, struct file *file, uint64_t offset,
 }
 
 /* ---- Reporting ---- */
-
+room = host.available + space->reserve.held;
+if (!passes_cap(space, class))
+	room = MIN(room, minus(space->capacity, used));
 static int measure_room(struct space *space, enum space_class class, struct lsm_space *ret)
 {
 	struct host_space host;

@@ -7,7 +7,8 @@
  * take what they need from the reserve, and ordinary writes are refused until it
  * has grown back.
  *
- * Under a capacity, the files and the reserve together never exceed it.
+ * Under a capacity, the files and the reserve together never exceed it. A store that opens
+ * over it takes no ordinary write, but can free space until it is under.
  * Thread-safe; the common write takes no lock and makes no extra system call.
  */
 #pragma once

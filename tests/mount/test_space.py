@@ -236,3 +236,23 @@ def test_idle_stores_shrink_by_themselves(sandbox):
         assert live <= df(mount.point)["used"] <= limit
     for files in stores:
         files.verify()
+
+
+@pytest.mark.parametrize("cap", [19, 16, 4])
+def test_a_store_over_a_lowered_cap_can_be_emptied(volume, cap):
+    volume.mount()
+    for number in range(20):
+        (volume / f"f{number}").write_bytes(contents(number, MIB))
+    volume.unmount()
+
+    volume.mount(f"size={cap}M")
+    with pytest.raises(OSError) as error:
+        (volume / "new").write_bytes(contents(20, MIB))
+    assert error.value.errno == errno.ENOSPC
+    for number in range(1, 20):
+        (volume / f"f{number}").unlink()
+    run(tool("lsmctl"), "compact", volume.point)
+
+    (volume / "new").write_bytes(contents(20, MIB))
+    assert (volume / "f0").read_bytes() == contents(0, MIB)
+    assert store_bytes(volume.store) <= cap * MIB
