@@ -15,6 +15,7 @@ struct scrubbing {
 	struct fs *fs;
 	const struct fs_scrub *how;
 	struct buffer path, shown;
+	uint64_t open_losses; /* the engine's notes that were reported as errors */
 };
 
 /* `outside` for a bound that is open. */
@@ -110,11 +111,44 @@ static int report_affected(struct scrubbing *scrubbing, const struct lsm_problem
 	return r < 0 ? r : reported;
 }
 
-static int on_problem(void *context, const struct lsm_problem *problem)
+/* 1 if the problem is a loss on record that makes reads of the present fail, else 0. */
+static int is_open_loss(struct fs *fs, const struct lsm_problem *problem)
+{
+	const struct lsm_affected *affected = &problem->affected;
+	const struct lsm_iter_options range = {
+		.lower = affected->start,
+		.lower_size = affected->start_size,
+		.upper = affected->end_size > 0 ? affected->end : NULL,
+		.upper_size = affected->end_size,
+		.bypass_cache = true,
+	};
+	CLEANUP(lsm_iter_freep) struct lsm_iter *iter = NULL;
+	int r;
+
+	if (problem->kind != LSM_PROBLEM_LOST || affected->kind != LSM_AFFECTS_RANGE ||
+	    affected->snapshot_only)
+		return 0;
+
+	r = lsm_iter_new(fs->live.db, affected->tree, &range, &iter) ?: lsm_iter_first(iter);
+	while (r > 0)
+		r = lsm_iter_next(iter);
+	return r == -ENOMEM ? r : r < 0;
+}
+
+static int on_problem(void *context, const struct lsm_problem *found)
 {
 	struct scrubbing *scrubbing = context;
-	int r = report_affected(scrubbing, problem);
+	struct lsm_problem copy = *found, *problem = &copy;
+	int r = is_open_loss(scrubbing->fs, found);
 
+	/* The engine is done with a loss once it is recorded; the files still need a repair. */
+	if (r > 0) {
+		problem->severity = LSM_SEVERITY_ERROR;
+		problem->repairable = true;
+		scrubbing->open_losses++;
+	}
+	if (r >= 0)
+		r = report_affected(scrubbing, problem);
 	return r != 0 ? MIN(r, 0)
 		      : scrubbing->how->on_problem(scrubbing->how->context, problem, NULL);
 }
@@ -136,6 +170,10 @@ int fs_scrub(struct fs *fs, const struct fs_scrub *how, struct lsm_verify_result
 	};
 	int r = lsm_scrub(fs->live.db, &options, ret);
 
+	if (r == 0 && ret) {
+		ret->errors += scrubbing.open_losses;
+		ret->notes -= scrubbing.open_losses;
+	}
 	buffer_release(&scrubbing.path);
 	buffer_release(&scrubbing.shown);
 	return r;

@@ -88,7 +88,7 @@ int run_scrub(const struct arguments *arguments)
 	int r = call_at(arguments->operands[0], &call);
 
 	if (r >= 0 && findings.problems > 0)
-		return fail(-EUCLEAN, "%s: the store is damaged; unmount it and run lsmfsck",
+		return fail(-EUCLEAN, "%s: the store is damaged; unmount it and run lsmfsck -y",
 			    escape(arguments->operands[0]).text);
 	return r;
 }
