@@ -105,6 +105,9 @@ MUST_CHECK int check_table(struct check *check, struct table_handle *handle);
 MUST_CHECK int check_table_values(struct check *check, const struct table_handle *handle,
 				  struct table *table);
 
+/* For a cursor that goes past damage, which table_verify() reports. */
+int check_pass_damage(void *context, const struct table_damage *damage);
+
 /* Notes the losses that are on record. */
 MUST_CHECK int check_losses(struct check *check, const struct loss_list *losses);
 
@@ -113,6 +116,19 @@ MUST_CHECK int check_losses(struct check *check, const struct loss_list *losses)
 /* Reports the damaged and the lost values under `cursor`. 1 if any version has damaged bytes. */
 MUST_CHECK int check_values(struct check *check, struct cursor *cursor, unsigned tree,
 			    const struct file_identity *holder);
+
+/* Every version that is a reference. One that does not decode is a fault of its table. */
+MUST_CHECK int check_each_ref(struct cursor *cursor,
+			      int (*fn)(void *context, const struct entry *entry), void *context);
+
+/* For qsort(): by address, and the longest first. */
+int compare_spans(const void *left, const void *right);
+
+/* ---- pack_salvage.c ---- */
+
+/* Sets `found` of a damaged pack, so that the values which are still in it can be read. */
+MUST_CHECK int pack_salvage(struct check *check, const struct read_state *read_state,
+			    struct value_file *pack);
 
 /* ---- check_faults.c ---- */
 

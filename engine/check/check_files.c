@@ -232,8 +232,7 @@ static int check_summary(struct check *check, const struct table_handle *handle,
 			    "has a summary that does not match the manifest");
 }
 
-/* table_verify() has reported it. */
-static int pass_damage(void *context, const struct table_damage *damage)
+int check_pass_damage(void *context, const struct table_damage *damage)
 {
 	(void)context;
 	return error_is_damage(damage->error) ? 0 : damage->error;
@@ -241,7 +240,7 @@ static int pass_damage(void *context, const struct table_damage *damage)
 
 int check_table_values(struct check *check, const struct table_handle *handle, struct table *table)
 {
-	struct table_cursor_options options = { true, .on_damage = pass_damage };
+	struct table_cursor_options options = { true, .on_damage = check_pass_damage };
 	struct table_cursor cursor;
 	int r;
 

@@ -21,7 +21,7 @@ static void sweep_release(struct sweep *sweep)
 	buffer_release(&sweep->scratch);
 }
 
-static int compare_spans(const void *left, const void *right)
+int compare_spans(const void *left, const void *right)
 {
 	const struct span *a = left, *b = right;
 
@@ -60,8 +60,9 @@ static int read_waiting(struct sweep *sweep)
 	return r;
 }
 
-static int add_spans(struct sweep *sweep, const struct entry *entry)
+static int add_spans(void *context, const struct entry *entry)
 {
+	struct sweep *sweep = context;
 	struct check *check = sweep->check;
 	struct ref_reader reader;
 	struct span span;
@@ -81,9 +82,8 @@ static int add_spans(struct sweep *sweep, const struct entry *entry)
 	return r;
 }
 
-/* What does not decode is passed over: that is a fault of the table, and reported as one. */
-static int for_each_ref(struct sweep *sweep, struct cursor *cursor,
-			int (*fn)(struct sweep *sweep, const struct entry *entry))
+int check_each_ref(struct cursor *cursor, int (*fn)(void *context, const struct entry *entry),
+		   void *context)
 {
 	int r;
 
@@ -94,7 +94,7 @@ static int for_each_ref(struct sweep *sweep, struct cursor *cursor,
 
 			if (cursor->entry.kind == ENTRY_REF &&
 			    ref_stored_size(cursor->entry.value, &size) == 0 &&
-			    (r = fn(sweep, &cursor->entry)) < 0)
+			    (r = fn(context, &cursor->entry)) < 0)
 				return r;
 		} while (cursor->ops->older(cursor) > 0);
 	}
@@ -119,8 +119,10 @@ static int report_fault(void *context, const struct value_fault *fault)
 			    "records that part of a value was lost");
 }
 
-static int examine(struct sweep *sweep, const struct entry *entry)
+static int examine(void *context, const struct entry *entry)
 {
+	struct sweep *sweep = context;
+
 	buffer_clear(&sweep->scratch);
 	return check_value(sweep->check, sweep->tree, entry, report_fault, sweep, &sweep->scratch);
 }
@@ -133,10 +135,10 @@ int check_values(struct check *check, struct cursor *cursor, unsigned tree,
 	int r = check_prepare_spans(check);
 
 	if (r == 0)
-		r = for_each_ref(&sweep, cursor, add_spans);
+		r = check_each_ref(cursor, add_spans, &sweep);
 	if (r == 0)
 		r = read_waiting(&sweep);
 	if (r == 0 && sweep.suspect)
-		r = for_each_ref(&sweep, cursor, examine);
+		r = check_each_ref(cursor, examine, &sweep);
 	return r < 0 ? r : sweep.tainted;
 }

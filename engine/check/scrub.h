@@ -11,3 +11,8 @@ MUST_CHECK int scrub_manifest(struct check *check);
 
 /* The records that are not yet in tables, and the large values that the memtables refer to. */
 MUST_CHECK int scrub_log(struct check *check, const struct read_state *read_state);
+
+/* That the name of each listed file still leads to the file that is in use. */
+MUST_CHECK int scrub_files(struct check *check);
+/* The part of that which comes first, since any read may close a deleted file's descriptor. */
+MUST_CHECK int scrub_deleted_files(struct check *check);

@@ -152,14 +152,22 @@ static int check_interruptions(struct check *check)
 	return r;
 }
 
-static int check_value_files(struct check *check)
+static int check_value_files(struct check *check, const struct read_state *read_state)
 {
 	CLEANUP(freep) struct value_file **files = NULL;
 	size_t count = 0;
 	int r = value_store_list(db_values(check->db), &files, &count);
 
-	for (size_t i = 0; i < count && r == 0; i++)
+	for (size_t i = 0; i < count && r == 0; i++) {
+		uint64_t errors = check->result.errors;
+
 		r = check_value_file(check, files[i]);
+		/* Only for a repair: a verification reports what an open store could not read. */
+		if (r == 0 && check->result.errors > errors &&
+		    files[i]->info.identity.kind == FILE_PACK &&
+		    !db_env(check->db)->options.read_only)
+			r = pack_salvage(check, read_state, files[i]);
+	}
 	return r;
 }
 
@@ -240,7 +248,7 @@ int check_store(struct check *check)
 	if (r == 0)
 		r = check_interruptions(check);
 	if (r == 0)
-		r = check_value_files(check);
+		r = check_value_files(check, read_state);
 	if (r == 0)
 		r = check_log(check, read_state->memtable_sets[0]);
 	return r < 0 ? r : check_tables(check, read_state->version);
@@ -290,7 +298,10 @@ int lsm_scrub(struct lsm *db, const struct lsm_verify_options *how, struct lsm_v
 	if (!check.how.quick)
 		check.total += value_store_bytes_from(
 			db_values(db), read_state_oldest(read_state)->first_segment, UINT64_MAX);
-	r = scrub_manifest(&check) ?: scrub_log(&check, read_state) ?: check_tables(&check, read_state->version);
+	r = scrub_deleted_files(&check) ?: scrub_manifest(&check) ?: scrub_log(&check, read_state);
+	/* After the log, whose mending adds its segments to the listed files. */
+	if (r == 0)
+		r = scrub_files(&check) ?: check_tables(&check, read_state->version);
 	if (r == 0 && ret)
 		*ret = check.result;
 	return r;

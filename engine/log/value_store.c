@@ -57,6 +57,7 @@ int value_file_open(struct file_set *files, const struct value_file_info *info,
 void value_file_free(struct value_file *file)
 {
 	store_file_unref(file->file);
+	free(file->found);
 	free(file);
 }
 
@@ -208,6 +209,29 @@ int value_store_list(struct value_store *store, struct value_file ***ret, size_t
 	return 0;
 }
 
+static int compare_with_found(const void *key, const void *item)
+{
+	const struct address_range *wanted = key;
+	const struct found_range *found = item;
+
+	return wanted->start < found->range.start ? -1 : wanted->end > found->range.end;
+}
+
+/* Whether a repair has found `range`. */
+static bool locate_found(struct value_store *store, struct address_range range, uint64_t *position)
+{
+	WITH_MUTEX(&store->mutex);
+	const struct slot *slot = slot_find(store, address_segment(range.start));
+	const struct found_range *found = NULL;
+
+	if (slot && slot->file->found)
+		found = bsearch(&range, slot->file->found, slot->file->found_count, sizeof(*found),
+				compare_with_found);
+	if (found)
+		*position = found->position + (range.start - found->range.start);
+	return found;
+}
+
 int value_store_locate(struct value_store *store, struct address_range range,
 		       struct value_location *ret)
 {
@@ -231,11 +255,12 @@ int value_store_locate(struct value_store *store, struct address_range range,
 	if (store_file_identity(location.file)->kind == FILE_PACK) {
 		r = address_list_locate(location.file, store->cache, map, range,
 					&location.position);
-		if (r <= 0) {
+		if (r > 0) {
+			location.position += FILE_HEADER_SIZE;
+		} else if (!locate_found(store, range, &location.position)) {
 			store_file_unref(location.file);
 			return r < 0 ? r : -EUCLEAN;
 		}
-		location.position += FILE_HEADER_SIZE;
 	}
 	*ret = location;
 	return 0;

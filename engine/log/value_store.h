@@ -26,12 +26,22 @@ struct value_file_info {
 	size_t member_count;
 };
 
+/* Bytes of a pack that were found without its map. */
+struct found_range {
+	struct address_range range;
+	uint64_t position; /* in the file */
+};
+
 struct value_file {
 	struct store_file *file;
 	/* A segment is its own one member. Its size and payload are set when it is committed. */
 	struct value_file_info info;
 	bool has_frames; /* set while the segment is written or replayed */
 	bool committed;  /* the manifest lists it, so it is behind the replay point */
+
+	/* Set by a repair, and used where the map fails. Ascending, and freed with the file. */
+	struct found_range *found;
+	size_t found_count;
 
 	/* For reclamation, which alone removes a committed file. */
 	uint64_t live;    /* at most this much of the payload is still referred to */

@@ -110,8 +110,7 @@ static int top_search(struct slice top, uint64_t address, size_t *ret)
 	return low < count;
 }
 
-/* Replaces `range` with the one after it. */
-static bool page_next(struct decoder *page, struct address_range *range)
+bool address_page_next(struct decoder *page, struct address_range *range)
 {
 	range->start = range->end + decode_bounded(page, UINT64_MAX - range->end);
 	range->end = range->start + decode_bounded(page, UINT64_MAX - range->start);
@@ -147,7 +146,7 @@ int address_list_locate(struct store_file *file, struct cache *cache, struct blo
 	page = (struct decoder){ .rest = block_bytes(page_block) };
 	while (range.end <= wanted.start) {
 		link.position += range.end - range.start;
-		if (!page_next(&page, &range))
+		if (!address_page_next(&page, &range))
 			return -EUCLEAN;
 	}
 	if (wanted.start < range.start || wanted.end > range.end)
@@ -216,7 +215,7 @@ static int reader_turn_page(struct address_reader *reader)
 
 	page = (struct decoder){ .rest = buffer_slice(&reader->page) };
 	do {
-		if (!page_next(&page, &range) || range.start < floor)
+		if (!address_page_next(&page, &range) || range.start < floor)
 			return -EUCLEAN;
 	} while (page.rest.size > 0);
 	if (range.end != link.end)
@@ -241,7 +240,7 @@ int address_reader_next(struct address_reader *reader, struct address_range *ret
 			if (r < 0)
 				return r;
 		}
-		page_next(&reader->rest, &reader->last);
+		address_page_next(&reader->rest, &reader->last);
 	} while (reader->last.end <= reader->from);
 
 	*ret = reader->last;

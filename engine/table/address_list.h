@@ -32,6 +32,9 @@ MUST_CHECK int address_list_locate(struct store_file *file, struct cache *cache,
 				   struct block_ref top, struct address_range wanted,
 				   uint64_t *position);
 
+/* Replaces `range`, which is zeros at a page's start, with the next. False if that is damaged. */
+bool address_page_next(struct decoder *page, struct address_range *range);
+
 /* Reads the ranges in order, holding one page and bypassing the cache. */
 struct address_reader;
 

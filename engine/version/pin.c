@@ -44,6 +44,12 @@ int pin_committed(struct version_set *versions, struct pin *pin)
 	return r;
 }
 
+int version_set_pin_committed(struct version_set *versions, struct pin *pin)
+{
+	WITH_MUTEX(&versions->manifest_mutex);
+	return pin_committed(versions, pin);
+}
+
 int version_set_pin(struct version_set *versions, struct pin *pin)
 {
 	size_t capacity;

@@ -37,6 +37,9 @@ void pin_release(struct pin *pin);
  */
 MUST_CHECK int version_set_pin(struct version_set *versions, struct pin *pin);
 
+/* For any thread: only the files that the manifest lists. It does no I/O. */
+MUST_CHECK int version_set_pin_committed(struct version_set *versions, struct pin *pin);
+
 /* Appends the features and the trees, which every whole state starts with. */
 void pin_encode_preamble(const struct pin *pin, struct buffer *out);
 
