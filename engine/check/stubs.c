@@ -9,8 +9,10 @@ struct mending {
 	struct repair *repair;
 	const struct recovery *recovery;
 	struct connection *connection;
-	struct evicted_set damaged;
-	struct file_id home; /* the remote that the sound stubs name */
+	struct connection own_connection; /* for a store that has no stub left, and so no tier */
+	struct remote_state remotes;
+	struct evicted_set damaged; /* missing ones too */
+	struct file_id home;        /* the remote that the sound stubs name */
 	bool has_home;
 
 	struct head head;
@@ -21,6 +23,9 @@ struct mending {
 
 static void mending_release(struct mending *m)
 {
+	if (m->connection == &m->own_connection)
+		connection_release(m->connection);
+	remote_state_release(&m->remotes);
 	evicted_release(&m->damaged);
 	catalog_freep(&m->catalog);
 	head_release(&m->head);
@@ -60,16 +65,33 @@ static int find_damaged(struct mending *m)
 	return r;
 }
 
+static bool is_missing(const struct mending *m, enum file_kind kind, uint64_t number)
+{
+	return !listing_has(&m->recovery->listing, kind, number);
+}
+
+/* Nothing says whether such a file was evicted, but a remote may have it either way. */
+static int find_missing(struct mending *m)
+{
+	const struct catalog *catalog = &m->recovery->catalog;
+
+	for (size_t i = 0; i < catalog->file_count && m->remotes.count > 0; i++) {
+		const struct file_identity *file = catalog_file_identity(&catalog->files[i]);
+
+		if (file->kind != FILE_TABLE && is_missing(m, file->kind, file->number) &&
+		    !evicted_add(&m->damaged, file->kind, file->number))
+			return -ENOMEM;
+	}
+	return 0;
+}
+
 static int reach_home(struct mending *m)
 {
-	CLEANUP(remote_state_release) struct remote_state remotes = { 0 };
 	const struct known_remote *known;
-	int r = remote_state_load(m->connection->directory, &remotes);
+	int r;
 
-	if (r != 0)
-		return r;
-	if (!m->has_home && remotes.count > 0)
-		m->home = remotes.items[0].remote;
+	if (!m->has_home && m->remotes.count > 0)
+		m->home = m->remotes.items[0].remote;
 	r = connection_connect(m->connection, &m->home, &m->cause);
 	if (r == 0)
 		r = head_fetch(m->connection->objects, &m->head, NULL, &m->cause);
@@ -77,9 +99,9 @@ static int reach_home(struct mending *m)
 		return r;
 
 	/* Without a sound stub, one of several remotes may be a mere backup. */
-	known = remote_state_find(&remotes, &m->head.remote);
+	known = remote_state_find(&m->remotes, &m->head.remote);
 	m->is_only_place = m->has_home ? file_id_equal(&m->home, &m->head.remote)
-				       : known && remotes.count == 1;
+				       : known && m->remotes.count == 1;
 	if (!m->is_only_place && (m->has_home || !m->head.evicts))
 		return error_set(&m->cause, -EREMOTE, "%s is not known as the remote that has it",
 				 m->connection->objects->url);
@@ -145,15 +167,18 @@ static int make_stub(struct mending *m, const struct value_file_info *info, stru
 static int refuse(const struct mending *m, const struct head_file *file, int r,
 		  struct lsm_error *error)
 {
+	bool missing = is_missing(m, file->kind, file->number);
+
 	if (r == -ENOMEM)
 		return r;
-	return error_set(
-		error, -EREMOTEIO,
-		"%s is damaged, and is left alone because its remote may have the data; "
-		"repair again when that can be read, or move this file out of the store to "
-		"give the data up: %s",
-		stub_name_of(file->kind, file->number).text,
-		m->cause.message[0] ? m->cause.message : lsm_strerror(r));
+	return error_set(error, -EREMOTEIO,
+			 "%s is %s, and is left alone because its remote may have the data; "
+			 "repair again when that can be read, or give the data up by moving %sthe "
+			 "file " REMOTE_STATE_NAME " out of the store for the repair: %s",
+			 missing ? file_name_of(file->kind, file->number).text
+				 : stub_name_of(file->kind, file->number).text,
+			 missing ? "missing" : "damaged", missing ? "" : "this file and ",
+			 m->cause.message[0] ? m->cause.message : lsm_strerror(r));
 }
 
 /* 1, or 0 if there is nothing to make it from. */
@@ -189,11 +214,12 @@ int repair_stubs(struct repair *repair, struct lsm_error *error)
 	bool any = false;
 	int r;
 
+	m.connection = tier ? tier_connection(tier) : &m.own_connection;
 	if (!tier)
-		return 0;
+		connection_init(m.connection, db_env(repair->check.db),
+				&remote_of(repair->check.db)->options);
 
-	m.connection = tier_connection(tier);
-	r = find_damaged(&m);
+	r = remote_state_load(m.connection->directory, &m.remotes) ?: find_damaged(&m) ?: find_missing(&m);
 	if (r != 0 || m.damaged.count == 0)
 		return r;
 

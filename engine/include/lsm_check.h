@@ -107,7 +107,8 @@ LSM_MUST_CHECK int lsm_verify(const char *path, const struct lsm_options *option
  * Checks an open store while it is in use: both copies of the manifest, the log that
  * is not yet in tables, the tables, and the values that they refer to. Damage to the
  * manifest or to the log's records is reported, and mended from memory if the store
- * is writable. The callbacks run with no lock held and may call into the store.
+ * is writable; so is a file that was deleted or replaced while its descriptor is
+ * cached. The callbacks run with no lock held and may call into the store.
  */
 LSM_MUST_CHECK int lsm_scrub(struct lsm *db, const struct lsm_verify_options *how,
 			     struct lsm_verify_result *ret);
@@ -163,7 +164,8 @@ struct lsm_repair_result {
  * `options` must give the trees with their merge operators: they name the trees
  * if no manifest does. `ret` and `error` may be NULL. Fails as lsm_verify() does.
  *
- * A damaged stub of an evicted file is made anew from the remote. If that cannot
+ * A damaged stub of an evicted file is made anew from the remote, and a missing file
+ * of values gets one if the store has a remote with that file. If the remote cannot
  * be read, it gives -EREMOTEIO before it repairs anything else.
  */
 LSM_MUST_CHECK int lsm_repair(const char *path, const struct lsm_options *options,
