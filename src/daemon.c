@@ -162,6 +162,18 @@ static int open_store(struct daemon *daemon)
 	return 0;
 }
 
+static void check_root(const struct daemon *daemon)
+{
+	struct fs_attr root;
+	int r = fs_getattr(daemon->volume.fs, FS_ROOT_INO, &root);
+
+	if (r < 0)
+		log_line(LOG_WARNING,
+			 "warning: the root directory of %s cannot be read (%s), so no file and no "
+			 "snapshot can be reached; unmount it and run lsmfsck",
+			 escape(daemon->paths.store).text, strerror(-r));
+}
+
 /* The mount comes before the store, so that a refused mount leaves the store as it was. */
 static int start(struct daemon *daemon)
 {
@@ -185,6 +197,7 @@ static int start(struct daemon *daemon)
 	if (r < 0)
 		return r;
 
+	check_root(daemon);
 	remote_mount_announce(&daemon->remote, daemon->volume.fs, daemon->paths.store,
 			      daemon->volume.control);
 

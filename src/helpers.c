@@ -139,6 +139,10 @@ int umount_helper_run(int argc, char **argv)
 	if (enter_namespace(call.namespace) < 0 || mount_paths_find(&paths, call.paths[0]) < 0)
 		return STATUS_FAILURE;
 
+	/* These two are for a mount that does not answer. */
+	if (!has_flag(&call, 'l') && !has_flag(&call, 'f'))
+		mount_write_back(&paths);
+
 	call.paths[0] = paths.point;
 	status = run_umount(&call);
 	if (status != EXIT_SUCCESS || has_flag(&call, 'l'))

@@ -262,17 +262,35 @@ void mount_await_close(const struct mount_paths *paths)
 		log_line(LOG_NOTICE, "unmounted, but %s", in_use.message);
 }
 
+int mount_write_back(const struct mount_paths *paths)
+{
+	/* This fails for a dead mount and for a stranger, and the unmount deals with both. */
+	int root = open(paths->point, O_RDONLY | O_DIRECTORY | O_CLOEXEC), r;
+
+	if (root < 0)
+		return 0;
+
+	r = syncfs(root) < 0 ? -errno : 0;
+	close(root);
+	if (r == 0 || r == -ENOTCONN)
+		return 0;
+	return log_error(r,
+			 "%s: cached writes were lost: %s; check the files that were written last",
+			 escape(paths->point).text, strerror(-r));
+}
+
 int mount_detach_and_wait(const char *point)
 {
 	CLEANUP(mount_paths_release) struct mount_paths paths = { 0 };
 	struct session_error error;
 	bool in_utab;
-	int r;
+	int r, written;
 
 	r = mount_paths_find(&paths, point);
 	if (r < 0)
 		return r;
 
+	written = mount_write_back(&paths);
 	in_utab = utab_lists(paths.store, paths.point);
 	r = session_unmount(paths.point, false, &error);
 	if (r == -EBUSY)
@@ -288,5 +306,5 @@ int mount_detach_and_wait(const char *point)
 	if (in_utab)
 		utab_remove(paths.point);
 	mount_await_close(&paths);
-	return remote_mount_report_unsent(paths.store);
+	return remote_mount_report_unsent(paths.store) ?: written;
 }

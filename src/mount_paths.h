@@ -41,3 +41,6 @@ void mount_await_close(const struct mount_paths *paths);
 
 /* Unmounts `point`, and waits until its store is closed. */
 MUST_CHECK int mount_detach_and_wait(const char *point);
+
+/* Before an unmount, which would drop the error of a cached write that nobody has been told of. */
+int mount_write_back(const struct mount_paths *paths);

@@ -101,6 +101,10 @@ static int read_superblock(struct lsm *db, const struct error_sink *to, struct s
 		return fail_open_foreign(to);
 	if (r == -EUCLEAN)
 		return fail_open(to, r, "the file system's superblock is damaged; run lsmfsck");
+	if (r == -ESTALE)
+		return fail_open(to, r,
+				 "a table that may hold the file system's superblock is missing; "
+				 "run lsmfsck, which names it");
 	if (r == -EPROTONOSUPPORT)
 		return fail_open_version(to, ret->version);
 	return r < 0 ? fail_open(to, r, lsm_strerror(r)) : r;
@@ -110,6 +114,14 @@ static int open_store(const char *path, const struct lsm_options *options,
 		      const struct error_sink *to, struct lsm **ret)
 {
 	int r = lsm_open(path, options, ret, to->error);
+
+	if ((r == -EUCLEAN || r == -ESTALE) && to->error &&
+	    !strstr(to->error->message, "lsmfsck")) {
+		size_t used = strlen(to->error->message);
+
+		snprintf(to->error->message + used, sizeof(to->error->message) - used,
+			 "; run lsmfsck");
+	}
 
 	/* The options have been checked, so it is the store's trees that do not match. */
 	return r == -EINVAL ? fail_open_foreign(to) : r;

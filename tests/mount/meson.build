@@ -33,6 +33,7 @@ foreach name : [
   'operations',
   'programs',
   'refused_writes',
+  'rescue',
   's3_client',
   's3_commands',
   's3_seaweed',

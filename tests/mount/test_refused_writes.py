@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from harness import MIB, opened, wait_until
+from harness import LSMFS, MIB, opened, run, wait_until
 
 PAGE = mmap.PAGESIZE
 SIZE = 64 * PAGE
@@ -36,6 +36,12 @@ def full_volume(sandbox, options="", names=("file",)):
     (volume / "ballast").write_bytes(random.Random(2).randbytes(20 * MIB))
     volume.remount(f"size=16M,{options}".rstrip(","))
     return volume
+
+
+def unmount_after_loss(volume):
+    result = run(LSMFS, "-u", volume.point, check=False)
+    assert result.returncode == 1 and "cached writes were lost" in result.stderr
+    assert volume.wait() == 0
 
 
 def test_a_refused_overwrite_is_never_read(sandbox):
@@ -70,10 +76,12 @@ def test_a_refused_append_does_not_show_in_a_later_hole(sandbox):
 
 @pytest.mark.parametrize("options", ["", "writeback"])
 def test_dirty_pages_that_are_refused_leave_the_cache(sandbox, options):
-    with opened(full_volume(sandbox, options) / "file") as file, mmap.mmap(file, SIZE) as view:
+    volume = full_volume(sandbox, options)
+    with opened(volume / "file") as file, mmap.mmap(file, SIZE) as view:
         view[:] = NEW
         assert is_refused(view.flush)
         wait_until(lambda: os.pread(file, SIZE, 0) == OLD, "the stored bytes")
+    unmount_after_loss(volume)
 
 
 def test_many_refused_writes_over_dirty_pages_all_end(sandbox):
@@ -90,6 +98,7 @@ def test_many_refused_writes_over_dirty_pages_all_end(sandbox):
 
     with ThreadPoolExecutor(WRITERS) as pool:
         list(pool.map(overwrite, names))
+    unmount_after_loss(volume)
 
 
 def test_a_daemon_can_be_killed_while_it_refuses_part_of_an_uncached_page(sandbox):

@@ -1,6 +1,7 @@
 /* The commands that concern whole stores: fork and rollback. */
 #include "lsmctl/store.h"
 
+#include "fs_check.h"
 #include "fs_snapshot.h"
 #include "lsmctl/commands.h"
 #include "lsmctl/output.h"
@@ -149,6 +150,36 @@ int run_fork(const struct arguments *arguments)
 	return r;
 }
 
+static void show_check(void *context, const char *phase, uint64_t done, uint64_t total)
+{
+	progress_show(context, phase, done, total);
+}
+
+/* A rollback keeps most files unread. Evicted ones are not downloaded for this. */
+static void warn_of_damage(const char *store, const char *snapshot)
+{
+	struct progress progress;
+	struct fs_check_options options = { .on_progress = show_check, .context = &progress };
+	struct fs_check_result result;
+	struct fs_options defaults;
+	struct lsm_error error;
+	int r;
+
+	fs_options_init(&defaults);
+	options.store = defaults.lsm;
+	progress_init(&progress);
+	r = fs_check(store, &options, &result, &error);
+	progress_clear(&progress);
+	if (r < 0)
+		complain("warning: rolled back, but the result could not be checked: %s; run "
+			 "lsmfsck",
+			 error.message);
+	else if (result.remaining > 0)
+		complain("warning: %s is rolled back to %s, but is damaged, so files may be "
+			 "unreadable; lsmfsck names them",
+			 escape(store).text, escape(snapshot).text);
+}
+
 int run_rollback(const struct arguments *arguments)
 {
 	CLEANUP(s3_access_release) struct s3_access access = { 0 };
@@ -180,5 +211,7 @@ int run_rollback(const struct arguments *arguments)
 	if (r < 0)
 		return fail(r, "%s%s", escape(error.message).text,
 			    r == -EEXIST ? "; give --discard-later to delete them" : "");
+
+	warn_of_damage(store, how.snapshot);
 	return 0;
 }

@@ -16,7 +16,8 @@ static int fail_to_reach(const char *path, int r)
 {
 	if (r == -ENOTCONN)
 		return fail(r, "%s: its daemon is gone; mount it again", escape(path).text);
-	return fail(r, "%s: %s", escape(path).text, strerror(-r));
+	return fail(r, "%s: %s%s", escape(path).text, strerror(-r),
+		    r == -EIO ? "; if it is on an lsmfs mount, unmount that and run lsmfsck" : "");
 }
 
 /* Takes the innermost mount, and the newest of several on one point. */
