@@ -171,6 +171,9 @@ static int scrub_file(struct check *check, struct store_file *file, bool deleted
 		return error_is_damage(r) ? !pair.named : r;
 
 	pair.in_use = in_use;
+	if (is_object_file(in_use))
+		return 0;
+
 	r = pair.named ? storage_check_in_place(pair.env->storage, pair.name.text, in_use)
 		       : -ESTALE;
 	if (r != -ESTALE)

@@ -147,8 +147,7 @@ static void tier_unlock(struct lsm_storage *st)
 
 static int tier_check_in_place(struct lsm_storage *st, const char *name, struct file *file)
 {
-	return is_object_file(file) ? 0
-				    : storage_check_in_place(tier_of(st)->directory, name, file);
+	return storage_check_in_place(tier_of(st)->directory, name, file);
 }
 
 UNSHARED static void tier_free(struct lsm_storage *st)

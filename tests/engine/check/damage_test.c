@@ -262,7 +262,7 @@ static void a_damaged_pack_is_replaced(void **state)
 
 		flip(world->storage, name.text, offset + 11);
 		assert_found(world, LSM_PROBLEM_PACK, name.text, offset);
-		assert_int_equal(lost_nothing(mend(world, name.text)), parts[i] == BLOCK_ROOT);
+		assert_true(lost_nothing(mend(world, name.text)));
 	}
 }
 
