@@ -26,6 +26,7 @@ foreach folder : [
 ]
   subdir(folder)
 endforeach
+engine_sources += files('check/pack_salvage.c', 'check/scrub_files.c')
 
 engine_arguments = strict_warnings + [
   '-DHAVE_XXH3_DISPATCH=@0@'.format(

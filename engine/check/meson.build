@@ -5,12 +5,10 @@ engine_sources += files(
   'check_files.c',
   'check_spans.c',
   'check_values.c',
-  'pack_salvage.c',
   'readmit.c',
   'repair.c',
   'rewrite.c',
   'scrub.c',
-  'scrub_files.c',
   'stubs.c',
   'verify.c',
 )

@@ -33,7 +33,6 @@ foreach name : [
   'operations',
   'programs',
   'refused_writes',
-  'rescue',
   's3_client',
   's3_commands',
   's3_seaweed',
