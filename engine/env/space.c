@@ -459,9 +459,7 @@ int space_append(struct space *space, struct file *file, uint64_t offset,
 }
 
 /* ---- Reporting ---- */
-room = host.available + space->reserve.held;
-if (!passes_cap(space, class))
-	room = MIN(room, minus(space->capacity, used));
+
 static int measure_room(struct space *space, enum space_class class, struct lsm_space *ret)
 {
 	struct host_space host;
@@ -475,7 +473,9 @@ static int measure_room(struct space *space, enum space_class class, struct lsm_
 		return r;
 
 	used = space->used;
-	room = MIN(host.available + space->reserve.held, minus(space->capacity, used));
+	room = host.available + space->reserve.held;
+	if (!passes_cap(space, class))
+		room = MIN(room, minus(space->capacity, used));
 	*ret = (struct lsm_space){
 		.total = space->capacity == UINT64_MAX ? used + room : space->capacity,
 		.used = used,
