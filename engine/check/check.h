@@ -111,6 +111,11 @@ int check_pass_damage(void *context, const struct table_damage *damage);
 /* Notes the losses that are on record. */
 MUST_CHECK int check_losses(struct check *check, const struct loss_list *losses);
 
+/* ---- put_back.c ---- */
+
+/* For a store that is not in use. */
+MUST_CHECK int check_put_back(struct check *check);
+
 /* ---- check_values.c ---- */
 
 /* Reports the damaged and the lost values under `cursor`. 1 if any version has damaged bytes. */

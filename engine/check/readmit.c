@@ -113,7 +113,8 @@ static int merge_with_tree(struct readmission *readmission)
 	return merge_job_run(job);
 }
 
-int repair_readmit(struct repair *repair, struct loss *loss, struct table_handle *handle)
+int repair_readmit(struct repair *repair, struct loss *loss, struct table_handle *handle,
+		   const char *how)
 {
 	struct lsm *db = repair->check.db;
 	CLEANUP(readmission_release)
@@ -147,7 +148,7 @@ int repair_readmit(struct repair *repair, struct loss *loss, struct table_handle
 		r = merge_with_tree(&readmission);
 	if (r == 0)
 		r = repair_tell(repair, LSM_ACTION_MENDED, &loss->table.identity, AFFECTS_NOTHING,
-				"can be read again, so its lost keys are back");
+				"%s, so its lost keys are back", how);
 	if (r == 0)
 		r = losses_commit(db_versions(db), "repair",
 				  &(struct version_change){

@@ -243,6 +243,12 @@ static int tell_of_manifest(struct repair *repair)
 	if (r == 0 && recovery->unsure)
 		r = repair_tell(repair, LSM_ACTION_REVERTED, &file, AFFECTS_UNKNOWN,
 				"the tables disagree on which is the newer");
+	if (r == 0 && recovery->replaced_count > 0)
+		r = repair_tell(repair, LSM_ACTION_REVERTED, &file, AFFECTS_UNKNOWN,
+				"%" PRIu64
+				" keys were in tables that are gone, and only those that "
+				"older files hold too are left",
+				recovery->replaced_entries);
 	if (r == 0 && recovery->tables_replaced > 0)
 		r = repair_tell(repair, LSM_ACTION_REVERTED, &file, AFFECTS_UNKNOWN,
 				"%" PRIu64
@@ -294,7 +300,8 @@ static int tell_of_lost_writes(struct repair *repair)
 		file.number = address_segment(damage->addresses[0]);
 	if (lost > 0)
 		return repair_tell(repair, LSM_ACTION_REVERTED, &file, AFFECTS_UNKNOWN,
-				   "%" PRIu64 " synced operation%s gone", lost,
+				   "%s%" PRIu64 " synced operation%s gone",
+				   damage->unreadable ? "at least " : "", lost,
 				   lost == 1 ? " is" : "s are");
 	if (damage->unreadable)
 		return repair_tell(repair, LSM_ACTION_REVERTED, &file, AFFECTS_UNKNOWN,
@@ -433,6 +440,19 @@ static int mend_value_files(struct repair *repair)
 	return r;
 }
 
+/* Not before the manifest is written: a condemned table does not count as lacking. */
+static int remember_replaced(struct repair *repair)
+{
+	const struct recovery *recovery = repair->check.recovery;
+	int r = 0;
+
+	for (size_t i = 0; i < recovery->replaced_count && r == 0; i++)
+		r = aside_remember(db_env(repair->check.db)->storage,
+				   &(struct listed_file){ .kind = FILE_TABLE,
+							  .number = recovery->replaced[i] });
+	return r;
+}
+
 static int mend(struct repair *repair)
 {
 	uint64_t first_flushed;
@@ -440,7 +460,7 @@ static int mend(struct repair *repair)
 
 	first_flushed = atomic_load(&db_env(repair->check.db)->next_file);
 	if (r == 0)
-		r = flush_log(repair);
+		r = remember_replaced(repair) ?: flush_log(repair);
 	if (r == 0)
 		r = mend_tables(repair, first_flushed);
 	if (r == 0)
@@ -480,14 +500,16 @@ static int undo_losses(struct repair *repair)
 		struct table_handle *handle;
 
 		r = repair_find_table(repair, losses.items[i], &handle);
-		if (r <= 0)
+		if (r <= 0) {
+			r = r ?: repair_reflush(repair, losses.items[i]);
 			continue;
+		}
 
 		r = repair->check.recovery->is_writing
 			    ? 0
 			    : recovery_start_writing(repair->check.recovery);
 		if (r == 0)
-			r = repair_readmit(repair, losses.items[i], handle);
+			r = repair_readmit(repair, losses.items[i], handle, "can be read again");
 		table_handle_unref(handle);
 	}
 	return r ?: repair->result.mended > mended;

@@ -1,4 +1,4 @@
-/* The inside of a repair, for repair.c, rewrite.c and readmit.c. */
+/* The inside of a repair, for repair.c, rewrite.c, readmit.c and reflush.c. */
 #pragma once
 
 #include "check/check.h"
@@ -31,6 +31,9 @@ MUST_CHECK int repair_rewrite_table(struct repair *repair, const struct version 
 MUST_CHECK int repair_find_table(struct repair *repair, const struct loss *loss,
 				 struct table_handle **ret);
 
-/* Puts back what `loss` stands for, from that table, and ends the loss. */
-MUST_CHECK int repair_readmit(struct repair *repair, struct loss *loss,
-			      struct table_handle *handle);
+/* Puts back what `loss` stands for, from that table, and ends the loss. `how` is a phrase. */
+MUST_CHECK int repair_readmit(struct repair *repair, struct loss *loss, struct table_handle *handle,
+			      const char *how);
+
+/* Does the same from the log, if that still has all of the flush that made the table. */
+MUST_CHECK int repair_reflush(struct repair *repair, struct loss *loss);

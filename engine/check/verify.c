@@ -41,8 +41,10 @@ static int check_fit(struct check *check)
 		else
 			r = check_report(
 				check, &file, problem,
-				"lists %s, which is missing or short; the log can stand in",
-				recovery->witness.text);
+				"lists %s, which is missing or short; the log can stand in%s",
+				recovery->witness.text,
+				recovery->tables_replaced > 0 ? ", but only for the newest keys"
+							      : "");
 	}
 	return r;
 }
@@ -92,7 +94,8 @@ static int check_log(struct check *check, const struct memtable_set *replayed)
 {
 	const struct recovery *recovery = check->recovery;
 	const struct log_damage *damage = &recovery->log_damage;
-	struct lsm_affected affected = damage->lost_ops > 0 ? AFFECTS_UNKNOWN : AFFECTS_NOTHING;
+	struct lsm_affected affected =
+		damage->lost_ops > 0 || damage->unreadable ? AFFECTS_UNKNOWN : AFFECTS_NOTHING;
 	struct lsm *db = check->db;
 	struct file_identity file = { .kind = FILE_SEGMENT };
 	int r = 0;
@@ -246,7 +249,7 @@ int check_store(struct check *check)
 	if (r == 0)
 		r = check_manifest(check);
 	if (r == 0)
-		r = check_interruptions(check);
+		r = check_interruptions(check) ?: check_put_back(check);
 	if (r == 0)
 		r = check_value_files(check, read_state);
 	if (r == 0)
@@ -328,6 +331,10 @@ static bool is_clean(const struct recovery *recovery)
 			return false;
 		listed += catalog_find(&recovery->catalog, file->kind, file->number) != NULL;
 	}
+	for (size_t i = 0; i < listing->witness_count; i++)
+		if (address_segment(listing->witnesses[i].address) >=
+		    recovery->catalog.counters.replay_segment)
+			return false;
 	for (size_t i = 0; i < listing->damaged_count; i++)
 		if (listing_has(listing, listing->damaged[i].kind, listing->damaged[i].number))
 			return false;

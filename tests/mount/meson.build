@@ -32,6 +32,7 @@ foreach name : [
   'lsmctl',
   'operations',
   'programs',
+  'recovery',
   'refused_writes',
   's3_client',
   's3_commands',

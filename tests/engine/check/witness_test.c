@@ -87,6 +87,7 @@ static void a_store_whose_whole_log_is_gone_is_not_clean(void **state)
 
 	for (uint64_t number = 1; number <= SEGMENTS; number++)
 		remove_file(world->storage, file_name_of(FILE_SEGMENT, number).text);
+	assert_int_equal(lsm_closed_cleanly(NULL, &options, NULL), 0);
 	assert_int_equal(lsm_open(NULL, &options, &world->db, NULL), -EUCLEAN);
 	assert_true(repair(world->storage).repaired.reverted > 0);
 }

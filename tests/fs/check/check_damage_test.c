@@ -157,7 +157,10 @@ static void a_damaged_table_costs_little_and_no_wrong_byte(void **state)
 	struct lsm_storage *original;
 	struct crowd crowd;
 
+	/* Without a compaction, the repair would make each table again from the log. */
 	make_crowd(s, &crowd);
+	fixture_open(&s->f);
+	assert_ok(lsm_compact(fs_store(s->f.fs)));
 	original = keep_copy(s);
 	for (uint64_t seed = first; seed < first + rounds; seed++) {
 		struct random random = { ~seed };
