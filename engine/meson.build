@@ -26,7 +26,6 @@ foreach folder : [
 ]
   subdir(folder)
 endforeach
-engine_sources += files('check/pack_salvage.c', 'check/scrub_files.c')
 
 engine_arguments = strict_warnings + [
   '-DHAVE_XXH3_DISPATCH=@0@'.format(

@@ -34,6 +34,7 @@ foreach name : [
   'programs',
   'recovery',
   'refused_writes',
+  'rescue',
   's3_client',
   's3_commands',
   's3_seaweed',
