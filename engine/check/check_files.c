@@ -295,9 +295,12 @@ int check_losses(struct check *check, const struct loss_list *losses)
 		     r == 0 && loss_next_stretch(loss, &at, &range.start, &range.end);) {
 			note.affected = affected_range(loss->table.tree, range);
 			note.affected.snapshot_only = loss->accepted_seq > 0;
-			r = check_report(check, &loss->table.identity, note,
-					 "held keys that are lost%s",
-					 loss->accepted_seq > 0 ? " to some snapshots" : "");
+			r = check_report(
+				check, &loss->table.identity, note, "held keys that are lost%s",
+				loss->accepted_seq > 0
+					? " to some snapshots; deleting those ends this note"
+					: "; put it back from a backup if you can, and run lsmfsck "
+					  "-y");
 		}
 	}
 	return r;

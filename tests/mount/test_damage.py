@@ -116,3 +116,21 @@ def test_a_table_that_is_put_back_undoes_the_loss(volume, table):
     table.write_bytes(sound)
     assert repair(volume) == set()
     assert modes_of_changed(volume) == {0o400}
+
+
+def test_the_note_of_a_loss_says_what_ends_it_when_no_file_is_left(volume):
+    volume.mount("noatime")
+    for _ in range(2):
+        for name in NAMES:
+            (volume / name).write_text(name)
+        volume.remount("noatime")
+    volume.unmount()
+    flip_byte(max(volume.store.glob("*.sst")))  # of the extents
+    compact(volume)
+    run("find", volume.mount().point, "-mindepth", 1, "-delete")
+    volume.unmount()
+
+    notes = [line for line in volume.fsck(check=False).stdout.splitlines() if "held keys" in line]
+    assert notes and all("lsmfsck -y" in note for note in notes)
+    volume.fsck("-y", check=False)
+    assert "held keys" not in volume.fsck().stdout and losses_in(volume.store) == set()
