@@ -46,7 +46,6 @@ struct value_file {
 	/* For reclamation, which alone removes a committed file. */
 	uint64_t live;    /* at most this much of the payload is still referred to */
 	bool passed_over; /* until the next GC pass: unreadable, or under a memtable */
-	bool spared;      /* in this run: it is evicted, and not worth downloading */
 };
 
 /* Copies `info`. */
