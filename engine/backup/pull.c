@@ -5,11 +5,11 @@
 #include "backup/parallel_for.h"
 #include "checkpoint/rollback.h"
 #include "db/listing.h"
+#include "env/whole_file.h"
 #include "remote/image.h"
 #include "remote/remote.h"
 #include "remote/remote_state.h"
 #include "remote/stub.h"
-#include "remote/whole_file.h"
 
 #include <limits.h>
 #include <stdio.h>

@@ -1,9 +1,9 @@
 #include "check/stubs.h"
 
+#include "env/whole_file.h"
 #include "remote/fetch/evicted.h"
 #include "remote/fetch/tier.h"
 #include "remote/remote_state.h"
-#include "remote/whole_file.h"
 
 struct mending {
 	struct repair *repair;

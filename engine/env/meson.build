@@ -13,4 +13,5 @@ engine_sources += files(
   'space.c',
   'store_file.c',
   'uring.c',
+  'whole_file.c',
 )

@@ -1,6 +1,7 @@
 engine_sources += files(
   'checksum.c',
   'compress.c',
+  'envelope.c',
   'header.c',
   'seal.c',
   'unseal.c',

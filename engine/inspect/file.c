@@ -1,8 +1,8 @@
 /* Finds out what a file is, with the help of its store's manifest if that is at hand. */
 #include "db/db.h"
+#include "env/whole_file.h"
 #include "inspect/walk.h"
 #include "remote/stub.h"
-#include "remote/whole_file.h"
 #include "version/load.h"
 
 #include <limits.h>

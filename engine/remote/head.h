@@ -11,7 +11,7 @@
  * dead for good, and whoever deletes it, however late, harms no later head. Since a name ends
  * in the hash of the bytes, whoever writes it again, however late, writes the same.
  *
- * head   := an envelope (remote/envelope.h) with the magic "LSMFSHED" around
+ * head   := an envelope (format/envelope.h) with the magic "LSMFSHED" around
  *           remote:16 commit:16 store:16 epoch:varint sequence:varint time_ns:varint
  *           flags:u8 log_end:varint state:bytes count:varint file* count:varint dead*
  * dead   := since_s:varint object
@@ -23,8 +23,8 @@
  */
 #pragma once
 
+#include "format/envelope.h"
 #include "lsm_remote.h"
-#include "remote/envelope.h"
 #include "remote/head_file.h"
 #include "version/catalog.h"
 

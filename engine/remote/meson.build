@@ -1,5 +1,4 @@
 engine_sources += files(
-  'envelope.c',
   'fetch/bucket.c',
   'fetch/connection.c',
   'fetch/evicted.c',
@@ -13,5 +12,4 @@ engine_sources += files(
   'remote.c',
   'remote_state.c',
   'stub.c',
-  'whole_file.c',
 )

@@ -1,5 +1,5 @@
 #include "remote/remote_state.h"
-#include "remote/whole_file.h"
+#include "env/whole_file.h"
 
 #include <assert.h>
 #include <stdio.h>

@@ -1,7 +1,7 @@
 /*
  * The file REMOTE: what a store remembers of each remote that it has used.
  *
- * state  := an envelope (remote/envelope.h) with the magic "LSMFSREM" around
+ * state  := an envelope (format/envelope.h) with the magic "LSMFSREM" around
  *           store:16 count:varint known*
  * known  := remote:16 url:bytes settings:bytes kept_seq:varint count:varint commit:16*
  *
@@ -12,8 +12,8 @@
 
 #include "base/lock.h"
 #include "env/env.h"
+#include "format/envelope.h"
 #include "lsm_remote.h"
-#include "remote/envelope.h"
 
 #define REMOTE_STATE_NAME "REMOTE"
 #define REMOTE_STATE_MAGIC "LSMFSREM"

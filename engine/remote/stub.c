@@ -1,7 +1,7 @@
 #include "remote/stub.h"
 
 #include "env/env.h"
-#include "remote/whole_file.h"
+#include "env/whole_file.h"
 
 #include <stdio.h>
 

@@ -2,7 +2,7 @@
  * NAME.evicted stands in for the segment or pack NAME, which is only in a remote. It is durable
  * before NAME is removed, and counts only while NAME is absent. So a file with neither is lost.
  *
- * stub := an envelope (remote/envelope.h) with the magic "LSMFSEVI" around
+ * stub := an envelope (format/envelope.h) with the magic "LSMFSEVI" around
  *         remote:16 file front:bytes back:bytes
  *
  * `file` is in remote/head_file.h. `front` and `back` are the first and the last bytes

@@ -1,8 +1,8 @@
 /* Puts stubs in the place of files. */
 #include "backup/parallel_for.h"
 #include "backup/push/session.h"
+#include "env/whole_file.h"
 #include "remote/fetch/tier.h"
-#include "remote/whole_file.h"
 
 #include <assert.h>
 

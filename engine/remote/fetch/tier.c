@@ -1,7 +1,7 @@
 #include "remote/fetch/tier_private.h"
 
 #include "base/lock.h"
-#include "remote/whole_file.h"
+#include "env/whole_file.h"
 
 #include <assert.h>
 

@@ -1,5 +1,5 @@
 /*
- * What the head, a stub and the file REMOTE have in common: each is read and written whole.
+ * What the head, a stub, REMOTE and KEYS have in common: each is read and written whole.
  *
  * envelope := magic:8 version:le32 body checksum:le64
  *

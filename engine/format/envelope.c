@@ -1,4 +1,4 @@
-#include "remote/envelope.h"
+#include "format/envelope.h"
 
 #include "format/unseal.h"
 

@@ -1,4 +1,4 @@
-#include "remote/whole_file.h"
+#include "env/whole_file.h"
 
 #include <limits.h>
 #include <stdio.h>
