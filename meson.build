@@ -29,6 +29,7 @@ strict_warnings = cc.get_supported_arguments(
 )
 
 threads = dependency('threads')
+libcrypto = dependency('libcrypto', version: '>= 3.0')
 libmount = dependency('mount')
 lz4 = dependency('liblz4')
 sodium = dependency('libsodium')

@@ -31,7 +31,7 @@ engine_arguments = strict_warnings + [
   '-DHAVE_XXH3_DISPATCH=@0@'.format(
     cc.has_function('XXH3_64bits_dispatch', dependencies: xxhash).to_int()),
 ]
-engine_dependencies = [base, lz4, threads, uring, xxhash, zstd]
+engine_dependencies = [base, libcrypto, lz4, sodium, threads, uring, xxhash, zstd]
 
 engine_library = static_library('engine',
   engine_sources,
@@ -51,7 +51,7 @@ engine = declare_dependency(
 # For tests only.
 engine_internals = declare_dependency(
   include_directories: engine_private_include,
-  dependencies: engine,
+  dependencies: [engine, libcrypto, sodium],
 )
 
 subdir('library')

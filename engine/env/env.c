@@ -114,6 +114,10 @@ const char *lsm_strerror(int error)
 		return "The bytes are in object storage, which cannot be reached";
 	case -EREMOTE:
 		return "Files of the store are evicted to a remote that was not given";
+	case -ENOKEY:
+		return "The store is encrypted, and no key was given";
+	case -EKEYREJECTED:
+		return "The key is not this store's";
 	case -EPROTONOSUPPORT:
 		return "Unknown store format";
 	default:

@@ -43,6 +43,7 @@ struct lsm_batch;
 struct lsm_diff;
 struct lsm_gather;
 struct lsm_iter;
+struct lsm_master_key;
 struct lsm_remote_options;
 struct lsm_snapshot;
 struct lsm_storage;
@@ -196,7 +197,13 @@ struct lsm_options {
 	/* Object storage, as lsm_remote.h describes; or NULL. */
 	const struct lsm_remote_options *remote;
 
-	uint64_t reserved[15];
+	/* For an encrypted store, as lsm_keys.h describes; or NULL. */
+	union {
+		const struct lsm_master_key *key;
+		uint64_t key_word; /* keeps the layout where pointers have 32 bits */
+	};
+
+	uint64_t reserved[14];
 };
 
 LSM_API void lsm_options_init(struct lsm_options *options);
@@ -216,6 +223,8 @@ LSM_MUST_CHECK int lsm_options_check(const struct lsm_options *options, struct l
  *   -EPROTONOSUPPORT  an unknown format version, or a feature that forbids this kind of open
  *   -EUCLEAN          the manifest or the log is damaged, and needs a repair
  *   -EINVAL           a wrong option
+ *   -ENOKEY           it is encrypted, and `key` is not set
+ *   -EKEYREJECTED     `key` is not its key
  *   -EREMOTE          some of its files are evicted, and `remote` is not set
  *
  * In these cases nothing was written.

@@ -53,7 +53,12 @@ struct lsm_inspector {
 	int (*take)(void *context, const struct lsm_fact *fact);
 	void *context;
 	bool load; /* "span" facts carry their bytes, where those are within reach */
-	uint64_t reserved[2];
+	/* For lsm_inspect_file(), if the file is encrypted. */
+	union {
+		const struct lsm_master_key *key;
+		uint64_t key_word;
+	};
+	uint64_t reserved[1];
 };
 
 /*

@@ -240,7 +240,12 @@ struct lsm_bucket_options {
 		bool (*may_wait)(void); /* as in lsm_remote_options */
 		uint64_t may_wait_word;
 	};
-	uint64_t reserved[3];
+	/* As in lsm_options, which need it too. */
+	union {
+		const struct lsm_master_key *key;
+		uint64_t key_word;
+	};
+	uint64_t reserved[2];
 };
 
 /*

@@ -78,7 +78,7 @@ static void a_call_option_of_a_later_release_is_refused(void **state)
 	const struct lsm_iter_options scan = { .reserved[1] = 1 };
 	const struct lsm_verify_options verify = { .reserved[1] = 1 };
 	const struct lsm_repair_options repair = { .reserved[1] = 1 };
-	const struct lsm_inspector inspector = { .reserved[1] = 1 };
+	const struct lsm_inspector inspector = { .reserved[0] = 1 };
 	struct store_fixture *f = *state;
 	struct lsm_iter *iter = NULL;
 

@@ -3,6 +3,7 @@ foreach name : [
   'bulk_read',
   'cache',
   'checkpoint',
+  'cipher',
   'format',
   'api',
   'fragments',
