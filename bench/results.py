@@ -11,6 +11,10 @@ from pathlib import Path
 OURS = "lsmfs"
 
 
+class RunFailed(Exception):
+    pass
+
+
 @dataclass(frozen=True)
 class Metric:
     name: str

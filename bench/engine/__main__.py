@@ -1,6 +1,7 @@
 """Measures the lsmfs engine beside RocksDB, LevelDB, LMDB and SQLite."""
 
 import argparse
+import os
 import sys
 import tempfile
 from dataclasses import replace
@@ -9,8 +10,8 @@ from pathlib import Path
 
 from bench.command import add_common_arguments, check_outputs, publish
 from bench.engine.rows import ALL, FULL, MIB, QUICK, Row, Scale, all_rows
-from bench.engine.runner import RunFailed, System
-from bench.results import Results, Workload, describe_machine
+from bench.engine.runner import System
+from bench.results import Results, RunFailed, Workload, describe_machine
 
 
 def make_parser() -> argparse.ArgumentParser:
@@ -37,6 +38,9 @@ def choose_rows(arguments: argparse.Namespace, scale: Scale) -> list[Row]:
         rows = [row for row in rows if any(fnmatchcase(row.name, p) for p in patterns)]
     elif arguments.quick:
         rows = [replace(row, systems=row.quick) for row in rows]
+    elif os.geteuid() != 0:
+        print("bench: leaving out beyond-memory-*, whose cgroup needs root", file=sys.stderr)
+        rows = [row for row in rows if not row.memory]
 
     wanted = arguments.systems.split(",") if arguments.systems else ALL
     for name in wanted:

@@ -43,6 +43,7 @@ static const struct parameter {
 	PARAMETER("flush_first", flush_first, 0, 1),
 	PARAMETER("sequential", sequential, 0, 1),
 	PARAMETER("compressible", compressible, 0, 1),
+	PARAMETER("realistic", realistic, 0, 1),
 	PARAMETER("zipfian", zipfian, 0, 1),
 	PARAMETER("warm", warm, 0, 1),
 	PARAMETER("bulk_writer", bulk_writer, 0, 1),
@@ -123,9 +124,10 @@ int main(int argc, char **argv)
 	for (int i = 3; i < argc; i++)
 		set_parameter(&job, argv[i]);
 
-	job.values = values_new(job.settings.value_size, job.compressible);
+	job.settings.reads = job.workload->reads;
+	job.data = data_new(job.settings.value_size, job.compressible, job.realistic);
 	job.popularity = zipf_new(job.keys);
 	run_job(&job);
-	free(job.values.pool);
+	free(job.data.pool);
 	return 0;
 }

@@ -4,12 +4,17 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 MIB = 2**20
-KEY_SIZE, VALUE_SIZE = 16, 100
+VALUE_SIZE = 100
 BUFFER, WRITE, SYNC = range(3)
 CODECS = {"lz4": 1, "zstd": 2}
 ENDLESS = 2**62
 # A filter of 10 bits a key, and an index entry for each block.
 INDEX_AND_FILTER_BYTES_PER_KEY = 2
+REALISTIC = {"realistic": 1, "compressible": 1}
+# The mean bytes of a realistic key with its value: as they are put, and in a compacted store.
+REALISTIC_PAIR_SIZE, REALISTIC_STORED_SIZE = 245, 140
+# A quarter of a smaller store would not hold a program.
+BEYOND_MEMORY_KEYS_MIN = 2_000_000
 
 ALL = ("lsmfs", "rocksdb", "leveldb", "lmdb", "sqlite")
 TRANSACTIONAL = ("lsmfs", "rocksdb", "lmdb", "sqlite")
@@ -56,6 +61,7 @@ class Row:
     changes_store: bool = False
     cold: bool = False
     live_share: float = 1.0  # of the keys that were written
+    memory: int = 0  # the bytes that a cgroup allows the run, the kernel's cache included
 
 
 def fills(scale: Scale) -> Iterator[Row]:
@@ -126,6 +132,47 @@ def reads(scale: Scale) -> Iterator[Row]:
               "alternate", warm, ALONE, loaded={}, changes_store=True)
 
 
+def realistic(scale: Scale) -> Iterator[Row]:
+    data = REALISTIC | {"cache_size": scale.keys * REALISTIC_PAIR_SIZE // 4}
+    fill = data | {"steps": scale.keys, "limit_ms": scale.fill_limit_ms, "drain": 1}
+    timed = {"steps": ENDLESS, "limit_ms": scale.limit_ms, "warm": 1}
+    mix = timed | {"limit_ms": 4 * scale.limit_ms, "threads": 2, "update_percent": 50}
+    overwrite = fill | {"steps": 3 * scale.keys, "threads": 4}
+    metrics = TIMING + AMPLIFICATION + ("peak-memory",)
+
+    yield Row("real-fill", "fillrandom of realistic data: keys of 22 to 50 bytes that share "
+              "prefixes, and values of 20 to 400 that LZ4 can halve.", "put", fill,
+              quick=RIVALS, metrics=metrics)
+    yield Row("real-hit", "Random gets of realistic data. The system's cache holds a quarter of "
+              "it, and the kernel's the rest.", "get", timed, quick=RIVALS, loaded=data)
+    yield Row("real-miss", "real-hit for absent keys.", "miss", timed, quick=RIVALS, loaded=data)
+    yield Row("real-mix", "Half gets and half puts by 2 threads, on the store of real-hit.", "mix",
+              mix, quick=RIVALS, metrics=TIMING + ("peak-memory",), loaded=data, changes_store=True)
+    yield Row("real-overwrite", f"{3 * scale.keys:,} puts over the keys of real-fill from 4 threads.",
+              "put", overwrite, LSM, metrics=metrics)
+    yield Row("real-overwrite-tiered", "real-overwrite; RocksDB uses universal compaction.", "put",
+              overwrite | {"tiered": 1}, RIVALS, metrics=metrics)
+
+
+def beyond_memory(scale: Scale) -> Iterator[Row]:
+    keys = max(4 * scale.keys, BEYOND_MEMORY_KEYS_MIN)
+    memory = keys * REALISTIC_STORED_SIZE // 4
+    data = REALISTIC | {"keys": keys, "cache_size": memory // 4, "memtable_size": memory // 8}
+    timed = {"steps": ENDLESS, "limit_ms": 4 * scale.limit_ms, "warm": 1}
+    where = f"on {keys:,} keys, in a cgroup that allows {memory // MIB} MiB: a quarter of the store."
+
+    yield Row("beyond-memory-fill", f"real-fill {where}", "put",
+              data | {"steps": keys, "limit_ms": 4 * scale.fill_limit_ms, "drain": 1}, RIVALS,
+              metrics=TIMING + AMPLIFICATION, memory=memory)
+    yield Row("beyond-memory-hit", f"real-hit {where}", "get", timed, RIVALS, loaded=data,
+              cold=True, memory=memory)
+    yield Row("beyond-memory-miss", f"real-miss {where}", "miss", timed, RIVALS, loaded=data,
+              cold=True, memory=memory)
+    yield Row("beyond-memory-mix", f"real-mix {where}", "mix",
+              timed | {"threads": 2, "update_percent": 50}, RIVALS, loaded=data, cold=True,
+              changes_store=True, memory=memory)
+
+
 def transactions(scale: Scale) -> Iterator[Row]:
     mixes: list[tuple[str, Parameters]] = [
         ("95% reads, 5% updates", {"update_percent": 5}),
@@ -177,7 +224,7 @@ def upkeep(scale: Scale) -> Iterator[Row]:
         yield Row(f"sync-beside-compaction{suffix}",
                   f"Synced puts, while another thread overwrites keys at full speed.{remark}",
                   "put", beside | {"background_rate": rate * MIB}, RIVALS,
-                  metrics=("rate", "p99", "p99.9"), loaded={}, changes_store=True)
+                  metrics=("rate", "bulk-rate", "p99", "p99.9"), loaded={}, changes_store=True)
 
 
 def durability(scale: Scale) -> Iterator[Row]:
@@ -191,5 +238,5 @@ def durability(scale: Scale) -> Iterator[Row]:
 
 
 def all_rows(scale: Scale) -> list[Row]:
-    groups = fills, reads, transactions, upkeep, durability
+    groups = fills, reads, realistic, beyond_memory, transactions, upkeep, durability
     return [row for group in groups for row in group(scale)]

@@ -1,5 +1,6 @@
 #include "run.h"
 
+#include "base/histogram.h"
 #include "measure.h"
 
 #include <inttypes.h>
@@ -9,6 +10,8 @@
 #include <stdio.h>
 
 #define SAMPLE_INTERVAL 8
+/* A call that takes longer counts as stalled. */
+#define STALL_NS NS_PER_MS
 #define WATCH_INTERVAL_MS 10
 
 struct run {
@@ -16,16 +19,23 @@ struct run {
 	struct store *store;
 	pthread_barrier_t start;
 	atomic_bool finished;
-	uint64_t level0_peak;
+	uint64_t level0_peak, bulk_puts;
 };
 
 struct thread {
 	pthread_t id;
 	struct run *run;
 	struct worker worker;
-	uint64_t first_step, operations;
-	struct latencies latencies;
+	uint64_t first_step, operations, stalled_ns;
+	struct histogram latencies;
 };
+
+static void note_latency(struct thread *thread, uint64_t ns)
+{
+	histogram_add_exclusive(&thread->latencies, ns);
+	if (ns > STALL_NS)
+		thread->stalled_ns += ns;
+}
 
 static void *work(void *argument)
 {
@@ -47,7 +57,7 @@ static void *work(void *argument)
 		thread->operations += job->workload->step(&thread->worker, step);
 		if (timed) {
 			after_ns = now_ns();
-			latencies_add(&thread->latencies, after_ns - before_ns);
+			note_latency(thread, after_ns - before_ns);
 			before_ns = after_ns;
 		}
 	}
@@ -57,11 +67,11 @@ static void *work(void *argument)
 static void *write_in_bulk(void *argument)
 {
 	struct run *run = argument;
-	struct worker worker = { run->job, driver.attach(run->store, DURABILITY_WRITE), 0, 0 };
+	struct worker worker = { run->job, .session = driver.attach(run->store, DURABILITY_WRITE) };
 	const struct workload *put = workload_find("put");
 
-	for (uint64_t step = run->job->keys; !atomic_load(&run->finished); step++)
-		put->step(&worker, step);
+	while (!atomic_load(&run->finished))
+		run->bulk_puts += put->step(&worker, run->job->keys + run->bulk_puts);
 	driver.detach(worker.session);
 	return NULL;
 }
@@ -121,17 +131,22 @@ static void join_workers(struct thread *threads, uint64_t count)
 		pthread_join(threads[i].id, NULL);
 		threads->operations += threads[i].operations;
 		threads->worker.conflicts += threads[i].worker.conflicts;
-		latencies_merge(&threads->latencies, &threads[i].latencies);
+		threads->worker.put_bytes += threads[i].worker.put_bytes;
+		threads->stalled_ns += threads[i].stalled_ns;
+		histogram_merge(&threads->latencies, &threads[i].latencies);
 	}
 }
 
 static void report_workers(const struct thread *sums)
 {
+	uint64_t timed = histogram_count(&sums->latencies);
+
+	print("put_bytes", sums->worker.put_bytes);
 	print("operations", sums->operations);
 	print("conflicts", sums->worker.conflicts);
-	print("p99_ns", latencies_quantile_ns(&sums->latencies, 0.99));
-	print("p999_ns", latencies_quantile_ns(&sums->latencies, 0.999));
-	print("stalled_ns", sums->latencies.stalled_ns);
+	print("p99_ns", histogram_rank_limit_ns(&sums->latencies, timed - timed / 100));
+	print("p999_ns", histogram_rank_limit_ns(&sums->latencies, timed - timed / 1000));
+	print("stalled_ns", sums->stalled_ns);
 }
 
 /* Returns the usage at its start. */
@@ -194,6 +209,8 @@ void run_job(const struct job *job)
 	print("written_bytes", after.written_bytes - before.written_bytes);
 	print("read_bytes", after.read_bytes - before.read_bytes);
 	print("peak_memory_bytes", after.peak_memory_bytes);
+	if (job->bulk_writer)
+		print("bulk_puts", run.bulk_puts);
 	if (job->settings.statistics && driver.level0_tables)
 		print("level0_peak", run.level0_peak);
 	if (job->settings.statistics && driver.compaction_bytes)

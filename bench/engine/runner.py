@@ -5,23 +5,26 @@ import shutil
 import signal
 import subprocess
 from collections.abc import Callable
+from contextlib import nullcontext
 from pathlib import Path
 
-from bench.engine.rows import KEY_SIZE, MIB, Parameters, Row, Scale
-from bench.results import Metric
+from bench.engine.rows import MIB, Parameters, Row, Scale
+from bench.memory import limited_memory
+from bench.results import Metric, RunFailed
 
 Counts = dict[str, float]
 LOAD_BATCH = 1000
 
 METRICS: list[tuple[Metric, Callable[[Counts], float]]] = [
     (Metric("rate", "ops/s", True), lambda c: c["operations"] / c["time_ns"] * 1e9),
+    (Metric("bulk-rate", "ops/s", True), lambda c: c["bulk_puts"] / c["time_ns"] * 1e9),
     (Metric("time", "ms"), lambda c: c["time_ns"] / c["operations"] / 1e6),
     (Metric("p99", "us"), lambda c: c["p99_ns"] / 1e3),
     (Metric("p99.9", "us"), lambda c: c["p999_ns"] / 1e3),
     (Metric("cpu", "us/op"), lambda c: c["cpu_ns"] / c["operations"] / 1e3),
     (Metric("conflicts", "%"), lambda c: 100 * c["conflicts"] / c["operations"]),
     (Metric("read-bytes", "B/op"), lambda c: c["read_bytes"] / c["operations"]),
-    (Metric("write-amplification", "x"), lambda c: c["written_bytes"] / c["user_bytes"]),
+    (Metric("write-amplification", "x"), lambda c: c["written_bytes"] / c["put_bytes"]),
     (Metric("space-amplification", "x"), lambda c: c["stored_bytes"] / c["live_bytes"]),
     (Metric("drain", "s"), lambda c: c["drain_ns"] / 1e9),
     (Metric("stalled", "s"), lambda c: c["stalled_ns"] / 1e9),
@@ -30,10 +33,6 @@ METRICS: list[tuple[Metric, Callable[[Counts], float]]] = [
     (Metric("compaction-written", "MiB"), lambda c: c["compaction_bytes"] / MIB),
     (Metric("lost", "puts"), lambda c: c["operations"] - c["survivors"]),
 ]
-
-
-class RunFailed(Exception):
-    pass
 
 
 def files_in(store: Path) -> list[Path]:
@@ -88,9 +87,9 @@ class System:
             store = self.loaded_store(row.loaded)
         write_out(store, evict=row.cold)
 
-        counts = self.execute(store, row.workload, parameters)
-        pair_size = KEY_SIZE + parameters["value_size"]
-        counts["user_bytes"] = counts["operations"] * pair_size
+        with limited_memory(row.memory) if row.memory else nullcontext():
+            counts = self.execute(store, row.workload, parameters)
+        pair_size = counts["put_bytes"] / counts["operations"]
         counts["live_bytes"] = (min(counts["operations"], parameters["keys"]) * row.live_share
                                 * pair_size)
         counts["stored_bytes"] = sum(path.stat().st_blocks * 512 for path in files_in(store))

@@ -8,10 +8,10 @@
 #define LOG_KEPT_DIVISOR 2
 #define LOG_TRIMS 64
 
-static void expect_values(const struct job *job, size_t bytes, uint64_t count)
+static void expect_size(size_t found, size_t expected)
 {
-	if (bytes != count * job->values.size)
-		fail("read %zu bytes where %" PRIu64 " values were expected", bytes, count);
+	if (found != expected)
+		fail("read %zu bytes of values where %zu were expected", found, expected);
 }
 
 static uint64_t any_key(struct worker *worker)
@@ -32,12 +32,27 @@ static uint64_t key_to_fill(struct worker *worker, uint64_t number)
 	return job->sequential ? number : shuffled(number, job->keys);
 }
 
-static uint64_t step_put(struct worker *worker, uint64_t number)
+static void put(struct worker *worker, unsigned tree, uint64_t key_number, uint64_t step)
+{
+	struct key memory;
+	struct slice key = key_present(&worker->job->data, &memory, key_number);
+	struct slice value = value_pick(&worker->job->data, key_number, step);
+
+	driver.put(worker->session, tree, key, value);
+	worker->put_bytes += key.size + value.size;
+}
+
+static void get(const struct data *data, struct session *session, uint64_t key_number)
 {
 	struct key key;
 
-	driver.put(worker->session, 0, key_present(&key, key_to_fill(worker, number)),
-		   values_pick(&worker->job->values, number));
+	expect_size(driver.get(session, key_present(data, &key, key_number)),
+		    values_size(data, key_number, 1));
+}
+
+static uint64_t step_put(struct worker *worker, uint64_t number)
+{
+	put(worker, 0, key_to_fill(worker, number), number);
 	return 1;
 }
 
@@ -47,9 +62,12 @@ static uint64_t step_batch(struct worker *worker, uint64_t number)
 	struct slice keys[BATCH_MAX], values[BATCH_MAX];
 	struct key memory[BATCH_MAX];
 
-	for (uint64_t i = 0, put = number * job->batch; i < job->batch; i++, put++) {
-		keys[i] = key_present(&memory[i], key_to_fill(worker, put));
-		values[i] = values_pick(&job->values, put);
+	for (uint64_t i = 0, step = number * job->batch; i < job->batch; i++, step++) {
+		uint64_t key_number = key_to_fill(worker, step);
+
+		keys[i] = key_present(&job->data, &memory[i], key_number);
+		values[i] = value_pick(&job->data, key_number, step);
+		worker->put_bytes += keys[i].size + values[i].size;
 	}
 	driver.put_batch(worker->session, keys, values, job->batch);
 	return job->batch;
@@ -57,19 +75,25 @@ static uint64_t step_batch(struct worker *worker, uint64_t number)
 
 static uint64_t step_get(struct worker *worker, uint64_t number)
 {
-	struct key key;
-
-	expect_values(worker->job, driver.get(worker->session, key_present(&key, any_key(worker))),
-		      1);
+	get(&worker->job->data, worker->session, any_key(worker));
 	return 1;
 }
 
 static uint64_t step_miss(struct worker *worker, uint64_t number)
 {
-	struct key key;
+	struct key memory;
+	struct slice key = key_absent(&worker->job->data, &memory, any_key(worker));
 
-	expect_values(worker->job, driver.get(worker->session, key_absent(&key, any_key(worker))),
-		      0);
+	expect_size(driver.get(worker->session, key), 0);
+	return 1;
+}
+
+static uint64_t step_mix(struct worker *worker, uint64_t number)
+{
+	if (draw_uniform(&worker->random, 100) >= worker->job->update_percent)
+		return step_get(worker, number);
+
+	put(worker, 0, any_key(worker), number);
 	return 1;
 }
 
@@ -78,16 +102,19 @@ static uint64_t step_multi_get(struct worker *worker, uint64_t number)
 	const struct job *job = worker->job;
 	struct key memory[BATCH_MAX];
 	struct slice keys[BATCH_MAX];
-	size_t bytes = 0;
+	size_t bytes = 0, expected = 0;
 
 	for (uint64_t i = 0; i < job->batch; i++) {
-		keys[i] = key_present(&memory[i], any_key(worker));
+		uint64_t key_number = any_key(worker);
+
+		keys[i] = key_present(&job->data, &memory[i], key_number);
+		expected += values_size(&job->data, key_number, 1);
 		if (!driver.multi_get)
 			bytes += driver.get(worker->session, keys[i]);
 	}
 	if (driver.multi_get)
 		bytes = driver.multi_get(worker->session, keys, job->batch);
-	expect_values(job, bytes, job->batch);
+	expect_size(bytes, expected);
 	return job->batch;
 }
 
@@ -97,21 +124,20 @@ static uint64_t step_scan(struct worker *worker, uint64_t number)
 	uint64_t first = any_key(worker);
 	struct key key;
 
-	expect_values(job, driver.scan(worker->session, key_present(&key, first), job->batch),
-		      MIN(job->batch, job->keys - first));
+	expect_size(driver.scan(worker->session, key_present(&job->data, &key, first), job->batch),
+		    values_size(&job->data, first, MIN(job->batch, job->keys - first)));
 	return 1;
 }
 
 /* Reads a key and writes it, again and again until that commits. */
 static void update(struct worker *worker, uint64_t number)
 {
-	struct key memory;
-	struct slice key = key_present(&memory, any_key(worker));
+	uint64_t key_number = any_key(worker);
 
 	for (;; worker->conflicts++) {
 		driver.begin(worker->session, true);
-		expect_values(worker->job, driver.get(worker->session, key), 1);
-		driver.put(worker->session, 0, key, values_pick(&worker->job->values, number));
+		get(&worker->job->data, worker->session, key_number);
+		put(worker, 0, key_number, number);
 		if (driver.commit(worker->session))
 			return;
 	}
@@ -145,25 +171,25 @@ static uint64_t step_log(struct worker *worker, uint64_t number)
 	uint64_t kept = length / LOG_KEPT_DIVISOR, stride = length / LOG_TRIMS + 1;
 	struct key start, end;
 
-	driver.put(worker->session, tree, key_present(&end, position),
-		   values_pick(&job->values, number));
+	put(worker, tree, position, number);
 	if (position > kept && (position - kept) % stride == 0)
 		driver.delete_range(worker->session, tree,
-				    key_present(&start, position - kept - stride),
-				    key_present(&end, position - kept));
+				    key_present(&job->data, &start, position - kept - stride),
+				    key_present(&job->data, &end, position - kept));
 	return 1;
 }
 
-static void delete_gap(struct session *session, uint64_t after)
+static void delete_gap(const struct data *data, struct session *session, uint64_t after)
 {
 	struct key start, end;
 
-	driver.delete_range(session, 0, key_absent(&start, after), key_present(&end, after + 1));
+	driver.delete_range(session, 0, key_absent(data, &start, after),
+			    key_present(data, &end, after + 1));
 }
 
 static uint64_t step_alternate(struct worker *worker, uint64_t number)
 {
-	delete_gap(worker->session, any_key(worker));
+	delete_gap(&worker->job->data, worker->session, any_key(worker));
 	return step_get(worker, number);
 }
 
@@ -180,22 +206,23 @@ static uint64_t step_count(struct worker *worker, uint64_t number)
 {
 	struct key key;
 
-	return driver.scan(worker->session, key_present(&key, 0), INT32_MAX) /
-	       worker->job->values.size;
+	return driver.scan(worker->session, key_present(&worker->job->data, &key, 0), INT32_MAX) /
+	       worker->job->data.value_size;
 }
 
 static const struct workload workloads[] = {
 	{ "put", step_put, .writes = true },
 	{ "batch", step_batch, .writes = true },
-	{ "get", step_get, .sampled = true },
-	{ "miss", step_miss, .sampled = true },
-	{ "multi-get", step_multi_get, .writes = false },
-	{ "scan", step_scan, .writes = false },
-	{ "transaction", step_transaction, .writes = true, .sampled = true },
+	{ "get", step_get, .reads = true, .sampled = true },
+	{ "miss", step_miss, .reads = true, .sampled = true },
+	{ "mix", step_mix, .reads = true, .writes = true, .sampled = true },
+	{ "multi-get", step_multi_get, .reads = true },
+	{ "scan", step_scan, .reads = true },
+	{ "transaction", step_transaction, .reads = true, .writes = true, .sampled = true },
 	{ "log", step_log, .writes = true },
-	{ "alternate", step_alternate, .writes = true },
+	{ "alternate", step_alternate, .reads = true, .writes = true },
 	{ "checkpoint", step_checkpoint, .writes = false },
-	{ "count", step_count, .writes = false },
+	{ "count", step_count, .reads = true },
 };
 
 const struct workload *workload_find(const char *name)
@@ -208,14 +235,14 @@ const struct workload *workload_find(const char *name)
 
 void workload_prepare(const struct job *job, struct store *store, struct session *session)
 {
-	struct key key;
-
 	for (uint64_t i = 0; i < job->tombstones; i++)
-		delete_gap(session, shuffled(i, job->tombstones) * job->keys / job->tombstones);
+		delete_gap(&job->data, session,
+			   shuffled(i, job->tombstones) * job->keys / job->tombstones);
 	if (job->flush_first)
 		driver.flush(store);
 
 	/* By gets, since a scan leaves out the filters and some caches resist it. */
-	for (uint64_t i = 0; job->warm && i < job->keys; i += BLOCK_SIZE / 4 / job->values.size + 1)
-		expect_values(job, driver.get(session, key_present(&key, i)), 1);
+	for (uint64_t i = 0; job->warm && i < job->keys;
+	     i += BLOCK_SIZE / 4 / job->data.value_size + 1)
+		get(&job->data, session, i);
 }

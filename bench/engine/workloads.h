@@ -10,7 +10,7 @@
 struct job {
 	struct settings settings;
 	const struct workload *workload;
-	struct values values;
+	struct data data;
 	struct zipf popularity;
 
 	uint64_t keys;
@@ -20,7 +20,7 @@ struct job {
 	uint64_t update_percent, scan_percent;
 	uint64_t tombstones;  /* range deletes to write first; they cover no present key */
 	uint64_t flush_first; /* after those */
-	uint64_t sequential, compressible, zipfian;
+	uint64_t sequential, compressible, realistic, zipfian;
 
 	uint64_t warm;        /* read every block first */
 	uint64_t bulk_writer; /* an untimed thread overwrites keys meanwhile */
@@ -32,13 +32,14 @@ struct worker {
 	struct session *session;
 	uint64_t random;
 	uint64_t conflicts;
+	uint64_t put_bytes; /* of keys and values */
 };
 
 struct workload {
 	const char *name;
 	/* Returns how many operations it counts as. No two steps of a job have one number. */
 	uint64_t (*step)(struct worker *worker, uint64_t number);
-	bool writes;
+	bool reads, writes;
 	/* It is so short that reading the clock each time would show in the rate. */
 	bool sampled;
 };

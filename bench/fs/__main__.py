@@ -11,9 +11,9 @@ from pathlib import Path
 
 from bench.command import add_common_arguments, check_outputs, publish
 from bench.fs.measure import FULL, MIB, QUICK, Scale
-from bench.fs.systems import SYSTEMS, RunFailed, System
+from bench.fs.systems import SYSTEMS, System
 from bench.fs.workloads import GROUPS, Group
-from bench.results import OURS, Results, Workload, describe_machine
+from bench.results import OURS, Results, RunFailed, Workload, describe_machine
 
 HEADLINE_ROWS = ("create", "stat-cold", "read-cold", "rename", "unlink", "seq-write",
                  "seq-read-cold", "rand-read-cold-1", "rand-write-1", "rand-write-fsync-1")

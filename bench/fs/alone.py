@@ -6,8 +6,8 @@ from pathlib import Path
 
 from bench.fs.measure import (AMPLIFICATION, MIB, RATE, SIZE, TIME, Figures, Scale,
                               device_bytes_written, fio, small_files_rate, timed)
-from bench.fs.systems import RunFailed, System, drop_caches, run
-from bench.results import Metric
+from bench.fs.systems import System, drop_caches, run
+from bench.results import Metric, RunFailed
 
 MEMORY = Metric("peak memory", "MiB")
 IDLE_S = 5

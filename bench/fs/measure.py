@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from bench.fs.memory import touch_memory
 from bench.fs.systems import System, run
+from bench.memory import touch_memory
 from bench.results import Metric
 
 MIB = 1 << 20

@@ -7,12 +7,10 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+from bench.results import RunFailed
+
 TIMEOUT_S = 3600
 QUIET_S = 5  # lsmfs begins its idle work after 3
-
-
-class RunFailed(Exception):
-    pass
 
 
 def run(*command: object, cwd: Path | None = None, env: dict[str, str] | None = None) -> str:

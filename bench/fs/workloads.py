@@ -8,9 +8,9 @@ from pathlib import Path
 from bench.fs import alone
 from bench.fs.measure import (AMPLIFICATION, MIB, QUICK, RATE, SIZE, Figures, Scale, fio, fio_row,
                               make_durable, small_files_rate, timed)
-from bench.fs.memory import limited_memory
-from bench.fs.systems import RunFailed, System, run
-from bench.results import Metric
+from bench.fs.systems import System, run
+from bench.memory import limited_memory
+from bench.results import Metric, RunFailed
 
 SOURCE_TREE = Path("/usr/include")
 

@@ -19,7 +19,8 @@ def bench(tmp_path, *arguments):
 
 def test_each_kind_of_workload_reaches_the_csv_and_the_report(tmp_path):
     names = ["fillrandom", "batchsync-64", "readmiss", "multiget-cold", "tombstones-next-128",
-             "tombstones-alternating", "W5-4", "logtrim", "durability-write", "checkpoint"]
+             "tombstones-alternating", "W5-4", "logtrim", "durability-write", "checkpoint",
+             "real-miss", "real-mix", "real-overwrite"]
     done = bench(tmp_path, "--runs", "1", "--workloads", ",".join(names),
                  "--csv", tmp_path / "figures.csv")
     assert done.returncode == 0, done.stderr

@@ -71,11 +71,26 @@ static void set_table_options(rocksdb_options_t *options, const struct settings 
 	rocksdb_cache_destroy(cache);
 }
 
+/* As OptimizeForPointLookup() has it. Older C interfaces can say so only in a string. */
+static rocksdb_options_t *options_with_memtable_filter(void)
+{
+	rocksdb_options_t *defaults = rocksdb_options_create(), *options = rocksdb_options_create();
+	char *error = NULL;
+
+	rocksdb_get_options_from_string(
+		defaults, "memtable_whole_key_filtering=true;memtable_prefix_bloom_size_ratio=0.02",
+		options, &error);
+	check(error);
+	rocksdb_options_destroy(defaults);
+	return options;
+}
+
 static rocksdb_options_t *make_options(const struct settings *settings)
 {
 	static const int codecs[] = { rocksdb_no_compression, rocksdb_lz4_compression,
 				      rocksdb_zstd_compression };
-	rocksdb_options_t *options = rocksdb_options_create();
+	rocksdb_options_t *options =
+		settings->reads ? options_with_memtable_filter() : rocksdb_options_create();
 
 	rocksdb_options_set_create_if_missing(options, true);
 	rocksdb_options_set_create_missing_column_families(options, true);

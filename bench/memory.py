@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from bench.fs.systems import RunFailed
+from bench.results import RunFailed
 
 CGROUPS = Path("/sys/fs/cgroup")
 
