@@ -40,22 +40,29 @@ _lsmfs_operands() {
 	done
 }
 
+# _lsmfs_table HEADING WORD: adds to `options` the names that `lsmfs --help` lists from that
+# heading on, or the choices of the one that WORD is giving a value.
+_lsmfs_table() {
+	local usage values
+
+	while read -r usage _; do
+		if [[ $2 != *=* ]]; then
+			options+=("${usage/=*/=}")
+		elif [[ $usage == "${2%%=*}="*"|"* && $usage != *[[:upper:]]* ]]; then
+			IFS='|' read -ra values <<<"${usage#*=}"
+			options+=("${values[@]/#/${2%%=*}=}")
+		fi
+	done < <(command lsmfs --help 2>/dev/null | sed -n "/^$1/,/^\$/{/^  /p}")
+	compopt -o nospace 2>/dev/null
+}
+
 _lsmfs_mount_options() {
 	local before=${cur%"${cur##*,}"} options=(
-		ro allow_other create nocreate writeback strictopen nopoll compress= cache= inode_cache=
-		size= durability= compaction= rate= memtable= segment= table= block= inline= bloom=
-		compaction_threads= nouring remote= push_interval= local= endpoint= credentials=
-		takeover grace= unmount_wait= transfers=
 		rw relatime noatime strictatime nodiratime sync dirsync exec noexec suid nosuid dev
 		nodev symfollow nosymfollow remount
 	)
 
-	case ${cur##*,} in
-	compress=*) options=("compress="{none,lz4,zstd}) ;;
-	durability=*) options=("durability="{buffer,write,sync}) ;;
-	compaction=*) options=("compaction="{leveled,tiered}) ;;
-	esac
-	compopt -o nospace 2>/dev/null
+	_lsmfs_table "Options, with" "${cur##*,}"
 	_lsmfs_offer "${options[@]/#/$before}"
 }
 

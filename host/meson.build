@@ -1,14 +1,24 @@
-host_include = [include_directories('include'), engine_public_include]
+host_include = include_directories('include')
 
 host_library = static_library('host',
-  files('control.c', 'history.c', 'mounts.c', 'path.c', 'resolve.c', 'wait.c'),
+  files(
+    'control.c',
+    'history.c',
+    'mounts.c',
+    'option_list.c',
+    'option_table.c',
+    'option_value.c',
+    'path.c',
+    'resolve.c',
+    'wait.c',
+  ),
   include_directories: host_include,
-  dependencies: [base, libmount, xxhash],
+  dependencies: [base, fs, libmount, xxhash],
   c_args: strict_warnings,
 )
 
 host = declare_dependency(
   include_directories: host_include,
   link_with: host_library,
-  dependencies: base,
+  dependencies: [base, fs],
 )

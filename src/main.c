@@ -27,7 +27,9 @@ static void print_help(void)
 	      "\n"
 	      "Options, with their defaults:\n",
 	      stdout);
-	options_print_help(stdout);
+	options_print_help(stdout, false);
+	fputs("Options that `lsmctl config` can also store:\n", stdout);
+	options_print_help(stdout, true);
 	fputs("\nA SIZE is like 512M or 1.5GiB, and a TIME like 90s, 15m or 7d. The general "
 	      "options\n"
 	      "of mount(8), such as noatime, sync and noexec, work too. See lsmfs(1).\n",

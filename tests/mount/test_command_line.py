@@ -31,7 +31,7 @@ def test_the_manual_has_every_option_of_the_help():
     manual = (SOURCE / "man" / "lsmfs.1").read_text()
     lines = run(LSMFS, "--help").stdout.split("defaults:\n")[1].split("\n\n")[0].splitlines()
     assert len(lines) > 15
-    for line in lines:
+    for line in (line for line in lines if line.startswith(" ")):
         name = line.split()[0].split("=")[0]
         assert f".B {name}\n" in manual or f".BI {name}=" in manual or f".BR {name}=" in manual
 
@@ -90,6 +90,7 @@ def test_engine_and_mount_options_are_accepted(volume):
     ("bloom=1k", "whole number"),
     ("bloom=4294967296", "whole number"),
     ("ro=1", "takes no value"),
+    ("writeback=1", "takes yes|no"),
     ("block=1", "block"),
     ("remount", "not an lsmfs mount point"),
     ("ro", "there is no store"),

@@ -1,5 +1,6 @@
 """bash completion, against what --help lists."""
 
+import os
 import re
 
 import pytest
@@ -19,8 +20,8 @@ SCRIPT = """
 def offers(line, **keywords):
     """What a tab at the end of `line` gives. Its words are split as bash splits them."""
     words = re.findall(r"[=:]|[^ =:]+", line) + [""] * line.endswith(" ")
-    result = run("env", f"LINE={line}", "bash", "-c", SCRIPT, SOURCE / "completion/lsmfs.bash",
-                 *words, **keywords)
+    result = run("env", f"LINE={line}", f"PATH={LSMFS.parent}:{os.environ['PATH']}", "bash", "-c",
+                 SCRIPT, SOURCE / "completion/lsmfs.bash", *words, **keywords)
     return set(result.stdout.splitlines()) - {""}
 
 

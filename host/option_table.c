@@ -1,0 +1,154 @@
+#include "option_table.h"
+
+#include "lsm_remote.h"
+
+#define FIELD(member)                                                                              \
+	.offset = offsetof(struct options, member), .width = sizeof(((struct options *)0)->member)
+#define STORED .storage = OPTION_STORED
+#define LIVE(what) STORED, .effect = OPTION_TUNES_##what
+#define REMOTE .storage = OPTION_APPROVED, .effect = OPTION_TUNES_REMOTE
+#define LABEL .kind = OPTION_LABEL, .commas = OPTION_QUOTED_COMMAS
+
+/* clang-format off */
+const struct option_row option_table[] = {
+	{ "ro", OPTION_SWITCH, true, FIELD(fs.lsm.read_only), .help = "write nothing to the store" },
+	{ "rw", OPTION_SWITCH, false, FIELD(fs.lsm.read_only) },
+	{ "allow_other", OPTION_SWITCH, true, FIELD(allow_other), .help = "let other users in" },
+	{ "create", OPTION_SWITCH, true, FIELD(create),
+	  .help = "create a missing store even through mount(8)" },
+	{ "nocreate", OPTION_SWITCH, false, FIELD(create), .help = "never create the store" },
+	{ "writeback", OPTION_SWITCH, true, FIELD(fs.writeback), STORED,
+	  .help = "let the kernel gather small writes: faster, less safe" },
+	{ "strictopen", OPTION_SWITCH, true, FIELD(strict_open), STORED,
+	  .help = "enforce chattr +i and +a at open(2), not only at write(2)" },
+	{ "nopoll", OPTION_SWITCH, true, FIELD(no_polling), STORED,
+	  .help = "sleep between requests: less CPU, slower for one busy program" },
+	{ "compress", OPTION_CHOICE, LSM_CODEC_NONE, FIELD(fs.lsm.codec), LIVE(ENGINE),
+	  .help = "codec for new data", .choices = "none|lz4|zstd" },
+	{ "cache", OPTION_SIZE, FIELD(fs.lsm.cache_size), STORED,
+	  .help = "block cache" },
+	{ "inode_cache", OPTION_SIZE, FIELD(fs.inode_cache_size), STORED,
+	  .help = "attribute cache" },
+	{ "size", OPTION_SIZE, FIELD(fs.lsm.capacity), LIVE(ENGINE),
+	  .help = "cap on the store's bytes" },
+	{ "durability", OPTION_CHOICE, LSM_DURABILITY_BUFFER, FIELD(fs.lsm.durability), STORED,
+	  .help = "how far a request gets before its answer", .choices = "buffer|write|sync" },
+	{ "compaction", OPTION_CHOICE, LSM_COMPACTION_LEVELED, FIELD(fs.lsm.compaction), STORED,
+	  .help = "how tables are merged", .choices = "leveled|tiered" },
+	{ "rate", OPTION_SIZE, FIELD(fs.lsm.background_rate), LIVE(ENGINE),
+	  .help = "cap on background bytes a second" },
+	{ "memtable", OPTION_SIZE, FIELD(fs.lsm.memtable_size), STORED,
+	  .help = "size of a memtable" },
+	{ "segment", OPTION_SIZE, FIELD(fs.lsm.segment_size), STORED,
+	  .help = "size of a log segment" },
+	{ "table", OPTION_SIZE, FIELD(fs.lsm.table_size), STORED,
+	  .help = "size of a table" },
+	{ "block", OPTION_SIZE, FIELD(fs.lsm.block_size), STORED,
+	  .help = "size of a table block" },
+	{ "inline", OPTION_SIZE, FIELD(fs.lsm.inline_threshold), STORED,
+	  .help = "largest value kept in tables" },
+	{ "bloom", OPTION_COUNT, FIELD(fs.lsm.bloom_bits), STORED,
+	  .help = "filter bits a key" },
+	{ "compaction_threads", OPTION_COUNT, FIELD(fs.lsm.compaction_threads), STORED,
+	  .help = "compactions at a time" },
+	{ "nouring", OPTION_SWITCH, false, FIELD(fs.lsm.io_uring), STORED,
+	  .help = "do not use io_uring" },
+
+	{ "remote", OPTION_TEXT, FIELD(remote.url), REMOTE,
+	  .help = "push to this bucket continuously",
+	  .choices = "s3://BUCKET/PREFIX" },
+	{ "push_interval", OPTION_TIME, FIELD(remote.push_interval_ms), REMOTE,
+	  .help = "push each change within this time" },
+	{ "local", OPTION_SIZE, FIELD(remote.local_size), REMOTE,
+	  .help = "keep about this much on disk, and the rest only in the bucket" },
+	{ "endpoint", OPTION_TEXT, FIELD(remote.endpoint), REMOTE,
+	  .help = "the S3 server", .choices = "URL" },
+	{ "credentials", OPTION_TEXT, FIELD(remote.credentials), REMOTE,
+	  .help = "its keys, in AWS's format",
+	  .choices = "FILE" },
+	{ "takeover", OPTION_SWITCH, true, FIELD(remote.takeover),
+	  .help = "replace another store as the bucket's writer" },
+	{ "grace", OPTION_TIME, FIELD(remote.grace_ms), REMOTE,
+	  .help = "keep dead objects for this long" },
+	{ "unmount_wait", OPTION_TIME, FIELD(remote.unmount_wait_ms), REMOTE,
+	  .help = "longest wait for the last push" },
+	{ "transfers", OPTION_COUNT, FIELD(remote.transfers), REMOTE,
+	  .help = "uploads at a time" },
+
+	{ "relatime", OPTION_SWITCH, FS_ATIME_RELATIVE, FIELD(fs.atime) },
+	{ "atime", OPTION_SWITCH, FS_ATIME_RELATIVE, FIELD(fs.atime) },
+	{ "nostrictatime", OPTION_SWITCH, FS_ATIME_RELATIVE, FIELD(fs.atime) },
+	{ "noatime", OPTION_SWITCH, FS_ATIME_NEVER, FIELD(fs.atime) },
+	{ "strictatime", OPTION_SWITCH, FS_ATIME_STRICT, FIELD(fs.atime) },
+	{ "diratime", OPTION_SWITCH, false, FIELD(fs.no_directory_atime) },
+	{ "nodiratime", OPTION_SWITCH, true, FIELD(fs.no_directory_atime) },
+	{ "sync", OPTION_SWITCH, true, FIELD(fs.sync) },
+	{ "async", OPTION_SWITCH, false, FIELD(fs.sync) },
+	{ "dirsync", OPTION_SWITCH, true, FIELD(fs.dirsync) },
+	{ "suid", OPTION_SWITCH, true, FIELD(suid) },
+	{ "nosuid", OPTION_SWITCH, false, FIELD(suid) },
+	{ "dev", OPTION_SWITCH, true, FIELD(dev) },
+	{ "nodev", OPTION_SWITCH, false, FIELD(dev) },
+	{ "exec", OPTION_SWITCH, true, FIELD(exec) },
+	{ "noexec", OPTION_SWITCH, false, FIELD(exec) },
+	{ "symfollow", OPTION_SWITCH, false, FIELD(no_symfollow) },
+	{ "nosymfollow", OPTION_SWITCH, true, FIELD(no_symfollow) },
+
+	{ "context", LABEL }, { "fscontext", LABEL },
+	{ "defcontext", LABEL }, { "rootcontext", LABEL },
+
+	{ "remount", OPTION_SWITCH, true, FIELD(remount) },
+	{ "nofail", OPTION_SWITCH, true, FIELD(nofail) },
+	{ "sloppy", OPTION_SWITCH, true, FIELD(sloppy) },
+	{ 0 },
+};
+
+/* For mount(8) and systemd, or without meaning here. One that ends in '=' or '-' is a prefix. */
+static const char *const ignored[] = {
+	"defaults", "auto", "noauto", "_netdev", "user", "user=", "nouser", "users", "nousers",
+	"owner", "noowner", "group", "nogroup", "comment=", "x-", "X-", "helper=", "uhelper=",
+	"default_permissions", "norelatime", "lazytime", "nolazytime", "iversion", "noiversion",
+	"mand", "nomand", "silent", "loud", "seclabel", "user_id=", "group_id=",
+};
+/* clang-format on */
+
+void options_init(struct options *options)
+{
+	struct lsm_remote_options remote;
+
+	*options = (struct options){ .create = true, .exec = true };
+	fs_options_init(&options->fs);
+	lsm_remote_options_init(&remote);
+	options->remote.push_interval_ms = remote.push_interval_ms;
+	options->remote.unmount_wait_ms = remote.close_wait_ms;
+	options->remote.transfers = remote.transfer.transfers;
+	options->remote.grace_ms = remote.transfer.grace_s * 1000;
+}
+
+void options_release(struct options *options)
+{
+	buffer_release(&options->labels);
+	buffer_release(&options->given);
+}
+
+const struct option_row *option_find(const char *text)
+{
+	struct slice name = slice_of(text, strcspn(text, "=,"));
+
+	FOR_EACH_OPTION(row)
+		if (slice_equal(name, slice_of_string(row->name)))
+			return row;
+	return NULL;
+}
+
+bool option_is_ignored(const char *word)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(ignored); i++) {
+		size_t size = strlen(ignored[i]);
+
+		if (strncmp(word, ignored[i], size) == 0 &&
+		    (word[size] == '\0' || strchr("=-", ignored[i][size - 1])))
+			return true;
+	}
+	return false;
+}
