@@ -271,6 +271,9 @@ int mount_write_back(const struct mount_paths *paths)
 		return 0;
 
 	r = syncfs(root) < 0 ? -errno : 0;
+	/* syncfs only queues the writes. The daemon logs a failure, which must not keep the mount.
+	 */
+	ioctl(root, SESSION_IOC_WRITE_BACK);
 	close(root);
 	if (r == 0 || r == -ENOTCONN)
 		return 0;

@@ -135,7 +135,7 @@ static int unmount_here(const char *point, bool lazy)
  * A daemon that waited on its own mount could not be killed: the request would
  * outlive the threads that answer it. So a child without the connection does this.
  */
-static int unmount_in_child(const char *point, bool lazy, bool write_back)
+static int unmount_in_child(const char *point, bool lazy)
 {
 	pid_t child = fork();
 	int status;
@@ -143,15 +143,7 @@ static int unmount_in_child(const char *point, bool lazy, bool write_back)
 	if (child < 0)
 		return -errno;
 	if (child == 0) {
-		int root;
-
 		closefrom(3);
-		root = write_back ? open(point, O_RDONLY | O_DIRECTORY) : -1;
-		if (root >= 0) {
-			/* The daemon logs a failure, which must not keep the mount in place. */
-			ioctl(root, SESSION_IOC_WRITE_BACK);
-			close(root);
-		}
 		_exit(unmount_here(point, lazy));
 	}
 	if (TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) < 0)
@@ -162,7 +154,7 @@ static int unmount_in_child(const char *point, bool lazy, bool write_back)
 int session_unmount(const char *point, bool lazy, struct session_error *error)
 {
 	struct stderr_capture capture = capture_begin();
-	int r = unmount_in_child(point, lazy, !lazy);
+	int r = unmount_in_child(point, lazy);
 
 	capture_end(capture, error);
 	if (r < 0 && strstr(error->message, strerror(EBUSY)))
@@ -179,7 +171,7 @@ void channel_detach(struct session *session)
 	if (device_at(AT_FDCWD, session->point) != session->device)
 		return;
 
-	r = unmount_in_child(session->point, true, false);
+	r = unmount_in_child(session->point, true);
 	if (r < 0)
 		fuse_log(FUSE_LOG_WARNING, "cannot unmount %s: %s\n", escape(session->point).text,
 			 strerror(-r));

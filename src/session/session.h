@@ -81,7 +81,7 @@ void session_free(struct session *session);
 
 /*
  * Unmounts a FUSE mount, as root or as its owner. Unless `lazy`, it gives -EBUSY if that is in
- * use, and sends SESSION_IOC_WRITE_BACK first: an unmount discards WRITEs that are still queued.
+ * use. An unmount discards WRITEs that are still queued, so send SESSION_IOC_WRITE_BACK first.
  */
 MUST_CHECK int session_unmount(const char *point, bool lazy, struct session_error *error);
 

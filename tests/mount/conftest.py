@@ -8,16 +8,27 @@ import pytest
 
 pytest.register_assert_rewrite("harness")
 
-from harness import TIMEOUT_S, Sandbox  # noqa: E402
+from harness import TIMEOUT_S, Sandbox, run  # noqa: E402
 from s3_servers import mock, seaweed, seaweed_server  # noqa: E402, F401
 
 PR_SET_CHILD_SUBREAPER = 36
+CLONE_NEWNS = 0x20000
+
+
+def keep_mounts_apart():
+    """A test that makes a namespace would otherwise keep the mounts of other runs alive in it."""
+    if os.geteuid() != 0 or ctypes.CDLL(None).unshare(CLONE_NEWNS) != 0:
+        return
+    run("mount", "--no-mtab", "--make-rprivate", "/")
+    run("umount", "--no-mtab", "--internal-only", "--no-canonicalize", "--lazy", "--all",
+        "--types", "fuse.lsmfs", check=False)
 
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "root: needs to run as root")
     # A daemon in the background then stays our child, and its exit status can be checked.
     ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, *map(ctypes.c_ulong, (1, 0, 0, 0)))
+    keep_mounts_apart()
 
 
 @pytest.hookimpl(trylast=True)

@@ -223,16 +223,16 @@ def test_fstab_may_name_a_default_store_by_its_mount_point(system):
 
 
 def umount_waits(system, *command):
-    """Holds the daemon still, as if its store were slow to close, until the mount is gone."""
-    pid = daemon()
-    system.run(*command[:-1], "stat", system.point)  # so that umount finds it cached
-    with opened(system.store, os.O_RDONLY) as directory:
+    """A copy of the mount keeps the store open, as if it were slow to close."""
+    copy = [*system.enter, "unshare", "--mount", "sh", "-c", "echo ready; read -r never"]
+    with (opened(system.store, os.O_RDONLY) as directory,
+          subprocess.Popen(copy, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder):
+        assert holder.stdout.readline() == b"ready\n"
         fcntl.fcntl(directory, fcntl.F_OFD_SETLK, struct.pack("hhqqi4x", fcntl.F_RDLCK, 0, 0, 1, 0))
-        os.kill(pid, signal.SIGSTOP)
         umount = subprocess.Popen([*system.enter, *command, system.point], stderr=subprocess.PIPE)
         wait_until(lambda: not system.mounts(), "the mount to go")
         waits = umount.poll() is None and not system.is_closed()
-        os.kill(pid, signal.SIGCONT)
+        holder.stdin.close()
         assert umount.communicate(timeout=TIMEOUT_S)[1] == b"" and umount.returncode == 0
     return waits and system.is_closed()
 
