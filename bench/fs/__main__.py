@@ -111,8 +111,6 @@ def main() -> int:
 
     try:
         with tempfile.TemporaryDirectory(prefix="lsmfs-bench-", dir=arguments.directory) as place:
-            # Keeps the mounts of every program that is started out of the user's history.
-            os.environ["LSMFS_HOME"] = str(Path(place).resolve() / "home")
             publish(run_suite(arguments, scale, groups, names, Path(place).resolve()),
                     arguments, report)
     except (OSError, RunFailed, subprocess.TimeoutExpired) as error:

@@ -60,6 +60,11 @@ def device_bytes_written(system: System) -> int | None:
     return int(counters.read_text().split()[6]) * 512 if counters.exists() else None
 
 
+def fio_job(output: str) -> Any:
+    """The first job of a report, which notes may surround."""
+    return json.JSONDecoder().raw_decode(output, output.index("{"))[0]["jobs"][0]
+
+
 def fio(system: System, scale: Scale, job: str, section: str = "") -> Any:
     """Runs one section of a job file, and returns its report."""
     text = (JOBS / f"{job}.fio").read_text()
@@ -69,8 +74,7 @@ def fio(system: System, scale: Scale, job: str, section: str = "") -> Any:
     report = system.directory / "report.json"
     run("fio", f"--directory={system.point}", "--output-format=json", f"--output={report}",
         f"--section={section or job}", copy, env={"SIZE": str(scale.file_size)})
-    output = report.read_text()
-    return json.loads(output[output.index("{"):])["jobs"][0]
+    return fio_job(report.read_text())
 
 
 def fio_row(system: System, scale: Scale, job: str, section: str = "", name: str = "") -> Figures:

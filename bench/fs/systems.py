@@ -11,6 +11,7 @@ from bench.results import RunFailed
 
 TIMEOUT_S = 3600
 QUIET_S = 5  # lsmfs begins its idle work after 3
+USER_READ_AHEAD_KIB = 128
 
 
 def run(*command: object, cwd: Path | None = None, env: dict[str, str] | None = None) -> str:
@@ -90,6 +91,8 @@ class System:
 
     def __enter__(self) -> "System":
         self.point.mkdir(parents=True)
+        # Keeps the mounts of every program that is started out of the user's history.
+        os.environ["LSMFS_HOME"] = str(self.directory / "home")
         try:
             self.format()
             self.mount()
@@ -104,13 +107,27 @@ class System:
         os.sync()
 
 
-class Lsmfs(System):
+class UsersMount(System):
+    """Has none of what root's lsmfs helps itself to: the wide readahead, and PR_SET_IO_FLUSHER."""
+
+    def start_daemon(self, *command: object) -> None:
+        super().start_daemon("setpriv", "--bounding-set=-sys_resource", *command)
+        device = self.point.stat().st_dev
+        setting = Path(f"/sys/class/bdi/{os.major(device)}:{os.minor(device)}/read_ahead_kb")
+        wait_until(lambda: int(setting.read_text()) > USER_READ_AHEAD_KIB, "the daemon to start")
+        setting.write_text(str(USER_READ_AHEAD_KIB))
+
+
+class Lsmfs(UsersMount):
     def version(self) -> str:
         return run(self.build / "src/lsmfs", "--version").split()[1]
 
+    def options(self) -> list[str]:
+        return [f"compress={self.codec}"] if self.codec else []
+
     def mount(self) -> None:
-        options = ["-o", f"compress={self.codec}"] if self.codec else []
-        self.start_daemon(self.build / "src/lsmfs", "-f", *options, self.backing, self.point)
+        self.start_daemon(self.build / "src/lsmfs", "-f", *(f"-o{o}" for o in self.options()),
+                          self.backing, self.point)
 
     def drain(self) -> float:
         start = changed = time.monotonic()
@@ -124,7 +141,11 @@ class Lsmfs(System):
         return changed - start
 
 
-class Nullfs(System):
+class RootsLsmfs(Lsmfs):
+    start_daemon = System.start_daemon
+
+
+class Nullfs(UsersMount):
     keeps_data = False
 
     def version(self) -> str:
@@ -199,5 +220,5 @@ class Fuse2fs(Ext4):
 
 SYSTEMS: dict[str, type[System]] = {
     "lsmfs": Lsmfs, "nullfs": Nullfs, "btrfs": Btrfs, "ext4": Ext4, "fuse2fs": Fuse2fs,
-    "bindfs": Bindfs, "host": System,
+    "bindfs": Bindfs, "host": System, "lsmfs-root": RootsLsmfs,
 }

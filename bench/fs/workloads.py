@@ -1,13 +1,14 @@
 """The workloads. A group of rows runs on one new file system, and each row builds on the last."""
 
-import subprocess
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from bench.fs import alone
-from bench.fs.measure import (AMPLIFICATION, MIB, QUICK, RATE, SIZE, Figures, Scale, fio, fio_row,
-                              make_durable, small_files_rate, timed)
+from bench.fs.measure import (AMPLIFICATION, BANDWIDTH, MIB, QUICK, RATE, SIZE, Figures, Scale,
+                              fio, fio_job, fio_row, make_durable, small_files_rate, timed)
 from bench.fs.systems import System, run
 from bench.memory import limited_memory
 from bench.results import Metric, RunFailed
@@ -87,16 +88,23 @@ def direct(system: System, scale: Scale) -> Figures:
 
 
 def beside_bulk(system: System, scale: Scale) -> Figures:
-    """rand-write-fsync-1 while another job writes in bulk"""
+    """rand-write-fsync-1 while another job writes in bulk; that job's rate alone and beside it"""
+    def write_in_bulk() -> float:
+        report = run("fio", "--name=bulk", f"--directory={system.point}", "--rw=write", "--bs=1M",
+                     f"--size={scale.file_size}", "--fallocate=none", "--refill_buffers=1",
+                     "--end_fsync=1", "--time_based", f"--runtime={scale.seconds * 1000:.0f}ms",
+                     "--output-format=json")
+        return float(fio_job(report)["write"]["bw_bytes"]) / MIB
+
     lay_out_random_file(system, scale)
-    with subprocess.Popen(["fio", "--name=bulk", f"--directory={system.point}", "--rw=write",
-                           f"--size={scale.file_size}", "--bs=1M", "--refill_buffers=1",
-                           "--time_based", f"--runtime={scale.seconds + 2:.0f}"],
-                          stdout=subprocess.DEVNULL):
+    yield "bulk-alone", BANDWIDTH, write_in_bulk()
+    with ThreadPoolExecutor() as pool:
+        bulk = pool.submit(write_in_bulk)
         for figure in fio_row(system, scale, "rand-write-fsync", "rand-write-fsync-1",
                               "fsync-beside-bulk"):
             if figure[1] != AMPLIFICATION:
                 yield figure
+        yield "bulk-beside-fsync", BANDWIDTH, bulk.result()
 
 
 def append(system: System, scale: Scale) -> Figures:
@@ -113,20 +121,38 @@ def aged(system: System, scale: Scale) -> Figures:
     yield from fio_row(system, scale, "aged-read")
 
 
-def programs(system: System, scale: Scale) -> Figures:
-    """real programs; the tree is /usr/include, and a rate counts its files"""
+def shell_seconds(system: System, script: str) -> float:
+    return (timed(lambda: run("sh", "-ec", script, cwd=system.point))
+            + timed(lambda: make_durable(system)))
+
+
+def untar(system: System, scale: Scale) -> tuple[int, float]:
+    """Returns the number of files, and the seconds that it took."""
     archive = system.directory / "tree.tar"
     tree = SOURCE_TREE if scale.files > QUICK.files else SOURCE_TREE / "linux"
     files = len(run("tar", "-cvf", archive, "-C", tree, ".").splitlines())
+    return files, shell_seconds(system, f"mkdir tree; tar -xf {archive} -C tree")
 
-    def shell(script: str) -> float:
-        return (timed(lambda: run("sh", "-ec", script, cwd=system.point))
-                + timed(lambda: make_durable(system)))
 
+def source_tree(system: System, scale: Scale) -> Figures:
+    """tar -x, grep -r and rm -rf of /usr/include; a rate counts its files"""
     before = system.used_bytes()
-    yield "untar", RATE, files / shell(f"mkdir tree; tar -xf {archive} -C tree")
+    files, seconds = untar(system, scale)
+    yield "untar", RATE, files / seconds
     system.drain()
     yield "untar", SIZE, (system.used_bytes() - before) / MIB
+
+    system.make_cold()
+    run("grep", "-q", "define", SOURCE_TREE / "stdio.h")  # the program itself is not to be cold
+    yield "grep-cold", RATE, files / timed(
+        lambda: run("grep", "-rc", "O_TMPFILE", system.point / "tree"))
+    yield "rm-rf", RATE, files / shell_seconds(system, "rm -rf tree")
+
+
+def programs(system: System, scale: Scale) -> Figures:
+    """real programs; git commits /usr/include, and its rate counts the files"""
+    files, _ = untar(system, scale)
+    shell = partial(shell_seconds, system)
 
     yield "git", RATE, files / shell(
         "cd tree; git init -q; git add -A; git -c user.name=b -c user.email=b@example.org "
@@ -166,6 +192,7 @@ GROUPS = [
     Group("bulk", beside_bulk),
     Group("append", append),
     Group("aged", aged),
+    Group("tree", source_tree, needs_data=True),
     Group("programs", programs, needs_data=True),
     Group("steady", alone.steady_overwrites, ("lsmfs",)),
     Group("idle", alone.idle, ("lsmfs",)),
