@@ -5,6 +5,7 @@ engine_sources = []
 foreach folder : [
   'env',
   'format',
+  'keys',
   'range',
   'memtable',
   'table',

@@ -51,29 +51,31 @@ int check_explain(int r, const char *path, const struct lsm_error *cause, struct
 			 cause->message[0] ? cause->message : lsm_strerror(r));
 }
 
+int check_deliver(struct check *check, const struct lsm_problem *problem)
+{
+	bool is_error = problem->severity == LSM_SEVERITY_ERROR;
+	int r;
+
+	check->result.notes += !is_error;
+	check->result.errors += is_error;
+	check->result.unrepairable += is_error && !problem->repairable;
+	r = check->how.on_problem ? check->how.on_problem(check->how.context, problem) : 0;
+	return MIN(r, 0);
+}
+
 int check_report(struct check *check, const struct file_identity *file, struct lsm_problem problem,
 		 const char *format, ...)
 {
 	struct file_name name = file_name_of(file->kind, file->number);
 	char text[512];
 	va_list arguments;
-	int r;
-
-	if (problem.severity == LSM_SEVERITY_NOTE)
-		check->result.notes++;
-	else
-		check->result.errors++;
-	check->result.unrepairable += problem.severity == LSM_SEVERITY_ERROR && !problem.repairable;
-	if (!check->how.on_problem)
-		return 0;
 
 	va_start(arguments, format);
 	vsnprintf(text, sizeof(text), format, arguments);
 	va_end(arguments);
 	problem.file = name.text;
 	problem.text = text;
-	r = check->how.on_problem(check->how.context, &problem);
-	return MIN(r, 0);
+	return check_deliver(check, &problem);
 }
 
 int check_advance(struct check *check, uint64_t bytes)
@@ -94,6 +96,7 @@ const char *lsm_problem_kind_name(enum lsm_problem_kind kind)
 		[LSM_PROBLEM_OVERLAP] = "overlap",   [LSM_PROBLEM_LOG] = "log",
 		[LSM_PROBLEM_PACK] = "pack",         [LSM_PROBLEM_VALUE] = "value",
 		[LSM_PROBLEM_LOST] = "lost",         [LSM_PROBLEM_EVICTED] = "evicted",
+		[LSM_PROBLEM_KEYS] = "keys",
 	};
 
 	return (size_t)kind < ARRAY_SIZE(names) ? names[kind] : "unknown";

@@ -55,6 +55,8 @@ void check_release(struct check *check);
 /* Puts the path before `cause`, or before the meaning of `r` if that is empty. Returns `r`. */
 int check_explain(int r, const char *path, const struct lsm_error *cause, struct lsm_error *error);
 
+/* Counts a problem, and hands it to the caller. */
+MUST_CHECK int check_deliver(struct check *check, const struct lsm_problem *problem);
 /* `problem` gives all but the file and the text. */
 MUST_CHECK int check_report(struct check *check, const struct file_identity *file,
 			    struct lsm_problem problem, const char *format, ...) PRINTF_LIKE(4, 5);
@@ -110,6 +112,12 @@ int check_pass_damage(void *context, const struct table_damage *damage);
 
 /* Notes the losses that are on record. */
 MUST_CHECK int check_losses(struct check *check, const struct loss_list *losses);
+
+/* ---- check_slots.c ---- */
+
+MUST_CHECK int check_slots(struct check *check);
+/* For a store that is in use. It mends what it finds, if the store is writable. */
+MUST_CHECK int scrub_slots(struct check *check);
 
 /* ---- put_back.c ---- */
 

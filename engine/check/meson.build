@@ -3,6 +3,7 @@ engine_sources += files(
   'check.c',
   'check_faults.c',
   'check_files.c',
+  'check_slots.c',
   'check_spans.c',
   'check_values.c',
   'pack_salvage.c',

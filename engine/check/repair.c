@@ -535,7 +535,7 @@ static int open_with_stubs(struct repair *repair, const char *path,
 static int check_and_mend(struct repair *repair, const char *path,
 			  const struct lsm_options *options, struct lsm_error *error)
 {
-	int r = open_with_stubs(repair, path, options, error) ?: check_store(&repair->check);
+	int r = open_with_stubs(repair, path, options, error) ?: repair_slots(repair) ?: check_store(&repair->check);
 
 	if (r == 0)
 		r = repair->check.result.errors > 0 ? mend(repair) : finish_earlier(repair);

@@ -1,4 +1,4 @@
-/* The inside of a repair, for repair.c, rewrite.c, readmit.c and reflush.c. */
+/* The inside of a repair, for the files that do its parts. */
 #pragma once
 
 #include "check/check.h"
@@ -37,3 +37,6 @@ MUST_CHECK int repair_readmit(struct repair *repair, struct loss *loss, struct t
 
 /* Does the same from the log, if that still has all of the flush that made the table. */
 MUST_CHECK int repair_reflush(struct repair *repair, struct loss *loss);
+
+/* Writes a damaged or missing copy of the key slots anew, before the verification. */
+MUST_CHECK int repair_slots(struct repair *repair);

@@ -247,7 +247,7 @@ int check_store(struct check *check)
 	check->total += check->how.quick ? 0 : read_state->memtable_sets[0]->log_bytes;
 	r = check_objects(check);
 	if (r == 0)
-		r = check_manifest(check);
+		r = check_slots(check) ?: check_manifest(check);
 	if (r == 0)
 		r = check_interruptions(check) ?: check_put_back(check);
 	if (r == 0)
@@ -301,7 +301,9 @@ int lsm_scrub(struct lsm *db, const struct lsm_verify_options *how, struct lsm_v
 	if (!check.how.quick)
 		check.total += value_store_bytes_from(
 			db_values(db), read_state_oldest(read_state)->first_segment, UINT64_MAX);
-	r = scrub_deleted_files(&check) ?: scrub_manifest(&check) ?: scrub_log(&check, read_state);
+	r = scrub_deleted_files(&check) ?: scrub_slots(&check);
+	if (r == 0)
+		r = scrub_manifest(&check) ?: scrub_log(&check, read_state);
 	/* After the log, whose mending adds its segments to the listed files. */
 	if (r == 0)
 		r = scrub_files(&check) ?: check_tables(&check, read_state->version);

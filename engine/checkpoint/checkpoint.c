@@ -131,6 +131,8 @@ static int fill(struct checkpoint *checkpoint)
 		r = rewind_write(rewind, &checkpoint->progress);
 	if (r == 0)
 		r = end_state(checkpoint);
+	if (r == 0 && db_keyring(checkpoint->source))
+		r = keyring_copy_to(db_keyring(checkpoint->source), destination->env);
 	return r < 0 ? r : destination_finish(destination, buffer_slice(&checkpoint->state));
 }
 

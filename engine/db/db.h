@@ -10,6 +10,7 @@
  */
 #pragma once
 
+#include "keys/keyring.h"
 #include "scheduler/scheduler.h"
 
 /*
@@ -33,6 +34,8 @@ DEFINE_CLEANUP(struct lsm, db_free)
 struct env *db_env(const struct lsm *db);
 struct value_store *db_values(const struct lsm *db);
 struct version_set *db_versions(const struct lsm *db);
+/* NULL for a store that was opened without a key. */
+struct keyring *db_keyring(const struct lsm *db);
 /* NULL until the store is recovered. */
 struct pipeline *db_pipeline(const struct lsm *db);
 

@@ -8,6 +8,7 @@ struct lsm {
 	bool owns_storage, locked;
 	bool unfinished; /* a pull is still making it, and holds the lock */
 
+	struct keyring *keyring; /* NULL without a key */
 	struct value_store *values;
 	struct version_set *versions;
 	struct compactor *compactor;

@@ -1,5 +1,6 @@
 #include "db/listing.h"
 
+#include "keys/slot_files.h"
 #include "version/manifest.h"
 
 #include <stdio.h>
@@ -62,6 +63,8 @@ static int note_name(void *context, const char *name)
 		listing->has_temporary = true;
 	} else if (strcmp(name, UNFINISHED_NAME) == 0) {
 		listing->unfinished = true;
+	} else if (is_slot_file(name) || is_slot_temporary(name)) {
+		listing->has_slots |= is_slot_file(name);
 	} else if (!parse_name(name, &file)) {
 		/* A file system of the store's own comes with a lost+found. */
 		listing->has_foreign |= strcmp(name, "lost+found") != 0;

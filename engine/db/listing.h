@@ -23,6 +23,7 @@ struct listing {
 	size_t witness_count, witness_capacity;
 	bool has_temporary; /* an unfinished copy of the manifest */
 	bool unfinished;    /* a checkpoint that was cut short */
+	bool has_slots;     /* KEYS or KEYS.copy, which may also be somebody else's files */
 	bool has_foreign;   /* anything that a store does not make */
 };
 

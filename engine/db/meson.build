@@ -10,5 +10,6 @@ engine_sources += files(
   'recover.c',
   'report.c',
   'resume.c',
+  'slots.c',
   'stale.c',
 )

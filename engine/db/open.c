@@ -25,6 +25,8 @@ void db_free(struct lsm *db)
 		version_set_free(db->versions);
 	if (db->values)
 		value_store_free(db->values);
+	if (db->keyring)
+		keyring_free(db->keyring);
 
 	if (env->limiter)
 		rate_limiter_free(env->limiter);
@@ -185,6 +187,11 @@ struct value_store *db_values(const struct lsm *db)
 struct version_set *db_versions(const struct lsm *db)
 {
 	return db->versions;
+}
+
+struct keyring *db_keyring(const struct lsm *db)
+{
+	return db->keyring;
 }
 
 struct pipeline *db_pipeline(const struct lsm *db)

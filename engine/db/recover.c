@@ -57,6 +57,16 @@ static int judge_catalog(struct recovery *recovery, const struct lsm_options *gi
 			 stale_phrase(recovery->verdict), recovery->witness.text);
 }
 
+/* The slots of a new store are written first. Those of another key are never written over. */
+static bool is_empty(const struct recovery *recovery)
+{
+	const struct listing *listing = &recovery->listing;
+	const struct keyring *keyring = recovery->db->keyring;
+
+	return listing->count == 0 && !listing->has_foreign &&
+	       (!listing->has_slots || (keyring && keyring_was_stored(keyring)));
+}
+
 static int read_catalog(struct recovery *recovery, const struct lsm_options *given)
 {
 	struct lsm *db = recovery->db;
@@ -80,7 +90,7 @@ static int read_catalog(struct recovery *recovery, const struct lsm_options *giv
 	if (r == 0)
 		return judge_catalog(recovery, given);
 
-	if (r == -ENOENT && listing->count == 0 && !listing->has_foreign) {
+	if (r == -ENOENT && is_empty(recovery)) {
 		if (!db->env->options.create)
 			return error_set(recovery->error, r, "there is no store here");
 		recovery->catalog.counters = (struct counters){ 1, 0, 1, 1, true };
@@ -150,8 +160,10 @@ static int adopt_trees(struct recovery *recovery, const struct lsm_options *give
 int recovery_read_catalog(struct recovery *recovery, const struct lsm_options *given)
 {
 	struct lsm *db = recovery->db;
-	int r = read_catalog(recovery, given);
+	int r = db->env->options.key ? keyring_open(db->env, &db->keyring, recovery->error) : 0;
 
+	if (r == 0)
+		r = read_catalog(recovery, given);
 	if (r == 0 && !db->env->options.read_only)
 		r = features_check_writing(&recovery->catalog.features, recovery->error);
 	if (r < 0)

@@ -147,6 +147,22 @@ static int mend_manifest(struct recovery *recovery)
 	return r == -ENOSPC && !required ? 0 : r;
 }
 
+static int mend_slots(struct recovery *recovery)
+{
+	struct lsm *db = recovery->db;
+	int r = db->keyring ? keyring_mend(db->keyring) : 0;
+
+	if (r == 0 || r == -ENOMEM || env_failure(db->env) < 0)
+		return r;
+	if (!keyring_was_stored(db->keyring))
+		return error_set(recovery->error, r, "cannot write the key slots: %s",
+				 lsm_strerror(r));
+
+	env_warn(db->env, "the key slots have only one good copy, and another cannot be made: %s",
+		 lsm_strerror(r));
+	return 0;
+}
+
 int recovery_start_writing(struct recovery *recovery)
 {
 	struct lsm *db = recovery->db;
@@ -183,7 +199,7 @@ int recovery_start_writing(struct recovery *recovery)
 	if (r == 0 && !is_new)
 		r = space_set_reserve(db->env->space, reserve);
 	if (r == 0)
-		r = mend_manifest(recovery);
+		r = mend_slots(recovery) ?: mend_manifest(recovery);
 	if (r == 0 && is_new)
 		r = space_set_reserve(db->env->space, reserve);
 	return r;

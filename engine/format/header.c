@@ -32,7 +32,6 @@ int file_header_decode(struct slice in, struct file_header *ret)
 	struct decoder d = { .rest = in };
 	struct slice magic = decode_raw(&d, MAGIC_SIZE);
 	uint16_t cipher, tag_size;
-	uint64_t key_id;
 	size_t kind = 0;
 
 	while (!slice_equal(magic, slice_of_string(magics[kind])))
@@ -43,7 +42,7 @@ int file_header_decode(struct slice in, struct file_header *ret)
 	ret->version = decode_le32(&d);
 	cipher = decode_le16(&d);
 	tag_size = decode_le16(&d);
-	key_id = decode_le64(&d);
+	ret->key_id = decode_le64(&d);
 	ret->id = decode_id(&d);
 	ret->store = decode_id(&d);
 	ret->number = decode_le64(&d);
@@ -53,7 +52,7 @@ int file_header_decode(struct slice in, struct file_header *ret)
 	    !seal_whole_holds(slice_of(in.data, CHECKED_SIZE), decode_le64(&d)))
 		return -EUCLEAN;
 	if (ret->version != FORMAT_VERSION || cipher != 0 || tag_size != CHECKSUM_SIZE ||
-	    key_id != 0)
+	    ret->key_id != 0)
 		return -EPROTONOSUPPORT;
 	return 0;
 }

@@ -17,6 +17,7 @@
 struct file_header {
 	enum file_kind kind;
 	uint32_t version;
+	uint64_t key_id; /* 0 in a plain store */
 	struct file_id id;
 	struct file_id store; /* that wrote it; a fork shares files with its origin */
 	uint64_t number;

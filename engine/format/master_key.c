@@ -51,6 +51,23 @@ int lsm_master_key_generate(struct lsm_master_key **ret)
 	return r;
 }
 
+void lsm_master_key_export(const struct lsm_master_key *key, uint8_t bytes[LSM_MASTER_KEY_SIZE])
+{
+	memcpy(bytes, key->secrets->master, MASTER_KEY_SIZE);
+}
+
+int lsm_master_key_import(const uint8_t bytes[LSM_MASTER_KEY_SIZE], struct lsm_master_key **ret)
+{
+	return master_key_new(bytes, ret);
+}
+
+/* As in sodium_malloc(), a limit on locked memory is no reason to go without the store. */
+void lsm_master_key_relock(const struct lsm_master_key *key)
+{
+	if (key)
+		sodium_mlock(key->secrets, sizeof(*key->secrets));
+}
+
 struct lsm_master_key *master_key_ref(const struct lsm_master_key *key)
 {
 	struct lsm_master_key *held = (struct lsm_master_key *)key;
@@ -67,6 +84,7 @@ void lsm_master_key_free(struct lsm_master_key *key)
 
 	cipher_forget(key);
 	sodium_free(key->secrets);
+	free(key->slots);
 	free(key);
 }
 

@@ -6,7 +6,7 @@
 
 #include <stdatomic.h>
 
-#define MASTER_KEY_SIZE 32
+#define MASTER_KEY_SIZE LSM_MASTER_KEY_SIZE
 
 /* Threads beyond this many share the places in which the cipher's contexts wait. */
 #define IDLE_CONTEXTS 64
@@ -22,6 +22,7 @@ struct lsm_master_key {
 	atomic_uint references;
 	uint64_t id;
 	struct key_secrets *secrets;
+	struct slot_list *slots; /* from malloc(), or NULL: for a store that has none of its own */
 	_Atomic(struct cipher_context *) idle[IDLE_CONTEXTS];
 };
 

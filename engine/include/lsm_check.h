@@ -47,6 +47,7 @@ enum lsm_problem_kind {
 	LSM_PROBLEM_VALUE,   /* bytes of a large value are damaged or absent */
 	LSM_PROBLEM_LOST,    /* a loss that is on record: always a note */
 	LSM_PROBLEM_EVICTED, /* a file is in a remote that is out of reach: always a note */
+	LSM_PROBLEM_KEYS,    /* a copy of the key slots is damaged, missing or out of date */
 };
 
 /* One word, such as "table". */

@@ -127,6 +127,11 @@ struct stamp version_set_stamp(struct version_set *versions)
 			       versions->edits };
 }
 
+void version_set_note_slots(struct version_set *versions)
+{
+	versions->snapshot_edits++;
+}
+
 void version_set_note_garbage(struct version_set *versions)
 {
 	versions->has_garbage = true;

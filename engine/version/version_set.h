@@ -79,6 +79,9 @@ struct stamp {
 
 struct stamp version_set_stamp(struct version_set *versions);
 
+/* Counts a change of the key slots as one of the snapshots: a push must not pass it over. */
+void version_set_note_slots(struct version_set *versions);
+
 /* Whether `a` has all the writes and snapshots that `b` has. */
 static inline bool stamp_covers(struct stamp a, struct stamp b)
 {

@@ -1,0 +1,12 @@
+/* The slots of a store that is not open, and the way from a secret to its master key. */
+#pragma once
+
+#include "keys/slot_files.h"
+
+/* At least one copy is sound, by its checksum. */
+struct lsm_slots {
+	struct slot_files files;
+};
+
+/* From one encoded list. */
+MUST_CHECK int slots_decode(struct slice in, struct lsm_slots **ret);
