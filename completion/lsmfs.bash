@@ -142,6 +142,7 @@ _lsmctl_syntax() {
 	list) options=(--json) ;;
 	stats) kinds=(mount) options=(--watch --count --json --prometheus) ;;
 	info) kinds=(file) options=(--json) ;;
+	rewrite) kinds=(file) options=(--dry-run --json) ;;
 	scrub) kinds=(mount) options=(--rate --json) ;;
 	esac
 }
@@ -168,7 +169,7 @@ _lsmctl() {
 		case ${kinds[${#operands[@]}]-} in
 		command)
 			_lsmfs_offer snapshot diff clone fork rollback list stats events info sync \
-				compact scrub push pull
+				compact rewrite scrub push pull
 			;;
 		action) _lsmfs_offer create list delete prune ;;
 		mount) _lsmfs_mounts ;;

@@ -61,12 +61,15 @@ fs_sources = files(
   'names/rename.c',
   'names/snapshot_directory.c',
   'names/subtree.c',
+  'rewrite/piece.c',
+  'rewrite/rewrite.c',
   'scrub/layout.c',
   'scrub/scrub.c',
   'snapshot/clone.c',
   'snapshot/diff.c',
   'snapshot/fork.c',
   'snapshot/pinned_view.c',
+  'snapshot/same_data.c',
   'snapshot/space.c',
 )
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from bench.fs import alone
 from bench.fs.measure import (AMPLIFICATION, BANDWIDTH, MIB, QUICK, RATE, SIZE, Figures, Scale,
                               fio, fio_job, fio_row, make_durable, small_files_rate, timed)
-from bench.fs.systems import System, run
+from bench.fs.systems import Lsmfs, System, run
 from bench.memory import limited_memory
 from bench.results import Metric, RunFailed
 
@@ -113,12 +113,17 @@ def append(system: System, scale: Scale) -> Figures:
 
 
 def aged(system: System, scale: Scale) -> Figures:
-    """seq-read-cold after the file was overwritten at random"""
+    """seq-read-cold after the file was overwritten at random, and then after lsmctl rewrite"""
     for section in "fill", "age":
         fio(system, scale, "aged-read", section)
     system.drain()
     system.make_cold()
     yield from fio_row(system, scale, "aged-read")
+    if isinstance(system, Lsmfs):
+        run(system.build / "tools/lsmctl", "rewrite", system.point)
+        system.drain()
+        system.make_cold()
+        yield from fio_row(system, scale, "aged-read", name="aged-read-rewritten")
 
 
 def shell_seconds(system: System, script: str) -> float:

@@ -329,6 +329,7 @@ bool inode_cache_publish(struct inode_cache *cache, struct cached_inode *node,
 
 	assert(node->pins > 0);
 	assign(node, inode);
+	node->version++;
 	if (!orphan && !was_orphan)
 		return false;
 

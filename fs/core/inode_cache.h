@@ -30,6 +30,7 @@ struct cached_inode {
 	struct inode inode; /* a link's target belongs to the node, and never changes */
 	struct append_run run;
 	enum node_state state;
+	uint64_t version; /* rises with each change; read it as `inode` */
 
 	unsigned pins;
 	struct cached_inode *next;

@@ -28,6 +28,7 @@ static bool next_in_bucket(struct level *level, const struct dir_bucket *bucket,
 		*ret = (struct visit){
 			.directory = level->visit.ino,
 			.ino = entry->ino,
+			.cookie = level->cookie,
 			.directory_tag = level->visit.tag,
 		};
 		slice_copy_to(entry->name, ret->name);
@@ -76,19 +77,32 @@ static int leave(const struct walk *walk, const struct visit *visit)
 	return walk->visitor->leave ? walk->visitor->leave(walk->visitor->context, visit) : 0;
 }
 
+static int meet_error(const struct walk *walk, uint64_t ino, int r)
+{
+	const struct visitor *visitor = walk->visitor;
+
+	if (r == -EIO && visitor->pass_over)
+		r = visitor->pass_over(visitor->context, ino);
+	return MIN(r, 0);
+}
+
 static int enter(struct walk *walk, struct visit *visit)
 {
 	CLEANUP(lsm_value_release) struct lsm_value value = { 0 };
 	struct inode inode;
 	int r = fs_view_get_inode(walk->view, visit->ino, &value, &inode);
 
-	if (r <= 0)
-		return r < 0 ? r : -EIO;
+	if (r < 0)
+		return meet_error(walk, visit->ino, r);
 
 	/* A directory is entered only from its one parent, so damage cannot lead round a cycle. */
-	if (S_ISDIR(inode.mode) &&
-	    (inode.parent != visit->directory || visit->ino == walk->levels[0].visit.ino))
-		return -EIO;
+	if (r == 0 || (S_ISDIR(inode.mode) && (inode.parent != visit->directory ||
+					       visit->ino == walk->levels[0].visit.ino)))
+		return walk->visitor->pass_over ? 0 : -EIO;
+
+	/* A long visit must not hold back reclamation. Only a link's target is borrowed. */
+	if (!S_ISLNK(inode.mode))
+		lsm_value_release(&value);
 
 	if (walk->visitor->enter)
 		r = walk->visitor->enter(walk->visitor->context, visit, &inode);
@@ -108,6 +122,8 @@ int subtree_walk(const struct fs_view *view, uint64_t top, uint64_t top_tag,
 		struct level *level = &walk.levels[walk.depth - 1];
 
 		r = next_entry(view, level, &visit);
+		if (r < 0)
+			r = meet_error(&walk, level->visit.ino, r);
 		if (r > 0)
 			r = enter(&walk, &visit);
 		else if (r == 0 && --walk.depth > 0)

@@ -5,6 +5,7 @@
 #include "base/codec.h"
 #include "names/path.h"
 #include "snapshot/pinned_view.h"
+#include "snapshot/same_data.h"
 
 /* After this many changed extents of one file, a seek past the rest is cheaper. */
 #define STEPS_BEFORE_SEEK 16
@@ -127,10 +128,12 @@ static int note_inode(struct comparison *c)
 /* Moves both cursors past the next inode, and notes what happened to it. */
 static int collect(struct comparison *c)
 {
+	bool has_new_extents = c->data.ino <= c->meta.ino;
+	uint64_t first_end = c->data.key.end;
 	int r = 0;
 
 	c->ino = MIN(c->meta.ino, c->data.ino);
-	c->changed = c->data.ino == c->ino;
+	c->changed = false;
 	c->added.count = c->removed.count = 0;
 
 	for (unsigned steps = 0; r >= 0 && c->data.ino == c->ino; steps++)
@@ -147,6 +150,11 @@ static int collect(struct comparison *c)
 		if (r >= 0)
 			r = cursor_next(&c->meta);
 	}
+
+	/* A write seldom keeps the size and the time, but a rewrite does. */
+	if (r >= 0 && has_new_extents && !c->changed)
+		c->changed = !same_data(&c->from.view, &c->to.view, c->ino,
+					first_end - MIN(first_end, EXTENT_SIZE_MAX));
 	return r;
 }
 

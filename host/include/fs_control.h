@@ -13,11 +13,11 @@
  * with EPROTONOSUPPORT for another version.
  *
  * A container may be given one subdirectory, or a read-only view. So a command fails with
- * EACCES unless its ioctl is on the file system's root; CLONE and LAYOUT may instead be on their
- * own inode, and SYNC on any. An ioctl does not tell which mount it came through. A command that
- * writes therefore fails with EROFS unless it follows a proof: a removexattr of
+ * EACCES unless its ioctl is on the file system's root; CLONE, LAYOUT and REWRITE may instead be on
+ * their own inode, and SYNC on any. An ioctl does not tell which mount it came through. A command
+ * that writes therefore fails with EROFS unless it follows a proof: a removexattr of
  * FS_CONTROL_PROOF_PREFIX and its ticket in hexadecimal, which only a writable mount passes on.
- * That goes to the parent for CLONE, and otherwise to the root. It gives ENODATA.
+ * That goes to the parent for CLONE, to the inode for REWRITE, else to the root. It gives ENODATA.
  * A command on the root needs no proof in the daemon's own mount namespace, while that has no
  * read-only mount of the file system.
  */
@@ -46,12 +46,13 @@ enum fs_command {
 	/* numbers: take over, the grace period in s or UINT64_MAX; data: from s3_export() */
 	FS_COMMAND_PUSH,
 	FS_COMMAND_AWAIT_PUSH, /* numbers: a limit in ms, or 0 for none */
+	FS_COMMAND_REWRITE,    /* numbers: inode, whether it is a dry run */
 };
 
 static inline bool fs_command_writes(uint32_t command)
 {
 	return command == FS_COMMAND_CLONE || command == FS_COMMAND_COMPACT ||
-	       command == FS_COMMAND_PUSH;
+	       command == FS_COMMAND_REWRITE || command == FS_COMMAND_PUSH;
 }
 
 struct fs_control_request {
@@ -81,18 +82,20 @@ union fs_control_page {
 
 /* With their numbers, then their words. */
 enum fs_record_kind {
-	FS_RECORD_ERROR,    /* none; why the command is about to fail */
-	FS_RECORD_PROGRESS, /* done, total or 0 */
-	FS_RECORD_SNAPSHOT, /* id, created_ns, bytes held; name */
-	FS_RECORD_CHANGE,   /* enum fs_change_kind, type; path, old path */
-	FS_RECORD_LAYOUT,   /* size, data bytes, extents, inline extents, stored bytes */
-	FS_RECORD_METRIC,   /* a double's bits, is a counter; name, help, label, label's value */
-	FS_RECORD_EVENT,    /* time_ns, duration_ns, bytes in, bytes out; kind, cause */
-	FS_RECORD_PROBLEM,  /* is an error, offset; path or empty, file of the store, text */
-	FS_RECORD_SCRUBBED, /* errors, notes, tables, value bytes */
-	FS_RECORD_PUSHED,   /* committed, files, bytes, files sent, bytes sent, objects deleted */
-	FS_RECORD_TRAFFIC,  /* requests, bytes sent, bytes received */
-	FS_RECORD_NOTICE,   /* none; a failure that the command waits out */
+	FS_RECORD_ERROR,      /* none; why the command is about to fail */
+	FS_RECORD_PROGRESS,   /* done, total or 0 */
+	FS_RECORD_SNAPSHOT,   /* id, created_ns, bytes held; name */
+	FS_RECORD_CHANGE,     /* enum fs_change_kind, type; path, old path */
+	FS_RECORD_LAYOUT,     /* size, data bytes, extents, inline extents, stored bytes */
+	FS_RECORD_METRIC,     /* a double's bits, is a counter; name, help, label, label's value */
+	FS_RECORD_EVENT,      /* time_ns, duration_ns, bytes in, bytes out; kind, cause */
+	FS_RECORD_PROBLEM,    /* is an error, offset; path or empty, file of the store, text */
+	FS_RECORD_SCRUBBED,   /* errors, notes, tables, value bytes */
+	FS_RECORD_PUSHED,     /* committed, files, bytes, files sent, bytes sent, objects deleted */
+	FS_RECORD_TRAFFIC,    /* requests, bytes sent, bytes received */
+	FS_RECORD_NOTICE,     /* none; a failure that the command waits out */
+	FS_RECORD_UNREADABLE, /* whether it has a path; the path on from the command's inode */
+	FS_RECORD_REWRITTEN,  /* the fields of struct fs_rewrite_result */
 };
 
 struct fs_record {

@@ -78,23 +78,31 @@ static bool is_within_reach(const struct fs_control_request *request, fuse_ino_t
 		return true;
 	case FS_COMMAND_CLONE:
 	case FS_COMMAND_LAYOUT:
+	case FS_COMMAND_REWRITE:
 		return ino == FS_ROOT_INO || ino == request->numbers[0];
 	default:
 		return ino == FS_ROOT_INO;
 	}
 }
 
+/* The inode that the proof of a command goes to. */
+static uint64_t changed_inode(const struct fs_control_request *request)
+{
+	if (request->command == FS_COMMAND_REWRITE)
+		return request->numbers[0];
+	return request->command == FS_COMMAND_CLONE ? request->numbers[1] : FS_ROOT_INO;
+}
+
 int job_check_access(struct job *job, fuse_ino_t ino)
 {
 	const struct fs_control_request *request = job->request;
-	uint64_t changed = request->command == FS_COMMAND_CLONE ? request->numbers[1] : FS_ROOT_INO;
 
 	if (!is_within_reach(request, ino))
 		return job_explain(
 			job, -EACCES,
 			"this mount shows only a part of the file system; use a full one");
 	if (!fs_command_writes(request->command) ||
-	    take_proof(job->control, request->ticket, changed) ||
+	    take_proof(job->control, request->ticket, changed_inode(request)) ||
 	    (ino == FS_ROOT_INO && sees_only_writable_mounts(job)))
 		return 0;
 

@@ -185,6 +185,8 @@ int command_run(struct job *job)
 		return fs_sync(job->fs);
 	case FS_COMMAND_COMPACT:
 		return lsm_compact(fs_store(job->fs));
+	case FS_COMMAND_REWRITE:
+		return command_rewrite(job);
 	case FS_COMMAND_SCRUB:
 		return scrub_store(job);
 	case FS_COMMAND_PUSH:

@@ -39,5 +39,6 @@ MUST_CHECK int command_run(struct job *job);
 
 MUST_CHECK int command_stats(struct job *job);
 MUST_CHECK int command_events(struct job *job);
+MUST_CHECK int command_rewrite(struct job *job);
 MUST_CHECK int command_push(struct job *job);
 MUST_CHECK int command_await_push(struct job *job);

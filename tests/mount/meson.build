@@ -35,6 +35,7 @@ foreach name : [
   'recovery',
   'refused_writes',
   'rescue',
+  'rewrite',
   's3_client',
   's3_commands',
   's3_seaweed',

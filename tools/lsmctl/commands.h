@@ -14,7 +14,7 @@
 
 struct arguments {
 	const char *operands[OPERANDS_MAX]; /* NULL where left out */
-	bool json, prometheus, watch, discard_later, takeover, evicted, remote;
+	bool json, dry_run, prometheus, watch, discard_later, takeover, evicted, remote;
 	const char *snapshot, *endpoint, *credentials;
 	uint64_t keep, count, rate, timeout_ms;
 	uint64_t grace_ms; /* UINT64_MAX where left out */
@@ -28,6 +28,7 @@ int run_snapshot_prune(const struct arguments *arguments);
 int run_clone(const struct arguments *arguments);
 int run_diff(const struct arguments *arguments);
 int run_info(const struct arguments *arguments);
+int run_rewrite(const struct arguments *arguments);
 
 int run_list(const struct arguments *arguments);
 

@@ -24,10 +24,12 @@ enum {
 	CREDENTIALS = 1 << 20,
 	REMOTE = 1 << 21,
 	TIMEOUT = 1 << 22,
+	DRY_RUN = 1 << 23,
 };
 
 static const struct option options[] = {
 	{ "json", no_argument, NULL, JSON },
+	{ "dry-run", no_argument, NULL, DRY_RUN },
 	{ "prometheus", no_argument, NULL, PROMETHEUS },
 	{ "watch", no_argument, NULL, WATCH },
 	{ "count", required_argument, NULL, COUNT },
@@ -90,6 +92,9 @@ static const struct command {
 	  REMOTE | TIMEOUT, 0 },
 	{ "compact", "MOUNTPOINT", "merge all tables and reclaim dead space now", run_compact, 1, 1,
 	  0, 0 },
+	{ "rewrite", "PATH [--dry-run] [--json]",
+	  "defragment and recompress files; ends their sharing with snapshots and clones",
+	  run_rewrite, 1, 1, DRY_RUN | JSON, 0 },
 	{ "scrub", "MOUNTPOINT [--rate SIZE] [--json]",
 	  "verify the store at SIZE a second (100M; 0 for any), and name damaged paths", run_scrub,
 	  1, 1, JSON | RATE, 0 },
@@ -123,6 +128,7 @@ static int parse_count(const char *text, uint64_t *ret)
 static int take_option(struct arguments *arguments, int option)
 {
 	arguments->json |= option == JSON;
+	arguments->dry_run |= option == DRY_RUN;
 	arguments->prometheus |= option == PROMETHEUS;
 	arguments->watch |= option == WATCH || option == COUNT;
 	arguments->discard_later |= option == DISCARD_LATER;

@@ -229,6 +229,14 @@ static int64_t answer_forget(const struct call *call)
 	return 0;
 }
 
+/* Nothing that can be seen may change. */
+static int64_t answer_rewrite(const struct call *call)
+{
+	int r = check_file(call->node);
+
+	return r == -EISDIR ? 0 : r;
+}
+
 static int64_t answer_fsync(const struct call *call)
 {
 	return 0;
@@ -249,7 +257,7 @@ void model_answer(struct model *model, const struct request *request, uint64_t n
 		[REQUEST_GETATTR] = answer_getattr, [REQUEST_READLINK] = answer_readlink,
 		[REQUEST_READ] = answer_read,       [REQUEST_SEEK] = answer_seek,
 		[REQUEST_GETXATTR] = answer_xattr,  [REQUEST_LISTXATTR] = answer_listxattr,
-		[REQUEST_FSYNC] = answer_fsync,
+		[REQUEST_FSYNC] = answer_fsync,     [REQUEST_REWRITE] = answer_rewrite,
 	};
 	const struct call call = { model, request, new_ino, reply,
 				   model_find(model, request->ino) };

@@ -65,7 +65,7 @@ static enum request_kind pick_kind(const struct dice *dice)
 		[REQUEST_SETXATTR] = 6,  [REQUEST_REMOVEXATTR] = 3, [REQUEST_LOOKUP] = 4,
 		[REQUEST_FORGET] = 20,   [REQUEST_GETATTR] = 4,     [REQUEST_READLINK] = 4,
 		[REQUEST_READ] = 24,     [REQUEST_SEEK] = 8,        [REQUEST_GETXATTR] = 4,
-		[REQUEST_LISTXATTR] = 4, [REQUEST_FSYNC] = 10,
+		[REQUEST_LISTXATTR] = 4, [REQUEST_FSYNC] = 10,      [REQUEST_REWRITE] = 3,
 	};
 	bool crowded = dice->model->count >= dice->workload->inodes;
 	enum request_kind kind = 0;
@@ -78,7 +78,7 @@ static enum request_kind pick_kind(const struct dice *dice)
 
 	if (crowded && kind <= REQUEST_LINK)
 		return kind == REQUEST_MKDIR ? REQUEST_RMDIR : REQUEST_UNLINK;
-	if (dice->workload->few_reads && kind > REQUEST_FORGET && kind != REQUEST_FSYNC &&
+	if (dice->workload->few_reads && kind > REQUEST_FORGET && kind < REQUEST_REWRITE &&
 	    !one_in(dice, 4))
 		return REQUEST_WRITE;
 	return kind;
@@ -301,6 +301,9 @@ struct request request_generate(const struct model *model, const struct workload
 		break;
 	case REQUEST_FORGET:
 		draw_forget(&dice, &request);
+		break;
+	case REQUEST_REWRITE:
+		request.ino = ino_of(&dice, pick_node(&dice, one_in(&dice, 8) ? 0 : S_IFREG));
 		break;
 	case REQUEST_GETATTR:
 	case REQUEST_READLINK:

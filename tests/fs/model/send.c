@@ -2,6 +2,7 @@
 #include "fs/model/request.h"
 
 #include "env/env.h"
+#include "fs_rewrite.h"
 #include "support/test.h"
 
 #include <inttypes.h>
@@ -15,7 +16,7 @@ const char *request_name(enum request_kind kind)
 		"mknod",    "mkdir",       "symlink",  "tmpfile",   "link",    "unlink",
 		"rmdir",    "rename",      "write",    "fallocate", "copy",    "setattr",
 		"setxattr", "removexattr", "lookup",   "forget",    "getattr", "readlink",
-		"read",     "seek",        "getxattr", "listxattr", "fsync",
+		"read",     "seek",        "getxattr", "listxattr", "rewrite", "fsync",
 	};
 
 	return names[kind];
@@ -112,6 +113,7 @@ static int64_t send_change(struct fs *fs, const struct request *q, struct fs_att
 static int64_t send_other(struct fs *fs, const struct request *q, struct reply *reply)
 {
 	char *buffer = (char *)reply->bytes.data;
+	struct fs_rewrite_result rewritten;
 
 	switch (q->kind) {
 	case REQUEST_LOOKUP:
@@ -131,6 +133,8 @@ static int64_t send_other(struct fs *fs, const struct request *q, struct reply *
 		return fs_getxattr(fs, q->ino, model_xattr_name(q->name), buffer, q->size);
 	case REQUEST_LISTXATTR:
 		return fs_listxattr(fs, &model_caller, q->ino, buffer, q->size);
+	case REQUEST_REWRITE:
+		return fs_rewrite(fs, &(struct fs_rewrite){ .ino = q->ino }, &rewritten);
 	default:
 		return fs_sync(fs);
 	}
