@@ -123,7 +123,8 @@ static int rescan_unsynced(struct state *state, struct segment *segment)
 	uint64_t synced_size = state->durable > start ? state->durable - start : 0;
 	int r;
 
-	if (synced_size >= segment->size)
+	/* One that ends just there may have had a failed write cut off, and that not synced. */
+	if (synced_size > segment->size)
 		return 0;
 
 	r = open_segment(state, segment, &file);
