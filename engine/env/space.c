@@ -234,9 +234,13 @@ void space_subtract(struct space *space, uint64_t bytes)
 
 	while (!atomic_compare_exchange_weak(&space->used, &used, minus(used, bytes)))
 		;
+	refill_reserve(space);
+}
+
+void space_end_overdraft(struct space *space)
+{
 	if (space->over_cap && space->used + space->goal <= space->capacity)
 		space->over_cap = false;
-	refill_reserve(space);
 }
 
 uint64_t space_used(const struct space *space)

@@ -8,7 +8,8 @@
  * has grown back.
  *
  * Under a capacity, the files and the reserve together never exceed it. A store that opens
- * over it takes no ordinary write, but can free space until it is under.
+ * over it has an overdraft: ordinary writes wait until it is under, but only the host limits the
+ * work that frees space.
  * Thread-safe; the common write takes no lock and makes no extra system call.
  */
 #pragma once
@@ -50,6 +51,12 @@ MUST_CHECK int space_accept_drain(struct space *space);
 void space_add(struct space *space, uint64_t bytes);
 /* For bytes that were removed. A reserve that is short takes them at once, which is I/O. */
 void space_subtract(struct space *space, uint64_t bytes);
+
+/*
+ * Ends an overdraft, if the store is under its capacity. Call it only when the reserve is enough
+ * to rewrite any file: those from before the cap was lowered may be far larger.
+ */
+void space_end_overdraft(struct space *space);
 
 /*
  * Removes a dead file that is closed, and subtracts `size` unless that fails with another error

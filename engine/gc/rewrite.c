@@ -101,6 +101,14 @@ static void note_reclaimable(struct value_file *const *files, size_t count,
 	result->dead_bytes = dead;
 }
 
+static bool fit_the_reserve(struct value_file *const *files, size_t count, uint64_t reserve)
+{
+	for (size_t i = 0; i < count; i++)
+		if (files[i]->info.size > reserve)
+			return false;
+	return true;
+}
+
 static struct gc_file describe_file(const struct env *env, const struct value_file *file)
 {
 	return (struct gc_file){
@@ -134,6 +142,8 @@ static int find_victims(struct rewrite *rewrite, enum urgency urgency, uint64_t 
 	if (r < 0)
 		return r;
 	note_reclaimable(files, input.file_count, result);
+	if (fit_the_reserve(files, input.file_count, input.reserve))
+		space_end_overdraft(env->space);
 	if (input.file_count == 0)
 		return 0;
 

@@ -4,7 +4,7 @@ import struct
 from collections import defaultdict
 from itertools import zip_longest
 
-from fields import check, expand
+from fields import check, expand, salt_of
 from files import (DELETE, MERGE, OPS, PACK, RANGE_DELETE, SEGMENT, SUFFIXES, TABLE, Manifest, Pack,
                    Segment, Version, file_name)
 from table import Table, filter_holds
@@ -99,6 +99,8 @@ class Store:
         for (kind, number), values in self.listed.items():
             self.open_listed(kind, number, *values)
         self.replay()
+        for name in [name for name in data if name.startswith("SYNCED.")]:
+            self.check_witness(name, data.pop(name))
         assert sorted(self.files) == sorted(data)
 
     @classmethod
@@ -189,6 +191,11 @@ class Store:
         self.log_end = previous.valid_size if previous else 0
         if previous and previous.contents[-1][2] == "B":
             self.seen.add("batch past the last mark")
+
+    def check_witness(self, name, contents):
+        store, durable, seq = (int(number, 16) for number in name.split(".")[1:])
+        assert contents == b"" and store == salt_of(self.id) and seq <= self.last_seq
+        assert durable % 2**32 <= self.files[file_name(SEGMENT, durable >> 32)].valid_size
 
     def read_unit(self, address, size):
         ((file, (position, salt)),) = (

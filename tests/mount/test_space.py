@@ -249,9 +249,11 @@ def test_a_store_over_a_lowered_cap_can_be_emptied(volume, cap):
     with pytest.raises(OSError) as error:
         (volume / "new").write_bytes(contents(20, MIB))
     assert error.value.errno == errno.ENOSPC
-    for number in range(1, 20):
-        (volume / f"f{number}").unlink()
-    run(tool("lsmctl"), "compact", volume.point)
+    # From the newest, so that it is under the cap while the oldest segment is still whole.
+    for numbers in range(15, 20), range(1, 15):
+        for number in numbers:
+            (volume / f"f{number}").unlink()
+        run(tool("lsmctl"), "compact", volume.point)
 
     (volume / "new").write_bytes(contents(20, MIB))
     assert (volume / "f0").read_bytes() == contents(0, MIB)
