@@ -204,7 +204,7 @@ static int write_metadata(struct pull *pull)
 	CLEANUP(remote_state_release) struct remote_state remotes = { .store = pull->head.store };
 	CLEANUP(buffer_release) struct buffer bytes = { 0 };
 	struct lsm_storage *storage = pull->store.storage;
-	int r = image_make(&pull->head, &image);
+	int r = image_make(&pull->head, pull->store.key, &image);
 
 	for (size_t i = 0; i < image.count && r == 0; i++)
 		r = whole_file_write(storage, NULL, image.files[i].name.text,
@@ -264,7 +264,7 @@ static int find_snapshot(const struct pull *pull)
 
 static int run_pull(struct pull *pull, const char *path)
 {
-	int r = head_fetch(pull->objects, &pull->head, NULL, pull->error);
+	int r = head_fetch(pull->objects, pull->store.key, &pull->head, NULL, pull->error);
 
 	if (r == 0)
 		r = head_catalog(&pull->head, &pull->catalog, pull->error);

@@ -26,14 +26,15 @@ static int check_identity(struct check *check, struct store_file *file, struct f
 	const struct file_identity *identity = store_file_identity(file);
 	struct file_header header;
 	uint64_t size = 0;
-	int r = file_header_read(handle, &header);
+	int r = file_header_read(handle, store_file_key(file), &header);
 
 	if (r == -EPROTONOSUPPORT)
-		return error_unknown_format(check->recovery ? check->recovery->error : NULL,
+		return error_refused_header(check->recovery ? check->recovery->error : NULL, r,
 					    file_name_of(identity->kind, identity->number).text,
 					    &header);
-	if (r == 0 && (header.kind != identity->kind || header.number != identity->number ||
-		       !file_id_equal(&header.id, &identity->id)))
+	if (error_is_refusal(r) ||
+	    (r == 0 && (header.kind != identity->kind || header.number != identity->number ||
+			!file_id_equal(&header.id, &identity->id))))
 		return limit_file(check, file, 0,
 				  check_report(check, identity,
 					       error_of(LSM_PROBLEM_MISMATCH, 0, whole),

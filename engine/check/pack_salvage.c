@@ -172,6 +172,7 @@ static int find_unit(struct pack_salvage *s, struct address_range unit, uint64_t
 	struct seal_place place = { member_at(s->pack, unit.start)->salt,
 				    address_offset(unit.start) };
 	size_t size = (size_t)range_size(unit);
+	bool encrypted = store_file_key(s->pack->file);
 
 	if (size > s->payload_end)
 		return 0;
@@ -190,9 +191,10 @@ static int find_unit(struct pack_salvage *s, struct address_range unit, uint64_t
 			return r;
 
 		for (size_t i = 0; i < count && r == 0; i++) {
-			struct slice stored = slice_of(bytes + i, size - CHECKSUM_SIZE);
+			struct slice stored =
+				slice_of(bytes + i, size - unit_trailer_size(encrypted));
 
-			if (seal_holds(stored, place, stored.data + stored.size)) {
+			if (unit_holds(stored, stored.data + stored.size, encrypted, place)) {
 				*ret = start + i;
 				return 1;
 			}
@@ -207,7 +209,7 @@ static int find_span(struct pack_salvage *s, const struct span *span, uint64_t f
 {
 	struct address_range all = span_range(span);
 	uint64_t before = span->codec == LSM_CODEC_NONE
-				  ? (range_size(all) - 1) / CHUNK_STRIDE * CHUNK_STRIDE
+				  ? (range_size(all) - 1) / span_stride(span) * span_stride(span)
 				  : 0;
 	int r = find_unit(s, (struct address_range){ all.start + before, all.end }, first + before,
 			  last + before, ret);
@@ -216,8 +218,8 @@ static int find_span(struct pack_salvage *s, const struct span *span, uint64_t f
 		*ret -= before;
 	if (r != 0 || before == 0)
 		return r;
-	return find_unit(s, (struct address_range){ all.start, all.start + CHUNK_STRIDE }, first,
-			 last, ret);
+	return find_unit(s, (struct address_range){ all.start, all.start + span_stride(span) },
+			 first, last, ret);
 }
 
 /* 1 with the position of a span that no part of the map covers, or 0. */

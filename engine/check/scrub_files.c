@@ -38,7 +38,8 @@ static int named_file_fits(const struct file_pair *pair)
 {
 	struct file_header header;
 	uint64_t size = 0;
-	int r = file_size(pair->named, &size) ?: file_header_read(pair->named, &header);
+	int r = file_size(pair->named, &size)
+			?: file_header_read(pair->named, store_file_key(pair->file), &header);
 
 	if (r != 0)
 		return r == -ENOMEM ? r : 0;

@@ -94,7 +94,8 @@ static int reach_home(struct mending *m)
 		m->home = m->remotes.items[0].remote;
 	r = connection_connect(m->connection, &m->home, &m->cause);
 	if (r == 0)
-		r = head_fetch(m->connection->objects, &m->head, NULL, &m->cause);
+		r = head_fetch(m->connection->objects, m->connection->env->options.key, &m->head,
+			       NULL, &m->cause);
 	if (r != 0)
 		return r;
 

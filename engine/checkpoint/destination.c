@@ -123,6 +123,7 @@ int destination_claim(struct destination *destination, const struct env *source,
 	if (r < 0)
 		return r;
 
+	file_set_use_key(env->files, env->options.key);
 	destination->claimed = true;
 	return create_marker(env->storage);
 }

@@ -5,6 +5,7 @@
 /* The components are in the order in which they are made. */
 struct lsm {
 	struct env *env;
+	struct lsm_master_key *key; /* the hold that keeps the one in the options alive */
 	bool owns_storage, locked;
 	bool unfinished; /* a pull is still making it, and holds the lock */
 

@@ -122,13 +122,14 @@ static int read_copy(struct hints *hints, const struct recovery *recovery, uint6
 	if (r == 0)
 		r = file_size(file, &reader.size);
 	if (r == 0)
-		r = file_header_salvage(file, &header);
+		r = file_header_salvage(file, env->options.key, &header);
 	if (r < 0)
 		return r == -ENOENT || error_is_damage(r) ? 0 : r;
 	if (header.kind != FILE_MANIFEST || !file_id_equal(&header.store, &env->store))
 		return 0;
 
 	reader.file = file;
+	reader.key = env->options.key;
 	reader.salt = file_id_salt(&header.id);
 	reader.sync_marker_salt = sync_marker_salt(&header.store, reader.salt);
 	for (uint64_t offset = FILE_HEADER_SIZE; (r = record_search(&reader, offset, &record)) > 0;

@@ -2,6 +2,7 @@
 #include "db/db_private.h"
 
 #include "base/descriptors.h"
+#include "format/master_key.h"
 
 void db_free(struct lsm *db)
 {
@@ -42,6 +43,7 @@ void db_free(struct lsm *db)
 		storage_unlock(env->storage);
 	if (db->owns_storage)
 		storage_free(env->storage);
+	lsm_master_key_free(db->key);
 	free(env);
 	free(db);
 }
@@ -90,6 +92,7 @@ int db_new(const char *path, const struct lsm_options *options, bool unfinished,
 		env->options.durability = LSM_DURABILITY_WRITE;
 	env->storage = options->storage;
 	db->env = TAKE(env);
+	db->key = master_key_ref(options->key);
 	db->unfinished = unfinished;
 
 	r = open_storage(db, path, error);
@@ -117,8 +120,11 @@ int db_prepare(struct lsm *db, uint64_t local_size)
 	r = space_new(env->storage, options->capacity, &env->space);
 	if (r == 0)
 		r = file_set_new(env->storage, env->space, options->open_files_max, &env->files);
-	if (r == 0)
-		r = cache_new(options->cache_size, &env->cache);
+	if (r < 0)
+		return r;
+
+	file_set_use_key(env->files, options->key);
+	r = cache_new(options->cache_size, &env->cache);
 	if (r == 0)
 		r = value_store_new(env->cache, &db->values)
 			    ?: version_set_new(env, db->values, &db->versions);

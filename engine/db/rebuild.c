@@ -77,9 +77,10 @@ static int read_header(struct rebuild *rebuild, const struct listed_file *listed
 	if (r == 0)
 		r = file_size(file, &found->size);
 	if (r == 0)
-		r = file_header_salvage(file, &found->header);
-	if (r == -EPROTONOSUPPORT)
-		return error_unknown_format(rebuild->recovery->error, name.text, &found->header);
+		r = file_header_salvage(file, rebuild->recovery->db->env->options.key,
+					&found->header);
+	if (error_is_refusal(r))
+		return error_refused_header(rebuild->recovery->error, r, name.text, &found->header);
 
 	found->has_header = r >= 0 && found->header.kind == listed->kind &&
 			    found->header.number == listed->number;
@@ -544,6 +545,7 @@ static int follow_log(struct rebuild *rebuild)
 		return r;
 
 	reader.file = file;
+	reader.key = env->options.key;
 	reader.size = segment->size;
 	reader.salt = file_id_salt(&segment->header.id);
 	reader.sync_marker_salt = sync_marker_salt(&env->store, segment->header.number);

@@ -32,9 +32,31 @@ static int holds_store_files(struct recovery *recovery)
 		r = storage_open(recovery->db->env->storage,
 				 file_name_of(listed->kind, listed->number).text, OPEN_READ, &file);
 		if (r == 0)
-			r = file_header_read(file, &header);
+			r = file_header_read(file, recovery->db->env->options.key, &header);
 		if (r != -EBADMSG)
 			return r == -ENOMEM ? r : 1;
+	}
+	return 0;
+}
+
+/* Without a manifest, the first sound header says whether the key is the store's. */
+static int check_key_by_files(struct recovery *recovery)
+{
+	const struct env *env = recovery->db->env;
+
+	for (size_t i = 0; i < recovery->listing.count; i++) {
+		const struct listed_file *listed = &recovery->listing.files[i];
+		struct file_name name = file_name_of(listed->kind, listed->number);
+		CLEANUP(file_closep) struct file *file = NULL;
+		struct file_header header = { 0 };
+		int r = storage_open(env->storage, name.text, OPEN_READ, &file);
+
+		if (r == 0)
+			r = file_header_read(file, env->options.key, &header);
+		if (r == -ENOKEY || r == -EKEYREJECTED)
+			return error_wrong_key(recovery->error, r, name.text, header.key_id);
+		if (r == 0 || r == -ENOMEM)
+			return r;
 	}
 	return 0;
 }
@@ -74,7 +96,8 @@ static int read_catalog(struct recovery *recovery, const struct lsm_options *giv
 	int r, ours;
 
 	r = (db->env->options.read_only ? manifest_load : manifest_load_durable)(
-		db->env->storage, &recovery->manifest, &recovery->catalog, recovery->error);
+		db->env->storage, db->env->options.key, &recovery->manifest, &recovery->catalog,
+		recovery->error);
 	if (r < 0 && r != -ENOENT && r != -EUCLEAN && (r != -EIO || !db->env->options.salvage))
 		return r;
 
@@ -97,7 +120,7 @@ static int read_catalog(struct recovery *recovery, const struct lsm_options *giv
 		return env_new_id(db->env, &db->env->store);
 	}
 
-	ours = holds_store_files(recovery);
+	ours = check_key_by_files(recovery) ?: holds_store_files(recovery);
 	if (ours < 0)
 		return ours;
 	if (!ours)

@@ -81,8 +81,12 @@ static int inspect(const struct judge *judge, struct listed_file *listed,
 	if (r == 0 && size)
 		r = file_size(file, size);
 	if (r == 0 && header)
-		r = file_header_read(file, header);
-	if (r == 0)
+		r = file_header_read(file, judge->env->options.key, header);
+
+	/* Another key's file is another store's. Neither it nor a forgery is left by a crash. */
+	listed->keep |=
+		r == -ENOKEY || r == -EKEYREJECTED || (r == -EUCLEAN && header && header->forged);
+	if (r == 0 || r == -ENOKEY || r == -EKEYREJECTED)
 		return header && header->kind == listed->kind && header->number == listed->number;
 
 	/* A crash tears a header, but gives it no other version, and makes nothing unreadable. */

@@ -115,8 +115,6 @@ int options_check(const struct lsm_options *options, struct lsm_error *error)
 				 options->unlocked ? "unlocked" : "salvage");
 	if (CHECK_RESERVED(options, error) < 0)
 		return -EINVAL;
-	if (options->key)
-		return error_set(error, -EOPNOTSUPP, "this build cannot encrypt a store");
 	if (options->create && options->read_only)
 		return error_set(error, -EINVAL, "create cannot be combined with read_only");
 	return 0;

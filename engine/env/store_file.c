@@ -15,6 +15,7 @@
 struct file_set {
 	struct lsm_storage *storage;
 	struct space *space;
+	const struct lsm_master_key *key;
 	unsigned open_max;
 	atomic_bool frozen;
 
@@ -73,6 +74,11 @@ UNSHARED void file_set_free(struct file_set *set)
 	}
 	pthread_mutex_destroy(&set->mutex);
 	free(set);
+}
+
+void file_set_use_key(struct file_set *set, const struct lsm_master_key *key)
+{
+	set->key = key;
 }
 
 struct lsm_storage *file_set_storage(const struct file_set *set)
@@ -176,6 +182,11 @@ const struct file_identity *store_file_identity(const struct store_file *file)
 struct lsm_storage *store_file_storage(const struct store_file *file)
 {
 	return file->set->storage;
+}
+
+const struct lsm_master_key *store_file_key(const struct store_file *file)
+{
+	return file->set->key;
 }
 
 uint64_t store_file_size(const struct store_file *file)

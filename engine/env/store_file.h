@@ -8,6 +8,7 @@
 #include "env/space.h"
 
 struct file_set;
+struct lsm_master_key;
 struct store_file;
 
 struct file_identity {
@@ -21,6 +22,9 @@ MUST_CHECK int file_set_new(struct lsm_storage *st, struct space *space, unsigne
 			    struct file_set **ret);
 /* Every file must have been released. */
 void file_set_free(struct file_set *set);
+
+/* For an encrypted store, before any file is made. `key` must outlive the set. */
+void file_set_use_key(struct file_set *set, const struct lsm_master_key *key);
 
 struct lsm_storage *file_set_storage(const struct file_set *set);
 struct space *file_set_space(const struct file_set *set);
@@ -53,6 +57,8 @@ DEFINE_CLEANUP(struct store_file, store_file_unref)
 
 const struct file_identity *store_file_identity(const struct store_file *file);
 struct lsm_storage *store_file_storage(const struct store_file *file);
+/* NULL in a plain store. */
+const struct lsm_master_key *store_file_key(const struct store_file *file);
 uint64_t store_file_size(const struct store_file *file);
 /* For a segment, which is read while it grows. */
 void store_file_set_size(struct store_file *file, uint64_t size);

@@ -196,10 +196,20 @@ int cipher_decrypt(const struct lsm_master_key *key, const uint8_t nonce[NONCE_S
 	return r;
 }
 
+void cipher_mac_prefixed(const struct lsm_master_key *key, struct slice prefix, struct slice bytes,
+			 uint8_t mac[MAC_SIZE])
+{
+	crypto_generichash_blake2b_state state;
+
+	crypto_generichash_blake2b_init(&state, key->secrets->mac, MASTER_KEY_SIZE, MAC_SIZE);
+	crypto_generichash_blake2b_update(&state, prefix.data, prefix.size);
+	crypto_generichash_blake2b_update(&state, bytes.data, bytes.size);
+	crypto_generichash_blake2b_final(&state, mac, MAC_SIZE);
+}
+
 void cipher_mac(const struct lsm_master_key *key, struct slice message, uint8_t mac[MAC_SIZE])
 {
-	crypto_generichash_blake2b(mac, MAC_SIZE, message.data, message.size, key->secrets->mac,
-				   MASTER_KEY_SIZE);
+	cipher_mac_prefixed(key, slice_of(NULL, 0), message, mac);
 }
 
 bool cipher_mac_holds(const struct lsm_master_key *key, struct slice message,

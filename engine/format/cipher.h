@@ -36,6 +36,10 @@ void cipher_mac(const struct lsm_master_key *key, struct slice message, uint8_t 
 bool cipher_mac_holds(const struct lsm_master_key *key, struct slice message,
 		      const uint8_t mac[MAC_SIZE]);
 
+/* The MAC of `prefix` and then `bytes`. */
+void cipher_mac_prefixed(const struct lsm_master_key *key, struct slice prefix, struct slice bytes,
+			 uint8_t mac[MAC_SIZE]);
+
 /* For a key that is being made: computes its CMAC subkey. */
 MUST_CHECK int cipher_prepare(struct lsm_master_key *key);
 

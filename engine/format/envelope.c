@@ -1,5 +1,6 @@
 #include "format/envelope.h"
 
+#include "format/message.h"
 #include "format/unseal.h"
 
 void envelope_begin(const char *magic, struct buffer *out)
@@ -12,6 +13,24 @@ int envelope_end(struct buffer *out)
 {
 	encode_le64(out, seal_whole(buffer_slice(out)));
 	return buffer_status(out);
+}
+
+void envelope_sign(const struct lsm_master_key *key, struct buffer *out)
+{
+	uint8_t mac[MAC_SIZE];
+
+	message_mac(key, MAC_ENVELOPE, (struct seal_place){ 0 }, buffer_slice(out), mac);
+	buffer_append(out, slice_of(mac, sizeof(mac)));
+}
+
+bool envelope_is_authentic(struct slice in, const struct lsm_master_key *key)
+{
+	if (in.size < MAC_SIZE + CHECKSUM_SIZE)
+		return false;
+
+	in.size -= MAC_SIZE + CHECKSUM_SIZE;
+	return message_mac_holds(key, MAC_ENVELOPE, (struct seal_place){ 0 }, in,
+				 slice_of(in.data + in.size, MAC_SIZE));
 }
 
 int envelope_open(struct slice in, const char *magic, struct decoder *body)

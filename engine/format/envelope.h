@@ -17,5 +17,11 @@
 void envelope_begin(const char *magic, struct buffer *out);
 MUST_CHECK int envelope_end(struct buffer *out);
 
+/* Ends the body with a MAC of all that is in `out`. */
+void envelope_sign(const struct lsm_master_key *key, struct buffer *out);
+
+/* For one that envelope_open() has accepted. */
+bool envelope_is_authentic(struct slice in, const struct lsm_master_key *key);
+
 /* -EUCLEAN, or -EPROTONOSUPPORT for an intact one of another version. */
 MUST_CHECK int envelope_open(struct slice in, const char *magic, struct decoder *body);

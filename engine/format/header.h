@@ -4,6 +4,9 @@
  *
  * header := magic:8 version:le32 cipher:le16 tag_size:le16 key_id:le64 id:16
  *           store:16 number:le64 previous_size:le64 checksum:le64
+ *
+ * In an encrypted store the second half of the id is a MAC of the rest of the header. All that
+ * the file holds is bound to the id, and so to those fields.
  */
 #pragma once
 
@@ -22,24 +25,36 @@ struct file_header {
 	struct file_id store; /* that wrote it; a fork shares files with its origin */
 	uint64_t number;
 	uint64_t previous_size; /* of a segment: the valid length of the one before it */
+	bool forged;            /* its checksum holds and its MAC does not, so it is not torn */
 };
+
+/* Sets `key_id` and completes the id, once the other fields are final. `key` may be NULL. */
+void file_header_sign(struct file_header *header, const struct lsm_master_key *key);
 
 /* Writes the current version, whatever `header` holds. */
 void file_header_encode(const struct file_header *header, uint8_t out[FILE_HEADER_SIZE]);
 
 /*
  * -EBADMSG for no known magic, -EUCLEAN for a short or damaged header, and
- * -EPROTONOSUPPORT for an unknown version or any sign of encryption. With the
+ * -EPROTONOSUPPORT for an unknown version or cipher. With the
  * last two, `ret` is still filled, with whatever the bytes say.
  */
 MUST_CHECK int file_header_decode(struct slice in, struct file_header *ret);
-MUST_CHECK int file_header_read(struct file *file, struct file_header *ret);
+
+/* For a decoded header: -ENOKEY or -EKEYREJECTED unless `key` fits it, and -EUCLEAN if forged. */
+MUST_CHECK int file_header_authenticate(struct file_header *header,
+					const struct lsm_master_key *key);
+
+/* Decodes and authenticates. */
+MUST_CHECK int file_header_read(struct file *file, const struct lsm_master_key *key,
+				struct file_header *ret);
 
 /*
  * As file_header_read(), but 1 if the header is right once one byte is corrected.
  * A file's id salts all of its checksums, so nothing in it can be read without.
  */
-MUST_CHECK int file_header_salvage(struct file *file, struct file_header *ret);
+MUST_CHECK int file_header_salvage(struct file *file, const struct lsm_master_key *key,
+				   struct file_header *ret);
 
 static inline void encode_id(struct buffer *out, const struct file_id *id)
 {
@@ -58,6 +73,18 @@ static inline struct file_id decode_id(struct decoder *d)
 MUST_CHECK int file_header_new(const struct env *env, enum file_kind kind, uint64_t number,
 			       struct file_header *ret);
 
-/* Words the -EPROTONOSUPPORT that reading the header of the file `name` gave, and returns it. */
-int error_unknown_format(struct lsm_error *error, const char *name,
+/* The file may be sound, but is not for this release or this key. Never take that for damage. */
+static inline bool error_is_refusal(int error)
+{
+	return error == -EPROTONOSUPPORT || error == -ENOKEY || error == -EKEYREJECTED;
+}
+
+/* 0 if `key` is the one with this id, or both say that there is none. Else a refusal. */
+MUST_CHECK int key_check(const struct lsm_master_key *key, uint64_t key_id);
+
+/* Words a refusal by key_check() of what `name` holds, and returns it. */
+int error_wrong_key(struct lsm_error *error, int code, const char *name, uint64_t key_id);
+
+/* Words the refusal that reading the header of the file `name` gave, and returns it. */
+int error_refused_header(struct lsm_error *error, int code, const char *name,
 			 const struct file_header *header);

@@ -6,6 +6,9 @@
  * intact but stale or misplaced then fail as damaged ones do. The place is where they were first
  * written, so a pack, a fork or a push copies sealed bytes unchanged.
  *
+ * In an encrypted store, encryption comes between the two steps: see format/unit.h for large
+ * values, and format/message.h for all else. The checksum stays outermost, so it needs no key.
+ *
  * Callers own the layout around the bytes, and decide what saving pays. No code outside this
  * folder computes or compares a checksum, or calls a codec. Any thread may call these functions.
  */
@@ -18,6 +21,10 @@
 #define CHECKSUM_SIZE 8
 #define SHORT_CHECKSUM_SIZE 4
 #define CODEC_LAST LSM_CODEC_ZSTD
+
+/* Flags that an encrypted store adds to the byte that names a codec. */
+#define CODEC_ENCRYPTED 0x80
+#define CODEC_AUTHENTICATED 0x40 /* only a MAC is added */
 
 struct seal_place {
 	uint64_t salt, offset;

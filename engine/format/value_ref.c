@@ -4,12 +4,12 @@
 
 struct address_range span_range(const struct span *span)
 {
-	uint64_t size = (uint64_t)span->stored_size + CHECKSUM_SIZE;
+	uint64_t size = (uint64_t)span->stored_size + span_trailer_size(span);
 
 	if (span->codec == LSM_CODEC_NONE) {
 		uint64_t chunks = ((uint64_t)span->raw_size + CHUNK_SIZE - 1) / CHUNK_SIZE;
 
-		size = span->raw_size + chunks * CHECKSUM_SIZE;
+		size = span->raw_size + chunks * span_trailer_size(span);
 	}
 	return (struct address_range){ span->address, span->address + size };
 }
@@ -24,23 +24,56 @@ struct span span_cut(struct span span, uint32_t offset, uint32_t length)
 		uint32_t first = span.skip / CHUNK_SIZE;
 		uint32_t end = (span.skip + length + CHUNK_SIZE - 1) / CHUNK_SIZE * CHUNK_SIZE;
 
-		span.address += (uint64_t)first * CHUNK_STRIDE;
+		span.address += (uint64_t)first * span_stride(&span);
+		span.nonce.index += first;
 		span.raw_size = MIN(span.raw_size, end) - first * CHUNK_SIZE;
 		span.skip -= first * CHUNK_SIZE;
 	}
 	return span;
 }
 
+void span_encode_codec(const struct span *span, struct buffer *out)
+{
+	encode_u8(out, (uint8_t)(span->codec | (span->encrypted ? CODEC_ENCRYPTED : 0)));
+}
+
+void span_encode_nonce(const struct span *span, struct buffer *out)
+{
+	if (span->encrypted) {
+		buffer_append(out, slice_of(span->nonce.random, NONCE_RANDOM_SIZE));
+		encode_varint(out, span->nonce.index);
+	}
+}
+
+void span_decode_codec(struct decoder *d, struct span *span)
+{
+	uint8_t byte = decode_u8(d);
+
+	span->encrypted = byte & CODEC_ENCRYPTED;
+	span->codec = (enum lsm_codec)(byte & ~CODEC_ENCRYPTED);
+	if (span->codec > CODEC_LAST)
+		decoder_fail(d);
+}
+
+void span_decode_nonce(struct decoder *d, struct span *span)
+{
+	if (span->encrypted) {
+		slice_copy_to(decode_raw(d, NONCE_RANDOM_SIZE), span->nonce.random);
+		span->nonce.index = (uint32_t)decode_bounded(d, UINT32_MAX);
+	}
+}
+
 void span_encode(const struct span *span, struct buffer *out)
 {
 	encode_varint(out, address_segment(span->address));
 	encode_varint(out, address_offset(span->address));
-	encode_u8(out, (uint8_t)span->codec);
+	span_encode_codec(span, out);
 	encode_varint(out, span->raw_size);
 	if (span->codec != LSM_CODEC_NONE)
 		encode_varint(out, span->stored_size);
 	encode_varint(out, span->skip);
 	encode_varint(out, span->length);
+	span_encode_nonce(span, out);
 }
 
 int ref_reader_init(struct ref_reader *reader, struct slice ref)
@@ -62,13 +95,14 @@ int ref_reader_next(struct ref_reader *reader, struct span *ret)
 
 	segment = decode_bounded(d, UINT32_MAX - 1);
 	span.address = address_of(segment, decode_bounded(d, UINT32_MAX));
-	span.codec = (enum lsm_codec)decode_bounded_u8(d, CODEC_LAST);
+	span_decode_codec(d, &span);
 	raw = span.codec == LSM_CODEC_NONE;
 	span.raw_size = (uint32_t)decode_bounded(d, raw ? LSM_VALUE_MAX : FRAME_SIZE);
 	if (!raw)
 		span.stored_size = (uint32_t)decode_bounded(d, span.raw_size);
 	span.skip = (uint32_t)decode_bounded(d, span.raw_size);
 	span.length = (uint32_t)decode_bounded(d, span.raw_size - span.skip);
+	span_decode_nonce(d, &span);
 
 	if (d->failed || span.length == 0 || span.length > reader->remaining ||
 	    address_segment(span_range(&span).end) != segment)

@@ -9,14 +9,18 @@
  * ref  := size:varint span+
  * span := segment:varint offset:varint codec:u8 raw_size:varint
  *         [stored_size:varint, unless raw] skip:varint length:varint
+ *         [random:20 index:varint, if encrypted]
+ *
+ * In an encrypted store, CODEC_ENCRYPTED is added to `codec`, and the span ends with the nonce of
+ * its first unit. Each further unit has the next index.
  */
 #pragma once
 
-#include "format/seal.h"
+#include "format/unit.h"
 
 #define FRAME_SIZE ((uint32_t)64 << 10)
 #define CHUNK_SIZE ((uint32_t)4 << 10)
-#define CHUNK_STRIDE (CHUNK_SIZE + CHECKSUM_SIZE)
+#define CHUNK_STRIDE (CHUNK_SIZE + CHECKSUM_SIZE) /* in a plain store */
 
 /* An address is a segment's number and an offset in it. It never changes. */
 static inline uint64_t address_of(uint64_t segment, uint64_t offset)
@@ -44,9 +48,28 @@ struct span {
 	uint64_t address; /* of the first unit */
 	enum lsm_codec codec;
 	uint32_t raw_size;     /* of all the units */
-	uint32_t stored_size;  /* of a compressed frame, without its checksum */
+	uint32_t stored_size;  /* of a compressed frame, without its trailer */
 	uint32_t skip, length; /* the part of the raw bytes that belongs to the value */
+	bool encrypted;
+	struct nonce nonce; /* of the first unit */
 };
+
+static inline uint32_t span_trailer_size(const struct span *span)
+{
+	return unit_trailer_size(span->encrypted);
+}
+
+/* From one raw chunk to the next. */
+static inline uint32_t span_stride(const struct span *span)
+{
+	return CHUNK_SIZE + span_trailer_size(span);
+}
+
+/* The parts that a span and a frame of log/op.h have in common. */
+void span_encode_codec(const struct span *span, struct buffer *out);
+void span_encode_nonce(const struct span *span, struct buffer *out);
+void span_decode_codec(struct decoder *d, struct span *span);
+void span_decode_nonce(struct decoder *d, struct span *span);
 
 /* Segments count from 1. A span in segment 0 records that its bytes are lost, and cannot be read.
  */
@@ -60,7 +83,7 @@ static inline bool span_is_lost(const struct span *span)
 	return address_segment(span->address) == 0;
 }
 
-/* The bytes of the log that the span keeps alive, checksums included. */
+/* The bytes of the log that the span keeps alive, trailers included. */
 struct address_range span_range(const struct span *span);
 
 /* Narrows the span to part of its bytes, and lets go of the chunks outside that part. */

@@ -12,6 +12,7 @@ struct writer {
 	struct store_file *stored; /* NULL once finished */
 	struct file *file;         /* NULL until created, and once finished */
 	uint64_t salt;
+	struct nonce_source nonces;
 	uint64_t written, written_back;
 	int error;
 	bool sync_failed;
@@ -120,6 +121,16 @@ int writer_append(struct writer *writer, struct slice bytes)
 	slice_copy_to(bytes, writer->buffer + writer->buffered);
 	writer->buffered += bytes.size;
 	return 0;
+}
+
+struct store_file *writer_file(const struct writer *writer)
+{
+	return writer->stored;
+}
+
+struct nonce_source *writer_nonces(struct writer *writer)
+{
+	return &writer->nonces;
 }
 
 uint64_t writer_offset(const struct writer *writer)

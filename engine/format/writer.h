@@ -2,6 +2,7 @@
 #pragma once
 
 #include "format/header.h"
+#include "format/nonce.h"
 
 struct writer;
 
@@ -18,6 +19,11 @@ MUST_CHECK int writer_append(struct writer *writer, struct slice bytes);
 
 /* Fills in the checksum that ends the `size` bytes, for where they go, and appends them. */
 MUST_CHECK int writer_append_sealed(struct writer *writer, uint8_t *bytes, size_t size);
+
+/* The file, until it is finished. */
+struct store_file *writer_file(const struct writer *writer);
+
+struct nonce_source *writer_nonces(struct writer *writer);
 
 /* Where the next byte goes. */
 uint64_t writer_offset(const struct writer *writer);

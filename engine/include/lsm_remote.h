@@ -4,7 +4,7 @@
  * Each file of the store is one immutable object. One more, the head, names the objects
  * that make up a consistent prefix of the store, and a push commits by replacing it with a
  * conditional write. A remote has one writer: the store that made its head, or that was
- * pulled from that head. Objects are not encrypted.
+ * pulled from that head. The remote is encrypted if the store is.
  *
  * Besides the errors of lsm_objects.h, the calls that write to a remote give:
  *

@@ -10,6 +10,7 @@
 
 struct subject {
 	struct walk walk;
+	const struct lsm_master_key *key;
 	struct file_header header;
 	int header_error;
 	uint64_t size;
@@ -38,7 +39,7 @@ static int read_header(struct subject *s, struct lsm_storage *storage, const cha
 	if (r == 0)
 		r = file_size(file, &s->size);
 	if (r == 0)
-		s->header_error = file_header_read(file, &s->header);
+		s->header_error = file_header_read(file, s->key, &s->header);
 	return r;
 }
 
@@ -48,8 +49,11 @@ static int consult_manifest(struct subject *s, struct lsm_storage *storage, cons
 	struct manifest_state state;
 	enum file_kind kind;
 	uint64_t number;
-	int r = manifest_load(storage, &state, &s->catalog, NULL);
+	int r = manifest_load(storage, s->key, &state, &s->catalog, NULL);
 
+	/* The manifest speaks for a damaged header, so that a wrong key is not shown as damage. */
+	if ((r == -ENOKEY || r == -EKEYREJECTED) && s->header_error == -EUCLEAN)
+		return r;
 	if (r < 0)
 		return r == -ENOMEM ? r : 0;
 
@@ -84,8 +88,9 @@ static void tell_header(struct subject *s)
 	     lsm_number("size", s->size), id_field("id", &header->id),
 	     id_field("store", &header->store),
 	     lsm_if(header->kind == FILE_SEGMENT,
-		    lsm_number("previous_size", header->previous_size)));
-	if (s->header_error < 0 && s->header_error != -EPROTONOSUPPORT)
+		    lsm_number("previous_size", header->previous_size)),
+	     lsm_if(header->key_id != 0, lsm_flag("encrypted", true)));
+	if (s->header_error < 0 && !error_is_refusal(s->header_error))
 		walk_damage(&s->walk, "header", 0, FILE_HEADER_SIZE,
 			    s->header_error == -EBADMSG ? -EUCLEAN : s->header_error);
 	if (s->listed && s->size < catalog_file_size(s->listed))
@@ -102,17 +107,21 @@ static int open_subject(struct subject *s, struct lsm_storage *storage, const ch
 	struct file_identity identity;
 	int r = read_header(s, storage, name);
 
-	if (r == 0 && s->header_error != -EPROTONOSUPPORT)
+	if (r == 0 && !error_is_refusal(s->header_error))
 		r = consult_manifest(s, storage, name);
 	if (r < 0)
 		return r;
 	if (!s->listed && s->header_error < 0 && s->header_error != -EUCLEAN &&
-	    s->header_error != -EPROTONOSUPPORT)
+	    !error_is_refusal(s->header_error))
 		return s->header_error;
 
 	identity = (struct file_identity){ s->header.kind, s->header.number, s->header.id };
 	r = file_set_new(storage, NULL, 1, &s->set);
-	return r < 0 ? r : store_file_new_named(s->set, name, &identity, s->size, &s->file);
+	if (r < 0)
+		return r;
+
+	file_set_use_key(s->set, s->key);
+	return store_file_new_named(s->set, name, &identity, s->size, &s->file);
 }
 
 /* -EBADMSG if the file is no stub. */
@@ -151,8 +160,13 @@ int inspect_file(struct lsm_storage *storage, const char *name,
 		 const struct lsm_inspector *inspector)
 {
 	CLEANUP(subject_freep) struct subject *s = calloc(1, sizeof(*s));
-	int r = s ? open_subject(s, storage, name) : -ENOMEM;
+	int r;
 
+	if (!s)
+		return -ENOMEM;
+
+	s->key = inspector->key;
+	r = open_subject(s, storage, name);
 	if (r == -EBADMSG)
 		return inspect_stub(storage, name, inspector);
 	if (r < 0)
@@ -160,7 +174,7 @@ int inspect_file(struct lsm_storage *storage, const char *name,
 
 	s->walk = (struct walk){ .inspector = inspector, .gather.storage = storage };
 	tell_header(s);
-	if (s->header_error == -EPROTONOSUPPORT)
+	if (error_is_refusal(s->header_error))
 		return s->header_error;
 
 	if (s->header.kind == FILE_TABLE)

@@ -13,7 +13,8 @@ struct record_walk {
 };
 
 static struct record_reader reader_of(struct file *file, uint64_t size,
-				      const struct file_header *header)
+				      const struct file_header *header,
+				      const struct lsm_master_key *key)
 {
 	bool is_segment = header->kind == FILE_SEGMENT;
 	uint64_t salt = file_id_salt(&header->id);
@@ -24,6 +25,7 @@ static struct record_reader reader_of(struct file *file, uint64_t size,
 		.salt = salt,
 		.sync_marker_salt =
 			sync_marker_salt(&header->store, is_segment ? header->number : salt),
+		.key = key,
 	};
 }
 
@@ -56,9 +58,9 @@ static uint64_t synced_size(struct record_walk *w, const struct file_header *hea
 	struct file_header next;
 
 	if (walk_check(walk, storage_open(walk->gather.storage, name.text, OPEN_READ, &file)) &&
-	    file_size(file, &size) == 0 && file_header_read(file, &next) == 0 &&
+	    file_size(file, &size) == 0 && file_header_read(file, w->reader.key, &next) == 0 &&
 	    next.kind == FILE_SEGMENT && file_id_equal(&next.store, &header->store)) {
-		reader = reader_of(file, size, &next);
+		reader = reader_of(file, size, &next, w->reader.key);
 		if (!unflushed || address_segment(last_durable(walk, &reader)) > w->number)
 			return next.previous_size;
 	}
@@ -72,7 +74,8 @@ static uint64_t synced_size(struct record_walk *w, const struct file_header *hea
 static void tell_unreadable(struct record_walk *w, const char *part, uint64_t offset, uint64_t size,
 			    int error)
 {
-	if (offset < w->synced || error != -EUCLEAN)
+	if (offset < MAX(w->synced, w->reader.forged_end) || error != -EUCLEAN ||
+	    w->walk->gather.met_forgery)
 		walk_damage(w->walk, part, offset, size, error);
 	else
 		TELL(w->walk, 0, "torn", lsm_text("part", part), lsm_number("offset", offset),
@@ -190,7 +193,7 @@ void walk_records(struct walk *walk, struct store_file *file, const struct file_
 		return;
 	}
 
-	w.reader = reader_of(handle, store_file_size(file), header);
+	w.reader = reader_of(handle, store_file_size(file), header, store_file_key(file));
 	if (w.is_segment) {
 		w.number = (uint32_t)header->number;
 		w.synced = synced_size(&w, header, unflushed);

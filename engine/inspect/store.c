@@ -138,7 +138,7 @@ int lsm_inspect_history(struct lsm *db, const struct lsm_inspector *inspector)
 	if (!catalog)
 		return -ENOMEM;
 
-	r = manifest_load(db_env(db)->storage, &state, catalog, NULL);
+	r = manifest_load(db_env(db)->storage, db_env(db)->options.key, &state, catalog, NULL);
 	catalog_release(catalog);
 	free(catalog);
 	if (r == -ENOMEM)

@@ -40,12 +40,12 @@ static int read_claims(struct lsm_storage *storage, struct claims *claims)
 		struct file_header header = { 0 };
 		int r = storage_open(storage, file_name_of(FILE_MANIFEST, number).text, OPEN_READ,
 				     &file)
-				?: file_header_read(file, &header);
+				?: file_header_read(file, NULL, &header);
 
 		if (r == -ENOMEM)
 			return r;
 		/* Whatever else is wrong with a manifest is for the open to report. */
-		if (r < 0 && r != -EPROTONOSUPPORT)
+		if (r < 0 && !error_is_refusal(r))
 			continue;
 		if (header.key_id == 0)
 			claims->plain = true;

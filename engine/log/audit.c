@@ -19,8 +19,8 @@ static int open_segment(const struct env *env, uint64_t number, struct file **re
 		return r;
 
 	file_drop_cache(file, 0);
-	r = file_header_read(file, header);
-	if (r == -EBADMSG || r == -EIO || r == -EPROTONOSUPPORT)
+	r = file_header_read(file, env->options.key, header);
+	if (r == -EBADMSG || r == -EIO || error_is_refusal(r))
 		return -EUCLEAN;
 	if (r < 0)
 		return r;
@@ -95,6 +95,7 @@ static int audit_segment(const struct env *env, struct log_audit *audit, uint64_
 		return r;
 
 	reader.file = file;
+	reader.key = env->options.key;
 	reader.size = MIN(reader.size, valid_size ?: UINT32_MAX);
 	reader.salt = file_id_salt(&header.id);
 	reader.sync_marker_salt = sync_marker_salt(&env->store, number);
@@ -107,7 +108,7 @@ static int audit_segment(const struct env *env, struct log_audit *audit, uint64_
 			return r;
 		offset = record_end(&record);
 	}
-	if (offset < valid_size)
+	if (offset < MAX(valid_size, reader.forged_end))
 		note_fault(audit, number, offset);
 	audit->stop = address_of(number, offset);
 	return r;
@@ -134,6 +135,7 @@ int log_segment_start(const struct env *env, uint64_t number, struct segment_sta
 		return r;
 
 	reader.file = file;
+	reader.key = env->options.key;
 	reader.salt = file_id_salt(&header.id);
 	reader.sync_marker_salt = sync_marker_salt(&env->store, number);
 	for (uint64_t offset = FILE_HEADER_SIZE; (r = record_read(&reader, offset, &record)) > 0;

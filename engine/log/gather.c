@@ -146,7 +146,7 @@ static size_t scratch_needed(const struct gather_piece *piece)
 		return 0;
 	if (!is_chunked(piece) || !piece->buffer)
 		return piece->stored_size;
-	return 2 * CHUNK_SIZE + chunk_count(piece) * CHECKSUM_SIZE;
+	return 2 * CHUNK_SIZE + chunk_count(piece) * span_trailer_size(&piece->span);
 }
 
 /* Whole chunks go straight to the caller; the partly wanted ones go through scratch. */
@@ -179,7 +179,7 @@ static void add_piece_vectors(struct gather *gather, struct gather_piece *piece)
 		bool direct = chunk_is_direct(piece, start, size);
 
 		add_vector(gather, direct ? piece->buffer + (start - span->skip) : NULL, size);
-		add_vector(gather, NULL, CHECKSUM_SIZE);
+		add_vector(gather, NULL, span_trailer_size(span));
 	}
 }
 
@@ -259,28 +259,37 @@ static int read_pieces(struct gather *gather, struct gather_piece *pieces, size_
 	return 0;
 }
 
-/* Verifies the unit that begins `distance` bytes into the piece's stored bytes. */
-static int verify_unit(const struct gather_piece *piece, uint64_t distance, struct slice stored,
-		       const uint8_t *checksum)
+/* Verifies the piece's unit number `index`, and decrypts it where it is. */
+static int open_unit(struct gather *gather, const struct gather_piece *piece, uint32_t index,
+		     uint8_t *stored, size_t size, const uint8_t *trailer)
 {
+	const struct span *span = &piece->span;
+	uint64_t distance = (uint64_t)index * span_stride(span);
+	struct nonce nonce = nonce_after(span->nonce, index);
 	struct sealed_ref ref = {
 		.file = piece->location.file,
 		.position = piece->location.position + distance,
-		.size = stored.size + CHECKSUM_SIZE,
-		.place = { piece->location.salt, address_offset(piece->span.address) + distance },
+		.size = size + span_trailer_size(span),
+		.place = { piece->location.salt, address_offset(span->address) + distance },
 	};
+	int r = unseal_unit(&ref, span->encrypted ? &nonce : NULL, stored, trailer);
 
-	return unseal_verify(&ref, stored.data, checksum);
+	if (r != -EBADMSG)
+		return r;
+
+	gather->met_forgery = true;
+	return -EUCLEAN;
 }
 
-static int finish_chunks(const struct gather_piece *piece, const struct iovec *vector)
+static int finish_chunks(struct gather *gather, const struct gather_piece *piece,
+			 const struct iovec *vector)
 {
 	const struct span *span = &piece->span;
-	uint64_t distance = 0;
 
 	for (uint32_t start = 0; start < span->raw_size; start += CHUNK_SIZE) {
 		struct slice chunk = slice_of(vector[0].iov_base, vector[0].iov_len);
-		int r = verify_unit(piece, distance, chunk, vector[1].iov_base);
+		int r = open_unit(gather, piece, start / CHUNK_SIZE, vector[0].iov_base, chunk.size,
+				  vector[1].iov_base);
 
 		if (r < 0)
 			return r;
@@ -292,7 +301,6 @@ static int finish_chunks(const struct gather_piece *piece, const struct iovec *v
 			memcpy(piece->buffer + (from - span->skip), chunk.data + (from - start),
 			       to - from);
 		}
-		distance += CHUNK_STRIDE;
 		vector += 2;
 	}
 	return 0;
@@ -304,9 +312,9 @@ static int finish_frame(struct gather *gather, const struct gather_piece *piece,
 	const struct span *span = &piece->span;
 
 	if (!piece->repeats) {
-		struct slice stored =
-			slice_of(gather->vectors[piece->first_vector].iov_base, span->stored_size);
-		int r = verify_unit(piece, 0, stored, stored.data + stored.size);
+		uint8_t *bytes = gather->vectors[piece->first_vector].iov_base;
+		struct slice stored = slice_of(bytes, span->stored_size);
+		int r = open_unit(gather, piece, 0, bytes, stored.size, bytes + stored.size);
 
 		if (r < 0)
 			return r;
@@ -376,7 +384,7 @@ static int run_group(struct gather *gather, struct gather_piece *pieces, size_t 
 			continue;
 
 		if (is_chunked(piece))
-			r = finish_chunks(piece, gather->vectors + piece->first_vector);
+			r = finish_chunks(gather, piece, gather->vectors + piece->first_vector);
 		else
 			r = finish_frame(gather, piece, &expanded);
 	}

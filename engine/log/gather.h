@@ -10,6 +10,7 @@ struct gather {
 	struct lsm_storage *storage;
 	/* Long reads go round the host's cache; shorter bulk ones leave it at a file's end. */
 	bool drop_behind;
+	bool met_forgery; /* a unit's checksum held and its tag did not; never cleared here */
 	struct gather_piece *pieces;
 	size_t count, capacity;
 

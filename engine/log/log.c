@@ -110,6 +110,7 @@ static int open_head(struct log *log, enum space_class class) REQUIRES(log->mute
 	if (r < 0)
 		return r;
 	header.previous_size = log->previous_size;
+	file_header_sign(&header, log->env->options.key);
 
 	r = space_create(log->env->space, name.text, class, &segment->file);
 	if (r < 0)
@@ -123,7 +124,8 @@ static int open_head(struct log *log, enum space_class class) REQUIRES(log->mute
 	}
 
 	segment->number = log->next_segment++;
-	segment->salt = file_id_salt(&header.id);
+	segment->chain =
+		(struct record_chain){ log->env->options.key, .salt = file_id_salt(&header.id) };
 	segment->size = FILE_HEADER_SIZE;
 	log->bytes += FILE_HEADER_SIZE;
 	list_append(&log->segments, &segment->link);
@@ -205,7 +207,7 @@ static uint8_t *extend_pending(struct log *log, size_t size) REQUIRES(log->mutex
 	return at;
 }
 
-static int append_copied(struct log *log, const struct log_batch *batch, const uint8_t *head)
+static int append_copied(struct log *log, const struct log_batch *batch, struct slice head)
 	REQUIRES(log->mutex)
 {
 	const struct record *record = &batch->record;
@@ -216,14 +218,14 @@ static int append_copied(struct log *log, const struct log_batch *batch, const u
 	if (!start)
 		return -ENOMEM;
 
-	at = mempcpy(at, head, RECORD_HEAD_SIZE);
-	at = mempcpy(at, record->body.data, record->body.size);
+	at = mempcpy(at, head.data, head.size);
+	at = mempcpy(at, batch->body.bytes.data, batch->body.bytes.size);
 	for (size_t i = 0; i < batch->unit_count; i++) {
 		const struct log_unit *unit = &batch->units[i];
 		uint64_t offset = record->offset + (uint64_t)(at - start);
 
 		at = mempcpy(at, unit->bytes.data, unit->bytes.size);
-		seal_finish(unit->seal, (struct seal_place){ log->head->salt, offset }, at);
+		seal_finish(unit->seal, (struct seal_place){ log->head->chain.salt, offset }, at);
 		at += CHECKSUM_SIZE;
 	}
 
@@ -241,7 +243,7 @@ static int append_copied(struct log *log, const struct log_batch *batch, const u
 	return r;
 }
 
-static int append_in_parts(struct log *log, const struct log_batch *batch, const uint8_t *head)
+static int append_in_parts(struct log *log, const struct log_batch *batch, struct slice head)
 	REQUIRES(log->mutex)
 {
 	uint64_t offset = record_frames_offset(&batch->record);
@@ -256,12 +258,13 @@ static int append_in_parts(struct log *log, const struct log_batch *batch, const
 
 	if (log->pending.size > 0)
 		log->vectors[count++] = iovec_of(buffer_slice(&log->pending));
-	log->vectors[count++] = iovec_of(slice_of(head, RECORD_HEAD_SIZE));
-	log->vectors[count++] = iovec_of(batch->record.body);
+	log->vectors[count++] = iovec_of(head);
+	log->vectors[count++] = iovec_of(batch->body.bytes);
 	for (size_t i = 0; i < batch->unit_count; i++, checksum += CHECKSUM_SIZE) {
 		const struct log_unit *unit = &batch->units[i];
 
-		seal_finish(unit->seal, (struct seal_place){ log->head->salt, offset }, checksum);
+		seal_finish(unit->seal, (struct seal_place){ log->head->chain.salt, offset },
+			    checksum);
 		log->vectors[count++] = iovec_of(unit->bytes);
 		log->vectors[count++] = (struct iovec){ checksum, CHECKSUM_SIZE };
 		offset += unit->bytes.size + CHECKSUM_SIZE;
@@ -293,8 +296,8 @@ static int limit_open_segments(struct log *log) REQUIRES(log->mutex)
 int log_append(struct log *log, struct log_batch *batch)
 {
 	struct record *record = &batch->record;
-	uint64_t size = RECORD_HEAD_SIZE + record->body.size + record->frames_size;
-	uint8_t head[RECORD_HEAD_SIZE];
+	uint64_t size = record_end(record) - record->offset;
+	struct record_head head;
 	int r;
 
 	WITH_MUTEX(&log->mutex);
@@ -313,13 +316,14 @@ int log_append(struct log *log, struct log_batch *batch)
 	record->type = RECORD_BATCH;
 	record->offset = head_end(log);
 	batch->segment = log->head->number;
-	record_head_finish(record, batch->body_seal, log->head->salt, head);
+	record_head_encode(record, &batch->body, log->head->chain, &head);
 
-	r = size <= COPIED_RECORD_MAX ? append_copied(log, batch, head)
-				      : append_in_parts(log, batch, head);
+	r = size <= COPIED_RECORD_MAX ? append_copied(log, batch, record_head_slice(&head))
+				      : append_in_parts(log, batch, record_head_slice(&head));
 	if (r < 0)
 		return r;
 
+	log->head->chain.link = head.link;
 	if (size >= BULK_SIZE_MIN)
 		log->head->bulk_size += size;
 	if (batch->unit_count > 0)
@@ -331,25 +335,29 @@ int log_append(struct log *log, struct log_batch *batch)
 /* A sync marker only helps to tell rot from a torn tail, so without room it is left out. */
 int log_append_sync_marker(struct log *log)
 {
-	uint8_t *marker;
-	int r = 0;
+	struct record_chain chain;
+	struct record_head marker;
+	uint8_t *at;
 
 	if (log->sync_marker_seq >= log->durable_seq)
 		return 0;
 
-	if (!log->head)
-		r = open_head(log, SPACE_MAINTENANCE);
-	marker = r == 0 ? extend_pending(log, SYNC_MARKER_SIZE) : NULL;
-	if (!marker)
+	if ((!log->head && open_head(log, SPACE_MAINTENANCE) < 0) || !log->head)
 		return env_failure(log->env);
 
-	sync_marker_encode(log->durable_seq, log->durable_address,
-			   sync_marker_salt(&log->env->store, log->head->number),
-			   head_end(log) - SYNC_MARKER_SIZE, marker);
+	chain = log->head->chain;
+	chain.salt = sync_marker_salt(&log->env->store, log->head->number);
+	sync_marker_encode(log->durable_seq, log->durable_address, chain, head_end(log), &marker);
+	at = extend_pending(log, marker.size);
+	if (!at)
+		return env_failure(log->env);
+
+	memcpy(at, marker.bytes, marker.size);
 	if (log_drain(log, SPACE_MAINTENANCE) < 0) {
-		log->pending.size -= SYNC_MARKER_SIZE;
+		log->pending.size -= marker.size;
 		return env_failure(log->env);
 	}
+	log->head->chain.link = marker.link;
 	log->sync_marker_seq = log->durable_seq;
 	return 0;
 }

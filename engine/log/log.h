@@ -49,12 +49,13 @@ struct log_unit {
 };
 
 struct log_batch {
-	/* The caller sets seq, body and frames_size; log_append() sets the rest. */
+	/* The caller sets seq, body and frames_size, and seals the body; log_append() sets the
+	 * rest. */
 	struct record record;
 	uint64_t segment;
 
 	uint64_t op_count;
-	struct half_seal body_seal;
+	struct sealed_body body;
 	const struct log_unit *units;
 	size_t unit_count;
 	enum space_class class;

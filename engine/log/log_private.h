@@ -12,7 +12,8 @@ struct segment {
 	struct file *file;
 	uint8_t *mapping; /* of `file`, or NULL */
 	struct value_file *values;
-	uint64_t number, salt;
+	uint64_t number;
+	struct record_chain chain; /* it counts the pending records too */
 	uint64_t size, synced_size, written_back;
 	uint64_t padding;   /* zeros after `size`, which count as used space */
 	uint64_t bulk_size; /* of its large records */

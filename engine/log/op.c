@@ -13,6 +13,16 @@ void op_reader_release(struct op_reader *reader)
 	buffer_release(&reader->ref);
 }
 
+/* Raw frames that follow one another are one run of chunks, if their nonces do too. */
+static bool continues(const struct span *run, const struct span *frame)
+{
+	struct nonce next = nonce_after(run->nonce, run->raw_size / CHUNK_SIZE);
+
+	return run->length > 0 && run->codec == LSM_CODEC_NONE && frame->codec == run->codec &&
+	       frame->encrypted == run->encrypted &&
+	       (!run->encrypted || memcmp(&next, &frame->nonce, sizeof(next)) == 0);
+}
+
 static int read_frames(struct op_reader *reader, struct slice *ret)
 {
 	struct decoder *d = &reader->decoder;
@@ -28,17 +38,17 @@ static int read_frames(struct op_reader *reader, struct slice *ret)
 		struct span frame = { .address = reader->address };
 
 		frame.raw_size = frame.length = MIN(left, FRAME_SIZE);
-		frame.codec = (enum lsm_codec)decode_bounded_u8(d, CODEC_LAST);
+		span_decode_codec(d, &frame);
 		if (frame.codec != LSM_CODEC_NONE)
 			frame.stored_size = (uint32_t)decode_bounded(d, frame.raw_size);
+		span_decode_nonce(d, &frame);
 
 		reader->address = span_range(&frame).end;
 		if (d->failed || reader->address > reader->frames_end)
 			return -EUCLEAN;
 		left -= frame.raw_size;
 
-		/* Raw frames that follow one another are one run of chunks. */
-		if (open.length > 0 && open.codec == LSM_CODEC_NONE && frame.codec == open.codec) {
+		if (continues(&open, &frame)) {
 			open.raw_size = open.length = open.length + frame.length;
 			continue;
 		}

@@ -2,7 +2,7 @@
  * The body of a batch record: operations, numbered from the record's seq on.
  *
  * op    := kind:u8 tree:u8 key:bytes ( | value:bytes | size:varint frame+ )
- * frame := codec:u8 [stored_size:varint, unless raw]
+ * frame := codec:u8 [stored_size:varint, unless raw] [random:20 index:varint, if encrypted]
  *
  * A delete has no value, and a range delete's value is its end. OP_FRAMES has
  * one frame for each 64 KiB of its size; their units follow the body, in order.

@@ -6,29 +6,73 @@
 #define BODY_CHECK_OFFSET SHORT_CHECKSUM_SIZE
 #define FIELDS_OFFSET (BODY_CHECK_OFFSET + CHECKSUM_SIZE)
 #define TYPE_OFFSET 19
+#define LINK_OFFSET RECORD_HEAD_SIZE
+#define MAC_OFFSET (LINK_OFFSET + sizeof(uint64_t))
+#define SIGNED_MAX (MAC_OFFSET - FIELDS_OFFSET + MESSAGE_OVERHEAD)
 #define WINDOW_SIZE (64 * KIB)
 #define PAGE_BYTES (4 * KIB)
 
-static struct slice head_fields(const uint8_t *head)
+static struct slice head_fields(const uint8_t *head, bool encrypted)
 {
-	return slice_of(head + FIELDS_OFFSET, RECORD_HEAD_SIZE - FIELDS_OFFSET);
+	return slice_of(head + FIELDS_OFFSET, record_head_size(encrypted) - FIELDS_OFFSET);
 }
 
-void record_head_finish(const struct record *record, struct half_seal body_seal, uint64_t salt,
-			uint8_t out[RECORD_HEAD_SIZE])
+/*
+ * What the MAC covers: the head from seq to link, and the end of the body. That is all of a sync
+ * marker's, and of any other the nonce and the tag, which stand for the rest.
+ */
+static struct slice signed_bytes(const uint8_t *head, struct slice body, uint8_t out[SIGNED_MAX])
 {
-	struct seal_place place = { salt, record->offset };
+	size_t fields = MAC_OFFSET - FIELDS_OFFSET, end = MIN(body.size, MESSAGE_OVERHEAD);
+
+	memcpy(out, head + FIELDS_OFFSET, fields);
+	memcpy(out + fields, body.data + body.size - end, end);
+	return slice_of(out, fields + end);
+}
+
+int record_seal_body(struct record *record, const struct lsm_master_key *key,
+		     struct nonce_source *nonces, struct slice outline, struct buffer *memory,
+		     struct sealed_body *ret)
+{
+	struct slice bytes = record->body;
+
+	if (key) {
+		uint8_t *message;
+		int r;
+
+		buffer_clear(memory);
+		encode_bytes(memory, outline);
+		message = buffer_extend(memory, record->body.size + MESSAGE_OVERHEAD);
+		r = buffer_status(memory) ?: message_encrypt(key, nonces, outline, bytes, message);
+		if (r < 0)
+			return r;
+
+		bytes = buffer_slice(memory);
+		record->overhead = (uint32_t)(RECORD_MAC_SIZE + bytes.size - record->body.size);
+	}
+	*ret = (struct sealed_body){ bytes, seal_begin(bytes) };
+	return 0;
+}
+
+void record_head_encode(const struct record *record, const struct sealed_body *body,
+			struct record_chain chain, struct record_head *ret)
+{
+	struct seal_place place = { chain.salt, record->offset };
+	uint8_t *out = ret->bytes, covered[SIGNED_MAX];
 
 	store_le64(out + FIELDS_OFFSET, record->seq | (uint64_t)record->type << 56);
-	store_le32(out + 20, (uint32_t)record->body.size);
+	store_le32(out + 20, (uint32_t)body->bytes.size);
 	store_le32(out + 24, record->frames_size);
-
-	seal_finish(body_seal, seal_head(head_fields(out), place, out), out + BODY_CHECK_OFFSET);
-}
-
-void record_head_encode(const struct record *record, uint64_t salt, uint8_t out[RECORD_HEAD_SIZE])
-{
-	record_head_finish(record, seal_begin(record->body), salt, out);
+	ret->size = record_head_size(chain.key);
+	ret->link = 0;
+	if (chain.key) {
+		store_le64(out + LINK_OFFSET, chain.link);
+		message_mac(chain.key, MAC_RECORD, place, signed_bytes(out, body->bytes, covered),
+			    out + MAC_OFFSET);
+		ret->link = load_le64(out + MAC_OFFSET);
+	}
+	seal_finish(body->seal, seal_head(head_fields(out, chain.key), place, out),
+		    out + BODY_CHECK_OFFSET);
 }
 
 uint64_t sync_marker_salt(const struct file_id *store, uint64_t number)
@@ -36,18 +80,16 @@ uint64_t sync_marker_salt(const struct file_id *store, uint64_t number)
 	return file_id_salt(store) ^ number;
 }
 
-void sync_marker_encode(uint64_t seq, uint64_t durable, uint64_t salt, uint64_t offset,
-			uint8_t out[SYNC_MARKER_SIZE])
+void sync_marker_encode(uint64_t seq, uint64_t durable, struct record_chain chain, uint64_t offset,
+			struct record_head *ret)
 {
-	struct record marker = {
-		.type = RECORD_SYNC_MARKER,
-		.offset = offset,
-		.seq = seq,
-		.body = slice_of(out + RECORD_HEAD_SIZE, SYNC_MARKER_SIZE - RECORD_HEAD_SIZE),
-	};
+	struct record marker = { .type = RECORD_SYNC_MARKER, .offset = offset, .seq = seq };
+	uint8_t *at = ret->bytes + record_head_size(chain.key);
+	struct slice body = slice_of(at, sizeof(durable));
 
-	store_le64(out + RECORD_HEAD_SIZE, durable);
-	record_head_encode(&marker, salt, out);
+	store_le64(at, durable);
+	record_head_encode(&marker, &(struct sealed_body){ body, seal_begin(body) }, chain, ret);
+	ret->size += body.size;
 }
 
 int record_undo_append(struct file *file, uint64_t size)
@@ -60,6 +102,7 @@ int record_undo_append(struct file *file, uint64_t size)
 void record_reader_release(struct record_reader *reader)
 {
 	buffer_release(&reader->window);
+	buffer_release(&reader->decrypted);
 }
 
 static int read_pages(struct record_reader *reader, uint64_t offset, size_t size, uint8_t *out)
@@ -106,6 +149,7 @@ static int fetch(struct record_reader *reader, uint64_t offset, size_t size, con
 	return 0;
 }
 
+/* `room` is what follows the head. */
 static bool head_decode(const uint8_t *head, uint64_t room, struct record *record)
 {
 	record->type = head[TYPE_OFFSET];
@@ -113,7 +157,7 @@ static bool head_decode(const uint8_t *head, uint64_t room, struct record *recor
 	record->body.size = load_le32(head + 20);
 	record->frames_size = load_le32(head + 24);
 
-	if (RECORD_HEAD_SIZE + (uint64_t)record->body.size + record->frames_size > room)
+	if ((uint64_t)record->body.size + record->frames_size > room)
 		return false;
 
 	switch (record->type) {
@@ -129,37 +173,97 @@ static bool head_decode(const uint8_t *head, uint64_t room, struct record *recor
 	}
 }
 
+static bool is_authentic(const struct record_reader *reader, const uint8_t *head, struct slice body,
+			 struct seal_place place)
+{
+	uint8_t covered[SIGNED_MAX];
+
+	if (place.offset == reader->chain_end && load_le64(head + LINK_OFFSET) != reader->link)
+		return false;
+	return message_mac_holds(reader->key, MAC_RECORD, place, signed_bytes(head, body, covered),
+				 slice_of(head + MAC_OFFSET, MAC_SIZE));
+}
+
+/* Replaces the stored body of a batch or an edit with what it holds. */
+static int open_body(struct record_reader *reader, struct record *record)
+{
+	struct decoder d = { .rest = record->body };
+	struct slice body = decode_bytes(&d);
+
+	if (d.failed || d.rest.size < MESSAGE_OVERHEAD)
+		return -EUCLEAN;
+
+	if (reader->key) {
+		int r;
+
+		buffer_clear(&reader->decrypted);
+		if (!buffer_extend(&reader->decrypted, d.rest.size))
+			return -ENOMEM;
+
+		r = message_decrypt(reader->key, body, d.rest, reader->decrypted.data);
+		if (r < 0)
+			return r;
+		body = slice_of(reader->decrypted.data, d.rest.size - MESSAGE_OVERHEAD);
+	}
+	record->overhead += (uint32_t)(record->body.size - body.size);
+	record->body = body;
+	return 0;
+}
+
+/* For a record of an encrypted file whose checksums hold: 1, or 0 if it is forged. */
+static int open_record(struct record_reader *reader, const uint8_t *head, struct seal_place place,
+		       struct record *record)
+{
+	int r = !reader->key || is_authentic(reader, head, record->body, place) ? 0 : -EUCLEAN;
+
+	record->overhead = RECORD_MAC_SIZE;
+	if (r == 0 && record->type != RECORD_SYNC_MARKER)
+		r = open_body(reader, record);
+	if (r == -EUCLEAN)
+		reader->forged_end = MAX(reader->forged_end, record->offset + 1);
+	if (r < 0)
+		return r == -EUCLEAN ? 0 : r;
+
+	reader->chain_end = record_end(record);
+	reader->link = load_le64(head + MAC_OFFSET);
+	return 1;
+}
+
 int record_read(struct record_reader *reader, uint64_t offset, struct record *ret)
 {
 	struct record record = { .offset = offset };
 	struct seal_place place = { reader->salt, offset }, body_place;
+	bool encrypted = reader->key || reader->lacks_key;
+	size_t head_size = record_head_size(encrypted);
 	const uint8_t *head;
 	int r;
 
-	if (offset > reader->size || reader->size - offset < RECORD_HEAD_SIZE)
+	if (offset > reader->size || reader->size - offset < head_size)
 		return 0;
 
-	r = fetch(reader, offset, RECORD_HEAD_SIZE, &head);
+	r = fetch(reader, offset, head_size, &head);
 	if (r < 0)
 		return r;
-	if (!head_decode(head, reader->size - offset, &record))
+	if (!head_decode(head, reader->size - offset - head_size, &record))
 		return 0;
 
 	if (record.type == RECORD_SYNC_MARKER)
 		place.salt = reader->sync_marker_salt;
-	if (!seal_head_holds(head_fields(head), place, head, &body_place))
+	if (!seal_head_holds(head_fields(head, encrypted), place, head, &body_place))
 		return 0;
 
-	r = fetch(reader, offset, RECORD_HEAD_SIZE + record.body.size, &head);
+	r = fetch(reader, offset, head_size + record.body.size, &head);
 	if (r < 0)
 		return r;
 
-	record.body.data = head + RECORD_HEAD_SIZE;
+	record.body.data = head + head_size;
 	if (!seal_holds(record.body, body_place, head + BODY_CHECK_OFFSET))
 		return 0;
 
-	*ret = record;
-	return 1;
+	r = encrypted ? open_record(reader, head, place, &record) : 1;
+	if (r > 0)
+		*ret = record;
+	return r;
 }
 
 int record_search(struct record_reader *reader, uint64_t offset, struct record *ret)

@@ -8,6 +8,11 @@
  * body to that head: see seal_head(). Frames carry checksums of their own, so rot in them
  * spares the keys.
  *
+ * In an encrypted store, link:8 mac:16 follow frames_size and come under head_check too, and the
+ * body of a batch or an edit is outline:bytes message (format/message.h). The body is encrypted
+ * before its place is known. The MAC then binds it to its head, its file and its offset, and the
+ * link, which is the start of the MAC before, to the record that it follows.
+ *
  * A sync marker is appended after a sync. Its body is durable:le64, the place
  * before which everything was durable by then. Damage before such a place is rot;
  * damage after the last one is the torn tail of a crash.
@@ -16,9 +21,17 @@
 
 #include "env/space.h"
 #include "format/header.h"
+#include "format/message.h"
 
 #define RECORD_HEAD_SIZE 28
 #define SYNC_MARKER_SIZE (RECORD_HEAD_SIZE + 8)
+/* What an encrypted store adds to those two. */
+#define RECORD_MAC_SIZE (sizeof(uint64_t) + MAC_SIZE)
+
+static inline size_t record_head_size(bool encrypted)
+{
+	return encrypted ? RECORD_HEAD_SIZE + RECORD_MAC_SIZE : RECORD_HEAD_SIZE;
+}
 
 enum record_type {
 	RECORD_BATCH = 'B',       /* seq is that of its first operation; the body is in log/op.h */
@@ -32,11 +45,12 @@ struct record {
 	uint64_t seq;
 	struct slice body;
 	uint32_t frames_size;
+	uint32_t overhead; /* what encryption adds to the stored head and body */
 };
 
 static inline uint64_t record_frames_offset(const struct record *record)
 {
-	return record->offset + RECORD_HEAD_SIZE + record->body.size;
+	return record->offset + RECORD_HEAD_SIZE + record->overhead + record->body.size;
 }
 
 static inline uint64_t record_end(const struct record *record)
@@ -44,11 +58,42 @@ static inline uint64_t record_end(const struct record *record)
 	return record_frames_offset(record) + record->frames_size;
 }
 
-void record_head_encode(const struct record *record, uint64_t salt, uint8_t out[RECORD_HEAD_SIZE]);
+/* A record's body as it is stored, sealed as far as is possible before its place is known. */
+struct sealed_body {
+	struct slice bytes;
+	struct half_seal seal;
+};
 
-/* The same without reading the body, of which `body_seal` is the seal_begin(). */
-void record_head_finish(const struct record *record, struct half_seal body_seal, uint64_t salt,
-			uint8_t out[RECORD_HEAD_SIZE]);
+/*
+ * With a key, encrypts the body into `memory` and sets the record's overhead. `outline` is then
+ * stored with it, authenticated but not hidden.
+ */
+MUST_CHECK int record_seal_body(struct record *record, const struct lsm_master_key *key,
+				struct nonce_source *nonces, struct slice outline,
+				struct buffer *memory, struct sealed_body *ret);
+
+/* What the next record of a file is bound to, besides its offset. */
+struct record_chain {
+	const struct lsm_master_key *key; /* or NULL */
+	uint64_t salt;
+	uint64_t link; /* of the record before; 0 for the first */
+};
+
+/* A record's head, or all of a sync marker. */
+struct record_head {
+	uint8_t bytes[SYNC_MARKER_SIZE + RECORD_MAC_SIZE];
+	size_t size;
+	uint64_t link; /* for the chain, once the record is appended */
+};
+
+static inline struct slice record_head_slice(const struct record_head *head)
+{
+	return slice_of(head->bytes, head->size);
+}
+
+/* It takes the same short time for any size of body. */
+void record_head_encode(const struct record *record, const struct sealed_body *body,
+			struct record_chain chain, struct record_head *ret);
 
 /*
  * A segment's sync markers are salted with the store and the file's number, not the
@@ -56,8 +101,8 @@ void record_head_finish(const struct record *record, struct half_seal body_seal,
  * number when it is rewritten, so it gives the salt of its id as `number`.
  */
 uint64_t sync_marker_salt(const struct file_id *store, uint64_t number);
-void sync_marker_encode(uint64_t seq, uint64_t durable, uint64_t salt, uint64_t offset,
-			uint8_t out[SYNC_MARKER_SIZE]);
+void sync_marker_encode(uint64_t seq, uint64_t durable, struct record_chain chain, uint64_t offset,
+			struct record_head *ret);
 
 static inline uint64_t sync_marker_durable(const struct record *marker)
 {
@@ -70,13 +115,21 @@ static inline uint64_t sync_marker_durable(const struct record *marker)
  */
 MUST_CHECK int record_undo_append(struct file *file, uint64_t size);
 
-/* Fill in the first four fields and zero the rest. */
+/* Fill in the first five fields and zero the rest. */
 struct record_reader {
 	struct file *file;
 	uint64_t size; /* nothing at or past it is read; it may be changed between calls */
 	uint64_t salt, sync_marker_salt;
-	struct buffer window;
+	const struct lsm_master_key *key;
+	struct buffer window, decrypted;
 	uint64_t window_offset;
+
+	/* If set, the file is encrypted, only checksums are verified, and a body is its outline. */
+	bool lacks_key;
+	/* The last record that was read ends here, and gives the next one this link. */
+	uint64_t chain_end, link;
+	/* Just past the start of the furthest record whose checksums held and whose MAC did not. */
+	uint64_t forged_end;
 
 	/* If set, pages that give -EIO read as zeros, and `unreadable_end` follows the last. */
 	bool tolerant;

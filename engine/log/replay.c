@@ -47,6 +47,7 @@ static struct record_reader reader_of(const struct state *state, const struct se
 		.size = MIN(segment->size, UINT32_MAX),
 		.salt = file_id_salt(&segment->header.id),
 		.sync_marker_salt = sync_marker_salt(&state->replay->env->store, segment->number),
+		.key = state->replay->env->options.key,
 		.tolerant = state->replay->salvage,
 	};
 }
@@ -72,6 +73,7 @@ static int scan_segment(struct state *state, struct segment *segment)
 {
 	CLEANUP(file_closep) struct file *file = NULL;
 	CLEANUP(record_reader_release) struct record_reader reader = { 0 };
+	const struct lsm_master_key *key = state->replay->env->options.key;
 	const struct file_header *header = &segment->header;
 	struct record record;
 	int r;
@@ -82,8 +84,8 @@ static int scan_segment(struct state *state, struct segment *segment)
 	if (r < 0)
 		return r;
 
-	r = state->replay->salvage ? file_header_salvage(file, &segment->header)
-				   : file_header_read(file, &segment->header);
+	r = state->replay->salvage ? file_header_salvage(file, key, &segment->header)
+				   : file_header_read(file, key, &segment->header);
 	if (r == -EIO && state->replay->salvage)
 		r = note_unreadable(state, segment->number, 0) ?: -EUCLEAN;
 	if (r < 0 && r != -EBADMSG && r != -EUCLEAN)
@@ -104,6 +106,10 @@ static int scan_segment(struct state *state, struct segment *segment)
 			state->durable_seq = MAX(state->durable_seq, record.seq);
 		}
 	}
+	/* No crash forges anything, so that counts as damage to what was durable. */
+	if (header->forged || reader.forged_end > 0)
+		state->durable =
+			MAX(state->durable, address_of(segment->number, MAX(reader.forged_end, 1)));
 	/* A crash makes no page unreadable, so this is damage even past the last sync marker. */
 	if (r == 0 && reader.unreadable_end > 0)
 		r = note_unreadable(state, segment->number,
@@ -152,12 +158,15 @@ static int verify_frames(struct state *state, const struct op *op, const struct 
 
 		r = gather_add_span(&state->gather, &span, location, NULL);
 	}
-	return r < 0 ? r : gather_run(&state->gather);
+	state->gather.met_forgery = false;
+	r = r < 0 ? r : gather_run(&state->gather);
+	return state->gather.met_forgery ? 0 : r;
 }
 
 /*
  * 1, with the batch's last sequence number, if it may be applied. Frames that a sync
- * marker covers are not read: rot in them costs only that value, when it is read.
+ * marker covers are not read: rot in them costs only that value, when it is read. So does
+ * a forged frame, which is not torn.
  */
 static int check_batch(struct state *state, const struct record *record,
 		       const struct value_file *file, uint64_t *last_seq)
@@ -389,9 +398,9 @@ int log_replay(struct replay *replay, struct lsm_error *error)
 		r = scan_segment(&state, segment);
 		if (r == 0)
 			r = rescan_unsynced(&state, segment);
-		if (r == -EPROTONOSUPPORT)
-			return error_unknown_format(
-				error, file_name_of(FILE_SEGMENT, segment->number).text,
+		if (error_is_refusal(r))
+			return error_refused_header(
+				error, r, file_name_of(FILE_SEGMENT, segment->number).text,
 				&segment->header);
 		if (r < 0)
 			return error_set(error, r, "cannot read %s: %s",

@@ -1,6 +1,7 @@
 #include "remote/head.h"
 
 #include "env/env.h"
+#include "format/message.h"
 
 #include <inttypes.h>
 
@@ -8,6 +9,7 @@
 #define ENTRY_SIZE_MIN 26
 #define FLAG_CLAIM 1U
 #define FLAG_EVICTS 2U
+#define FEATURE_ENCRYPTION "encryption"
 
 void head_release(struct head *head)
 {
@@ -17,8 +19,38 @@ void head_release(struct head *head)
 	*head = (struct head){ 0 };
 }
 
-int head_encode(const struct head *head, struct buffer *out)
+static int encode_state(struct slice state, const struct lsm_master_key *key, struct buffer *out)
 {
+	CLEANUP(buffer_release) struct buffer data = { 0 }, stored = { 0 };
+	struct edit_field field = { .tag = FIELD_FEATURE };
+	struct nonce_source nonces = { 0 };
+	uint8_t *message;
+	int r;
+
+	if (!key) {
+		encode_bytes(out, state);
+		return 0;
+	}
+
+	encode_le64(&data, key->id);
+	message = buffer_extend(&data, state.size + MESSAGE_OVERHEAD);
+	r = buffer_status(&data)
+		    ?: message_encrypt(key, &nonces, slice_of(NULL, 0), state, message);
+	if (r < 0)
+		return r;
+
+	field.feature.class = FEATURE_REQUIRED;
+	field.feature.name = slice_of_string(FEATURE_ENCRYPTION);
+	field.feature.data = buffer_slice(&data);
+	edit_field_encode(&field, &stored);
+	encode_bytes(out, buffer_slice(&stored));
+	return buffer_status(&stored);
+}
+
+int head_encode(const struct head *head, const struct lsm_master_key *key, struct buffer *out)
+{
+	int r;
+
 	envelope_begin(HEAD_MAGIC, out);
 	encode_id(out, &head->remote);
 	encode_id(out, &head->commit);
@@ -29,7 +61,9 @@ int head_encode(const struct head *head, struct buffer *out)
 	encode_u8(out,
 		  (uint8_t)((head->claim ? FLAG_CLAIM : 0) | (head->evicts ? FLAG_EVICTS : 0)));
 	encode_varint(out, head->log_end);
-	encode_bytes(out, buffer_slice(&head->state));
+	r = encode_state(buffer_slice(&head->state), key, out);
+	if (r < 0)
+		return r;
 
 	encode_varint(out, head->file_count);
 	for (size_t i = 0; i < head->file_count; i++)
@@ -39,6 +73,8 @@ int head_encode(const struct head *head, struct buffer *out)
 		encode_varint(out, head->dead[i].since_s);
 		object_ref_encode(&head->dead[i].object, out);
 	}
+	if (key)
+		envelope_sign(key, out);
 	return envelope_end(out);
 }
 
@@ -104,7 +140,44 @@ static int check_files(const struct head *head, const struct catalog *catalog)
 	return (last_size > 0) == (head->log_end > 0) ? 0 : -EUCLEAN;
 }
 
-static int head_decode(struct slice in, struct head *ret, struct lsm_error *error)
+/* Sets `key_id`, and gives the message in an encrypted head's stored state. */
+static struct slice find_message(struct slice stored, struct head *head)
+{
+	struct decoder d = { .rest = stored }, data = { 0 };
+	struct edit_field field;
+
+	if (edit_field_decode(&d, &field) <= 0)
+		return data.rest;
+
+	if (field.tag == FIELD_FEATURE &&
+	    slice_equal(field.feature.name, slice_of_string(FEATURE_ENCRYPTION))) {
+		data.rest = field.feature.data;
+		head->key_id = decode_le64(&data);
+	}
+	edit_field_release(&field);
+	return data.rest;
+}
+
+static int decode_state(struct slice envelope, struct slice stored,
+			const struct lsm_master_key *key, struct head *head,
+			struct lsm_error *error)
+{
+	struct slice message = find_message(stored, head);
+	int r = key_check(key, head->key_id);
+
+	if (r < 0)
+		return error_wrong_key(error, r, "the store there", head->key_id);
+	if (!key)
+		return buffer_assign(&head->state, stored);
+	if (!envelope_is_authentic(envelope, key) || message.size < MESSAGE_OVERHEAD)
+		return -EUCLEAN;
+	if (!buffer_extend(&head->state, message.size - MESSAGE_OVERHEAD))
+		return -ENOMEM;
+	return message_decrypt(key, slice_of(NULL, 0), message, head->state.data);
+}
+
+static int head_decode(struct slice in, const struct lsm_master_key *key, struct head *ret,
+		       struct lsm_error *error)
 {
 	CLEANUP(catalog_freep) struct catalog *catalog = NULL;
 	struct decoder d;
@@ -129,7 +202,9 @@ static int head_decode(struct slice in, struct head *ret, struct lsm_error *erro
 	ret->claim = flags & FLAG_CLAIM;
 	ret->evicts = flags & FLAG_EVICTS;
 	ret->log_end = decode_varint(&d);
-	r = buffer_assign(&ret->state, decode_bytes(&d));
+	r = decode_state(in, decode_bytes(&d), key, ret, error);
+	if (r == -ENOKEY)
+		return decode_lists(&d, ret) ?: r;
 
 	/* The state comes first: a feature in it may be why the rest makes no sense. */
 	if (r == 0)
@@ -148,8 +223,8 @@ static int explain(const struct lsm_objects *objects, int r, const struct lsm_er
 			 cause->message[0] ? cause->message : lsm_strerror(r));
 }
 
-int head_fetch(struct lsm_objects *objects, struct head *ret, struct lsm_object_tag *tag,
-	       struct lsm_error *error)
+int head_fetch(struct lsm_objects *objects, const struct lsm_master_key *key, struct head *ret,
+	       struct lsm_object_tag *tag, struct lsm_error *error)
 {
 	struct lsm_object_get get = { .name = HEAD_NAME, .size_max = HEAD_SIZE_MAX };
 	struct lsm_error cause = { "" };
@@ -162,7 +237,7 @@ int head_fetch(struct lsm_objects *objects, struct head *ret, struct lsm_object_
 
 	if (tag)
 		*tag = get.tag;
-	r = head_decode(slice_of(get.data, get.size), ret, &cause);
+	r = head_decode(slice_of(get.data, get.size), key, ret, &cause);
 	free(get.data);
 	if (r == -EUCLEAN)
 		return error_set(error, r,

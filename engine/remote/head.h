@@ -20,6 +20,10 @@
  * in struct head. `state` is the first record of a manifest (version/edit_field.h). The files are
  * those that it lists, and the segments from its replay point on, the last of which has `log_end`
  * valid bytes.
+ *
+ * In an encrypted store's head, the stored `state` only declares the required feature "encryption",
+ * by which earlier releases refuse it. The feature's data is key_id:le64 and the real state as a
+ * message (format/message.h). The body ends with a MAC of all that comes before.
  */
 #pragma once
 
@@ -46,6 +50,7 @@ struct head {
 	bool claim;  /* a new writer's first: the contents are still those of the old one */
 	bool evicts; /* the store has files that are nowhere else, or soon may */
 	uint64_t log_end;
+	uint64_t key_id; /* of a head that was fetched; 0 if it is not encrypted */
 	struct buffer state;
 	struct head_file *files; /* in order */
 	size_t file_count;
@@ -55,15 +60,16 @@ struct head {
 
 void head_release(struct head *head);
 
-MUST_CHECK int head_encode(const struct head *head, struct buffer *out);
+MUST_CHECK int head_encode(const struct head *head, const struct lsm_master_key *key,
+			   struct buffer *out);
 
 /*
  * Reads and decodes the remote's head, and checks that its files are those of its state. -ENOENT if
  * there is none. `tag` may be NULL, and is set even if the head is damaged. Release `ret` on
- * failure too.
+ * failure too. After -ENOKEY it has all but the state, and is not authenticated.
  */
-MUST_CHECK int head_fetch(struct lsm_objects *objects, struct head *ret, struct lsm_object_tag *tag,
-			  struct lsm_error *error);
+MUST_CHECK int head_fetch(struct lsm_objects *objects, const struct lsm_master_key *key,
+			  struct head *ret, struct lsm_object_tag *tag, struct lsm_error *error);
 
 /* As features_check_writing(), for one who is about to replace the head. */
 MUST_CHECK int head_check_writing(const struct lsm_objects *objects, const struct head *head,

@@ -19,4 +19,5 @@ struct image {
 };
 
 void image_release(struct image *image);
-MUST_CHECK int image_make(const struct head *head, struct image *ret);
+MUST_CHECK int image_make(const struct head *head, const struct lsm_master_key *key,
+			  struct image *ret);

@@ -1,5 +1,6 @@
 #include "table/block_io.h"
 
+#include "format/message.h"
 #include "format/unseal.h"
 
 #include <assert.h>
@@ -9,6 +10,7 @@
 #define STACK_READ_MAX (8 * KIB)
 #define WINDOW_SIZE (256 * KIB)
 #define FILTER_ALIGNMENT 64
+#define ASSOCIATED_SIZE (2 * sizeof(uint64_t) + BLOCK_HEADER_SIZE)
 
 const char *block_kind_name(enum block_kind kind)
 {
@@ -41,26 +43,73 @@ bool block_ref_fits(struct block_ref ref, const struct store_file *file)
 {
 	uint64_t file_size = store_file_size(file);
 
-	return ref.size >= BLOCK_OVERHEAD && ref.size - BLOCK_OVERHEAD <= BLOCK_RAW_MAX &&
+	return ref.size >= BLOCK_OVERHEAD &&
+	       ref.size - BLOCK_OVERHEAD <= BLOCK_RAW_MAX + MESSAGE_OVERHEAD &&
 	       ref.offset <= file_size && ref.size <= file_size - ref.offset;
+}
+
+/* What every block of the file must have. */
+static uint8_t protection_of(const struct store_file *file)
+{
+	if (!store_file_key(file))
+		return 0;
+	return store_file_identity(file)->kind == FILE_PACK ? CODEC_AUTHENTICATED : CODEC_ENCRYPTED;
+}
+
+static uint32_t overhead_of(uint8_t protection)
+{
+	if (protection == CODEC_ENCRYPTED)
+		return BLOCK_OVERHEAD + MESSAGE_OVERHEAD;
+	return protection == CODEC_AUTHENTICATED ? BLOCK_OVERHEAD + MAC_SIZE : BLOCK_OVERHEAD;
+}
+
+static struct slice associated_data(struct seal_place place, const uint8_t *block,
+				    uint8_t out[ASSOCIATED_SIZE])
+{
+	store_le64(out, place.salt);
+	store_le64(out + sizeof(uint64_t), place.offset);
+	memcpy(out + 2 * sizeof(uint64_t), block, BLOCK_HEADER_SIZE);
+	return slice_of(out, ASSOCIATED_SIZE);
 }
 
 bool block_header_decode(const uint8_t in[BLOCK_HEADER_SIZE], struct block_header *ret)
 {
 	uint32_t payload_size = load_le32(in + 2), raw_size = load_le32(in + 6);
+	uint8_t protection = in[1] & CODEC_ENCRYPTED ?: in[1] & CODEC_AUTHENTICATED;
+	enum lsm_codec codec = (enum lsm_codec)(in[1] - protection);
 
-	if (in[0] < BLOCK_DATA || in[0] > BLOCK_ROOT || in[1] > CODEC_LAST ||
+	if (in[0] < BLOCK_DATA || in[0] > BLOCK_ROOT || codec > CODEC_LAST ||
 	    raw_size > BLOCK_RAW_MAX || payload_size > raw_size ||
-	    raw_size > (uint64_t)payload_size * (in[1] == LSM_CODEC_NONE ? 1 : EXPANSION_MAX))
+	    raw_size > (uint64_t)payload_size * (codec == LSM_CODEC_NONE ? 1 : EXPANSION_MAX))
 		return false;
 
 	*ret = (struct block_header){
 		.kind = (enum block_kind)in[0],
-		.codec = (enum lsm_codec)in[1],
-		.size = payload_size + BLOCK_OVERHEAD,
+		.codec = codec,
+		.protection = protection,
+		.size = payload_size + overhead_of(protection),
+		.payload_size = payload_size,
 		.raw_size = raw_size,
 	};
 	return true;
+}
+
+/* Encrypts or signs the payload of a block that is about to be appended. */
+static int protect(struct writer *writer, uint8_t *block, size_t payload_size)
+{
+	struct store_file *file = writer_file(writer);
+	struct seal_place place = sealed_ref_of(file, writer_offset(writer), 0).place;
+	uint8_t *payload = block + BLOCK_HEADER_SIZE, associated[ASSOCIATED_SIZE];
+
+	if (protection_of(file) == CODEC_ENCRYPTED)
+		return message_encrypt(store_file_key(file), writer_nonces(writer),
+				       associated_data(place, block, associated),
+				       slice_of(payload, payload_size), payload);
+	if (protection_of(file) == CODEC_AUTHENTICATED)
+		message_mac(store_file_key(file), MAC_BLOCK, place,
+			    slice_of(block, BLOCK_HEADER_SIZE + payload_size),
+			    payload + payload_size);
+	return 0;
 }
 
 int block_write(struct writer *writer, enum block_kind kind, enum lsm_codec codec, struct slice raw,
@@ -68,7 +117,8 @@ int block_write(struct writer *writer, enum block_kind kind, enum lsm_codec code
 {
 	size_t limit = raw.size - (raw.size + 7) / 8, size;
 	uint64_t offset = writer_offset(writer);
-	uint8_t *block;
+	uint8_t protection = protection_of(writer_file(writer)), *block;
+	uint32_t overhead = overhead_of(protection);
 	int r;
 
 	assert(kind >= BLOCK_DATA && kind <= BLOCK_ROOT);
@@ -77,7 +127,7 @@ int block_write(struct writer *writer, enum block_kind kind, enum lsm_codec code
 		return -EFBIG;
 
 	buffer_clear(scratch);
-	block = buffer_extend(scratch, raw.size + BLOCK_OVERHEAD);
+	block = buffer_extend(scratch, raw.size + overhead);
 	if (!block)
 		return -ENOMEM;
 
@@ -93,24 +143,33 @@ int block_write(struct writer *writer, enum block_kind kind, enum lsm_codec code
 	}
 
 	block[0] = (uint8_t)kind;
-	block[1] = (uint8_t)codec;
+	block[1] = (uint8_t)codec | protection;
 	store_le32(block + 2, (uint32_t)size);
 	store_le32(block + 6, (uint32_t)raw.size);
-	r = writer_append_sealed(writer, block, size + BLOCK_OVERHEAD);
+	r = protect(writer, block, size) ?: writer_append_sealed(writer, block, size + overhead);
 	if (r < 0)
 		return r;
 
-	*ret = (struct block_ref){ offset, (uint32_t)size + BLOCK_OVERHEAD };
+	*ret = (struct block_ref){ offset, (uint32_t)size + overhead };
 	return 0;
 }
 
 /* Whether the verified bytes are the block that was asked for. */
-static int block_identify(struct block_ref ref, enum block_kind kind, const uint8_t *stored,
+static int block_identify(const struct sealed_ref *ref, enum block_kind kind, const uint8_t *stored,
 			  struct block_header *ret)
 {
-	return block_header_decode(stored, ret) && ret->kind == kind && ret->size == ref.size
-		       ? 0
-		       : -EUCLEAN;
+	size_t size;
+
+	if (!block_header_decode(stored, ret) || ret->kind != kind || ret->size != ref->size ||
+	    ret->protection != protection_of(ref->file))
+		return -EUCLEAN;
+
+	size = BLOCK_HEADER_SIZE + ret->payload_size;
+	if (ret->protection == CODEC_AUTHENTICATED &&
+	    !message_mac_holds(store_file_key(ref->file), MAC_BLOCK, ref->place,
+			       slice_of(stored, size), slice_of(stored + size, MAC_SIZE)))
+		return -EUCLEAN;
+	return 0;
 }
 
 /* For a block that was read along with others. */
@@ -122,7 +181,7 @@ static int block_verify(struct store_file *file, struct block_ref ref, enum bloc
 	if (ref.size < BLOCK_OVERHEAD)
 		return -EUCLEAN;
 	return unseal_verify(&sealed, stored, stored + ref.size - CHECKSUM_SIZE)
-		       ?: block_identify(ref, kind, stored, ret);
+		       ?: block_identify(&sealed, kind, stored, ret);
 }
 
 /* Reads and verifies a block whose `ref` fits the file. */
@@ -131,22 +190,45 @@ static int block_fetch(struct store_file *file, struct block_ref ref, enum block
 {
 	struct sealed_ref sealed = sealed_ref_of(file, ref.offset, ref.size);
 
-	return unseal_read(&sealed, stored) ?: block_identify(ref, kind, stored, ret);
+	return unseal_read(&sealed, stored) ?: block_identify(&sealed, kind, stored, ret);
 }
 
-static int block_expand(const struct block_header *header, const uint8_t *stored, uint8_t *out)
+static int block_decrypt(struct store_file *file, struct block_ref ref,
+			 const struct block_header *header, const uint8_t *stored, uint8_t *out)
 {
-	struct slice payload = slice_of(stored + BLOCK_HEADER_SIZE, header->size - BLOCK_OVERHEAD);
+	struct seal_place place = sealed_ref_of(file, ref.offset, ref.size).place;
+	uint8_t associated[ASSOCIATED_SIZE];
 
-	return unseal_expand(header->codec, payload, out, header->raw_size);
+	return message_decrypt(
+		store_file_key(file), associated_data(place, stored, associated),
+		slice_of(stored + BLOCK_HEADER_SIZE, header->payload_size + MESSAGE_OVERHEAD), out);
 }
 
-static int expand_into(const struct block_header *header, const uint8_t *stored, struct buffer *out)
+/* Leaves `stored` as it is: a window or a batch of reads may be asked for the same block again. */
+static int block_expand(struct store_file *file, struct block_ref ref,
+			const struct block_header *header, const uint8_t *stored, uint8_t *out)
+{
+	struct slice payload = slice_of(stored + BLOCK_HEADER_SIZE, header->payload_size);
+	CLEANUP(freep) uint8_t *decrypted = NULL;
+	int r;
+
+	if (header->protection != CODEC_ENCRYPTED)
+		return unseal_expand(header->codec, payload, out, header->raw_size);
+	if (header->codec == LSM_CODEC_NONE)
+		return block_decrypt(file, ref, header, stored, out);
+
+	payload.data = decrypted = malloc(payload.size + 1);
+	r = decrypted ? block_decrypt(file, ref, header, stored, decrypted) : -ENOMEM;
+	return r ?: unseal_expand(header->codec, payload, out, header->raw_size);
+}
+
+static int expand_into(struct store_file *file, struct block_ref ref,
+		       const struct block_header *header, const uint8_t *stored, struct buffer *out)
 {
 	buffer_clear(out);
 	if (!buffer_extend(out, header->raw_size))
 		return -ENOMEM;
-	return block_expand(header, stored, out->data);
+	return block_expand(file, ref, header, stored, out->data);
 }
 
 int block_read(struct store_file *file, struct block_ref ref, enum block_kind kind,
@@ -162,7 +244,8 @@ int block_read(struct store_file *file, struct block_ref ref, enum block_kind ki
 	if (!stored)
 		return -ENOMEM;
 
-	return block_fetch(file, ref, kind, stored, &header) ?: expand_into(&header, stored, ret);
+	return block_fetch(file, ref, kind, stored, &header)
+		       ?: expand_into(file, ref, &header, stored, ret);
 }
 
 static int cache_verified(const struct block_request *request, const struct block_header *header,
@@ -179,7 +262,7 @@ static int cache_verified(const struct block_request *request, const struct bloc
 		return -ENOMEM;
 
 	raw = memory + (-(uintptr_t)memory & (alignment - 1));
-	r = block_expand(header, stored, raw);
+	r = block_expand(request->file, request->ref, header, stored, raw);
 	if (r < 0)
 		return r;
 
@@ -293,12 +376,12 @@ int block_stream_read(struct block_stream *stream, struct store_file *file, stru
 	if (r != 0)
 		return r;
 
-	if (header.codec == LSM_CODEC_NONE) {
+	if (header.codec == LSM_CODEC_NONE && header.protection != CODEC_ENCRYPTED) {
 		*ret = slice_of(stored + BLOCK_HEADER_SIZE, header.raw_size);
 		return 0;
 	}
 
-	r = expand_into(&header, stored, &stream->raw);
+	r = expand_into(file, ref, &header, stored, &stream->raw);
 	if (r < 0)
 		return r;
 

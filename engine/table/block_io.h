@@ -9,6 +9,11 @@
  * the offset of that. The root block lies just before the footer. A block says
  * what it is and where it ends, so it can be found when no index leads to it.
  * `raw_size` is at most 256 times `payload_size`.
+ *
+ * In an encrypted store a flag in `codec` says what follows the payload. In a table it is the rest
+ * of a message (format/message.h), whose associated data is salt:le64 offset:le64 and the block's
+ * header. A pack's blocks say only where its units are, which a check without the key must know,
+ * so they are left readable and get a MAC.
  */
 #pragma once
 
@@ -16,7 +21,7 @@
 #include "format/writer.h"
 
 #define BLOCK_HEADER_SIZE 10
-#define BLOCK_OVERHEAD (BLOCK_HEADER_SIZE + CHECKSUM_SIZE)
+#define BLOCK_OVERHEAD (BLOCK_HEADER_SIZE + CHECKSUM_SIZE) /* in a plain store */
 #define BLOCK_RAW_MAX ((uint32_t)1 << 30)
 #define FOOTER_SIZE (4 + CHECKSUM_SIZE)
 
@@ -49,8 +54,9 @@ bool block_ref_fits(struct block_ref ref, const struct store_file *file);
 struct block_header {
 	enum block_kind kind;
 	enum lsm_codec codec;
-	uint32_t size; /* of all of the stored block */
-	uint32_t raw_size;
+	uint8_t protection; /* 0, CODEC_ENCRYPTED or CODEC_AUTHENTICATED */
+	uint32_t size;      /* of all of the stored block */
+	uint32_t payload_size, raw_size;
 };
 
 /* False if the bytes cannot begin a block. */

@@ -127,12 +127,13 @@ static void check_header(struct verifier *v)
 	if (problem.error == 0) {
 		int r = file_header_decode(slice_of(bytes, sizeof(bytes)), &header);
 
+		r = r ?: file_header_authenticate(&header, store_file_key(v->file));
 		if (r == 0 && header.kind == FILE_TABLE &&
 		    file_id_equal(&header.id, &store_file_identity(v->file)->id))
 			return;
 
 		problem.error = -EUCLEAN;
-		if (r == 0)
+		if (r == 0 || r == -ENOKEY || r == -EKEYREJECTED)
 			problem.phrase = "is that of another file";
 		else if (r == -EPROTONOSUPPORT)
 			problem.phrase = "names an unknown version or cipher";

@@ -29,10 +29,11 @@ static int read_edits(struct record_reader *reader, struct manifest_copy *copy,
 				return r;
 			}
 			if (copy->edits == 0)
-				copy->first_size = record.body.size;
+				copy->first_size = record.body.size + record.overhead;
 			copy->edits = record.seq;
 		}
 		copy->valid_size = record_end(&record);
+		copy->link = reader->link;
 	}
 	return r;
 }
@@ -52,11 +53,13 @@ static int judge_tail(struct record_reader *reader, struct manifest_copy *copy)
 			rot |= sync_marker_durable(&record) > copy->valid_size;
 		}
 	}
-	return r == 0 && rot ? -EUCLEAN : r;
+	copy->forged = reader->forged_end > 0;
+	return r == 0 && (rot || copy->forged) ? -EUCLEAN : r;
 }
 
-static int load_copy(struct lsm_storage *storage, uint64_t number, bool sync_first,
-		     struct manifest_copy *copy, struct catalog *catalog, struct lsm_error *error)
+static int load_copy(struct lsm_storage *storage, const struct lsm_master_key *key, uint64_t number,
+		     bool sync_first, struct manifest_copy *copy, struct catalog *catalog,
+		     struct lsm_error *error)
 {
 	CLEANUP(file_closep) struct file *file = NULL;
 	CLEANUP(record_reader_release) struct record_reader reader = { 0 };
@@ -71,15 +74,16 @@ static int load_copy(struct lsm_storage *storage, uint64_t number, bool sync_fir
 	if (r == 0)
 		r = file_size(file, &copy->size);
 	if (r == 0)
-		r = file_header_read(file, &copy->header);
-	if (r == -EPROTONOSUPPORT)
-		return error_unknown_format(error, name.text, &copy->header);
+		r = file_header_read(file, key, &copy->header);
+	if (error_is_refusal(r))
+		return error_refused_header(error, r, name.text, &copy->header);
 	if (r == -EBADMSG || (r == 0 && copy->header.kind != FILE_MANIFEST))
 		return -EUCLEAN;
 	if (r < 0)
 		return r;
 
 	reader.file = file;
+	reader.key = key;
 	reader.size = copy->size;
 	reader.salt = file_id_salt(&copy->header.id);
 	reader.sync_marker_salt = sync_marker_salt(&copy->header.store, reader.salt);
@@ -111,9 +115,10 @@ static int choose(struct manifest_state *state, struct catalog *catalogs, struct
 		  struct lsm_error *error)
 {
 	const struct manifest_copy *copies = state->copies;
-	size_t best = copies[1].edits > copies[0].edits;
+	size_t best = copies[1].edits == copies[0].edits ? copies[0].forged
+							 : copies[1].edits > copies[0].edits;
 
-	if (copies[best].edits == 0 ||
+	if (copies[best].edits == 0 || copies[best].forged ||
 	    copies[best].edits < MAX(copies[0].synced_edits, copies[1].synced_edits))
 		return explain_failure(state, error);
 
@@ -129,8 +134,8 @@ static int choose(struct manifest_state *state, struct catalog *catalogs, struct
 	return 0;
 }
 
-static int load(struct lsm_storage *storage, bool sync_first, struct manifest_state *state,
-		struct catalog *catalog, struct lsm_error *error)
+static int load(struct lsm_storage *storage, const struct lsm_master_key *key, bool sync_first,
+		struct manifest_state *state, struct catalog *catalog, struct lsm_error *error)
 {
 	CLEANUP(freep) struct catalog *catalogs = calloc(MANIFEST_COPIES, sizeof(*catalogs));
 	int r = 0;
@@ -142,8 +147,8 @@ static int load(struct lsm_storage *storage, bool sync_first, struct manifest_st
 	for (size_t i = 0; i < MANIFEST_COPIES && r == 0; i++) {
 		struct manifest_copy *copy = &state->copies[i];
 
-		copy->error = load_copy(storage, i, sync_first, copy, &catalogs[i], error);
-		if (copy->error == -EPROTONOSUPPORT || copy->error == -ENOMEM)
+		copy->error = load_copy(storage, key, i, sync_first, copy, &catalogs[i], error);
+		if (error_is_refusal(copy->error) || copy->error == -ENOMEM)
 			r = copy->error;
 	}
 	if (r == 0)
@@ -154,14 +159,15 @@ static int load(struct lsm_storage *storage, bool sync_first, struct manifest_st
 	return r;
 }
 
-int manifest_load(struct lsm_storage *storage, struct manifest_state *state,
-		  struct catalog *catalog, struct lsm_error *error)
+int manifest_load(struct lsm_storage *storage, const struct lsm_master_key *key,
+		  struct manifest_state *state, struct catalog *catalog, struct lsm_error *error)
 {
-	return load(storage, false, state, catalog, error);
+	return load(storage, key, false, state, catalog, error);
 }
 
-int manifest_load_durable(struct lsm_storage *storage, struct manifest_state *state,
-			  struct catalog *catalog, struct lsm_error *error)
+int manifest_load_durable(struct lsm_storage *storage, const struct lsm_master_key *key,
+			  struct manifest_state *state, struct catalog *catalog,
+			  struct lsm_error *error)
 {
-	return load(storage, true, state, catalog, error);
+	return load(storage, key, true, state, catalog, error);
 }

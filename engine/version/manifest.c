@@ -1,13 +1,20 @@
 #include "version/manifest.h"
 
-#include "log/record.h"
+#include "version/outline.h"
 
 #include <assert.h>
 
 struct copy {
 	struct file *file; /* NULL if it cannot be appended to */
 	uint64_t size;     /* as counted against the store's space */
-	uint64_t salt;
+	struct record_chain chain;
+};
+
+/* An edit that is ready for both copies. Zero-initialise it. */
+struct sealed_edit {
+	struct record record;
+	struct sealed_body body;
+	struct buffer memory;
 };
 
 struct manifest {
@@ -27,6 +34,16 @@ void manifest_free(struct manifest *manifest)
 }
 DEFINE_CLEANUP(struct manifest, manifest_free)
 
+static void sealed_edit_release(struct sealed_edit *edit)
+{
+	buffer_release(&edit->memory);
+}
+
+static int seal_edit(const struct manifest *manifest, struct slice edit, struct sealed_edit *ret)
+{
+	return edit_seal(manifest->env->options.key, edit, &ret->record, &ret->memory, &ret->body);
+}
+
 static int open_copy(struct manifest *manifest, size_t number, const struct manifest_copy *loaded)
 {
 	CLEANUP(file_closep) struct file *file = NULL;
@@ -44,7 +61,8 @@ static int open_copy(struct manifest *manifest, size_t number, const struct mani
 		return r;
 
 	manifest->first_size = loaded->first_size;
-	copy->salt = file_id_salt(&loaded->header.id);
+	copy->chain = (struct record_chain){ manifest->env->options.key,
+					     file_id_salt(&loaded->header.id), loaded->link };
 	if (loaded->error == 0 && loaded->valid_size == loaded->size)
 		copy->file = TAKE(file);
 	return 0;
@@ -106,7 +124,7 @@ bool manifest_copy_is_current(const struct manifest *manifest, size_t number,
 	/* A copy that a crash left torn or behind waits for room to be rewritten. */
 	return !copy->file ||
 	       (loaded->edits == manifest->edits && loaded->valid_size == copy->size &&
-		file_id_salt(&loaded->header.id) == copy->salt);
+		file_id_salt(&loaded->header.id) == copy->chain.salt);
 }
 
 static int append_bytes(struct manifest *manifest, struct copy *copy, struct slice head,
@@ -123,19 +141,25 @@ static int append_bytes(struct manifest *manifest, struct copy *copy, struct sli
 }
 
 static int append_edit(struct manifest *manifest, struct copy *copy, uint64_t number,
-		       struct slice edit, enum space_class class, bool *dirtied)
+		       const struct sealed_edit *edit, enum space_class class, bool *dirtied)
 {
-	struct record record = { RECORD_EDIT, copy->size, number, edit, 0 };
-	uint8_t head[RECORD_HEAD_SIZE];
+	struct record record = { .type = RECORD_EDIT, .offset = copy->size, .seq = number };
+	struct record_head head;
+	int r;
 
-	record_head_encode(&record, copy->salt, head);
-	return append_bytes(manifest, copy, slice_of(head, sizeof(head)), edit, class, dirtied);
+	record_head_encode(&record, &edit->body, copy->chain, &head);
+	r = append_bytes(manifest, copy, record_head_slice(&head), edit->body.bytes, class,
+			 dirtied);
+	if (r == 0)
+		copy->chain.link = head.link;
+	return r;
 }
 
-/* Cuts a copy back to `size` after a write found no room. Any other failure sticks. */
-static int undo(struct manifest *manifest, struct copy *copy, uint64_t size, bool dirtied,
+/* Makes a copy what it was `before` a write that found no room. Any other failure sticks. */
+static int undo(struct manifest *manifest, struct copy *copy, struct copy before, bool dirtied,
 		int error)
 {
+	uint64_t size = before.size;
 	int r = error;
 
 	if (error == -ENOSPC)
@@ -144,7 +168,7 @@ static int undo(struct manifest *manifest, struct copy *copy, uint64_t size, boo
 		return env_fail(manifest->env, r, "a write to the manifest");
 
 	space_subtract(manifest->env->space, copy->size - size);
-	copy->size = size;
+	*copy = before;
 	return 0;
 }
 
@@ -172,16 +196,18 @@ static int append_sync_markers(struct manifest *manifest)
 {
 	for (struct copy *copy = manifest->copies; copy < manifest->copies + MANIFEST_COPIES;
 	     copy++) {
-		uint8_t marker[SYNC_MARKER_SIZE];
+		struct record_chain chain = copy->chain;
+		struct record_head marker;
 		bool dirtied = false;
 		int r;
 
-		sync_marker_encode(manifest->edits, copy->size,
-				   sync_marker_salt(&manifest->env->store, copy->salt), copy->size,
-				   marker);
-		r = append_bytes(manifest, copy, slice_of(marker, sizeof(marker)),
-				 slice_of(NULL, 0), SPACE_MAINTENANCE, &dirtied);
-		if (r < 0 && (r = undo(manifest, copy, copy->size, dirtied, r)) < 0)
+		chain.salt = sync_marker_salt(&manifest->env->store, chain.salt);
+		sync_marker_encode(manifest->edits, copy->size, chain, copy->size, &marker);
+		r = append_bytes(manifest, copy, record_head_slice(&marker), slice_of(NULL, 0),
+				 SPACE_MAINTENANCE, &dirtied);
+		if (r == 0)
+			copy->chain.link = marker.link;
+		else if ((r = undo(manifest, copy, *copy, dirtied, r)) < 0)
 			return r;
 	}
 	manifest->unsynced = true;
@@ -190,19 +216,20 @@ static int append_sync_markers(struct manifest *manifest)
 
 int manifest_append(struct manifest *manifest, struct slice edit, enum space_class class)
 {
-	uint64_t sizes[MANIFEST_COPIES];
-	int r = env_failure(manifest->env);
+	CLEANUP(sealed_edit_release) struct sealed_edit sealed = { 0 };
+	struct copy before[MANIFEST_COPIES];
+	int r = env_failure(manifest->env) ?: seal_edit(manifest, edit, &sealed);
 
 	assert(r < 0 || !manifest_needs_rewrite(manifest));
 
 	for (size_t i = 0; i < MANIFEST_COPIES && r == 0; i++) {
 		bool dirtied = false;
 
-		sizes[i] = manifest->copies[i].size;
-		r = append_edit(manifest, &manifest->copies[i], manifest->edits + 1, edit, class,
+		before[i] = manifest->copies[i];
+		r = append_edit(manifest, &manifest->copies[i], manifest->edits + 1, &sealed, class,
 				&dirtied);
 		for (size_t j = 0; r < 0 && j <= i; j++)
-			if (undo(manifest, &manifest->copies[j], sizes[j], dirtied, r) < 0)
+			if (undo(manifest, &manifest->copies[j], before[j], dirtied, r) < 0)
 				return env_failure(manifest->env);
 	}
 	if (r == 0)
@@ -216,8 +243,8 @@ int manifest_append(struct manifest *manifest, struct slice edit, enum space_cla
 	return r;
 }
 
-static int write_fresh_copy(struct manifest *manifest, size_t number, struct slice state,
-			    struct copy *copy)
+static int write_fresh_copy(struct manifest *manifest, size_t number,
+			    const struct sealed_edit *state, struct copy *copy)
 {
 	uint8_t bytes[FILE_HEADER_SIZE];
 	struct file_header header;
@@ -228,7 +255,8 @@ static int write_fresh_copy(struct manifest *manifest, size_t number, struct sli
 		return r;
 
 	file_header_encode(&header, bytes);
-	copy->salt = file_id_salt(&header.id);
+	copy->chain = (struct record_chain){ manifest->env->options.key,
+					     .salt = file_id_salt(&header.id) };
 	r = append_bytes(manifest, copy, slice_of(bytes, sizeof(bytes)), slice_of(NULL, 0),
 			 SPACE_MAINTENANCE, NULL);
 	if (r == 0)
@@ -236,7 +264,7 @@ static int write_fresh_copy(struct manifest *manifest, size_t number, struct sli
 	return r != 0 ? r : sync_copy(manifest, copy);
 }
 
-static int rewrite_copy(struct manifest *manifest, size_t number, struct slice state)
+static int rewrite_copy(struct manifest *manifest, size_t number, const struct sealed_edit *state)
 {
 	struct env *env = manifest->env;
 	struct copy *copy = &manifest->copies[number], fresh = { 0 };
@@ -270,13 +298,13 @@ static int rewrite_copy(struct manifest *manifest, size_t number, struct slice s
 	return env_sync_directory(env);
 }
 
-static uint64_t fresh_size(struct slice state)
+static uint64_t fresh_size(const struct sealed_edit *state)
 {
-	return FILE_HEADER_SIZE + RECORD_HEAD_SIZE + state.size;
+	return FILE_HEADER_SIZE + record_end(&state->record);
 }
 
 /* A copy that is written only to be thrown away would drain the reserve for nothing. */
-static int check_room(struct manifest *manifest, struct slice state)
+static int check_room(struct manifest *manifest, const struct sealed_edit *state)
 {
 	uint64_t room;
 	int r;
@@ -292,13 +320,16 @@ static int check_room(struct manifest *manifest, struct slice state)
 /* The fresh copies bear the last edit's number, so one old and one fresh copy still agree. */
 int manifest_rewrite(struct manifest *manifest, struct slice state)
 {
-	int r = env_failure(manifest->env) ?: check_room(manifest, state);
+	CLEANUP(sealed_edit_release) struct sealed_edit sealed = { 0 };
+	int r = env_failure(manifest->env) ?: seal_edit(manifest, state, &sealed);
 
+	if (r == 0)
+		r = check_room(manifest, &sealed);
 	manifest->edits = MAX(manifest->edits, 1);
 	for (size_t i = 0; i < MANIFEST_COPIES && r == 0; i++)
-		r = rewrite_copy(manifest, i, state);
+		r = rewrite_copy(manifest, i, &sealed);
 	if (r == 0)
-		manifest->first_size = state.size;
+		manifest->first_size = state.size + sealed.record.overhead;
 
 	manifest->postponed_size =
 		r == -ENOSPC ? manifest->copies[0].size + manifest->rewrite_size : 0;
@@ -313,8 +344,9 @@ static int verify_copy(struct manifest *manifest, struct copy *copy)
 	struct record_reader reader = {
 		.file = copy->file,
 		.size = copy->size,
-		.salt = copy->salt,
-		.sync_marker_salt = sync_marker_salt(&manifest->env->store, copy->salt),
+		.salt = copy->chain.salt,
+		.sync_marker_salt = sync_marker_salt(&manifest->env->store, copy->chain.salt),
+		.key = copy->chain.key,
 	};
 	uint64_t offset = FILE_HEADER_SIZE;
 	struct file_header header;
@@ -325,18 +357,22 @@ static int verify_copy(struct manifest *manifest, struct copy *copy)
 		return r;
 
 	file_drop_cache(copy->file, 0);
-	r = file_header_read(copy->file, &header);
+	r = file_header_read(copy->file, reader.key, &header);
 	while (r >= 0 && (r = record_read(&reader, offset, &record)) > 0)
 		offset = record_end(&record);
 	return r == 0 && offset < copy->size ? -EUCLEAN : r;
 }
 
-int manifest_make_room(struct manifest *manifest, struct slice state, uint64_t gain)
+int manifest_make_room(struct manifest *manifest, struct slice state, uint64_t edit_size)
 {
+	CLEANUP(sealed_edit_release) struct sealed_edit sealed = { 0 };
 	struct copy *first = &manifest->copies[0], *second = &manifest->copies[1];
-	int r;
+	uint64_t gain = edit_stored_size_max(manifest->env->options.key, edit_size);
+	int r = seal_edit(manifest, state, &sealed);
 
-	if (manifest_needs_rewrite(manifest) || second->size < fresh_size(state) + gain)
+	if (r < 0)
+		return r;
+	if (manifest_needs_rewrite(manifest) || second->size < fresh_size(&sealed) + gain)
 		return -ENOSPC;
 
 	r = verify_copy(manifest, first);

@@ -47,9 +47,11 @@ MUST_CHECK int manifest_rewrite(struct manifest *manifest, struct slice state);
 
 /*
  * The last resort when there is no room for a third copy: checks the first and removes the
- * second, for manifest_rewrite() to replace. -ENOSPC if that would gain less than `gain` bytes.
+ * second, for manifest_rewrite() to replace. -ENOSPC if that would gain too little for an edit of
+ * `edit_size` bytes.
  */
-MUST_CHECK int manifest_make_room(struct manifest *manifest, struct slice state, uint64_t gain);
+MUST_CHECK int manifest_make_room(struct manifest *manifest, struct slice state,
+				  uint64_t edit_size);
 
 /*
  * Commits an edit. If it fails and env_failure() is 0, the edit is certainly

@@ -6,6 +6,7 @@ engine_sources += files(
   'loss.c',
   'manifest.c',
   'memtable_set.c',
+  'outline.c',
   'pin.c',
   'read_state.c',
   'snapshot.c',

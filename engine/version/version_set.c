@@ -207,7 +207,7 @@ static int squeeze_manifest(struct version_set *versions, uint64_t size)
 	if (r != -ENOSPC)
 		return r;
 
-	r = manifest_make_room(versions->manifest, buffer_slice(&out), RECORD_HEAD_SIZE + size);
+	r = manifest_make_room(versions->manifest, buffer_slice(&out), size);
 	return r < 0 ? r : manifest_rewrite(versions->manifest, buffer_slice(&out));
 }
 
@@ -235,7 +235,7 @@ int version_set_audit_manifest(struct version_set *versions, struct manifest_sta
 		return -ENOMEM;
 
 	WITH_MUTEX(&versions->manifest_mutex);
-	r = manifest_load(versions->env->storage, state, catalog, NULL);
+	r = manifest_load(versions->env->storage, versions->env->options.key, state, catalog, NULL);
 	for (size_t i = 0; i < MANIFEST_COPIES; i++)
 		current[i] = versions->manifest &&
 			     manifest_copy_is_current(versions->manifest, i, &state->copies[i]);

@@ -39,7 +39,10 @@ void lsm_batch_clear(struct lsm_batch *batch)
 
 	if (batch->body.capacity > KEPT_MEMORY_MAX)
 		buffer_release(&batch->body);
+	if (batch->encrypted_body.capacity > KEPT_MEMORY_MAX)
+		buffer_release(&batch->encrypted_body);
 	buffer_clear(&batch->body);
+	batch->nonces = (struct nonce_source){ 0 };
 	batch->error = 0;
 	batch->op_count = batch->user_bytes = batch->frames_size = batch->frames_raw_size = 0;
 	batch->unit_count = 0;
@@ -50,6 +53,7 @@ void batch_release(struct lsm_batch *batch)
 {
 	lsm_batch_clear(batch);
 	buffer_release(&batch->body);
+	buffer_release(&batch->encrypted_body);
 	free(batch->memory);
 	free(batch->units);
 	free(batch->pins);
@@ -65,6 +69,12 @@ void lsm_batch_free(struct lsm_batch *batch)
 size_t lsm_batch_count(const struct lsm_batch *batch)
 {
 	return (size_t)batch->op_count;
+}
+
+int batch_seal(struct lsm_batch *batch, struct log_batch *entry)
+{
+	return record_seal_body(&entry->record, batch->env->options.key, &batch->nonces,
+				slice_of(NULL, 0), &batch->encrypted_body, &entry->body);
 }
 
 static bool refuse(struct lsm_batch *batch, int error)
@@ -135,10 +145,57 @@ static uint8_t *frame_room(struct lsm_batch *batch, size_t size, size_t more)
 	return memory->bytes + memory->used;
 }
 
-static void add_unit(struct lsm_batch *batch, struct slice bytes)
+static void add_unit(struct lsm_batch *batch, struct log_unit unit)
 {
-	batch->units[batch->unit_count++] = (struct log_unit){ bytes, seal_begin(bytes) };
-	batch->frames_size += bytes.size + CHECKSUM_SIZE;
+	batch->units[batch->unit_count++] = unit;
+	batch->frames_size += unit.bytes.size + CHECKSUM_SIZE;
+}
+
+/* Copies `bytes` to the frame memory, unless they are there already or `borrowed`. */
+static void add_plain_units(struct lsm_batch *batch, struct slice bytes, size_t unit_size,
+			    bool borrowed)
+{
+	uint8_t *room = batch->memory->bytes + batch->memory->used;
+
+	if (bytes.data != room && !borrowed)
+		bytes.data = memcpy(room, bytes.data, bytes.size);
+	if (bytes.data == room)
+		batch->memory->used += bytes.size;
+
+	for (size_t at = 0; at < bytes.size; at += unit_size) {
+		struct slice unit = slice_of(bytes.data + at, MIN(bytes.size - at, unit_size));
+
+		add_unit(batch, (struct log_unit){ unit, seal_begin(unit) });
+	}
+}
+
+/* Encrypts `bytes` into the frame memory, where a single unit may be already. */
+static int add_encrypted_units(struct lsm_batch *batch, struct slice bytes, size_t unit_size,
+			       struct nonce *first)
+{
+	uint32_t count = (uint32_t)((bytes.size + unit_size - 1) / unit_size);
+	int r = nonce_take(&batch->nonces, count, first);
+
+	for (uint32_t i = 0; i < count && r == 0; i++) {
+		size_t at = i * unit_size;
+		struct slice plain = slice_of(bytes.data + at, MIN(bytes.size - at, unit_size));
+		uint8_t *room = batch->memory->bytes + batch->memory->used;
+		struct log_unit unit = { .bytes = slice_of(room, plain.size + UNIT_TAG_SIZE) };
+		struct nonce nonce = nonce_after(*first, i);
+
+		r = unit_encrypt(batch->env->options.key, &nonce, plain, room, &unit.seal);
+		batch->memory->used += unit.bytes.size;
+		add_unit(batch, unit);
+	}
+	return r;
+}
+
+/* The frame memory that `size` bytes of a value may need. */
+static size_t room_needed(const struct lsm_batch *batch, size_t size)
+{
+	size_t chunks = (size + CHUNK_SIZE - 1) / CHUNK_SIZE;
+
+	return batch->env->options.key ? size + chunks * UNIT_TAG_SIZE : size;
 }
 
 /* A compressed frame stays whole while any of it is live, so a small gain does not pay. */
@@ -163,30 +220,34 @@ static size_t try_compress(enum lsm_codec codec, struct slice raw, uint8_t *room
 static bool add_frame(struct lsm_batch *batch, struct slice raw, size_t more, bool borrowed,
 		      bool *doubtful)
 {
-	enum lsm_codec codec = batch->env->options.codec;
-	uint8_t *room = frame_room(batch, raw.size, more);
-	size_t size;
+	const struct lsm_options *options = &batch->env->options;
+	uint8_t *room = frame_room(batch, room_needed(batch, raw.size), room_needed(batch, more));
+	struct span frame = { .encrypted = options->key };
+	size_t size, unit_size = CHUNK_SIZE;
+	struct slice bytes = raw;
+	int r = 0;
 
 	if (!room || ARRAY_RESERVE(batch->units, batch->unit_capacity,
 				   batch->unit_count + FRAME_SIZE / CHUNK_SIZE) < 0)
 		return refuse(batch, -ENOMEM);
 
-	size = try_compress(codec, raw, room, doubtful);
+	size = try_compress(options->codec, raw, room, doubtful);
 	if (size > 0) {
-		encode_u8(&batch->body, (uint8_t)codec);
-		encode_varint(&batch->body, size);
-		add_unit(batch, slice_of(room, size));
-		batch->memory->used += size;
-		return true;
+		frame.codec = options->codec;
+		bytes = slice_of(room, size);
+		unit_size = size;
 	}
+	if (frame.encrypted)
+		r = add_encrypted_units(batch, bytes, unit_size, &frame.nonce);
+	else
+		add_plain_units(batch, bytes, unit_size, borrowed);
+	if (r < 0)
+		return refuse(batch, r);
 
-	encode_u8(&batch->body, LSM_CODEC_NONE);
-	if (!borrowed) {
-		raw.data = memcpy(room, raw.data, raw.size);
-		batch->memory->used += raw.size;
-	}
-	for (size_t at = 0; at < raw.size; at += CHUNK_SIZE)
-		add_unit(batch, slice_of(raw.data + at, MIN(raw.size - at, CHUNK_SIZE)));
+	span_encode_codec(&frame, &batch->body);
+	if (size > 0)
+		encode_varint(&batch->body, size);
+	span_encode_nonce(&frame, &batch->body);
 	return true;
 }
 

@@ -1,4 +1,4 @@
-/* A batch as it is built: the body of its log record, and its frames, compressed and hashed. */
+/* A batch as it is built: the body of its log record, and its frames, compressed and sealed. */
 #pragma once
 
 #include "log/log.h"
@@ -21,11 +21,18 @@ struct lsm_batch {
 	/* Memory that units point into; it never moves. The first piece is kept for reuse. */
 	struct frame_memory *memory;
 
+	/* In an encrypted store. */
+	struct nonce_source nonces;
+	struct buffer encrypted_body;
+
 	struct read_state **pins; /* on what its shared parts refer to */
 	size_t pin_count, pin_capacity;
 };
 
 MUST_CHECK int batch_new(struct env *env, struct lsm_batch **ret);
+
+/* Fills in what log_append() needs of the body. It may be called again, after a failed write. */
+MUST_CHECK int batch_seal(struct lsm_batch *batch, struct log_batch *entry);
 
 /* For a batch that is not from lsm_batch_new(): set `env`, and zero the rest. */
 void batch_release(struct lsm_batch *batch);

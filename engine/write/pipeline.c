@@ -205,7 +205,11 @@ int pipeline_write(struct pipeline *pipeline, struct lsm_batch *batch,
 		return r;
 
 	if (batch->op_count > 0) {
-		entry.body_seal = seal_begin(entry.record.body);
+		r = batch_seal(batch, &entry);
+		if (r < 0)
+			return r;
+
+		attempt.size += entry.record.overhead;
 		entry.may_wait = durability == LSM_DURABILITY_BUFFER;
 		r = may_stall ? commit_under_control(pipeline, batch, &entry, &attempt)
 			      : commit(pipeline, batch, &entry, &attempt);

@@ -1,5 +1,5 @@
 /* The cipher against the vectors of https://c2sp.org/XAES-256-GCM. */
-#include "format/cipher.h"
+#include "format/message.h"
 #include "support/test.h"
 
 #include <openssl/evp.h>
@@ -108,16 +108,21 @@ static void any_changed_bit_fails_and_yields_nothing(void **state)
 	}
 }
 
-static void a_mac_holds_only_for_its_key_and_message(void **state)
+static void a_mac_holds_only_for_its_key_place_and_bytes(void **state)
 {
 	CLEANUP(lsm_master_key_freep) struct lsm_master_key *key = key_of(1);
 	CLEANUP(lsm_master_key_freep) struct lsm_master_key *other = key_of(3);
-	uint8_t mac[MAC_SIZE];
+	struct seal_place home = { 7, 80 };
+	uint8_t bytes[MAC_SIZE];
+	struct slice text = slice_of_string(TEXT), mac = slice_of(bytes, sizeof(bytes));
 
-	cipher_mac(key, slice_of_string(TEXT), mac);
-	assert_true(cipher_mac_holds(key, slice_of_string(TEXT), mac));
-	assert_false(cipher_mac_holds(other, slice_of_string(TEXT), mac));
-	assert_false(cipher_mac_holds(key, slice_of(TEXT, TEXT_SIZE - 1), mac));
+	message_mac(key, MAC_BLOCK, home, text, bytes);
+	assert_true(message_mac_holds(key, MAC_BLOCK, home, text, mac));
+	assert_false(message_mac_holds(other, MAC_BLOCK, home, text, mac));
+	assert_false(message_mac_holds(key, MAC_RECORD, home, text, mac));
+	assert_false(message_mac_holds(key, MAC_BLOCK, (struct seal_place){ 8, 80 }, text, mac));
+	assert_false(message_mac_holds(key, MAC_BLOCK, (struct seal_place){ 7, 81 }, text, mac));
+	assert_false(message_mac_holds(key, MAC_BLOCK, home, slice_of(TEXT, TEXT_SIZE - 1), mac));
 	assert_int_not_equal(lsm_master_key_id(key), lsm_master_key_id(other));
 }
 
@@ -127,7 +132,7 @@ int main(void)
 		cmocka_unit_test(gives_the_published_vectors),
 		cmocka_unit_test(gives_the_published_sum_of_random_messages),
 		cmocka_unit_test(any_changed_bit_fails_and_yields_nothing),
-		cmocka_unit_test(a_mac_holds_only_for_its_key_and_message),
+		cmocka_unit_test(a_mac_holds_only_for_its_key_place_and_bytes),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -9,6 +9,7 @@
 #include "engine/model/model.h"
 #include "lsm_check.h"
 #include "support/memory_fixture.h"
+#include "support/test_key.h"
 
 #include <stdio.h>
 
@@ -427,6 +428,7 @@ static void create_store(struct crash_run *run, enum lsm_compaction compaction)
 	options->storage = memory_new();
 	options->environment =
 		(struct lsm_environment){ read_clock, read_clock, read_entropy, run };
+	options->key = test_key_if(run->seed % 2 == 0);
 	options->compaction = compaction;
 	options->memtable_size = options->segment_size = options->cache_size = 32 * KIB;
 	options->table_size = 8 * KIB;

@@ -7,9 +7,11 @@
  *   LSM_STEPS    steps for each
  *   LSM_OPTIONS  the sets of options to run: a name, in which * stands for any text
  *
- * A seed repeats a run exactly, except under the sets that have threads.
+ * A seed repeats a run exactly, but for nonces, except under the sets that have threads.
+ * Even seeds have encrypted stores.
  */
 #include "engine/model/run.h"
+#include "support/test_key.h"
 
 #include <fnmatch.h>
 #include <stdio.h>
@@ -136,6 +138,7 @@ static void run_seed(struct test_case *test)
 
 	assert_non_null(run);
 	lsm_options_init(&run->options);
+	run->options.key = test_key_if(test->seed % 2 == 0);
 	configure(run, test->set);
 	if (shifting)
 		shift_options(run, &shifts);

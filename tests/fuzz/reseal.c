@@ -54,6 +54,15 @@ static void reseal_frames(uint8_t *file, const struct record *record, uint64_t s
 				reseal_span(file, &span, salt);
 }
 
+static void reseal_head(const struct record *record, uint64_t salt, uint8_t *out)
+{
+	struct sealed_body body = { record->body, seal_begin(record->body) };
+	struct record_head head;
+
+	record_head_encode(record, &body, (struct record_chain){ .salt = salt }, &head);
+	slice_copy_to(record_head_slice(&head), out);
+}
+
 static void reseal_records(struct buffer *file, const struct file_header *header)
 {
 	uint64_t salt = file_id_salt(&header->id);
@@ -78,7 +87,7 @@ static void reseal_records(struct buffer *file, const struct file_header *header
 		}
 		if (record.type == RECORD_BATCH)
 			reseal_frames(file->data, &record, salt);
-		record_head_encode(&record, record.type == RECORD_SYNC_MARKER ? marks : salt, head);
+		reseal_head(&record, record.type == RECORD_SYNC_MARKER ? marks : salt, head);
 		offset = record_end(&record);
 	}
 }

@@ -25,7 +25,8 @@ static int read_head(struct session *session)
 
 	head_release(&session->head);
 	session->head_is_known = false;
-	r = head_fetch(session->objects, &session->head, &session->tag, &session->error);
+	r = head_fetch(session->objects, db_env(session->db)->options.key, &session->head,
+		       &session->tag, &session->error);
 	if (r == 0)
 		r = head_check_writing(session->objects, &session->head, &session->error);
 	session->has_head = r == 0;
@@ -106,7 +107,7 @@ int session_commit(struct session *session, struct head *next)
 		.name = HEAD_NAME,
 		.condition = session->has_tag ? LSM_PUT_IF_MATCH : LSM_PUT_IF_ABSENT,
 	};
-	int r = session_probe(session) ?: assign_ids(session, next) ?: head_encode(next, &bytes);
+	int r = session_probe(session) ?: assign_ids(session, next) ?: head_encode(next, db_env(session->db)->options.key, &bytes);
 
 	if (r == 0)
 		r = session_record_commit(session, next);

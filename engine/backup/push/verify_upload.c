@@ -29,14 +29,14 @@ static bool span_is_sound(struct slice segment, uint64_t salt, const struct span
 		return false;
 
 	while (at < end) {
-		size_t size = (size_t)(end - at - CHECKSUM_SIZE);
+		size_t size = (size_t)(end - at - span_trailer_size(span));
 
 		if (span->codec == LSM_CODEC_NONE)
 			size = MIN(size, CHUNK_SIZE);
-		if (!seal_holds(slice_of(segment.data + at, size), (struct seal_place){ salt, at },
-				segment.data + at + size))
+		if (!unit_holds(slice_of(segment.data + at, size), segment.data + at + size,
+				span->encrypted, (struct seal_place){ salt, at }))
 			return false;
-		at += size + CHECKSUM_SIZE;
+		at += size + span_trailer_size(span);
 	}
 	return true;
 }
@@ -63,14 +63,16 @@ static int check_frames(struct op_reader *ops, struct slice segment, uint64_t sa
 	return r;
 }
 
-static int check_records(const struct file_header *header, struct slice bytes)
+static int check_records(const struct file_header *header, const struct lsm_master_key *key,
+			 struct slice bytes)
 {
 	CLEANUP(op_reader_release) struct op_reader ops = { 0 };
-	/* Its window has all of the file, so it reads nothing, and is not released. */
+	/* Its window has all of the file, so it reads nothing, and that is not released. */
 	struct record_reader reader = {
 		.size = bytes.size,
 		.salt = file_id_salt(&header->id),
 		.sync_marker_salt = sync_marker_salt(&header->store, header->number),
+		.key = key,
 		.window = { .data = (uint8_t *)bytes.data, .size = bytes.size },
 	};
 	uint64_t offset = FILE_HEADER_SIZE;
@@ -86,12 +88,14 @@ static int check_records(const struct file_header *header, struct slice bytes)
 		if (r < 0)
 			break;
 	}
+	buffer_release(&reader.decrypted);
 	return r < 0 && r != -EUCLEAN ? r : offset == bytes.size;
 }
 
 int verify_upload(const struct captured_file *file, struct slice bytes, struct lsm_error *error)
 {
 	const struct head_file *entry = &file->entry;
+	const struct lsm_master_key *key = store_file_key(file->file);
 	struct file_header header;
 	uint64_t offset = 0;
 	int r;
@@ -103,9 +107,10 @@ int verify_upload(const struct captured_file *file, struct slice bytes, struct l
 		return r < 0 ? r : 1;
 	}
 	if (file_header_decode(bytes, &header) != 0 ||
+	    file_header_authenticate(&header, key) != 0 ||
 	    !file_id_equal(&header.id, &entry->object.id))
 		return 0;
-	return check_records(&header, bytes);
+	return check_records(&header, key, bytes);
 }
 
 /* ---- By the tables ---- */

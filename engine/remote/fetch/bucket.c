@@ -214,7 +214,7 @@ static int set_up(struct bucket *bucket, const struct lsm_bucket_options *option
 	const char *directory = options->cache_directory;
 	uint64_t size = options->cache_size ?: directory ? DISK_CACHE_SIZE : MEMORY_CACHE_SIZE;
 	struct file *file = NULL;
-	int r = head_fetch(bucket->objects, &bucket->head, NULL, error);
+	int r = head_fetch(bucket->objects, options->key, &bucket->head, NULL, error);
 
 	if (r != 0)
 		return r;
@@ -226,7 +226,7 @@ static int set_up(struct bucket *bucket, const struct lsm_bucket_options *option
 
 	bucket->cache_size = size;
 	r = range_cache_new(file, size, &bucket->cache)
-		    ?: image_make(&bucket->head, &bucket->image);
+		    ?: image_make(&bucket->head, options->key, &bucket->image);
 	return r < 0 ? error_set(error, r, "%s: %s", bucket->objects->url, lsm_strerror(r)) : 0;
 }
 

@@ -99,11 +99,11 @@ int connection_connect(struct connection *connection, const struct file_id *remo
 }
 
 /* An object that is absent proves a loss only if this is the right place to look. */
-static int confirm_loss(struct lsm_objects *objects, const struct stub *stub,
+static int confirm_loss(const struct env *env, struct lsm_objects *objects, const struct stub *stub,
 			struct lsm_error *error)
 {
 	CLEANUP(head_release) struct head head = { 0 };
-	int r = head_fetch(objects, &head, NULL, error);
+	int r = head_fetch(objects, env->options.key, &head, NULL, error);
 
 	if (r != 0)
 		return -EREMOTEIO;
@@ -132,7 +132,7 @@ static int connection_fetch(struct origin *origin, const struct stub *stub, uint
 							  object_name_of(&stub->file.object).text,
 							  offset, buffer, size, &cause));
 		if (r == -ESTALE)
-			r = confirm_loss(objects, stub, &cause);
+			r = confirm_loss(connection->env, objects, stub, &cause);
 	}
 	if (connection_note(connection, r == -EREMOTEIO ? &cause : NULL) && r == -EREMOTEIO)
 		env_warn(connection->env, "%s is evicted, and cannot be read for now: %s",

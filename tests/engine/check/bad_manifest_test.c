@@ -59,7 +59,7 @@ static void tables_that_overlap_in_a_run_are_placed_anew(void **state)
 	struct findings found;
 	struct edit_field items[2];
 
-	assert_ok(manifest_load(world->storage, &manifest, &catalog, NULL));
+	assert_ok(manifest_load(world->storage, NULL, &manifest, &catalog, NULL));
 	items[1] = catalog.files[1].field;
 	items[1].table.placement = catalog.files[0].field.table.placement;
 	items[0] = (struct edit_field){ .tag = FIELD_REMOVE, .removed = items[1].table.identity };

@@ -24,6 +24,7 @@ struct lsm_options options_on(struct lsm_storage *storage)
 	options.storage = storage;
 	options.trees = trees;
 	options.tree_count = TREES;
+	options.key = test_key_if(false);
 	options.manual = true;
 	options.cache_size = MIB;
 	options.memtable_size = MIB;

@@ -5,6 +5,7 @@
 #include "lsm_check.h"
 #include "support/memory_fixture.h"
 #include "support/random.h"
+#include "support/test_key.h"
 
 #define TREES 2
 #define COUNTS 0 /* small values and merge operands */

@@ -234,7 +234,7 @@ static void later_fields_of_a_root_are_passed_over(void **state)
 	struct manifest_state manifest;
 
 	assert_true(file_count(world->storage, FILE_PACK) > 0);
-	assert_ok(manifest_load(world->storage, &manifest, &catalog, NULL));
+	assert_ok(manifest_load(world->storage, NULL, &manifest, &catalog, NULL));
 	for (size_t i = 0; i < catalog.file_count; i++) {
 		struct file_identity file = *catalog_file_identity(&catalog.files[i]);
 		struct file_name name = file_name_of(file.kind, file.number);

@@ -21,9 +21,9 @@ static void add_to_head(struct site *site, struct slice item)
 	CLEANUP(buffer_release) struct buffer bytes = { 0 };
 	CLEANUP(head_release) struct head head = { 0 };
 
-	assert_ok(head_fetch(site->client, &head, NULL, NULL));
+	assert_ok(head_fetch(site->client, NULL, &head, NULL, NULL));
 	buffer_append(&head.state, item);
-	assert_ok(head_encode(&head, &bytes));
+	assert_ok(head_encode(&head, NULL, &bytes));
 	server_put(site->server, HEAD_NAME, buffer_slice(&bytes));
 }
 

@@ -94,7 +94,7 @@ static struct lsm_verify_result verify_in_place(struct site *reader)
 	struct lsm_options options = reader->options;
 	struct lsm_verify_result result;
 
-	assert_ok(lsm_bucket_open(reader->client, NULL, &options.storage, NULL, NULL));
+	assert_ok(site_open_bucket(reader, &options.storage, NULL));
 	assert_ok(lsm_verify(SITE_URL, &options, NULL, &result, NULL));
 	lsm_bucket_free(options.storage);
 	return result;
@@ -335,7 +335,7 @@ static void a_full_check_fails_where_a_pull_would(void **state)
 	assert_int_equal(verify_in_place(twin).errors, 0);
 	assert_true(client_traffic(twin->client).received_bytes < server_bytes(*state) * 5 / 4);
 
-	assert_ok(head_fetch(site->client, &head, NULL, NULL));
+	assert_ok(head_fetch(site->client, site->options.key, &head, NULL, NULL));
 	name = object_name_of(&head_find(&head, FILE_SEGMENT, 1)->object);
 	assert_true(server_get(*state, name.text, &sound));
 	buffer_append(&sound, slice_of_string("x"));
@@ -349,8 +349,7 @@ static void a_full_check_fails_where_a_pull_would(void **state)
 
 		for (int quick = 0; quick < 2; quick++) {
 			how.quick = quick;
-			assert_ok(
-				lsm_bucket_open(twin->client, NULL, &options.storage, NULL, NULL));
+			assert_ok(site_open_bucket(twin, &options.storage, NULL));
 			assert_ok(lsm_verify(SITE_URL, &options, &how, &result, NULL));
 			lsm_bucket_free(options.storage);
 			assert_int_equal(result.errors, !quick);

@@ -69,7 +69,7 @@ static const char *examine_future(struct site *site)
 	if (wrong || steps != site->steps)
 		return wrong ?: "the remote lacks what was pushed";
 
-	assert_ok(lsm_bucket_open(reader->client, NULL, &storage, &head, NULL));
+	assert_ok(site_open_bucket(reader, &storage, &head));
 	lsm_bucket_free(storage);
 	if (server_count(site->server, "files/") != head.files)
 		return "dead objects stay";
@@ -221,7 +221,9 @@ static void the_remote_always_pulls_clean_and_the_store_goes_on(void **state)
 					  .stride = full ? 1 : 128,
 					  .fault_rate = seed % 4 ? 40 : 0 };
 
+		sites_encrypt(seed % 2 == 0);
 		simulate(&sim, 120);
+		sites_encrypt(false);
 		if (sim.wrong)
 			fail_msg("seed %" PRIu64 ", examination %" PRIu64 ": %s", seed,
 				 sim.examined, sim.wrong);

@@ -34,6 +34,13 @@ static void note_event(void *context, const struct lsm_event *event)
 	site->warnings++;
 }
 
+static bool encrypting;
+
+void sites_encrypt(bool encrypt)
+{
+	encrypting = encrypt;
+}
+
 struct site *site_new(struct server *server, struct lsm_storage *storage)
 {
 	static _Atomic uint64_t sites;
@@ -48,6 +55,7 @@ struct site *site_new(struct server *server, struct lsm_storage *storage)
 
 	lsm_options_init(&site->options);
 	site->options.storage = site->storage;
+	site->options.key = test_key_if(encrypting);
 	site->options.create = site->options.manual = true;
 	site->options.memtable_size = site->options.table_size = 32 * KIB;
 	site->options.segment_size = SITE_SEGMENT_SIZE;
@@ -73,6 +81,13 @@ void site_free(struct site *site)
 	client_free(site->client);
 	storage_free(site->storage);
 	free(site);
+}
+
+int site_open_bucket(struct site *site, struct lsm_storage **ret, struct lsm_transfer_result *head)
+{
+	struct lsm_bucket_options options = { .key = site->options.key };
+
+	return lsm_bucket_open(site->client, &options, ret, head, &site->error);
 }
 
 void site_push_continuously(struct site *site, uint64_t local_size)

@@ -11,6 +11,7 @@
 #include "support/memory_fixture.h"
 #include "support/memory_objects.h"
 #include "support/random.h"
+#include "support/test_key.h"
 
 #include <stdatomic.h>
 
@@ -34,6 +35,9 @@ struct site {
 	struct lsm_transfer_result result;
 };
 
+/* Whether the sites that are made from now on have a key. At first they have none. */
+void sites_encrypt(bool encrypt);
+
 /* Takes over `storage`; NULL for an empty one. The store is not opened. */
 struct site *site_new(struct server *server, struct lsm_storage *storage);
 /* Closes the store without pushing any more. */
@@ -47,6 +51,9 @@ struct site *site_crashed(struct site *site, struct server *server, enum memory_
 			  uint64_t seed);
 /* One that has pulled, and is open. */
 struct site *site_pulled(struct server *server, const struct lsm_pull_options *options);
+
+/* The site's remote, as a storage to lsm_bucket_free(). `head` may be NULL. */
+int site_open_bucket(struct site *site, struct lsm_storage **ret, struct lsm_transfer_result *head);
 
 /* For the next open. */
 void site_push_continuously(struct site *site, uint64_t local_size);

@@ -3,7 +3,9 @@
 #include "env/space.h"
 #include "format/compress_private.h"
 #include "format/hash.h"
+#include "format/message.h"
 #include "support/memory_fixture.h"
+#include "support/test_key.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -86,10 +88,30 @@ uint64_t harm_last_segment(struct lsm_storage *storage)
 
 /* ---- Picking a place ---- */
 
-static void expand(const uint8_t *block, const struct block_header *header, struct buffer *ret)
+static struct slice decrypt(struct slice file, uint64_t at, struct slice payload,
+			    struct buffer *out)
 {
-	struct slice payload = slice_of(block + BLOCK_HEADER_SIZE, header->size - BLOCK_OVERHEAD);
+	CLEANUP(buffer_release) struct buffer associated = { 0 };
+	struct file_header header;
 
+	assert_ok(file_header_decode(file, &header));
+	encode_le64(&associated, file_id_salt(&header.id));
+	encode_le64(&associated, at);
+	buffer_append(&associated, slice_of(file.data + at, BLOCK_HEADER_SIZE));
+	assert_non_null(buffer_extend(out, payload.size));
+	payload.size += MESSAGE_OVERHEAD;
+	assert_ok(message_decrypt(test_key(), buffer_slice(&associated), payload, out->data));
+	return buffer_slice(out);
+}
+
+static void expand(struct slice file, uint64_t at, const struct block_header *header,
+		   struct buffer *ret)
+{
+	CLEANUP(buffer_release) struct buffer decrypted = { 0 };
+	struct slice payload = slice_of(file.data + at + BLOCK_HEADER_SIZE, header->payload_size);
+
+	if (header->protection == CODEC_ENCRYPTED)
+		payload = decrypt(file, at, payload, &decrypted);
 	if (header->codec == LSM_CODEC_NONE) {
 		assert_ok(buffer_assign(ret, payload));
 		return;
@@ -115,7 +137,7 @@ static void aim_at_table(struct harm *harm, struct slice bytes, struct random *r
 		struct decoder d;
 
 		assert_true(block_header_decode(bytes.data + at, &header));
-		expand(bytes.data + at, &header, &contents);
+		expand(bytes, at, &header, &contents);
 		d = (struct decoder){ .rest = buffer_slice(&contents) };
 		if (header.kind == wanted && random_one_in(random, ++candidates)) {
 			harm->part = wanted;

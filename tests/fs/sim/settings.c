@@ -1,4 +1,5 @@
 #include "fs/sim/sim.h"
+#include "support/test_key.h"
 
 #define BUFFER LSM_DURABILITY_BUFFER
 #define WRITE LSM_DURABILITY_WRITE
@@ -6,12 +7,13 @@
 #define TIERED LSM_COMPACTION_TIERED
 
 const struct sim_setting sim_settings[SIM_SETTINGS] = {
-	{ "write", WRITE, LSM_CODEC_LZ4, LEVELED, 256, 0, 0 },
-	{ "buffer", BUFFER, LSM_CODEC_LZ4, LEVELED, 2048, 0, 0 },
-	{ "sync", LSM_DURABILITY_SYNC, LSM_CODEC_NONE, LEVELED, 256, 0, 0 },
-	{ "tiered", WRITE, LSM_CODEC_ZSTD, TIERED, 32, 0, 0 },
+	{ "write", WRITE, LSM_CODEC_LZ4, LEVELED, 256, 0, 0, false },
+	{ "buffer", BUFFER, LSM_CODEC_LZ4, LEVELED, 2048, 0, 0, true },
+	{ "sync", LSM_DURABILITY_SYNC, LSM_CODEC_NONE, LEVELED, 256, 0, 0, false },
+	{ "tiered", WRITE, LSM_CODEC_ZSTD, TIERED, 32, 0, 0, true },
 	{ "full_host", WRITE, LSM_CODEC_NONE, LEVELED, 256, .host_size = 160 * KIB },
-	{ "full_host_buffer", BUFFER, LSM_CODEC_LZ4, TIERED, 1024, .host_size = 160 * KIB },
+	{ "full_host_buffer", BUFFER, LSM_CODEC_LZ4, TIERED, 1024, .host_size = 160 * KIB,
+	  .encrypted = true },
 };
 
 void sim_options(const struct sim_setting *setting, size_t write_max, struct fs_options *ret)
@@ -24,6 +26,7 @@ void sim_options(const struct sim_setting *setting, size_t write_max, struct fs_
 	ret->root_uid = ret->root_gid = 0;
 
 	lsm->create = true;
+	lsm->key = test_key_if(setting->encrypted);
 	lsm->durability = setting->durability;
 	lsm->codec = setting->codec;
 	lsm->compaction = setting->compaction;

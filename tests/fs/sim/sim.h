@@ -24,6 +24,7 @@ struct sim_setting {
 	size_t inline_threshold;
 	/* If either is not 0, any request may find the store full. */
 	uint64_t host_size, capacity;
+	bool encrypted;
 };
 
 #define SIM_SETTINGS 6

@@ -1,0 +1,10 @@
+/* Lets a test run on encrypted stores too. LSM_ENCRYPT=1 or 0 decides for all of its stores. */
+#pragma once
+
+#include "lsm_keys.h"
+
+/* Always the same key. It lasts as long as the program. */
+const struct lsm_master_key *test_key(void);
+
+/* That key if LSM_ENCRYPT, or else `encrypt`, says so; or NULL. */
+const struct lsm_master_key *test_key_if(bool encrypt);
