@@ -22,6 +22,7 @@ foreach folder : [
   'checkpoint',
   'check',
   'inspect',
+  'convert',
   'backup',
   'api',
 ]

@@ -174,7 +174,7 @@ int destination_add(struct destination *destination, struct lsm_storage *source,
 	return progress_add(progress, shared->size);
 }
 
-int destination_finish(struct destination *destination, struct slice state)
+int destination_write_manifest(struct destination *destination, struct slice state)
 {
 	struct env *env = destination->env;
 	struct manifest *manifest;
@@ -187,10 +187,19 @@ int destination_finish(struct destination *destination, struct slice state)
 	/* This syncs the directory, and so the names of all the files. */
 	r = manifest_rewrite(manifest, state);
 	manifest_free(manifest);
-	if (r == 0)
-		r = storage_remove(env->storage, UNFINISHED_NAME);
-	if (r == 0)
-		r = storage_sync(env->storage);
+	return r;
+}
+
+int destination_publish(struct destination *destination)
+{
+	struct lsm_storage *storage = destination->env->storage;
+	int r = storage_remove(storage, UNFINISHED_NAME) ?: storage_sync(storage);
+
 	destination->finished = r == 0;
 	return r;
+}
+
+int destination_finish(struct destination *destination, struct slice state)
+{
+	return destination_write_manifest(destination, state) ?: destination_publish(destination);
 }

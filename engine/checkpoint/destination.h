@@ -39,3 +39,7 @@ MUST_CHECK int destination_add(struct destination *destination, struct lsm_stora
 
 /* Makes it a store, durably. `state` is the first record of its manifest. */
 MUST_CHECK int destination_finish(struct destination *destination, struct slice state);
+
+/* The two halves of that. Between them it can be opened only as an unfinished store. */
+MUST_CHECK int destination_write_manifest(struct destination *destination, struct slice state);
+MUST_CHECK int destination_publish(struct destination *destination);

@@ -319,6 +319,11 @@ static int finish_frame(struct gather *gather, const struct gather_piece *piece,
 		if (r < 0)
 			return r;
 
+		if (gather->leaves_compressed) {
+			slice_copy_to(stored, piece->buffer);
+			return 0;
+		}
+
 		*expanded = piece->buffer;
 		if (!piece->buffer || span->length < span->raw_size) {
 			buffer_clear(&gather->frame);

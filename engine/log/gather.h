@@ -10,6 +10,8 @@ struct gather {
 	struct lsm_storage *storage;
 	/* Long reads go round the host's cache; shorter bulk ones leave it at a file's end. */
 	bool drop_behind;
+	/* Gives a compressed frame's `stored_size` bytes as they are. Ask for each only once. */
+	bool leaves_compressed;
 	bool met_forgery; /* a unit's checksum held and its tag did not; never cleared here */
 	struct gather_piece *pieces;
 	size_t count, capacity;

@@ -198,6 +198,41 @@ static size_t room_needed(const struct lsm_batch *batch, size_t size)
 	return batch->env->options.key ? size + chunks * UNIT_TAG_SIZE : size;
 }
 
+/* Returns the room for a frame of `size` bytes, or NULL. `more` is as for frame_room(). */
+static uint8_t *begin_frame(struct lsm_batch *batch, size_t size, size_t more)
+{
+	uint8_t *room = frame_room(batch, room_needed(batch, size), room_needed(batch, more));
+
+	if (room && ARRAY_RESERVE(batch->units, batch->unit_capacity,
+				  batch->unit_count + FRAME_SIZE / CHUNK_SIZE) == 0)
+		return room;
+
+	refuse(batch, -ENOMEM);
+	return NULL;
+}
+
+/* `bytes` are what `codec` made of the frame. */
+static bool end_frame(struct lsm_batch *batch, enum lsm_codec codec, struct slice bytes,
+		      bool borrowed)
+{
+	struct span frame = { .codec = codec, .encrypted = batch->env->options.key };
+	size_t unit_size = codec == LSM_CODEC_NONE ? CHUNK_SIZE : bytes.size;
+	int r = 0;
+
+	if (frame.encrypted)
+		r = add_encrypted_units(batch, bytes, unit_size, &frame.nonce);
+	else
+		add_plain_units(batch, bytes, unit_size, borrowed);
+	if (r < 0)
+		return refuse(batch, r);
+
+	span_encode_codec(&frame, &batch->body);
+	if (codec != LSM_CODEC_NONE)
+		encode_varint(&batch->body, bytes.size);
+	span_encode_nonce(&frame, &batch->body);
+	return true;
+}
+
 /* A compressed frame stays whole while any of it is live, so a small gain does not pay. */
 static size_t compress_frame(enum lsm_codec codec, struct slice raw, uint8_t *room)
 {
@@ -221,34 +256,27 @@ static bool add_frame(struct lsm_batch *batch, struct slice raw, size_t more, bo
 		      bool *doubtful)
 {
 	const struct lsm_options *options = &batch->env->options;
-	uint8_t *room = frame_room(batch, room_needed(batch, raw.size), room_needed(batch, more));
-	struct span frame = { .encrypted = options->key };
-	size_t size, unit_size = CHUNK_SIZE;
-	struct slice bytes = raw;
-	int r = 0;
+	uint8_t *room = begin_frame(batch, raw.size, more);
+	size_t size;
 
-	if (!room || ARRAY_RESERVE(batch->units, batch->unit_capacity,
-				   batch->unit_count + FRAME_SIZE / CHUNK_SIZE) < 0)
-		return refuse(batch, -ENOMEM);
+	if (!room)
+		return false;
 
 	size = try_compress(options->codec, raw, room, doubtful);
-	if (size > 0) {
-		frame.codec = options->codec;
-		bytes = slice_of(room, size);
-		unit_size = size;
-	}
-	if (frame.encrypted)
-		r = add_encrypted_units(batch, bytes, unit_size, &frame.nonce);
-	else
-		add_plain_units(batch, bytes, unit_size, borrowed);
-	if (r < 0)
-		return refuse(batch, r);
+	return size > 0 ? end_frame(batch, options->codec, slice_of(room, size), borrowed)
+			: end_frame(batch, LSM_CODEC_NONE, raw, borrowed);
+}
 
-	span_encode_codec(&frame, &batch->body);
-	if (size > 0)
-		encode_varint(&batch->body, size);
-	span_encode_nonce(&frame, &batch->body);
-	return true;
+void batch_put_compressed(struct lsm_batch *batch, unsigned tree, struct slice key,
+			  const struct span *frame, const uint8_t *stored)
+{
+	if (!begin_op(batch, OP_FRAMES, tree, key, frame->raw_size))
+		return;
+
+	batch->frames_raw_size += frame->raw_size;
+	encode_varint(&batch->body, frame->raw_size);
+	if (begin_frame(batch, frame->stored_size, MIB))
+		end_frame(batch, frame->codec, slice_of(stored, frame->stored_size), true);
 }
 
 static void put(struct lsm_batch *batch, unsigned tree, struct slice key, struct slice value,

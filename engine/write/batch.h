@@ -31,6 +31,11 @@ struct lsm_batch {
 
 MUST_CHECK int batch_new(struct env *env, struct lsm_batch **ret);
 
+/* Puts a value of one frame that is compressed already, with the codec and the sizes of `frame`.
+ * `stored` is borrowed. */
+void batch_put_compressed(struct lsm_batch *batch, unsigned tree, struct slice key,
+			  const struct span *frame, const uint8_t *stored);
+
 /* Fills in what log_append() needs of the body. It may be called again, after a failed write. */
 MUST_CHECK int batch_seal(struct lsm_batch *batch, struct log_batch *entry);
 

@@ -1,5 +1,6 @@
 /* What lets a program run against a later release of the shared library, or an earlier one. */
 #include "lsm_check.h"
+#include "lsm_convert.h"
 #include "lsm_inspect.h"
 #include "lsm_remote.h"
 #include "store_fixture.h"
@@ -21,6 +22,7 @@ static void structs_keep_their_sizes(void **state)
 	assert_int_equal(sizeof(struct lsm_snapshot_info), 312);
 	assert_int_equal(sizeof(struct lsm_change), 32);
 	assert_int_equal(sizeof(struct lsm_checkpoint_options), 80);
+	assert_int_equal(sizeof(struct lsm_convert_options), 64);
 	assert_int_equal(sizeof(struct lsm_rollback_options), 80);
 	assert_int_equal(sizeof(struct lsm_space), 64);
 	assert_int_equal(sizeof(struct lsm_stats), 608);

@@ -4,6 +4,7 @@ foreach name : [
   'cache',
   'checkpoint',
   'cipher',
+  'convert',
   'format',
   'api',
   'fragments',

@@ -1,0 +1,7 @@
+engine_sources += files(
+  'compare.c',
+  'convert.c',
+  'copy_keys.c',
+  'copy_values.c',
+  'pieces.c',
+)
