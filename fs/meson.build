@@ -30,6 +30,7 @@ fs_sources = files(
   'core/inode_reader.c',
   'core/lookup_counts.c',
   'core/page_cache_flags.c',
+  'core/read_ahead.c',
   'core/snapshot_table.c',
   'core/statfs.c',
   'core/txn.c',

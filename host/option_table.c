@@ -29,6 +29,8 @@ const struct option_row option_table[] = {
 	  .help = "block cache" },
 	{ "inode_cache", OPTION_SIZE, FIELD(fs.inode_cache_size), STORED,
 	  .help = "attribute cache" },
+	{ "prefetch", OPTION_SIZE, FIELD(fs.read_ahead_size), STORED,
+	  .help = "memory for reading ahead of programs" },
 	{ "size", OPTION_SIZE, FIELD(fs.lsm.capacity), LIVE(ENGINE),
 	  .help = "cap on the store's bytes" },
 	{ "durability", OPTION_CHOICE, LSM_DURABILITY_BUFFER, FIELD(fs.lsm.durability), STORED,

@@ -35,6 +35,11 @@ static void log_event(void *context, const struct lsm_event *event)
 }
 
 /* All that can be refused before anything is touched. */
+static bool may_wait_for_network(void)
+{
+	return !fs_is_reading_ahead() && session_may_wait();
+}
+
 static int prepare(struct daemon *daemon)
 {
 	const struct daemon_config *config = daemon->config;
@@ -55,8 +60,8 @@ static int prepare(struct daemon *daemon)
 	if (r < 0)
 		return r;
 
-	daemon->remote.access.remote.may_wait = session_may_wait;
-	daemon->remote.access.bucket.may_wait = session_may_wait;
+	daemon->remote.access.remote.may_wait = may_wait_for_network;
+	daemon->remote.access.bucket.may_wait = may_wait_for_network;
 
 	r = mount_paths_resolve(&daemon->paths, daemon->remote.store, config->point,
 				&config->options);

@@ -9,6 +9,7 @@ int fs_free(struct fs *fs)
 {
 	int r;
 
+	read_ahead_free(fs->read_ahead);
 	if (fs->unwritten_root)
 		inode_cache_unpin(fs->inode_cache, fs->unwritten_root);
 	inode_cache_free(fs->inode_cache);

@@ -15,6 +15,7 @@
 
 #include "core/ino_allocator.h"
 #include "core/inode_cache.h"
+#include "core/read_ahead.h"
 #include "core/snapshot_table.h"
 #include "core/workspace.h"
 #include "format/totals.h"
@@ -43,6 +44,7 @@ struct fs {
 	struct ino_allocator ino_allocator;
 	struct workspace_pool workspaces;
 	struct snapshot_table snapshots;
+	struct read_ahead *read_ahead; /* NULL for none */
 	/* Held while a directory changes its parent, and taken before any inode's lock. */
 	pthread_mutex_t rename_mutex;
 

@@ -245,6 +245,7 @@ static int commit(struct txn *txn, struct post_commit *after)
 {
 	const struct fs_options *options = &txn->fs->options;
 	struct totals_delta sum = { 0 };
+	bool changes_keys = txn->uses_batch; /* other than the inodes' own */
 	int r;
 
 	for (unsigned i = 0; i < txn->inode_count; i++) {
@@ -273,6 +274,8 @@ static int commit(struct txn *txn, struct post_commit *after)
 	if (r < 0)
 		return r;
 
+	for (unsigned i = 0; i < txn->inode_count && changes_keys; i++)
+		read_ahead_note_change(txn->fs->read_ahead, txn->inodes[i].ino);
 	publish(txn, &sum, after);
 	after->needs_sync =
 		!txn->incidental && (options->sync || (options->dirsync && txn->changes_directory));

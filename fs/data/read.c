@@ -1,4 +1,6 @@
 /* The requests that read a file's data or its layout. */
+#include "data/read.h"
+
 #include "attr/atime.h"
 #include "core/inode_reader.h"
 #include "extent/scan.h"
@@ -31,18 +33,43 @@ static int fetch(struct inode_reader *reader, uint64_t offset, size_t size, void
 	return r < 0 ? r : fetched;
 }
 
+static size_t size_within(const struct inode *inode, uint64_t offset, size_t size)
+{
+	return offset < inode->size ? MIN(size, inode->size - offset) : 0;
+}
+
+ssize_t read_window(void *fs, uint64_t ino, uint64_t offset, size_t size, void *buffer)
+{
+	CLEANUP(inode_reader_close) struct inode_reader reader = { 0 };
+	int r = begin_file(&reader, fs, ino);
+
+	if (r < 0)
+		return r;
+
+	size = size_within(&reader.inode, offset, size);
+	if (size > 0)
+		r = fetch(&reader, offset, size, buffer);
+	return r < 0 ? r : (ssize_t)size;
+}
+
+/* A reader with a snapshot of its own has met a writer, whose change may not be counted yet. */
+static bool was_read_ahead(const struct inode_reader *reader, uint64_t ino, uint64_t offset,
+			   size_t size, void *buffer)
+{
+	return !reader->snapshot && read_ahead_serve(reader->fs->read_ahead, ino,
+						     reader->inode.size, offset, size, buffer);
+}
+
 ssize_t fs_read(struct fs *fs, uint64_t ino, uint64_t offset, size_t size, void *buffer)
 {
 	CLEANUP(inode_reader_close) struct inode_reader reader = { 0 };
-	uint64_t file_size;
 	int r = begin_file(&reader, fs, ino);
 
 	if (r < 0 || size == 0)
 		return r;
 
-	file_size = reader.inode.size;
-	size = offset < file_size ? MIN(size, file_size - offset) : 0;
-	if (size > 0)
+	size = size_within(&reader.inode, offset, size);
+	if (size > 0 && !was_read_ahead(&reader, ino, offset, size, buffer))
 		r = fetch(&reader, offset, size, buffer);
 	if (r < 0)
 		return r;

@@ -66,6 +66,8 @@ struct fs_options {
 	/* The kernel caches writes and sends their times later, so fs_write() stamps none. */
 	bool writeback;
 	uint64_t inode_cache_size; /* bytes of cached attributes */
+	/* Bytes of files that threads may hold, read ahead of programs. None with `lsm.manual`. */
+	uint64_t read_ahead_size;
 
 	/* Of the root directory, if the file system is new. */
 	uid_t root_uid;
@@ -77,6 +79,9 @@ struct fs_options {
 
 /* The defaults; both owners are the effective user and group. `lsm.create` is not set. */
 void fs_options_init(struct fs_options *options);
+
+/* Whether this thread is one that reads ahead. Those should not wait for the network. */
+bool fs_is_reading_ahead(void);
 
 /* Sets the trees of a file system in `options`, for opening its store with lsm_open(). */
 void fs_set_trees(struct lsm_options *options);

@@ -7,6 +7,7 @@
  * A close drops all lookups, frees the orphans that this leaves, and gives back the unused
  * inode numbers.
  */
+#include "data/read.h"
 #include "lsm_remote.h"
 #include "names/orphan.h"
 
@@ -15,6 +16,7 @@
 
 /* Small files stay in the tables, where they compress together. */
 #define INLINE_THRESHOLD 2048
+#define READ_AHEAD_SIZE (16 * MIB)
 #define INODE_CACHE_SIZE (32 * MIB)
 
 DEFINE_CLEANUP(struct lsm, lsm_close)
@@ -23,6 +25,7 @@ void fs_options_init(struct fs_options *options)
 {
 	*options = (struct fs_options){
 		.inode_cache_size = INODE_CACHE_SIZE,
+		.read_ahead_size = READ_AHEAD_SIZE,
 		.root_uid = geteuid(),
 		.root_gid = getegid(),
 		.owner_uid = geteuid(),
@@ -252,6 +255,8 @@ int fs_open(const char *path, const struct fs_options *options, struct fs **ret,
 	int r;
 
 	r = fs_new(options, &orphan_reaper, &fs);
+	if (r >= 0 && options->read_ahead_size > 0 && !options->lsm.manual)
+		r = read_ahead_new(options->read_ahead_size, read_window, fs, &fs->read_ahead);
 	if (r < 0)
 		return fail_open(&to, r, lsm_strerror(r));
 

@@ -1,0 +1,171 @@
+#include "core/read_ahead.h"
+#include "fixture.h"
+#include "support/random.h"
+
+#include <fcntl.h>
+#include <semaphore.h>
+#include <stdatomic.h>
+
+#define REQUEST ((size_t)(128 * KIB))
+#define FILE_SIZE ((size_t)(8 * MIB))
+#define INO 7
+
+/* A file in which every byte is `byte`. */
+struct source {
+	struct read_ahead *ahead;
+	atomic_int byte, error;
+	atomic_uint fills;
+	sem_t filled;
+	uint8_t buffer[REQUEST];
+};
+
+static ssize_t fill(void *context, uint64_t ino, uint64_t offset, size_t size, void *buffer)
+{
+	struct source *source = context;
+	int error = fs_is_reading_ahead() ? source->error : -EINVAL;
+
+	memset(buffer, source->byte, size);
+	source->fills++;
+	sem_post(&source->filled);
+	return error ?: (ssize_t)size;
+}
+
+static int source_setup(void **state)
+{
+	struct source *source = calloc(1, sizeof(*source));
+
+	assert_non_null(source);
+	source->byte = 'a';
+	sem_init(&source->filled, 0, 0);
+	assert_ok(read_ahead_new(16 * MIB, fill, source, &source->ahead));
+	*state = source;
+	return 0;
+}
+
+static int source_teardown(void **state)
+{
+	struct source *source = *state;
+
+	read_ahead_free(source->ahead);
+	free(source);
+	return 0;
+}
+
+#define SOURCE_TEST(test) cmocka_unit_test_setup_teardown(test, source_setup, source_teardown)
+
+static bool serve(struct source *source, uint64_t offset)
+{
+	return read_ahead_serve(source->ahead, INO, FILE_SIZE, offset, REQUEST, source->buffer);
+}
+
+/* Reads the first MiB, and waits until the second is being read ahead. */
+static void start_stream(struct source *source)
+{
+	for (uint64_t offset = 0; offset < MIB; offset += REQUEST)
+		assert_false(serve(source, offset));
+	sem_wait(&source->filled);
+}
+
+static void a_stream_is_served_from_memory(void **state)
+{
+	struct source *source = *state;
+
+	start_stream(source);
+	assert_true(serve(source, MIB));
+	assert_int_equal(source->buffer[0], 'a');
+	assert_int_equal(source->buffer[REQUEST - 1], 'a');
+	assert_false(fs_is_reading_ahead());
+}
+
+static void a_change_ends_the_use_of_windows(void **state)
+{
+	struct source *source = *state;
+
+	start_stream(source);
+	read_ahead_note_change(source->ahead, INO + 1);
+	assert_true(serve(source, MIB));
+	read_ahead_note_change(source->ahead, INO);
+	assert_false(serve(source, MIB + REQUEST));
+}
+
+static void a_failed_fill_leaves_the_read_to_the_request(void **state)
+{
+	struct source *source = *state;
+
+	source->error = -EIO;
+	start_stream(source);
+	assert_false(serve(source, MIB));
+}
+
+static void scattered_reads_start_nothing(void **state)
+{
+	struct source *source = *state;
+
+	for (uint64_t i = 0; i < 200; i++)
+		assert_false(serve(source, i % 8 * MIB));
+	read_ahead_free(TAKE(source->ahead));
+	assert_int_equal(source->fills, 0);
+}
+
+/* Changes a range of the file and of its copy `model` alike. */
+static void change(struct fs *fs, uint64_t ino, uint8_t *model, uint64_t offset, unsigned kind)
+{
+	switch (kind) {
+	case 0:
+		model[offset]++;
+		assert_int_equal(fs_write(fs, &root, ino, offset, 1, model + offset), 1);
+		break;
+	case 1:
+		memset(model + offset, 0, KIB);
+		assert_ok(fs_fallocate(fs, &root, ino, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
+				       offset, KIB));
+		break;
+	case 2:
+		memcpy(model + offset, model, REQUEST);
+		assert_int_equal(fs_copy_range(fs, &root, ino, 0, ino, offset, REQUEST), REQUEST);
+		break;
+	default:
+		memset(model + offset, 0, FILE_SIZE - offset);
+		assert_ok(resize(fs, ino, offset));
+		assert_ok(resize(fs, ino, FILE_SIZE));
+	}
+}
+
+static void a_stream_sees_each_change_ahead_of_it(void **state)
+{
+	static uint8_t model[FILE_SIZE], read[REQUEST];
+	struct fixture *f = *state;
+	struct random random = { 1 };
+	uint64_t ino;
+
+	fixture_close(f);
+	f->options.lsm.manual = false;
+	fixture_open(f);
+	ino = make(f->fs, FS_ROOT_INO, "file", S_IFREG | 0644);
+	random_fill(&random, model, FILE_SIZE);
+	for (size_t at = 0; at < FILE_SIZE; at += MIB)
+		assert_int_equal(fs_write(f->fs, &root, ino, at, MIB, model + at), MIB);
+
+	for (unsigned round = 0; round < 16; round++) {
+		for (size_t at = 0; at < FILE_SIZE; at += REQUEST) {
+			if (at == 4 * MIB + REQUEST)
+				change(f->fs, ino, model, at + random_below(&random, MIB),
+				       round / 4);
+			assert_int_equal(fs_read(f->fs, ino, at, REQUEST, read), REQUEST);
+			assert_true(memcmp(read, model + at, REQUEST) == 0);
+		}
+	}
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		SOURCE_TEST(a_stream_is_served_from_memory),
+		SOURCE_TEST(a_change_ends_the_use_of_windows),
+		SOURCE_TEST(a_failed_fill_leaves_the_read_to_the_request),
+		SOURCE_TEST(scattered_reads_start_nothing),
+		FS_TEST(a_stream_sees_each_change_ahead_of_it),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
