@@ -85,12 +85,13 @@ _lsmfsck() {
 	local cur prev words cword
 	_init_completion || return
 
-	if [[ $prev == --credentials ]]; then
+	if [[ $prev == --credentials || $prev == --keyfile ]]; then
 		_filedir
-	elif [[ $prev == --endpoint ]]; then
+	elif [[ $prev == --endpoint || $prev == --key-command ]]; then
 		return
 	elif [[ $cur == -* ]]; then
-		_lsmfs_offer -n -p -a -y -f -v -h -V --quick --json --endpoint --credentials --help --version
+		_lsmfs_offer -n -p -a -y -f -v -h -V --quick --json --endpoint --credentials --keyfile \
+			--key-command --help --version
 	else
 		_filedir -d
 	fi
@@ -99,7 +100,8 @@ _lsmfsck() {
 _lsmdump() {
 	local cur prev words cword operands=() options=(--json --hex)
 	_init_completion -n =: || return
-	_lsmfs_operands --snapshot --tree --inode --from --to --prefix --endpoint --credentials
+	_lsmfs_operands --snapshot --tree --inode --from --to --prefix --endpoint --credentials \
+		--keyfile --key-command
 
 	case ${operands[0]-} in
 	keys) options+=(--snapshot --tree --inode --from --to --prefix --versions) ;;
@@ -111,9 +113,9 @@ _lsmdump() {
 	case $prev,$cur,${#operands[@]} in
 	--tree,*) _lsmfs_offer meta data ;;
 	--snapshot,*) _lsmfs_snapshots "${operands[1]-}" ;;
-	--inode,* | --from,* | --to,* | --prefix,* | --endpoint,*) ;;
-	--credentials,*) _filedir ;;
-	*,-*) _lsmfs_offer "${options[@]}" -h -V --help --version ;;
+	--inode,* | --from,* | --to,* | --prefix,* | --endpoint,* | --key-command,*) ;;
+	--credentials,* | --keyfile,*) _filedir ;;
+	*,-*) _lsmfs_offer "${options[@]}" --keyfile --key-command -h -V --help --version ;;
 	*,0)
 		_filedir
 		_lsmfs_offer levels keys path extract html
@@ -139,27 +141,35 @@ _lsmctl_syntax() {
 	rollback) kinds=(directory) options=(--discard-later) ;;
 	push) kinds=(directory) options=(--takeover --grace --endpoint --credentials --json) ;;
 	pull) kinds=(url directory) options=(--snapshot --evicted --endpoint --credentials --json) ;;
+	key) kinds=(key-action) ;;
+	"key list") kinds=(directory) options=(--endpoint --credentials --json) ;;
+	"key add" | "key change") kinds=(directory) options=(--recovery --new-keyfile --new-key-command) ;;
+	"key remove") kinds=(directory) options=(--dry-run) ;;
 	list) options=(--json) ;;
 	stats) kinds=(mount) options=(--watch --count --json --prometheus) ;;
 	info) kinds=(file) options=(--json) ;;
 	rewrite) kinds=(file) options=(--dry-run --json) ;;
 	scrub) kinds=(mount) options=(--rate --json) ;;
 	esac
+	case $1 in
+	fork | rollback | push | pull | "key "[acr]*) options+=(--keyfile --key-command) ;;
+	esac
 }
 
 _lsmctl() {
 	local cur prev words cword operands=() kinds=() options=() length=1
 	local valued=(--keep --count --snapshot --rate --grace --timeout --endpoint --credentials)
+	valued+=(--keyfile --key-command --new-keyfile --new-key-command)
 	_init_completion -n =: || return
 	_lsmfs_operands "${valued[@]}"
 
-	[[ ${operands[0]-} != snapshot ]] || length=2
+	[[ ${operands[0]-} != snapshot && ${operands[0]-} != key ]] || length=2
 	_lsmctl_syntax "${operands[*]:0:length}"
 	operands=("${operands[@]:length}")
 
 	if [[ $prev == --snapshot ]]; then
 		_lsmfs_snapshots "${operands[0]-}"
-	elif [[ $prev == --credentials ]]; then
+	elif [[ $prev == --credentials || $prev == --*keyfile ]]; then
 		_filedir
 	elif [[ " ${valued[*]} " == *" $prev "* ]]; then
 		return
@@ -169,9 +179,10 @@ _lsmctl() {
 		case ${kinds[${#operands[@]}]-} in
 		command)
 			_lsmfs_offer snapshot diff clone fork rollback list stats events info sync \
-				compact rewrite scrub push pull
+				compact rewrite scrub push pull key
 			;;
 		action) _lsmfs_offer create list delete prune ;;
+		key-action) _lsmfs_offer list add change remove ;;
 		mount) _lsmfs_mounts ;;
 		snapshot) _lsmfs_snapshots "${operands[0]}" ;;
 		directory) _filedir -d ;;

@@ -150,6 +150,29 @@ int fs_key_unlock(const struct fs_key_source *source, const char *store,
 	return r == 0 || r == -ENOENT ? refuse_for_plain(store, error) : escape_message(error, r);
 }
 
+int fs_key_unlock_remote(const struct fs_key_source *source, struct lsm_objects *objects,
+			 struct lsm_master_key **ret, struct lsm_error *error)
+{
+	CLEANUP(lsm_slots_freep) struct lsm_slots *slots = NULL;
+	int r = lsm_slots_fetch(objects, &slots, error);
+
+	if (r < 0)
+		return escape_message(error, r);
+	if (r > 0)
+		return fs_key_unlock_slots(source, objects->url, slots, ret, NULL, error) ?: 1;
+	return fs_key_is_given(source) ? refuse_for_plain(objects->url, error) : 0;
+}
+
+int fs_key_check_given(const struct fs_key_source *source, const char *store,
+		       struct lsm_error *error)
+{
+	CLEANUP(lsm_slots_freep) struct lsm_slots *slots = NULL;
+
+	if (fs_key_is_given(source) && lsm_slots_read(store, NULL, &slots, NULL) == 0)
+		return refuse_for_plain(store, error);
+	return 0;
+}
+
 static int confirm(const struct fs_key_source *source, const char *name,
 		   const struct secret *secret, struct lsm_error *error)
 {

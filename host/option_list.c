@@ -52,13 +52,14 @@ int options_apply_list(struct options *options, const char *list, struct lsm_err
 {
 	int r = 0;
 
-	buffer_printf(&options->given, ",%s", list);
-	if (options->given.failed)
-		return fail_with(error, -ENOMEM, "out of memory");
+	for (; r == 0 && *list; list = after_word(list)) {
+		const struct option_row *row = option_find(list);
 
-	for (; r == 0 && *list; list = after_word(list))
+		if (!row || !row->is_private)
+			buffer_printf(&options->given, ",%.*s", (int)word_size(list), list);
 		r = apply_word(options, slice_of(list, word_size(list)), error);
-	return r;
+	}
+	return options->given.failed ? fail_with(error, -ENOMEM, "out of memory") : r;
 }
 
 const char *options_given(const struct options *options)

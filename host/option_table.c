@@ -7,6 +7,7 @@
 #define STORED .storage = OPTION_STORED
 #define LIVE(what) STORED, .effect = OPTION_TUNES_##what
 #define REMOTE .storage = OPTION_APPROVED, .effect = OPTION_TUNES_REMOTE
+#define KEY .is_private = true, .commas = OPTION_QUOTED_COMMAS
 #define LABEL .kind = OPTION_LABEL, .commas = OPTION_QUOTED_COMMAS
 
 /* clang-format off */
@@ -17,6 +18,12 @@ const struct option_row option_table[] = {
 	{ "create", OPTION_SWITCH, true, FIELD(create),
 	  .help = "create a missing store even through mount(8)" },
 	{ "nocreate", OPTION_SWITCH, false, FIELD(create), .help = "never create the store" },
+	{ "encrypt", OPTION_SWITCH, true, FIELD(key.encrypt),
+	  .help = "encrypt a new store, and refuse a plain one" },
+	{ "keyfile", OPTION_TEXT, FIELD(key.file), KEY, .choices = "FILE",
+	  .help = "take the key from this file, and ask nothing" },
+	{ "key_command", OPTION_TEXT, FIELD(key.command), KEY, .choices = "COMMAND",
+	  .help = "take it from this shell command's output" },
 	{ "writeback", OPTION_SWITCH, true, FIELD(fs.writeback), STORED,
 	  .help = "let the kernel gather small writes: faster, less safe" },
 	{ "strictopen", OPTION_SWITCH, true, FIELD(strict_open), STORED,

@@ -108,6 +108,7 @@ int s3_access_bucket(struct s3_access *access, struct lsm_options *options, stru
 {
 	int r;
 
+	access->bucket.key = options->key;
 	access->bucket.on_event = options->on_event;
 	access->bucket.event_context = options->event_context;
 	r = lsm_bucket_open(access->remote.objects, &access->bucket, &access->storage,

@@ -4,6 +4,7 @@
 #include "control/control.h"
 #include "fs_store.h"
 #include "log/log.h"
+#include "mount_key.h"
 #include "mount_paths.h"
 #include "ops/ops.h"
 #include "process.h"
@@ -18,6 +19,7 @@ struct daemon {
 	struct mount_paths paths;
 	struct fs_options fs_options;
 	struct remote_mount remote;
+	struct lsm_master_key *key; /* NULL for a plain store */
 	struct session *session;
 	struct volume volume;
 	int directory; /* the store's, for the lock that tells tools that it is closing */
@@ -69,7 +71,12 @@ static int prepare(struct daemon *daemon)
 		return r;
 
 	r = fs_store_wait(daemon->paths.store, lsm->read_only, &error);
-	return r < 0 ? log_error(r, "%s", error.message) : 0;
+	if (r < 0)
+		return log_error(r, "%s", error.message);
+
+	r = mount_key_obtain(&config->options, daemon->paths.store, &daemon->key);
+	lsm->key = daemon->key;
+	return r;
 }
 
 static int mount_point(struct daemon *daemon)
@@ -184,6 +191,7 @@ static int start(struct daemon *daemon)
 {
 	int r;
 
+	lsm_master_key_relock(daemon->key);
 	if (chdir("/") < 0)
 		return log_error(-EIO, "cannot enter /: %s", strerror(errno));
 
@@ -229,6 +237,8 @@ static int serve(struct daemon *daemon, int parent)
 		       is_new ? "new" : "existing", store.text);
 		fflush(stdout);
 	}
+	if (is_new && daemon->key)
+		mount_key_advise(daemon->paths.point);
 	if (parent >= 0) {
 		process_detach(parent);
 		log_line(LOG_INFO, "mounted %s from %s", point.text, store.text);
@@ -307,6 +317,7 @@ int daemon_run(const struct daemon_config *config)
 
 	control_free(daemon.volume.control);
 	remote_mount_release(&daemon.remote);
+	lsm_master_key_free(daemon.key);
 	mount_paths_release(&daemon.paths);
 	return r;
 }

@@ -29,6 +29,7 @@ const char *options_fixed_change(const struct options *running, const struct opt
 	allowed.dev = wanted->dev;
 	allowed.exec = wanted->exec;
 	allowed.no_symfollow = wanted->no_symfollow;
+	allowed.key = wanted->key;
 	allowed.create = wanted->create;
 	allowed.remount = wanted->remount;
 	allowed.nofail = wanted->nofail;

@@ -108,6 +108,8 @@ static int check_before_creating(const struct lsm_remote_options *remote, const 
 	int r = lsm_bucket_open(remote->objects, NULL, &pushed, NULL, &error);
 
 	lsm_bucket_free(pushed);
+	if (r == -ENOKEY)
+		r = 0;
 	if (r == -ENOENT || (remote->transfer.takeover && (r == 0 || r == -EUCLEAN)))
 		return 0;
 	if (r != 0)

@@ -62,7 +62,7 @@ static bool is_own(const char *name)
 		suffix = name + strlen(name);
 	snprintf(stem, sizeof(stem), "%.*s", (int)(suffix - name), name);
 	return file_name_parse(stem, &kind, &number) || stub_name_parse(stem, &kind, &number) ||
-	       strcmp(stem, REMOTE_STATE_NAME) == 0 || is_reserve_name(stem);
+	       strcmp(stem, REMOTE_STATE_NAME) == 0 || is_reserve_name(stem) || is_slot_file(stem);
 }
 
 static int note_content(void *context, const char *name)

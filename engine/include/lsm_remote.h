@@ -226,6 +226,14 @@ struct lsm_remote_info {
 LSM_MUST_CHECK int lsm_remote_info(const char *path, struct lsm_remote_info *ret,
 				   struct lsm_error *error);
 
+/*
+ * As lsm_slots_read() in lsm_keys.h, from the remote's head: 1, or 0 if it is not encrypted.
+ * -ENOENT if there is no head.
+ */
+struct lsm_slots;
+LSM_MUST_CHECK int lsm_slots_fetch(struct lsm_objects *objects, struct lsm_slots **ret,
+				   struct lsm_error *error);
+
 /* ---- Reading a remote in place ---- */
 
 /* Zero-initialise it. */

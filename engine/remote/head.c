@@ -14,6 +14,7 @@
 void head_release(struct head *head)
 {
 	buffer_release(&head->state);
+	buffer_release(&head->slots);
 	free(head->files);
 	free(head->dead);
 	*head = (struct head){ 0 };
@@ -73,8 +74,10 @@ int head_encode(const struct head *head, const struct lsm_master_key *key, struc
 		encode_varint(out, head->dead[i].since_s);
 		object_ref_encode(&head->dead[i].object, out);
 	}
-	if (key)
+	if (key) {
+		encode_bytes(out, buffer_slice(&head->slots));
 		envelope_sign(key, out);
+	}
 	return envelope_end(out);
 }
 
@@ -106,6 +109,8 @@ static int decode_lists(struct decoder *d, struct head *head)
 		if (dead->object.epoch > head->epoch)
 			return -EUCLEAN;
 	}
+	if (head->key_id != 0 && buffer_assign(&head->slots, decode_bytes(d)) < 0)
+		return -ENOMEM;
 	return d->failed ? -EUCLEAN : 0;
 }
 

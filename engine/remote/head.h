@@ -23,7 +23,8 @@
  *
  * In an encrypted store's head, the stored `state` only declares the required feature "encryption",
  * by which earlier releases refuse it. The feature's data is key_id:le64 and the real state as a
- * message (format/message.h). The body ends with a MAC of all that comes before.
+ * message (format/message.h). The body ends with slots:bytes, which are those of the
+ * file KEYS or none, and a MAC of all that comes before.
  */
 #pragma once
 
@@ -52,6 +53,7 @@ struct head {
 	uint64_t log_end;
 	uint64_t key_id; /* of a head that was fetched; 0 if it is not encrypted */
 	struct buffer state;
+	struct buffer slots;     /* an encoded list (keys/slot_list.h), or empty */
 	struct head_file *files; /* in order */
 	size_t file_count;
 	struct dead_object *dead;

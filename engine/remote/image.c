@@ -1,7 +1,10 @@
 #include "remote/image.h"
 
+#include "keys/slot_files.h"
 #include "version/load.h"
 #include "version/outline.h"
+
+#include <stdio.h>
 
 void image_release(struct image *image)
 {
@@ -75,11 +78,21 @@ static int add_last_segment(const struct head *head, const struct lsm_master_key
 				  address_of(header.number - 1, head->log_end), chain);
 }
 
+static int add_slots(const struct head *head, size_t number, struct image *image)
+{
+	struct image_file *file = &image->files[image->count++];
+
+	snprintf(file->name.text, sizeof(file->name.text), "%s", slot_file_names[number]);
+	return buffer_assign(&file->bytes, buffer_slice(&head->slots));
+}
+
 int image_make(const struct head *head, const struct lsm_master_key *key, struct image *ret)
 {
 	int r = head->log_end > 0 ? add_last_segment(head, key, ret) : 0;
 
 	for (uint64_t number = 0; number < MANIFEST_COPIES && r == 0; number++)
 		r = add_manifest(head, key, number, ret);
+	for (size_t number = 0; number < SLOT_COPIES && head->slots.size > 0 && r == 0; number++)
+		r = add_slots(head, number, ret);
 	return r;
 }

@@ -1,7 +1,8 @@
 /*
- * The files that make a store of a head's objects: the two copies of the manifest and, if the
- * head has a log to replay, one more segment. That segment holds a sync marker which says that
- * all of the log is durable, so damage there is reported, and not cut off as a torn tail.
+ * The files that make a store of a head's objects: the two copies of the manifest, those of any
+ * key slots and, if the head has a log to replay, one more segment. That segment holds a sync
+ * marker which says that all of the log is durable, so damage there is reported, and not cut off as
+ * a torn tail.
  */
 #pragma once
 
@@ -14,7 +15,7 @@ struct image_file {
 
 /* Zero-initialise it. */
 struct image {
-	struct image_file files[3];
+	struct image_file files[5];
 	size_t count;
 };
 

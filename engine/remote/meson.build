@@ -11,5 +11,6 @@ engine_sources += files(
   'image.c',
   'remote.c',
   'remote_state.c',
+  'slots.c',
   'stub.c',
 )

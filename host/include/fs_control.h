@@ -47,12 +47,15 @@ enum fs_command {
 	FS_COMMAND_PUSH,
 	FS_COMMAND_AWAIT_PUSH, /* numbers: a limit in ms, or 0 for none */
 	FS_COMMAND_REWRITE,    /* numbers: inode, whether it is a dry run */
+	/* numbers: enum fs_slot_action, the slot; data: struct lsm_slot_recipe */
+	FS_COMMAND_CHANGE_SLOT,
 };
 
 static inline bool fs_command_writes(uint32_t command)
 {
 	return command == FS_COMMAND_CLONE || command == FS_COMMAND_COMPACT ||
-	       command == FS_COMMAND_REWRITE || command == FS_COMMAND_PUSH;
+	       command == FS_COMMAND_REWRITE || command == FS_COMMAND_PUSH ||
+	       command == FS_COMMAND_CHANGE_SLOT;
 }
 
 struct fs_control_request {
@@ -96,6 +99,7 @@ enum fs_record_kind {
 	FS_RECORD_NOTICE,     /* none; a failure that the command waits out */
 	FS_RECORD_UNREADABLE, /* whether it has a path; the path on from the command's inode */
 	FS_RECORD_REWRITTEN,  /* the fields of struct fs_rewrite_result */
+	FS_RECORD_SLOT,       /* the key slot that was changed */
 };
 
 struct fs_record {

@@ -9,7 +9,7 @@
 
 #include "base/macros.h"
 #include "lsm_keys.h"
-#include "lsm_objects.h"
+#include "lsm_remote.h"
 
 /* Zero-initialise it. */
 struct fs_key_source {
@@ -40,7 +40,15 @@ DEFINE_CLEANUP(struct lsm_slots, lsm_slots_free)
 MUST_CHECK int fs_key_unlock(const struct fs_key_source *source, const char *store,
 			     struct lsm_master_key **ret, struct lsm_error *error);
 
-/* The second half of it. `name` is for messages, and `number` may be NULL. */
+/* The same for a remote, except that one without a store is an error. */
+MUST_CHECK int fs_key_unlock_remote(const struct fs_key_source *source, struct lsm_objects *objects,
+				    struct lsm_master_key **ret, struct lsm_error *error);
+
+/* For a store whose daemon has the key: only refuses one that was given for a plain store. */
+MUST_CHECK int fs_key_check_given(const struct fs_key_source *source, const char *store,
+				  struct lsm_error *error);
+
+/* The second half of fs_key_unlock(). `name` is for messages, and `number` may be NULL. */
 MUST_CHECK int fs_key_unlock_slots(const struct fs_key_source *source, const char *name,
 				   const struct lsm_slots *slots, struct lsm_master_key **ret,
 				   unsigned *number, struct lsm_error *error);
@@ -58,3 +66,19 @@ MUST_CHECK int fs_key_new_recipe(const struct fs_key_source *source, const char 
  * The functions above call it. After an exec, call it for a key that came some other way.
  */
 void fs_key_guard_process(void);
+
+/* A change of the key slots, which lsmctl makes itself or sends to the daemon. */
+struct fs_slot_change {
+	enum fs_slot_action {
+		FS_SLOT_ADD,
+		FS_SLOT_REPLACE,
+		FS_SLOT_REMOVE,
+	} action;
+	unsigned number; /* set by an addition */
+	struct lsm_slot_recipe recipe;
+};
+
+/* Its message is the engine's, and is not escaped. */
+MUST_CHECK int fs_slot_change_apply(struct fs_slot_change *change, struct lsm *db,
+				    struct lsm_error *error);
+void fs_slot_change_wipe(struct fs_slot_change *change);

@@ -22,9 +22,15 @@ struct remote_options {
 	bool takeover;
 };
 
+struct key_options {
+	char file[PATH_MAX], command[PATH_MAX];
+	bool encrypt;
+};
+
 struct options {
 	struct fs_options fs;
 	struct remote_options remote;
+	struct key_options key;
 	bool create, remount;
 	bool nofail; /* to mount(8), an absent store is no failure */
 	bool sloppy; /* unknown options from here on are passed over */
@@ -76,6 +82,7 @@ struct option_row {
 	const char *help; /* NULL keeps it out of --help */
 	const char *choices;
 	enum option_commas commas;
+	bool is_private;                   /* left out of options_given(), which others may read */
 	bool (*accepts)(const char *text); /* for a text; NULL takes any */
 };
 

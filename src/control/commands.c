@@ -193,6 +193,8 @@ int command_run(struct job *job)
 		return command_push(job);
 	case FS_COMMAND_AWAIT_PUSH:
 		return command_await_push(job);
+	case FS_COMMAND_CHANGE_SLOT:
+		return command_change_slot(job);
 	default:
 		return -EOPNOTSUPP;
 	}

@@ -242,6 +242,11 @@ bool control_ioctl(fuse_req_t req, fuse_ino_t ino, unsigned command, const void 
 		run(req, ino, &request, reply);
 	else
 		read_output(volume_of(req)->control, request.ticket, reply);
+
+	/* A request may carry keys, and its buffer is kept for the next. */
+	explicit_bzero(request.data, sizeof(request.data));
+	explicit_bzero((char *)in + offsetof(struct fs_control_request, data),
+		       sizeof(request.data));
 	fuse_reply_ioctl(req, 0, reply, offsetof(struct fs_control_reply, bytes) + reply->size);
 	return true;
 }

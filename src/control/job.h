@@ -3,6 +3,7 @@
 
 #include "control/control.h"
 #include "fs_control.h"
+#include "fs_key.h"
 #include "ops/request.h"
 
 struct job {
@@ -42,3 +43,4 @@ MUST_CHECK int command_events(struct job *job);
 MUST_CHECK int command_rewrite(struct job *job);
 MUST_CHECK int command_push(struct job *job);
 MUST_CHECK int command_await_push(struct job *job);
+MUST_CHECK int command_change_slot(struct job *job);

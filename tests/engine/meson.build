@@ -17,6 +17,7 @@ foreach name : [
   'pacing',
   'reserve',
   'seal',
+  'slots',
   'space',
   'stats',
   'storage',

@@ -33,14 +33,17 @@ struct fuzz_target {
 
 extern const struct fuzz_target fuzz_log, fuzz_table, fuzz_pack, fuzz_manifest, fuzz_store;
 extern const struct fuzz_target fuzz_key, fuzz_value, fuzz_tree;
-extern const struct fuzz_target fuzz_head, fuzz_stub, fuzz_ties;
+extern const struct fuzz_target fuzz_head, fuzz_stub, fuzz_ties, fuzz_slots;
 
 #define FUZZ_TARGETS(each)                                                                         \
 	each(log) each(table) each(pack) each(manifest) each(store) each(key) each(value)          \
-		each(tree) each(head) each(stub) each(ties)
+		each(tree) each(head) each(stub) each(ties) each(slots)
 
 /* Stores a file after recomputing every checksum in it that its own structure leads to. */
 void put_resealed(struct lsm_storage *storage, const char *name, struct slice file);
+
+/* Replaces the contents of `out` by `input`, with the checksum of an envelope at its end. */
+void reseal_envelope(struct slice input, struct buffer *out);
 
 struct lsm_storage *storage_new(void);
 

@@ -1,7 +1,8 @@
 # Apart, because the engine's and the file system's private headers share folder names.
 fuzz_libraries = [
   static_library('fuzz-engine',
-    files('common.c', 'engine_targets.c', 'remote_targets.c', 'reseal.c', 'stores.c'),
+    files('common.c', 'engine_targets.c', 'remote_targets.c', 'reseal.c', 'slots_target.c',
+      'stores.c'),
     dependencies: [test_support, fs],
   ),
   static_library('fuzz-fs', 'fs_targets.c', dependencies: [test_support, fs_internals]),

@@ -60,7 +60,7 @@ static void make_world(void)
 			 NULL, NULL) == 0);
 }
 
-static void reseal(struct slice input, struct buffer *out)
+void reseal_envelope(struct slice input, struct buffer *out)
 {
 	REQUIRE(buffer_assign(out, input) == 0);
 	if (out->size >= CHECKSUM_SIZE)
@@ -91,7 +91,7 @@ static bool run_head(struct slice input)
 	make_world();
 	server = server_copy(world.server);
 	client = client_new(server, URL);
-	reseal(input, &bytes);
+	reseal_envelope(input, &bytes);
 	server_put(server, HEAD_NAME, buffer_slice(&bytes));
 	if (lsm_bucket_open(client, &(struct lsm_bucket_options){ .cache_size = 64 * KIB }, &bucket,
 			    NULL, NULL) < 0)
@@ -148,7 +148,7 @@ static bool run_stub(struct slice input)
 	CLEANUP(buffer_release) struct buffer bytes = { 0 };
 	struct stub stub;
 
-	reseal(input, &bytes);
+	reseal_envelope(input, &bytes);
 	return stub_decode(buffer_slice(&bytes), &stub) == 0 &&
 	       verifies_with(stub_name_of(stub.file.kind, stub.file.number).text,
 			     buffer_slice(&bytes));
@@ -168,7 +168,7 @@ static bool run_ties(struct slice input)
 	CLEANUP(buffer_release) struct buffer bytes = { 0 }, again = { 0 };
 	CLEANUP(remote_state_release) struct remote_state ties = { 0 }, copy = { 0 };
 
-	reseal(input, &bytes);
+	reseal_envelope(input, &bytes);
 	if (remote_state_decode(buffer_slice(&bytes), &ties) < 0)
 		return false;
 

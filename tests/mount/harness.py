@@ -106,6 +106,7 @@ class Mount:
         self.pid = None
         self.log = sandbox.path / f"daemon-{len(sandbox.mounts)}.log"
         self.check_at_end = True  # clear it in a test that damages the store
+        self.check_options = []  # for that check: an encrypted store's key
 
     def __truediv__(self, name):
         return self.point / name
@@ -159,7 +160,8 @@ class Mount:
         return self.wait()
 
     def fsck(self, *arguments, check=True):
-        return run(tool("lsmfsck"), *arguments, self.store or self.point, check=check)
+        return run(tool("lsmfsck"), *arguments, self.store or self.point, check=check,
+                   start_new_session=True)  # with no terminal to ask for a passphrase on
 
     def entry(self):
         """The mount's line of mount_table(), or None."""
@@ -215,7 +217,7 @@ class Sandbox:
         for mount in self.mounts:
             used = mount.log.exists() or any(self.home.glob("[!.]*"))
             if used and mount.check_at_end and tool("lsmfsck").exists():
-                mount.fsck()
+                mount.fsck(*mount.check_options)
 
     def kill_children(self):
         """Killing a daemon also frees whatever waits on its mount."""

@@ -23,6 +23,7 @@ foreach name : [
   'descriptors',
   'dev',
   'dirty_pages',
+  'encryption',
   'golden',
   'installed',
   'kill',

@@ -55,7 +55,8 @@ def test_it_offers_every_command_of_lsmdump(tmp_path):
 def test_it_offers_every_command_of_lsmctl_with_its_flags():
     usages = re.findall(r"(?m)^  ([a-z]+)( [a-z]+(?= |$))?(.*)", help_of("lsmctl"))
     assert len(usages) > 10 and offers("lsmctl ") == {first for first, _, _ in usages}
-    assert offers("lsmctl snapshot ") == {second.strip() for _, second, _ in usages if second}
+    for group in {first for first, second, _ in usages if second}:
+        assert offers(f"lsmctl {group} ") == {second.strip() for first, second, _ in usages if first == group}
 
     everywhere = {"-h", "-V", "--help", "--version"}
     offered = set()

@@ -258,6 +258,25 @@ def test_a_user_mounts_and_unmounts_by_fstab(system):
     assert umount_waits(system, *system.nobody, "umount")
 
 
+def test_a_users_key_command_runs_as_the_user_and_the_daemon_guards_the_key(system, monkeypatch):
+    monkeypatch.setenv("LSMFS_TEST_WEAK_KEY_SLOTS", "insecure")
+    system.store.mkdir()
+    for path in system.store, system.point:
+        os.chown(path, NOBODY, NOBODY)
+    system.fstab(r"user,noauto,create,encrypt,key_command=id\040-u")
+    system.as_nobody("mount", system.point)
+    system.as_nobody("lsmctl", "key", "add", system.point, "--recovery")
+    assert "key_command" not in system.utab() + str(system.mounts())
+
+    process = Path(f"/proc/{daemon()}")
+    assert (process / "mem").stat().st_uid == 0, "it could dump core"
+    # The sanitizers make mlock do nothing.
+    assert "-fsanitize" in instrumentation() or re.search(r"VmFlags:.* lo .*dd",
+                                                          (process / "smaps").read_text())
+    assert umount_waits(system, *system.nobody, "umount")
+    system.run("lsmfsck", system.store, "--key-command", f"echo {NOBODY}")
+
+
 def test_umount_of_a_busy_a_bound_and_a_dead_mount(system):
     system.mount("-o", "create")
     (other := system.sandbox.path / "other").mkdir()

@@ -7,8 +7,7 @@
  */
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
+#include "fs_key.h"
 
 #define OPERANDS_MAX 3
 
@@ -16,6 +15,8 @@ struct arguments {
 	const char *operands[OPERANDS_MAX]; /* NULL where left out */
 	bool json, dry_run, prometheus, watch, discard_later, takeover, evicted, remote;
 	const char *snapshot, *endpoint, *credentials;
+	struct fs_key_source key, new_key;
+	bool recovery;
 	uint64_t keep, count, rate, timeout_ms;
 	uint64_t grace_ms; /* UINT64_MAX where left out */
 };
@@ -34,6 +35,11 @@ int run_list(const struct arguments *arguments);
 
 int run_fork(const struct arguments *arguments);
 int run_rollback(const struct arguments *arguments);
+
+int run_key_list(const struct arguments *arguments);
+int run_key_add(const struct arguments *arguments);
+int run_key_change(const struct arguments *arguments);
+int run_key_remove(const struct arguments *arguments);
 
 int run_push(const struct arguments *arguments);
 int run_pull(const struct arguments *arguments);

@@ -7,7 +7,8 @@
 #define EXIT_USAGE 2
 #define SCRUB_RATE (100 * MIB)
 
-/* Bits, and getopt's values for them. They lie above all characters. */
+/* Bits, and getopt's values for them. They lie above all characters. Options that are always
+ * allowed together share a bit, and their values differ in the low byte. */
 enum {
 	JSON = 1 << 8,
 	PROMETHEUS = 1 << 9,
@@ -25,6 +26,13 @@ enum {
 	REMOTE = 1 << 21,
 	TIMEOUT = 1 << 22,
 	DRY_RUN = 1 << 23,
+	KEY = 1 << 24,
+	KEY_FILE,
+	KEY_COMMAND,
+	NEW_KEY = 1 << 25,
+	NEW_KEY_FILE,
+	NEW_KEY_COMMAND,
+	RECOVERY,
 };
 
 static const struct option options[] = {
@@ -44,6 +52,11 @@ static const struct option options[] = {
 	{ "credentials", required_argument, NULL, CREDENTIALS },
 	{ "remote", no_argument, NULL, REMOTE },
 	{ "timeout", required_argument, NULL, TIMEOUT },
+	{ "keyfile", required_argument, NULL, KEY_FILE },
+	{ "key-command", required_argument, NULL, KEY_COMMAND },
+	{ "new-keyfile", required_argument, NULL, NEW_KEY_FILE },
+	{ "new-key-command", required_argument, NULL, NEW_KEY_COMMAND },
+	{ "recovery", no_argument, NULL, RECOVERY },
 	{ "help", no_argument, NULL, 'h' },
 	{ "version", no_argument, NULL, 'V' },
 	{ 0 },
@@ -69,15 +82,26 @@ static const struct command {
 	{ "clone", "SOURCE DEST", "copy a file or a tree, sharing its data", run_clone, 2, 2, 0,
 	  0 },
 	{ "fork", "MOUNTPOINT|STORE NEWSTORE [--snapshot NAME]",
-	  "make an independent store that shares this one's files", run_fork, 2, 2, SNAPSHOT, 0 },
+	  "make an independent store that shares this one's files", run_fork, 2, 2, SNAPSHOT | KEY,
+	  0 },
 	{ "rollback", "STORE NAME [--discard-later]", "take an unmounted store back to a snapshot",
-	  run_rollback, 2, 2, DISCARD_LATER, 0 },
+	  run_rollback, 2, 2, DISCARD_LATER | KEY, 0 },
 	{ "push", "MOUNTPOINT|STORE s3://BUCKET/PREFIX [--takeover] [--grace TIME] [--json]",
 	  "send what the bucket lacks, then commit it", run_push, 2, 2,
-	  TAKEOVER | GRACE | ENDPOINT | CREDENTIALS | JSON, 0 },
+	  TAKEOVER | GRACE | ENDPOINT | CREDENTIALS | JSON | KEY, 0 },
 	{ "pull", "s3://BUCKET/PREFIX STORE [--snapshot NAME] [--evicted] [--json]",
 	  "restore a store from a bucket; with --evicted, leave file data there", run_pull, 2, 2,
-	  SNAPSHOT | EVICTED | ENDPOINT | CREDENTIALS | JSON, 0 },
+	  SNAPSHOT | EVICTED | ENDPOINT | CREDENTIALS | JSON | KEY, 0 },
+	{ "key list", "STORE|s3://BUCKET/PREFIX [--json]", "show an encrypted store's key slots",
+	  run_key_list, 1, 1, ENDPOINT | CREDENTIALS | JSON, 0 },
+	{ "key add", "STORE [--recovery | --new-keyfile FILE | --new-key-command COMMAND]",
+	  "add a passphrase, or a recovery key to write down", run_key_add, 1, 1, KEY | NEW_KEY,
+	  0 },
+	{ "key change",
+	  "STORE [SLOT] [--recovery | --new-keyfile FILE | --new-key-command COMMAND]",
+	  "replace one", run_key_change, 1, 2, KEY | NEW_KEY, 0 },
+	{ "key remove", "STORE SLOT [--dry-run]", "remove one, unless it is the last",
+	  run_key_remove, 2, 2, KEY | DRY_RUN, 0 },
 	{ "list", "[--json]", "show mounts and default stores", run_list, 0, 0, JSON, 0 },
 	{ "stats", "MOUNTPOINT [--watch [--count N]] [--json] | MOUNTPOINT --prometheus",
 	  "show counters, or their change each second", run_stats, 1, 1,
@@ -109,7 +133,9 @@ static void print_help(FILE *out)
 		fprintf(out, "  %s %s\n      %s\n", commands[i].name, commands[i].usage,
 			commands[i].help);
 	fputs("\npush and pull take the server and the keys from AWS's variables and files, or\n"
-	      "from --endpoint URL and --credentials FILE. A TIME is like 90s, 15m or 7d.\n",
+	      "from --endpoint URL and --credentials FILE. A TIME is like 90s, 15m or 7d.\n"
+	      "An encrypted store that is not mounted asks for its passphrase, unless given\n"
+	      "--keyfile FILE or --key-command COMMAND.\n",
 	      out);
 	fputs("\n  -h, --help     show this\n  -V, --version  show the version\n", out);
 }
@@ -125,8 +151,20 @@ static int parse_count(const char *text, uint64_t *ret)
 	return 0;
 }
 
+static void take_key_option(struct arguments *arguments, int option)
+{
+	struct fs_key_source *source = option & KEY ? &arguments->key : &arguments->new_key;
+
+	arguments->recovery |= option == RECOVERY;
+	if (option == KEY_FILE || option == NEW_KEY_FILE)
+		source->file = optarg;
+	if (option == KEY_COMMAND || option == NEW_KEY_COMMAND)
+		source->command = optarg;
+}
+
 static int take_option(struct arguments *arguments, int option)
 {
+	take_key_option(arguments, option);
 	arguments->json |= option == JSON;
 	arguments->dry_run |= option == DRY_RUN;
 	arguments->prometheus |= option == PROMETHEUS;
@@ -191,6 +229,8 @@ static int dispatch(char **words, int count, struct arguments *arguments, int gi
 		print_help(stderr);
 	else if (strcmp(words[0], "snapshot") == 0)
 		complain("usage: lsmctl snapshot create|list|delete|prune MOUNTPOINT ...");
+	else if (strcmp(words[0], "key") == 0)
+		complain("usage: lsmctl key list|add|change|remove STORE ...");
 	else
 		complain("unknown command '%s'; see `lsmctl --help`", escape(words[0]).text);
 	return EXIT_USAGE;
@@ -215,7 +255,7 @@ static int run(int argc, char **argv)
 				    usage_problem(option, argv, options).text);
 		if (take_option(&arguments, option) < 0)
 			return EXIT_USAGE;
-		given |= option;
+		given |= option & ~UINT8_MAX;
 	}
 	return dispatch(argv + optind, argc - optind, &arguments, given);
 }

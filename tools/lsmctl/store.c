@@ -40,25 +40,48 @@ int store_approach(const char *store, bool read_only)
 	return r < 0 ? fail(r, "%s", error.message) : 0;
 }
 
-static int fork_unmounted(const char *store, const char *path, const char *snapshot)
+int store_unlock(const char *store, bool read_only, const struct fs_key_source *source,
+		 struct lsm_master_key **ret)
 {
+	struct lsm_error error;
+	int r = store_approach(store, read_only);
+
+	if (r < 0)
+		return r;
+
+	r = fs_key_unlock(source, store, ret, &error);
+	return r < 0 ? fail(r, "%s", error.message) : 0;
+}
+
+int store_check_key_given(const char *store, const struct fs_key_source *source)
+{
+	struct lsm_error error;
+	int r = fs_key_check_given(source, store, &error);
+
+	return r < 0 ? fail(r, "%s", error.message) : 0;
+}
+
+static int fork_unmounted(const char *store, const char *path, const struct arguments *arguments)
+{
+	CLEANUP(fs_key_freep) struct lsm_master_key *key = NULL;
 	CLEANUP(s3_access_release) struct s3_access access = { 0 };
 	struct phase_progress shown = { .phase = "forking" };
 	struct lsm_checkpoint_options how = {
-		.snapshot = snapshot,
+		.snapshot = arguments->snapshot,
 		.progress = phase_progress_show,
 		.progress_context = &shown,
 	};
 	struct lsm_error error = { "" };
 	struct fs_options options;
 	struct fs *fs;
-	int r = store_approach(store, true);
+	int r = store_unlock(store, true, &arguments->key, &key);
 
 	if (r < 0)
 		return r;
 
 	fs_options_init(&options);
 	options.lsm.read_only = true;
+	options.lsm.key = key;
 	s3_access_init(&access, NULL, NULL);
 	s3_access_directory(&access, store, &options.lsm);
 	r = fs_open(store, &options, &fs, &error);
@@ -113,11 +136,14 @@ static bool make_for_owner(const char *store, const char *path)
 }
 
 static int fork_store(const struct fs_mounts *mounts, const char *store, const char *path,
-		      const char *snapshot)
+		      const struct arguments *arguments)
 {
 	const struct fs_mount *mount = fs_mounts_live_of(mounts, store);
 
-	return mount ? fork_mounted(mount, path, snapshot) : fork_unmounted(store, path, snapshot);
+	if (!mount)
+		return fork_unmounted(store, path, arguments);
+	return store_check_key_given(store, &arguments->key)
+		       ?: fork_mounted(mount, path, arguments->snapshot);
 }
 
 int run_fork(const struct arguments *arguments)
@@ -144,7 +170,7 @@ int run_fork(const struct arguments *arguments)
 			    escape(path).text);
 
 	made = make_for_owner(store, path);
-	r = fork_store(&mounts, store, path, arguments->snapshot);
+	r = fork_store(&mounts, store, path, arguments);
 	if (r < 0 && made)
 		rmdir(path);
 	return r;
@@ -156,7 +182,8 @@ static void show_check(void *context, const char *phase, uint64_t done, uint64_t
 }
 
 /* A rollback keeps most files unread. Evicted ones are not downloaded for this. */
-static void warn_of_damage(const char *store, const char *snapshot)
+static void warn_of_damage(const char *store, const struct lsm_master_key *key,
+			   const char *snapshot)
 {
 	struct progress progress;
 	struct fs_check_options options = { .on_progress = show_check, .context = &progress };
@@ -167,6 +194,7 @@ static void warn_of_damage(const char *store, const char *snapshot)
 
 	fs_options_init(&defaults);
 	options.store = defaults.lsm;
+	options.store.key = key;
 	progress_init(&progress);
 	r = fs_check(store, &options, &result, &error);
 	progress_clear(&progress);
@@ -182,6 +210,7 @@ static void warn_of_damage(const char *store, const char *snapshot)
 
 int run_rollback(const struct arguments *arguments)
 {
+	CLEANUP(fs_key_freep) struct lsm_master_key *key = NULL;
 	CLEANUP(s3_access_release) struct s3_access access = { 0 };
 	CLEANUP(freep) char *store = NULL;
 	struct phase_progress shown = { .phase = "rolling back" };
@@ -198,11 +227,12 @@ int run_rollback(const struct arguments *arguments)
 	if (r >= 0)
 		r = store_resolve(arguments->operands[0], &store);
 	if (r >= 0)
-		r = store_approach(store, false);
+		r = store_unlock(store, false, &arguments->key, &key);
 	if (r < 0)
 		return r;
 
 	fs_options_init(&options);
+	options.lsm.key = key;
 	s3_access_init(&access, NULL, NULL);
 	s3_access_directory(&access, store, &options.lsm);
 	progress_init(&shown.progress);
@@ -212,6 +242,6 @@ int run_rollback(const struct arguments *arguments)
 		return fail(r, "%s%s", escape(error.message).text,
 			    r == -EEXIST ? "; give --discard-later to delete them" : "");
 
-	warn_of_damage(store, how.snapshot);
+	warn_of_damage(store, key, how.snapshot);
 	return 0;
 }

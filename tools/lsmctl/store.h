@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/progress.h"
+#include "fs_key.h"
 #include "fs_store.h"
 
 struct phase_progress {
@@ -17,3 +18,10 @@ MUST_CHECK int store_resolve(const char *argument, char **ret);
 
 /* Checks the caller's right to an unmounted store, and waits if it is closing. */
 MUST_CHECK int store_approach(const char *store, bool read_only);
+
+/* store_approach(), and then the store's key if it is encrypted. */
+MUST_CHECK int store_unlock(const char *store, bool read_only, const struct fs_key_source *source,
+			    struct lsm_master_key **ret);
+
+/* For a mounted store, which needs no key: whoever gives one must learn if it is plain. */
+MUST_CHECK int store_check_key_given(const char *store, const struct fs_key_source *source);

@@ -78,7 +78,8 @@ static int push_mounted(const struct arguments *arguments, struct s3_access *acc
 		.on_record = take_record,
 		.context = outcome,
 	};
-	int r = target_open_mount(&target, mount);
+	int r = store_check_key_given(mount->store, &arguments->key)
+			?: target_open_mount(&target, mount);
 
 	if (r >= 0)
 		r = target_write_back(&target);
@@ -100,6 +101,7 @@ static int push_mounted(const struct arguments *arguments, struct s3_access *acc
 static int push_unmounted(const struct arguments *arguments, struct s3_access *access,
 			  const char *store, struct transfer_summary *outcome)
 {
+	CLEANUP(fs_key_freep) struct lsm_master_key *key = NULL;
 	CLEANUP(s3_access_release) struct s3_access own = { 0 };
 	struct lsm_transfer_options *how = &access->remote.transfer;
 	struct lsm_objects *objects = access->remote.objects;
@@ -107,13 +109,14 @@ static int push_unmounted(const struct arguments *arguments, struct s3_access *a
 	struct lsm_error error = { "" };
 	struct fs_options options;
 	struct fs *fs;
-	int closed, r = store_approach(store, false);
+	int closed, r = store_unlock(store, false, &arguments->key, &key);
 
 	if (r < 0)
 		return r;
 
 	/* Its evicted files may be in another bucket than this one. */
 	fs_options_init(&options);
+	options.lsm.key = key;
 	s3_access_init(&own, NULL, NULL);
 	s3_access_directory(&own, store, &options.lsm);
 	r = fs_open(store, &options, &fs, &error);
@@ -188,6 +191,7 @@ int run_push(const struct arguments *arguments)
 
 int run_pull(const struct arguments *arguments)
 {
+	CLEANUP(fs_key_freep) struct lsm_master_key *key = NULL;
 	CLEANUP(s3_access_release) struct s3_access access = { 0 };
 	CLEANUP(freep) char *path = NULL;
 	struct phase_progress shown = { .phase = "pulling" };
@@ -216,8 +220,13 @@ int run_pull(const struct arguments *arguments)
 			    strerror(-r));
 
 	objects = access.remote.objects;
+	r = fs_key_unlock_remote(&arguments->key, objects, &key, &error);
+	if (r < 0)
+		return fail(r, "%s: cannot pull: %s", escape(path).text, error.message);
+
 	how.settings = access.settings;
 	fs_options_init(&options);
+	options.lsm.key = key;
 	progress_init(&shown.progress);
 	r = fs_pull(objects, path, &options, how, &outcome.result, &error);
 	progress_clear(&shown.progress);

@@ -13,6 +13,7 @@
 struct store {
 	char *path; /* or URL */
 	struct s3_access access;
+	struct lsm_master_key *key; /* NULL for a plain store */
 	struct lsm *db;
 	struct lsm_snapshot *snapshot; /* NULL for the present */
 	bool is_file_system, mounted;

@@ -216,8 +216,8 @@ int page_collect(struct page *page, const struct store *store)
 	r = lsm_inspect_store(store->db,
 			      &(struct lsm_inspector){ take_shape, page, .load = false });
 	if (r >= 0)
-		r = lsm_inspect_history(
-			store->db, &(struct lsm_inspector){ take_history, page, .load = false });
+		r = lsm_inspect_history(store->db, &(struct lsm_inspector){ take_history, page,
+									    .key = store->key });
 
 	for (size_t first = 0, end = 0; first < page->table_count && r >= 0; first = end) {
 		while (end < page->table_count &&

@@ -3,11 +3,27 @@
 #include "lsmdump/commands.h"
 
 #include <inttypes.h>
+#include <libgen.h>
 #include <stdio.h>
 
-static int command_file(const char *path, struct printer *printer)
+/* The key slots of a file are those in its directory. */
+static int unlock_file(const struct request *request, struct lsm_master_key **ret)
 {
-	const struct lsm_inspector inspector = printer_inspector(printer);
+	CLEANUP(freep) char *path = realpath(request->target, NULL);
+	struct lsm_error error;
+
+	if (!path)
+		return complain("%s: %s", escape(request->target).text, strerror(errno));
+	if (fs_key_unlock(&request->key, dirname(path), ret, &error) < 0)
+		return complain("%s", error.message);
+	return 0;
+}
+
+static int command_file(const struct request *request, struct printer *printer)
+{
+	CLEANUP(fs_key_freep) struct lsm_master_key *key = NULL;
+	struct lsm_inspector inspector = printer_inspector(printer);
+	const char *path = request->target;
 	struct stat status;
 	int r;
 
@@ -18,7 +34,14 @@ static int command_file(const char *path, struct printer *printer)
 			"%s is a directory; name a file in it, or try `lsmdump levels STORE`",
 			escape(path).text);
 
+	if (S_ISREG(status.st_mode) && unlock_file(request, &key) != 0)
+		return EXIT_TROUBLE;
+
+	inspector.key = key;
 	r = S_ISREG(status.st_mode) ? lsm_inspect_file(path, &inspector) : -EBADMSG;
+	if (r == -ENOKEY)
+		return complain("%s is encrypted; put its store's file KEYS beside it",
+				escape(path).text);
 	if (r == -EBADMSG)
 		return complain("%s is not a table, log segment, pack or manifest of lsmfs",
 				escape(path).text);
@@ -76,7 +99,7 @@ int main(int argc, char **argv)
 	if (request_parse(&request, argc, argv, &status)) {
 		printer.json = request.json;
 		printer.hex = request.hex;
-		status = request.command == COMMAND_FILE ? command_file(request.target, &printer)
+		status = request.command == COMMAND_FILE ? command_file(&request, &printer)
 							 : command_on_store(&request, &printer);
 	}
 

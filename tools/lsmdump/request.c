@@ -27,6 +27,8 @@ static const char help[] =
 	"  --snapshot NAME  keys, path, extract: read that snapshot\n"
 	"  --endpoint URL, --credentials FILE\n"
 	"                   the S3 server and its keys, in place of AWS's variables\n"
+	"  --keyfile FILE, --key-command COMMAND\n"
+	"                   the key of an encrypted store, in place of a prompt\n"
 	"  -h, --help       show this help\n"
 	"  -V, --version    show the version\n"
 	"\n"
@@ -45,6 +47,8 @@ static const char help[] =
 enum option_code {
 	OPTION_JSON = 1,
 	OPTION_HEX,
+	OPTION_KEYFILE,
+	OPTION_KEY_COMMAND,
 	OPTION_ENDPOINT,
 	OPTION_CREDENTIALS,
 	OPTION_SNAPSHOT,
@@ -60,6 +64,8 @@ enum option_code {
 static const struct option options[] = {
 	{ "json", no_argument, NULL, OPTION_JSON },
 	{ "hex", no_argument, NULL, OPTION_HEX },
+	{ "keyfile", required_argument, NULL, OPTION_KEYFILE },
+	{ "key-command", required_argument, NULL, OPTION_KEY_COMMAND },
 	{ "endpoint", required_argument, NULL, OPTION_ENDPOINT },
 	{ "credentials", required_argument, NULL, OPTION_CREDENTIALS },
 	{ "snapshot", required_argument, NULL, OPTION_SNAPSHOT },
@@ -79,12 +85,12 @@ static const struct {
 	int operand_count;
 	enum option_code first_option, last_option;
 } commands[] = {
-	[COMMAND_FILE] = { "FILE", "", 1, OPTION_JSON, OPTION_HEX },
+	[COMMAND_FILE] = { "FILE", "", 1, OPTION_JSON, OPTION_KEY_COMMAND },
 	[COMMAND_LEVELS] = { "levels", " STORE", 1, OPTION_JSON, OPTION_CREDENTIALS },
 	[COMMAND_KEYS] = { "keys", " STORE", 1, OPTION_JSON, OPTION_VERSIONS },
 	[COMMAND_PATH] = { "path", " STORE PATH", 2, OPTION_JSON, OPTION_SNAPSHOT },
 	[COMMAND_EXTRACT] = { "extract", " STORE PATH DEST", 3, OPTION_JSON, OPTION_SNAPSHOT },
-	[COMMAND_HTML] = { "html", " STORE", 1, OPTION_ENDPOINT, OPTION_CREDENTIALS },
+	[COMMAND_HTML] = { "html", " STORE", 1, OPTION_KEYFILE, OPTION_CREDENTIALS },
 };
 
 static const char *option_name(enum option_code code)
@@ -196,6 +202,8 @@ static int take_options(struct request *request, const char *const *given)
 	request->by_inode = given[OPTION_INODE];
 	request->snapshot = given[OPTION_SNAPSHOT];
 	request->tree = given[OPTION_TREE];
+	request->key.file = given[OPTION_KEYFILE];
+	request->key.command = given[OPTION_KEY_COMMAND];
 	request->endpoint = given[OPTION_ENDPOINT];
 	request->credentials = given[OPTION_CREDENTIALS];
 	bounds->has_to = given[OPTION_TO];

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/buffer.h"
+#include "fs_key.h"
 
 enum exit_status {
 	EXIT_DAMAGE = 1,  /* the output is complete but for what is damaged */
@@ -32,6 +33,7 @@ struct request {
 	char *snapshot_in_path;                               /* `snapshot`, if the path named it */
 	bool json, hex, versions, by_inode;
 	struct key_bounds bounds;
+	struct fs_key_source key;
 };
 
 /* False if there is nothing left to do but to exit with `status`. */

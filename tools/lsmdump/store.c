@@ -37,6 +37,7 @@ static int open_as_either(struct store *store, struct lsm_error *error)
 	options.read_only = options.unlocked = options.manual = true;
 	options.salvage = store->salvaged;
 	options.on_event = show_warning;
+	options.key = store->key;
 	options.storage = store->access.storage;
 	if (!options.storage)
 		s3_access_directory(&store->access, store->path, &options);
@@ -48,24 +49,31 @@ static int open_as_either(struct store *store, struct lsm_error *error)
 	return r == -EINVAL ? lsm_open(store->path, &options, &store->db, error) : r;
 }
 
-static int find_bucket(struct store *store, const char *url)
+static int find_bucket(struct store *store, const struct request *request)
 {
 	struct lsm_options options = { .on_event = show_warning };
 	struct lsm_error error;
 
-	if (s3_access_open(&store->access, url, &error) != 0 ||
-	    s3_access_bucket(&store->access, &options, &error) != 0)
+	if (s3_access_open(&store->access, request->target, &error) != 0)
+		return complain("%s", escape(error.message).text);
+	if (fs_key_unlock_remote(&request->key, store->access.remote.objects, &store->key, &error) <
+	    0)
+		return complain("%s", error.message);
+
+	options.key = store->key;
+	if (s3_access_bucket(&store->access, &options, &error) != 0)
 		return complain("%s", escape(error.message).text);
 
 	store->path = strdup(store->access.remote.objects->url);
 	return store->path ? 0 : complain("%s", strerror(ENOMEM));
 }
 
-static int find_directory(struct store *store, const char *argument)
+static int find_directory(struct store *store, const struct request *request)
 {
 	struct lsm_error error;
 
-	if (fs_store_resolve(argument, &store->path, &error) < 0)
+	if (fs_store_resolve(request->target, &store->path, &error) < 0 ||
+	    fs_key_unlock(&request->key, store->path, &store->key, &error) < 0)
 		return complain("%s", error.message);
 
 	/* A store that is closing is about to remove files that we would read. */
@@ -81,8 +89,8 @@ int store_open(struct store *store, const struct request *request)
 	int r;
 
 	s3_access_init(&store->access, request->endpoint, request->credentials);
-	r = s3_is_url(request->target) ? find_bucket(store, request->target)
-				       : find_directory(store, request->target);
+	r = s3_is_url(request->target) ? find_bucket(store, request)
+				       : find_directory(store, request);
 	if (r != 0)
 		return r;
 
@@ -115,6 +123,7 @@ void store_close(struct store *store)
 		lsm_snapshot_release(store->snapshot);
 	lsm_close(store->db);
 	s3_access_release(&store->access);
+	lsm_master_key_free(store->key);
 	free(store->path);
 }
 

@@ -1,6 +1,7 @@
 /* lsmfsck: checks and repairs a store. */
 #include "base/usage.h"
 #include "fs.h"
+#include "fs_key.h"
 #include "fs_store.h"
 #include "lsmfsck/output.h"
 #include "s3_access.h"
@@ -25,6 +26,7 @@ struct command {
 	const char *endpoint, *credentials; /* or NULL */
 	int mode;                           /* 'n', 'p', 'y', or 0 */
 	bool force, quick;
+	struct fs_key_source key;
 	struct output output;
 };
 
@@ -45,6 +47,8 @@ static void print_help(void)
 	     "      --json     print one JSON object\n"
 	     "      --endpoint URL, --credentials FILE\n"
 	     "                 the S3 server and its keys, in place of AWS's variables\n"
+	     "      --keyfile FILE, --key-command COMMAND\n"
+	     "                 the key of an encrypted store, in place of a prompt\n"
 	     "  -h, --help     show this help\n"
 	     "  -V, --version  show the version\n"
 	     "\n"
@@ -72,6 +76,8 @@ enum {
 	OPTION_JSON,
 	OPTION_ENDPOINT,
 	OPTION_CREDENTIALS,
+	OPTION_KEYFILE,
+	OPTION_KEY_COMMAND,
 };
 
 static const struct option long_options[] = {
@@ -79,6 +85,8 @@ static const struct option long_options[] = {
 	{ "endpoint", required_argument, NULL, OPTION_ENDPOINT },
 	{ "help", no_argument, NULL, 'h' },
 	{ "json", no_argument, NULL, OPTION_JSON },
+	{ "key-command", required_argument, NULL, OPTION_KEY_COMMAND },
+	{ "keyfile", required_argument, NULL, OPTION_KEYFILE },
 	{ "quick", no_argument, NULL, OPTION_QUICK },
 	{ "version", no_argument, NULL, 'V' },
 	{ 0 },
@@ -110,6 +118,12 @@ static int take_flag(struct command *command, int flag, char **argv)
 		return GO_ON;
 	case OPTION_CREDENTIALS:
 		command->credentials = optarg;
+		return GO_ON;
+	case OPTION_KEYFILE:
+		command->key.file = optarg;
+		return GO_ON;
+	case OPTION_KEY_COMMAND:
+		command->key.command = optarg;
 		return GO_ON;
 	case 'C':
 	case 'r':
@@ -156,40 +170,76 @@ static enum fs_repair repair_of(int mode)
 	return mode == 'p' ? FS_REPAIR_SAFE : FS_REPAIR_NONE;
 }
 
-/* Sets `options` for the store, and gives its name. */
-static int reach(const struct command *command, struct s3_access *access,
-		 struct fs_check_options *options, char **name, struct lsm_error *error)
+/* Zero-initialise it. */
+struct store {
+	char *name; /* a path or a URL */
+	struct s3_access access;
+	struct lsm_master_key *key;
+};
+
+static void store_release(struct store *store)
 {
-	int r;
+	s3_access_release(&store->access);
+	lsm_master_key_free(store->key);
+	free(store->name);
+}
 
-	s3_access_init(access, command->endpoint, command->credentials);
-	if (!command->output.is_bucket) {
-		r = fs_store_resolve(command->store, name, error);
-		if (r != 0)
-			return r;
+static int reach_directory(const struct command *command, struct store *store,
+			   struct fs_check_options *options, struct lsm_error *error)
+{
+	int r = fs_store_resolve(command->store, &store->name, error)
+			?: fs_store_wait(store->name, false, error);
 
-		s3_access_directory(access, *name, &options->store);
-		return fs_store_wait(*name, false, error);
-	}
+	if (r != 0)
+		return r;
 
-	options->repair = FS_REPAIR_NONE;
-	r = s3_access_open(access, command->store, error);
-	if (r == 0)
-		r = s3_access_bucket(access, &options->store, error);
-	if (r != 0) {
+	s3_access_directory(&store->access, store->name, &options->store);
+	r = fs_key_unlock(&command->key, store->name, &store->key, error);
+	options->store.key = store->key;
+	return MIN(r, 0);
+}
+
+static int escape_failure(int r, struct lsm_error *error)
+{
+	if (r != 0)
 		snprintf(error->message, sizeof(error->message), "%.500s",
 			 escape(error->message).text);
-		return r;
-	}
+	return r;
+}
 
-	*name = strdup(access->remote.objects->url);
+static int reach_bucket(const struct command *command, struct store *store,
+			struct fs_check_options *options, struct lsm_error *error)
+{
+	struct s3_access *access = &store->access;
+	int r = escape_failure(s3_access_open(access, command->store, error), error);
+
+	if (r == 0)
+		r = fs_key_unlock_remote(&command->key, access->remote.objects, &store->key, error);
+	r = MIN(r, 0);
+	options->repair = FS_REPAIR_NONE;
+	options->store.key = store->key;
+	if (r == 0)
+		r = escape_failure(s3_access_bucket(access, &options->store, error), error);
+	if (r != 0)
+		return r;
+
+	store->name = strdup(access->remote.objects->url);
 	snprintf(error->message, sizeof(error->message), "out of memory");
-	return *name ? 0 : -ENOMEM;
+	return store->name ? 0 : -ENOMEM;
+}
+
+/* Sets `options` for the store. */
+static int reach(const struct command *command, struct store *store,
+		 struct fs_check_options *options, struct lsm_error *error)
+{
+	s3_access_init(&store->access, command->endpoint, command->credentials);
+	return command->output.is_bucket ? reach_bucket(command, store, options, error)
+					 : reach_directory(command, store, options, error);
 }
 
 static int run(struct command *command)
 {
-	CLEANUP(s3_access_release) struct s3_access access = { 0 };
+	CLEANUP(store_release) struct store store = { 0 };
 	struct fs_check_options options = {
 		.repair = repair_of(command->mode),
 		.quick = command->quick,
@@ -198,7 +248,6 @@ static int run(struct command *command)
 		.on_progress = output_progress,
 		.context = &command->output,
 	};
-	CLEANUP(freep) char *store = NULL;
 	struct fs_check_result result;
 	struct fs_options defaults;
 	struct lsm_error error;
@@ -209,8 +258,8 @@ static int run(struct command *command)
 	options.store.cache_size = CACHE_SIZE;
 
 	output_begin(&command->output);
-	if (reach(command, &access, &options, &store, &error) != 0 ||
-	    fs_check(store, &options, &result, &error) < 0) {
+	if (reach(command, &store, &options, &error) != 0 ||
+	    fs_check(store.name, &options, &result, &error) < 0) {
 		output_failure(&command->output, &error, STATUS_OPERATIONAL);
 		return STATUS_OPERATIONAL;
 	}
@@ -221,7 +270,7 @@ static int run(struct command *command)
 		status = result.problems > 0 ? STATUS_CORRECTED : STATUS_CLEAN;
 	if (result.unread_files > 0 && !command->quick)
 		status |= STATUS_OPERATIONAL;
-	output_verdict(&command->output, store, options.repair, &result, status);
+	output_verdict(&command->output, store.name, options.repair, &result, status);
 	return status;
 }
 

@@ -9,6 +9,7 @@ void capture_release(struct capture *capture)
 	}
 	free(capture->files);
 	buffer_release(&capture->state);
+	buffer_release(&capture->slots);
 	*capture = (struct capture){ 0 };
 }
 
@@ -53,6 +54,16 @@ static int add_files(struct capture *capture, const struct pin *pin)
 	return r == 0 && next_segment < pin->sealed_end ? -EUCLEAN : r;
 }
 
+/* After the stamp is taken, so that a change in between is pushed again rather than never. */
+static int add_slots(struct capture *capture, struct keyring *keyring)
+{
+	struct slot_list list = { 0 };
+
+	if (keyring)
+		list = keyring_list(keyring);
+	return list.generation > 0 ? slot_list_encode(&list, &capture->slots) : 0;
+}
+
 int capture_take(struct lsm *db, struct capture *ret)
 {
 	CLEANUP(pin_release) struct pin pin = { 0 };
@@ -68,7 +79,7 @@ int capture_take(struct lsm *db, struct capture *ret)
 
 	/* This flag changes at a reopen, which alone must not call for a new head. */
 	pin.counters.settled = false;
-	r = pin_encode(&pin, &ret->state) ?: add_files(ret, &pin);
+	r = pin_encode(&pin, &ret->state) ?: add_slots(ret, db_keyring(db)) ?: add_files(ret, &pin);
 	if (r == 0 && ret->count > 0)
 		qsort(ret->files, ret->count, sizeof(*ret->files), head_file_compare);
 	return r;

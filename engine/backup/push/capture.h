@@ -16,6 +16,7 @@ struct capture {
 	struct stamp stamp;
 	struct read_state *read_state; /* may be let go of early */
 	struct buffer state;
+	struct buffer slots; /* as in a head */
 	uint64_t log_end;
 	struct captured_file *files; /* in a head's order */
 	size_t count, capacity;

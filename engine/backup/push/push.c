@@ -174,6 +174,12 @@ static int send_files(struct session *session, struct push_request *request)
 	return r;
 }
 
+/* A store that has lost its key slots must not take the remote's with them. */
+static struct slice slots_to_push(const struct session *session, const struct capture *capture)
+{
+	return buffer_slice(capture->slots.size > 0 ? &capture->slots : &session->head.slots);
+}
+
 static int commit_capture(struct session *session, const struct capture *capture)
 {
 	struct env *env = db_env(session->db);
@@ -186,7 +192,8 @@ static int commit_capture(struct session *session, const struct capture *capture
 		.files = calloc(capture->count + 1, sizeof(*next.files)),
 	};
 
-	if (!next.files || buffer_assign(&next.state, buffer_slice(&capture->state)) < 0)
+	if (!next.files || buffer_assign(&next.state, buffer_slice(&capture->state)) < 0 ||
+	    buffer_assign(&next.slots, slots_to_push(session, capture)) < 0)
 		return -ENOMEM;
 
 	for (; next.file_count < capture->count; next.file_count++)
@@ -200,7 +207,8 @@ static bool head_is_current(const struct session *session, const struct capture 
 	const struct head *head = &session->head;
 
 	return session->has_head && !head->claim && head->sequence == capture->stamp.seq &&
-	       slice_equal(buffer_slice(&head->state), buffer_slice(&capture->state));
+	       slice_equal(buffer_slice(&head->state), buffer_slice(&capture->state)) &&
+	       slice_equal(buffer_slice(&head->slots), slots_to_push(session, capture));
 }
 
 /* 1 if there is something to commit, else 0. */

@@ -151,7 +151,9 @@ int session_recommit(struct session *session, bool claim)
 		.dead = calloc(head->dead_count + 1, sizeof(*head->dead)),
 	};
 
-	if (!next.files || !next.dead || buffer_assign(&next.state, buffer_slice(&head->state)) < 0)
+	if (!next.files || !next.dead ||
+	    buffer_assign(&next.state, buffer_slice(&head->state)) < 0 ||
+	    buffer_assign(&next.slots, buffer_slice(&head->slots)) < 0)
 		return -ENOMEM;
 
 	for (; next.file_count < head->file_count; next.file_count++)
