@@ -1,4 +1,5 @@
-#include "core/read_ahead.h"
+#include "core/context.h"
+#include "data/read.h"
 #include "fixture.h"
 #include "support/random.h"
 
@@ -131,29 +132,40 @@ static void change(struct fs *fs, uint64_t ino, uint8_t *model, uint64_t offset,
 	}
 }
 
+static sem_t window_read;
+
+static ssize_t read_window_and_tell(void *fs, uint64_t ino, uint64_t offset, size_t size,
+				    void *buffer)
+{
+	ssize_t r = read_window(fs, ino, offset, size, buffer);
+
+	if (offset == MIB)
+		sem_post(&window_read);
+	return r;
+}
+
 static void a_stream_sees_each_change_ahead_of_it(void **state)
 {
 	static uint8_t model[FILE_SIZE], read[REQUEST];
-	struct fixture *f = *state;
-	struct random random = { 1 };
-	uint64_t ino;
+	struct fs *fs = ((struct fixture *)*state)->fs;
+	uint64_t ino = make(fs, FS_ROOT_INO, "file", S_IFREG | 0644);
 
-	fixture_close(f);
-	f->options.lsm.manual = false;
-	fixture_open(f);
-	ino = make(f->fs, FS_ROOT_INO, "file", S_IFREG | 0644);
-	random_fill(&random, model, FILE_SIZE);
+	random_fill(&(struct random){ 1 }, model, FILE_SIZE);
 	for (size_t at = 0; at < FILE_SIZE; at += MIB)
-		assert_int_equal(fs_write(f->fs, &root, ino, at, MIB, model + at), MIB);
+		assert_int_equal(fs_write(fs, &root, ino, at, MIB, model + at), MIB);
 
-	for (unsigned round = 0; round < 16; round++) {
+	for (unsigned kind = 0; kind < 4; kind++) {
+		sem_init(&window_read, 0, 0);
+		assert_ok(read_ahead_new(16 * MIB, read_window_and_tell, fs, &fs->read_ahead));
 		for (size_t at = 0; at < FILE_SIZE; at += REQUEST) {
-			if (at == 4 * MIB + REQUEST)
-				change(f->fs, ino, model, at + random_below(&random, MIB),
-				       round / 4);
-			assert_int_equal(fs_read(f->fs, ino, at, REQUEST, read), REQUEST);
+			if (at == MIB) {
+				sem_wait(&window_read);
+				change(fs, ino, model, MIB + 1 + kind * REQUEST, kind);
+			}
+			assert_int_equal(fs_read(fs, ino, at, REQUEST, read), REQUEST);
 			assert_true(memcmp(read, model + at, REQUEST) == 0);
 		}
+		read_ahead_free(TAKE(fs->read_ahead));
 	}
 }
 
