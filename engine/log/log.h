@@ -74,6 +74,9 @@ uint64_t log_sealed_size(struct log *log);
 /* Blocks until every batch up to `seq` is durable. Concurrent callers share one sync. */
 MUST_CHECK int log_sync(struct log *log, uint64_t seq);
 
+/* Before a large append. If it would lengthen others' syncs, waits for the one under way. */
+void log_admit_bulk(struct log *log, uint64_t size);
+
 /*
  * Makes the sealed segments below `end_segment` durable, and lets go of them. It adds
  * no sync marker: it is for a flush, whose manifest edit will say that they are durable.

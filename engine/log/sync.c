@@ -86,7 +86,7 @@ static int lead_sync(struct log *log, bool may_pad) REQUIRES(log->mutex)
 	}
 
 	log->syncing = true;
-	sync_group_begin(&log->group, seq);
+	sync_group_begin(&log->group, seq, env_now_ns(log->env));
 	mutex_unlock(&log->mutex);
 	start_ns = env_now_ns(log->env);
 	r = sync_files(log, first, last, seq);
@@ -154,6 +154,19 @@ int log_sync(struct log *log, uint64_t seq)
 		pthread_cond_broadcast(&log->synced);
 	}
 	return r < 0 ? r : log_append_sync_marker(log);
+}
+
+void log_admit_bulk(struct log *log, uint64_t size)
+{
+	WITH_MUTEX(&log->mutex);
+	uint64_t seq = log->group.begun_seq;
+
+	if (!log->syncing || sync_group_admit(&log->group, size))
+		return;
+
+	while (log->syncing && log->group.begun_seq == seq)
+		pthread_cond_wait(&log->synced, &log->mutex);
+	log->group.backlog += size;
 }
 
 /* Goes by segment, not by seq: a sealed one may end in a sync marker, or hold no batch. */

@@ -194,6 +194,8 @@ void controller_admit(struct write_controller *controller, const struct write_at
 	const struct backup_hooks *backup = &controller->env->backup;
 	uint64_t start_ns;
 
+	if (attempt->size >= BULK_SIZE_MIN && attempt->may_stall)
+		log_admit_bulk(version_set_log(controller->versions), attempt->size);
 	if (!backup->hold_back || attempt->class != SPACE_ORDINARY)
 		return;
 

@@ -5,6 +5,7 @@
  *   two sets of memtables wait to be flushed                  gets a quarter of the third
  *   level 0 has 8 runs                                        is paced to outlast a compaction
  *   the memtables are full, and flushes or level 0 are behind stalls, and helps with that work
+ *   others sync all the time, and the write is large          waits for the sync under way
  *   the directory is over its local size                      waits for files to be evicted
  *   there is no room                                          frees space, or takes the reserve
  *

@@ -14,7 +14,7 @@ static struct sync_group after_a_sync(unsigned latecomers)
 
 	sync_group_join(&group, 1);
 	assert_int_equal(sync_group_patience_ns(&group, 1000), 0);
-	sync_group_begin(&group, 1);
+	sync_group_begin(&group, 1, 1000);
 	for (unsigned i = 0; i < latecomers; i++)
 		sync_group_join(&group, 2 + i);
 	sync_group_end(&group, 1000, 2000);
@@ -43,10 +43,32 @@ static void a_caller_that_stays_away_is_waited_for_once(void **state)
 	struct sync_group group = after_a_sync(1);
 
 	assert_int_equal(sync_group_patience_ns(&group, 2500), 0);
-	sync_group_begin(&group, 2);
+	sync_group_begin(&group, 2, 2500);
 	sync_group_end(&group, 2500, 3500);
 	sync_group_join(&group, 3);
 	assert_int_equal(sync_group_patience_ns(&group, 3500), 0);
+}
+
+/* Whether a third write of 256 KiB may go on during the last of some syncs. */
+static bool admits_bulk(unsigned syncs, uint64_t gap_ns)
+{
+	struct sync_group group = { 0 };
+	uint64_t now_ns = NS_PER_S;
+
+	for (unsigned i = 0; i < syncs; i++) {
+		sync_group_end(&group, now_ns, now_ns);
+		now_ns += gap_ns;
+		sync_group_begin(&group, i, now_ns);
+	}
+	assert_true(sync_group_admit(&group, 256 * KIB) && sync_group_admit(&group, 256 * KIB));
+	return sync_group_admit(&group, 256 * KIB);
+}
+
+static void bulk_writes_yield_only_to_a_streak_of_syncs(void **state)
+{
+	assert_false(admits_bulk(10, NS_PER_MS));
+	assert_true(admits_bulk(2, NS_PER_MS));
+	assert_true(admits_bulk(10, NS_PER_S));
 }
 
 struct writer_thread {
@@ -137,6 +159,7 @@ int main(void)
 		cmocka_unit_test(a_lone_caller_never_waits),
 		cmocka_unit_test(a_sync_waits_until_all_are_back),
 		cmocka_unit_test(a_caller_that_stays_away_is_waited_for_once),
+		cmocka_unit_test(bulk_writes_yield_only_to_a_streak_of_syncs),
 		store_test(a_failed_sync_releases_a_group_and_loses_nothing_acknowledged),
 		cmocka_unit_test(writers_slow_down_as_level_0_fills),
 		cmocka_unit_test(a_short_compaction_does_not_erase_a_long_one),
