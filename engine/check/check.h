@@ -98,6 +98,10 @@ static inline bool check_wants_segment(const struct check *check, uint32_t segme
 /* All of a verification, after check_open(). */
 MUST_CHECK int check_store(struct check *check);
 
+/* The parts of it that need no key. */
+MUST_CHECK int check_manifest_copies(struct check *check);
+MUST_CHECK int check_objects(struct check *check);
+
 /* ---- check_files.c ---- */
 
 /* Unless the store is in use, a file that is short or foreign is cut to what may be read of it. */

@@ -6,6 +6,8 @@ engine_sources += files(
   'check_slots.c',
   'check_spans.c',
   'check_values.c',
+  'keyless.c',
+  'keyless_files.c',
   'pack_salvage.c',
   'put_back.c',
   'readmit.c',

@@ -1,5 +1,6 @@
 /* Checks a store as a whole: its manifest, its log, and each of its files. */
 #include "check/check.h"
+#include "check/keyless.h"
 #include "check/scrub.h"
 #include "db/aside.h"
 #include "db/stale.h"
@@ -49,10 +50,9 @@ static int check_fit(struct check *check)
 	return r;
 }
 
-static int check_manifest(struct check *check)
+int check_manifest_copies(struct check *check)
 {
 	const struct recovery *recovery = check->recovery;
-	const struct catalog *catalog = &recovery->catalog;
 	struct lsm_affected affected = recovery->rebuilt ? AFFECTS_UNKNOWN : AFFECTS_NOTHING;
 	int r = 0;
 
@@ -69,6 +69,15 @@ static int check_manifest(struct check *check)
 				error_of(LSM_PROBLEM_MANIFEST, copy->valid_size, affected), "%s",
 				phrase);
 	}
+	return r;
+}
+
+static int check_manifest(struct check *check)
+{
+	const struct recovery *recovery = check->recovery;
+	const struct catalog *catalog = &recovery->catalog;
+	int r = check_manifest_copies(check);
+
 	if (r == 0 && recovery->rebuilt && recovery->had_catalog)
 		r = check_fit(check);
 	if (r == 0 && recovery->overlapping)
@@ -175,7 +184,7 @@ static int check_value_files(struct check *check, const struct read_state *read_
 }
 
 /* A pull refuses an object that is damaged anywhere, even in bytes that nothing refers to. */
-static int check_objects(struct check *check)
+int check_objects(struct check *check)
 {
 	struct lsm_storage *storage = db_env(check->db)->storage;
 	const struct head *head = check->how.quick ? NULL : bucket_head(storage);
@@ -281,6 +290,8 @@ int lsm_verify(const char *path, const struct lsm_options *options,
 	r = open_shared(&check, path, options, &cause);
 	if (r == 0)
 		r = check_store(&check);
+	else if (r == -ENOKEY)
+		r = check_without_key(&check);
 	if (r == 0 && ret)
 		*ret = check.result;
 	return check_explain(r, path, &cause, error);

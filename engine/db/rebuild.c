@@ -666,6 +666,8 @@ static void encode_file(struct rebuild *rebuild, struct found *found, struct buf
 	struct edit_field field = { .tag = FIELD_VALUES,
 				    .values = { .identity = identity, .size = found->size } };
 
+	if (identity.kind == FILE_SEGMENT && found->header.key_id != 0)
+		field.values.torn_size = found->size;
 	if (identity.kind == FILE_TABLE) {
 		field.tag = FIELD_TABLE;
 		field.table = (struct table_info){

@@ -88,7 +88,11 @@ struct lsm_verify_result {
 	uint64_t unread_files;  /* of those: their remote was out of reach */
 	/* lsm_open() would work. If not, it does with `read_only` and `salvage`. */
 	bool opens;
-	uint64_t reserved[8];
+	union {
+		bool locked; /* it is encrypted, and was checked without its key */
+		uint64_t locked_word;
+	};
+	uint64_t reserved[7];
 };
 
 /*
@@ -98,7 +102,10 @@ struct lsm_verify_result {
  *
  * `options` are as for lsm_open(). `ret` and `error` may be NULL.
  *
- *   -ENOENT, -ENOTEMPTY, -EBUSY, -EPROTONOSUPPORT, -EINVAL  as from lsm_open()
+ * Without its key, an encrypted store is checked only for missing files and for checksums that
+ * fail, also in bytes that nothing refers to. Each file then has at most one problem.
+ *
+ *   -ENOENT, -ENOTEMPTY, -EBUSY, -EPROTONOSUPPORT, -EINVAL, -EKEYREJECTED  as from lsm_open()
  */
 LSM_MUST_CHECK int lsm_verify(const char *path, const struct lsm_options *options,
 			      const struct lsm_verify_options *how, struct lsm_verify_result *ret,

@@ -248,7 +248,8 @@ struct lsm_bucket_options {
 		bool (*may_wait)(void); /* as in lsm_remote_options */
 		uint64_t may_wait_word;
 	};
-	/* As in lsm_options, which need it too. */
+	/* As in lsm_options, which need it too. Without it, only lsm_verify() can use the storage.
+	 */
 	union {
 		const struct lsm_master_key *key;
 		uint64_t key_word;

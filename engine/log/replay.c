@@ -315,7 +315,11 @@ static int replay_segment(struct state *state, const struct segment *segment,
 
 	replay->position.next_segment = segment->number + 1;
 	reader = reader_of(state, segment, file);
-	return replay_records(state, &reader, MIN(size, UINT32_MAX), values);
+	r = replay_records(state, &reader, MIN(size, UINT32_MAX), values);
+	if (reader.key)
+		values->info.torn_size =
+			minus_or_zero(segment->size, replay->position.previous_size);
+	return r;
 }
 
 /* The last segment that is there may not be the last that was synced, or not all of it. */

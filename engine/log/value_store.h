@@ -19,6 +19,8 @@ struct pack_member {
 struct value_file_info {
 	struct file_identity identity;
 	uint64_t size;
+	/* Of an encrypted segment: a crash may have torn this many bytes at its end. */
+	uint64_t torn_size;
 	/* The rest is for packs. */
 	uint64_t payload; /* the bytes that were copied */
 	struct block_ref map;

@@ -20,6 +20,7 @@ static struct buffer *begin_file(const struct head *head, const struct lsm_maste
 	uint8_t bytes[FILE_HEADER_SIZE];
 
 	header->store = head->store;
+	header->key_id = head->key_id;
 	header->id = head->commit;
 	header->id.bytes[0] ^= (uint8_t)image->count;
 	file_header_sign(header, key);
@@ -88,8 +89,13 @@ static int add_slots(const struct head *head, size_t number, struct image *image
 
 int image_make(const struct head *head, const struct lsm_master_key *key, struct image *ret)
 {
-	int r = head->log_end > 0 ? add_last_segment(head, key, ret) : 0;
+	int r;
 
+	if (!key && head->key_id != 0)
+		return buffer_status(begin_file(
+			head, NULL, &(struct file_header){ .kind = FILE_MANIFEST }, ret));
+
+	r = head->log_end > 0 ? add_last_segment(head, key, ret) : 0;
 	for (uint64_t number = 0; number < MANIFEST_COPIES && r == 0; number++)
 		r = add_manifest(head, key, number, ret);
 	for (size_t number = 0; number < SLOT_COPIES && head->slots.size > 0 && r == 0; number++)

@@ -20,5 +20,7 @@ struct image {
 };
 
 void image_release(struct image *image);
+
+/* Of an encrypted head without its key, the manifest is only a header, which asks for the key. */
 MUST_CHECK int image_make(const struct head *head, const struct lsm_master_key *key,
 			  struct image *ret);

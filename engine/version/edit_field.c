@@ -57,6 +57,8 @@ static void fields_encode(const struct edit_field *field, struct buffer *out)
 		file_encode(&field->values.identity, field->values.size, out);
 		if (field->values.identity.kind == FILE_PACK)
 			pack_root_encode(&field->values, out);
+		else if (field->values.torn_size > 0)
+			encode_varint(out, field->values.torn_size);
 		break;
 	case FIELD_REMOVE:
 		encode_varint(out, field->removed.kind);
@@ -148,6 +150,9 @@ static int values_decode(struct decoder *d, struct value_file_info *values)
 
 	if (values->identity.kind == FILE_PACK)
 		return pack_root_decode(decode_raw(d, d->rest.size), values);
+
+	/* It is optional, and only advice. */
+	values->torn_size = decode_bounded(&(struct decoder){ .rest = d->rest }, values->size);
 	return 0;
 }
 

@@ -10,7 +10,7 @@
  * COUNTERS := replay_segment last_seq next_file next_snapshot settled, all varint
  * TABLE    := file tree:varint level:varint run:varint flags:varint summary
  *             [first_segment:varint last_segment:varint]
- * VALUES   := file [a pack's root]
+ * VALUES   := file [a pack's root | a segment's torn_size:varint]
  * REMOVE   := kind:varint number:varint
  * SNAPSHOT := id:varint seq:varint time_ns:varint name:bytes
  * DROP     := id:varint

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "version/catalog.h"
+#include "version/outline.h"
 
 #define MANIFEST_COPIES 2
 
@@ -32,6 +33,10 @@ struct manifest_state {
 MUST_CHECK int manifest_load(struct lsm_storage *storage, const struct lsm_master_key *key,
 			     struct manifest_state *state, struct catalog *catalog,
 			     struct lsm_error *error);
+
+/* For an encrypted store, without its key. Nothing is authenticated. */
+MUST_CHECK int manifest_load_outline(struct lsm_storage *storage, struct manifest_state *state,
+				     struct outline *outline, struct lsm_error *error);
 
 /* For a writer, which acts on what it reads: syncs each copy first. */
 MUST_CHECK int manifest_load_durable(struct lsm_storage *storage, const struct lsm_master_key *key,

@@ -9,7 +9,7 @@ enum outline_item {
 };
 
 static void encode_item(enum outline_item item, const struct file_identity *file, uint64_t size,
-			struct buffer *out)
+			uint64_t torn_size, struct buffer *out)
 {
 	encode_u8(out, (uint8_t)item);
 	encode_varint(out, file->kind);
@@ -17,6 +17,7 @@ static void encode_item(enum outline_item item, const struct file_identity *file
 	if (item == OUTLINE_ADD) {
 		encode_le64(out, file_id_salt(&file->id));
 		encode_varint(out, size);
+		encode_varint(out, torn_size);
 	}
 }
 
@@ -28,11 +29,12 @@ static int outline_encode(struct slice edit, struct buffer *out)
 
 	while ((r = edit_field_decode(&d, &field)) > 0) {
 		if (field.tag == FIELD_TABLE) {
-			encode_item(OUTLINE_ADD, &field.table.identity, field.table.size, out);
+			encode_item(OUTLINE_ADD, &field.table.identity, field.table.size, 0, out);
 		} else if (field.tag == FIELD_VALUES) {
-			encode_item(OUTLINE_ADD, &field.values.identity, field.values.size, out);
+			encode_item(OUTLINE_ADD, &field.values.identity, field.values.size,
+				    field.values.torn_size, out);
 		} else if (field.tag == FIELD_REMOVE) {
-			encode_item(OUTLINE_REMOVE, &field.removed, 0, out);
+			encode_item(OUTLINE_REMOVE, &field.removed, 0, 0, out);
 		} else if (field.tag == FIELD_COUNTERS) {
 			encode_u8(out, OUTLINE_REPLAY);
 			encode_varint(out, field.counters.replay_segment);
@@ -91,6 +93,7 @@ static int apply_file(struct outline *outline, enum outline_item item, struct de
 	if (item == OUTLINE_ADD) {
 		file.salt = decode_le64(d);
 		file.size = decode_varint(d);
+		file.torn_size = decode_varint(d);
 	}
 	if (ARRAY_RESERVE(outline->files, outline->capacity, outline->count + 1) < 0)
 		return -ENOMEM;

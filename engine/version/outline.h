@@ -4,8 +4,8 @@
  * what a crash has left. A listing of the directory shows as much.
  *
  * outline := item*
- * item    := 1 kind:varint number:varint salt:le64 size:varint    a file is added
- *          | 2 kind:varint number:varint                          or removed
+ * item    := 1 kind:varint number:varint salt:le64 size:varint torn_size:varint  a file is added
+ *          | 2 kind:varint number:varint                                         or removed
  *          | 3 replay_segment:varint
  */
 #pragma once
@@ -22,6 +22,7 @@ uint64_t edit_stored_size_max(const struct lsm_master_key *key, uint64_t size);
 struct outlined_file {
 	enum file_kind kind;
 	uint64_t number, salt, size;
+	uint64_t torn_size; /* as in struct value_file_info */
 };
 
 /* Zero-initialise it. */

@@ -216,7 +216,7 @@ static int set_up(struct bucket *bucket, const struct lsm_bucket_options *option
 	struct file *file = NULL;
 	int r = head_fetch(bucket->objects, options->key, &bucket->head, NULL, error);
 
-	if (r != 0)
+	if (r != 0 && r != -ENOKEY)
 		return r;
 
 	r = directory ? create_nameless(bucket, directory, &file) : 0;
