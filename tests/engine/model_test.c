@@ -7,7 +7,7 @@
  *   LSM_STEPS    steps for each
  *   LSM_OPTIONS  the sets of options to run: a name, in which * stands for any text
  *
- * A seed repeats a run exactly, but for nonces, except under the sets that have threads.
+ * A seed repeats a run exactly, except under the sets that have threads.
  * Even seeds have encrypted stores.
  */
 #include "engine/model/run.h"

@@ -18,6 +18,7 @@ test_support_library = static_library('test-support',
 test_support = declare_dependency(
   include_directories: test_include,
   link_with: test_support_library,
+  link_args: '-Wl,--wrap=cipher_random',
   dependencies: [cmocka, engine_internals],
 )
 

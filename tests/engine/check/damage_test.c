@@ -248,7 +248,8 @@ static void clones_are_read_once(void **state)
 	}
 	lsm_value_release(&value);
 	world_close(world);
-	assert_int_equal(verify(world->storage, false).verified.value_bytes, 25 * CHUNK_STRIDE);
+	assert_int_equal(verify(world->storage, false).verified.value_bytes,
+			 25 * (CHUNK_SIZE + unit_trailer_size(test_key_if(false))));
 }
 
 static void a_damaged_pack_is_replaced(void **state)

@@ -58,16 +58,29 @@ static uint64_t changes_to(struct lsm_storage *storage)
 	return memory_storage_calls(storage, CALLS_CHANGING);
 }
 
-struct findings verify(struct lsm_storage *storage, bool quick)
+static struct findings verify_with(struct lsm_options options, bool quick)
 {
+	struct lsm_storage *storage = options.storage;
 	struct findings findings = { 0 };
 	struct lsm_verify_options how = { quick, .on_problem = on_problem, .context = &findings };
-	struct lsm_options options = options_on(storage);
 	uint64_t changes = changes_to(storage);
 
 	assert_ok(lsm_verify(NULL, &options, &how, &findings.verified, NULL));
 	assert_int_equal(changes_to(storage), changes);
 	return findings;
+}
+
+struct findings verify(struct lsm_storage *storage, bool quick)
+{
+	return verify_with(options_on(storage), quick);
+}
+
+struct findings verify_without_key(struct lsm_storage *storage)
+{
+	struct lsm_options options = options_on(storage);
+
+	options.key = NULL;
+	return verify_with(options, false);
 }
 
 struct findings repair(struct lsm_storage *storage)

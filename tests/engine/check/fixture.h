@@ -96,6 +96,7 @@ struct findings {
 
 /* Also asserts that nothing was written. */
 struct findings verify(struct lsm_storage *storage, bool quick);
+struct findings verify_without_key(struct lsm_storage *storage);
 /* Also asserts that the store is clean afterwards, and that a second run does nothing. */
 struct findings repair(struct lsm_storage *storage);
 

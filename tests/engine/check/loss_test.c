@@ -307,16 +307,10 @@ static void expect_then(const struct scene *scene, struct lsm *db)
 
 static bool declares_losses(struct lsm_storage *storage)
 {
-	CLEANUP(buffer_release) struct buffer bytes = { 0 };
-	bool found = false;
-
 	/* The item: tag 2, of 8 bytes, class 2 and the name. */
-	for (uint64_t copy = 0; copy < MANIFEST_COPIES; copy++) {
-		assert_ok(memory_storage_get(storage, file_name_of(FILE_MANIFEST, copy).text,
-					     &bytes));
-		found |= memmem(bytes.data, bytes.size, "\2\10\2\6losses", 10) != NULL;
-	}
-	return found;
+	struct slice item = slice_of("\2\10\2\6losses", 10);
+
+	return edits_contain(storage, 0, item) || edits_contain(storage, 1, item);
 }
 
 static void put_back(struct scene *scene)

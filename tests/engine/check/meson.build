@@ -1,7 +1,13 @@
-check_fixture = static_library('check_fixture', 'fixture.c', 'findings.c', dependencies: test_support)
+check_fixture = static_library('check_fixture', 'fixture.c', 'findings.c', 'pieces.c',
+  dependencies: test_support)
 
 foreach name : ['bad_manifest', 'damage', 'later_release', 'rebuild', 'repair_faults', 'rot', 'scrub',
-    'stale', 'loss', 'witness']
-  test(name, executable(name + '_test', name + '_test.c', link_with: check_fixture,
-    dependencies: [test_support, alloc_faults]), suite: 'engine', timeout: 300)
+    'stale', 'loss', 'witness', 'keyless', 'tamper']
+  program = executable(name + '_test', name + '_test.c', link_with: check_fixture,
+    dependencies: [test_support, alloc_faults])
+  test(name, program, suite: 'engine', timeout: 300)
+  if name in ['damage', 'rebuild', 'rot', 'scrub', 'loss', 'witness']
+    test(name + '_encrypted', program, env: ['LSM_ENCRYPT=1', 'LSMFS_FLIPS=200'], suite: 'engine',
+      timeout: 300)
+  endif
 endforeach

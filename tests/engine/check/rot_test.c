@@ -39,7 +39,8 @@ static bool is_metadata(struct lsm_storage *sound, const struct place *place)
 		       (int64_t)place->offset >=
 			       block_offset(sound, place->file.text, BLOCK_ADDRESS_PAGE, 0);
 	case FILE_MANIFEST:
-		return place->offset < place->size - SYNC_MARKER_SIZE;
+		return place->offset <
+		       place->size - SYNC_MARKER_SIZE - (test_key_if(false) ? RECORD_MAC_SIZE : 0);
 	default:
 		return place->kind == FILE_TABLE;
 	}
@@ -76,6 +77,8 @@ static bool try_flip(const struct world *world, const struct place *place, uint8
 
 	dead = r == 0 && lost_nothing(losses) && !is_metadata(world->storage, place);
 	assert_true(dead || found.verified.errors > 0);
+	if (options.key && found.verified.errors > 0)
+		assert_true(verify_without_key(storage).verified.errors > 0);
 	if (found.verified.errors > 0 && mend) {
 		CLEANUP(storage_freep) struct lsm_storage *before = copy_of(storage);
 

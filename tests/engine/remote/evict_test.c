@@ -466,7 +466,8 @@ static void the_sound_part_of_a_truncated_object_is_read(void **state)
 		name = server_name_at(*state, "files/", i);
 		assert_true(server_get(*state, name.text, &bytes));
 	}
-	server_put(*state, name.text, slice_of(bytes.data, 50 * BULK_SIZE + BULK_SIZE / 2));
+	/* In the middle of the value numbered 50, whatever the overhead of each. */
+	server_put(*state, name.text, slice_of(bytes.data, bytes.size * 101 / 200));
 	for (unsigned i = 0; i < 50; i++)
 		expect_bulk(twin, i);
 	assert_int_equal(lsm_get(twin->db, NULL, 0, "bulk\0\0\0\62", 8, &value), -EUCLEAN);

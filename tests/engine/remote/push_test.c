@@ -402,9 +402,12 @@ static void transfers_run_in_parallel_on_a_directory(void **state)
 
 /* ---- In place ---- */
 
-static void open_in_place(struct site *reader, const struct lsm_bucket_options *options)
+static void open_in_place(struct site *reader, const struct lsm_bucket_options *given)
 {
-	assert_ok(lsm_bucket_open(reader->client, options, &reader->options.storage, NULL, NULL));
+	struct lsm_bucket_options options = given ? *given : (struct lsm_bucket_options){ 0 };
+
+	options.key = reader->options.key;
+	assert_ok(lsm_bucket_open(reader->client, &options, &reader->options.storage, NULL, NULL));
 	reader->options.create = false;
 	reader->options.read_only = true;
 	assert_ok(site_open(reader));

@@ -1,0 +1,303 @@
+/* What an encrypted store and its remote give away: no nonce twice, and no byte of the user's. */
+#include "format/cipher.h"
+#include "format/envelope.h"
+#include "site.h"
+
+#include <pthread.h>
+#include <stdio.h>
+
+#define MARKER "planted-marker"
+
+struct use {
+	uint64_t key_id;
+	uint8_t nonce[NONCE_SIZE];
+};
+
+static struct {
+	pthread_mutex_t mutex;
+	struct use *items;
+	size_t count, capacity;
+} uses = { .mutex = PTHREAD_MUTEX_INITIALIZER };
+
+/* The linker sends every encryption here. */
+typeof(cipher_encrypt) __real_cipher_encrypt, __wrap_cipher_encrypt;
+
+int __wrap_cipher_encrypt(const struct lsm_master_key *key, const uint8_t nonce[NONCE_SIZE],
+			  struct slice associated, struct slice plain, uint8_t *out,
+			  uint8_t tag[TAG_SIZE])
+{
+	pthread_mutex_lock(&uses.mutex);
+	if (ARRAY_RESERVE(uses.items, uses.capacity, uses.count + 1) < 0)
+		abort();
+	uses.items[uses.count].key_id = key->id;
+	memcpy(uses.items[uses.count++].nonce, nonce, NONCE_SIZE);
+	pthread_mutex_unlock(&uses.mutex);
+	return __real_cipher_encrypt(key, nonce, associated, plain, out, tag);
+}
+
+static int compare_uses(const void *a, const void *b)
+{
+	return memcmp(a, b, sizeof(struct use));
+}
+
+/* Gives it the ids that every other site got at this point, and has it write the same. */
+static void go_on(struct site *site)
+{
+	site->next_id = 1 << 20;
+	if (!site->db)
+		assert_ok(site_open(site));
+	site_write(site, 20);
+	assert_ok(lsm_compact(site->db));
+}
+
+static void write_through_a_full_disk(struct site *site)
+{
+	static const uint8_t value[10000];
+	struct lsm_batch *batch = NULL;
+
+	assert_ok(lsm_batch_new(site->db, &batch));
+	for (unsigned round = 0; round < 3; round++) {
+		struct memory_fault full = { CALL_WRITE, ".log", .persistent = true,
+					     .outcome = { -ENOSPC, LANDS_HALF } };
+
+		/* The same batch, which grows between its tries. */
+		lsm_batch_put(batch, 0, "full", 4, value, sizeof(value) - round);
+		memory_storage_set_fault(site->storage, &full);
+		assert_int_equal(lsm_write(site->db, batch, NULL), -ENOSPC);
+		memory_storage_set_fault(site->storage, NULL);
+	}
+	lsm_batch_delete(batch, 0, "full", 4);
+	assert_ok(lsm_write(site->db, batch, NULL));
+	lsm_batch_free(batch);
+
+	/* The copies were opened under this name. The first takes the edit, and gives it back. */
+	memory_storage_set_fault(site->storage,
+				 &(struct memory_fault){ CALL_WRITE, "MANIFEST.new", .after = 1,
+							 .outcome = { -ENOSPC, LANDS_HALF } });
+	site_snapshot(site);
+	assert_int_equal(memory_storage_strikes(site->storage), 1);
+}
+
+static void no_nonce_is_used_twice(void **state)
+{
+	struct lsm_rollback_options rollback = { "at-30", .discard_later = true };
+	SITE *origin = site_started(*state, 0);
+
+	site_write(origin, 30);
+	site_snapshot(origin);
+	site_write(origin, 10);
+	write_through_a_full_disk(origin);
+	assert_ok(site_push(origin, false));
+	site_write(origin, 5);
+
+	/* Everything twice, so that each copy has a twin with the same history. */
+	for (int round = 0; round < 2; round++) {
+		SITE *crashed = site_crashed(origin, *state, CRASH_RANDOM, 1);
+		SITE *rolled = site_crashed(origin, *state, CRASH_KEEP_ALL, 0);
+		SITE *pulled = site_pulled(*state, NULL), *fork = site_new(*state, NULL);
+
+		origin->next_id = rolled->next_id = 1 << 19;
+		assert_ok(lsm_checkpoint(
+			origin->db, NULL,
+			&(struct lsm_checkpoint_options){ .storage = fork->storage }, NULL));
+		assert_ok(lsm_rollback(NULL, &rolled->options, &rollback, NULL));
+		go_on(crashed);
+		go_on(rolled);
+		go_on(fork);
+		go_on(pulled);
+	}
+	go_on(origin);
+	assert_ok(site_push(origin, false));
+
+	assert_true(uses.count > 1000);
+	qsort(uses.items, uses.count, sizeof(*uses.items), compare_uses);
+	for (size_t i = 1; i < uses.count; i++)
+		assert_int_not_equal(compare_uses(&uses.items[i - 1], &uses.items[i]), 0);
+}
+
+struct search {
+	struct lsm_storage *storage;
+	unsigned hits;
+};
+
+static bool has_marker(struct slice bytes)
+{
+	return bytes.size > 0 && memmem(bytes.data, bytes.size, MARKER, strlen(MARKER));
+}
+
+static int search_file(void *context, const char *name)
+{
+	CLEANUP(buffer_release) struct buffer bytes = { 0 };
+	struct search *search = context;
+
+	assert_ok(memory_storage_get(search->storage, name, &bytes));
+	search->hits += has_marker(buffer_slice(&bytes)) || has_marker(slice_of_string(name));
+	return 0;
+}
+
+static unsigned count_leaks(struct site *site)
+{
+	CLEANUP(buffer_release) struct buffer bytes = { 0 };
+	struct search search = { .storage = site->storage };
+
+	assert_ok(storage_list(site->storage, search_file, &search));
+	for (size_t i = 0; i < server_count(site->server, ""); i++) {
+		assert_true(
+			server_get(site->server, server_name_at(site->server, "", i).text, &bytes));
+		search.hits += has_marker(buffer_slice(&bytes));
+	}
+	return search.hits;
+}
+
+static void plant(struct site *site, unsigned round)
+{
+	char key[64], value[9000];
+	struct lsm_batch *batch = NULL;
+
+	for (size_t i = 0; i < sizeof(value); i++)
+		value[i] = MARKER[i % strlen(MARKER)];
+	assert_ok(lsm_batch_new(site->db, &batch));
+	for (unsigned i = 0; i < 4; i++) {
+		snprintf(key, sizeof(key), MARKER "%u", (round * 4 + i) * (i % 2));
+		lsm_batch_put(batch, 0, key, strlen(key), value, i == 3 ? 100 : sizeof(value));
+	}
+	lsm_batch_delete_range(batch, 0, MARKER "a", sizeof(MARKER), MARKER "b", sizeof(MARKER));
+	assert_ok(lsm_write(site->db, batch, NULL));
+	lsm_batch_free(batch);
+}
+
+/* In the names of a tree and a snapshot, keys, bounds and values; in files of every kind. */
+static unsigned plant_and_search(bool encrypted)
+{
+	static const struct lsm_tree_options tree = { .name = MARKER };
+	CLEANUP(server_freep) struct server *server = server_new();
+	SITE *site = site_new(server, NULL);
+
+	site->options.key = encrypted ? test_key() : NULL;
+	site->options.codec = LSM_CODEC_NONE;
+	site->options.trees = &tree;
+	site->options.tree_count = 1;
+	site_push_continuously(site, MIB);
+	assert_ok(site_open(site));
+	for (unsigned round = 0; round < 150; round++)
+		plant(site, round);
+	assert_ok(lsm_compact(site->db));
+	assert_ok(lsm_snapshot_create(site->db, MARKER, NULL));
+	assert_ok(site_wait(site));
+	site_pass(site, 600);
+	assert_ok(read_all(site->db));
+	plant(site, 0);
+
+	assert_string_not_equal(name_ending(site->storage, ".pack.evicted").text, "");
+	assert_true(memory_size_of(site->storage, "CACHE") > 0);
+	return count_leaks(site);
+}
+
+static void no_planted_marker_is_found(void **state)
+{
+	assert_true(plant_and_search(false) > 10);
+	assert_int_equal(plant_and_search(true), 0);
+}
+
+static void a_remote_refuses_a_wrong_or_missing_key(void **state)
+{
+	CLEANUP(lsm_master_key_freep) struct lsm_master_key *wrong = NULL;
+	SITE *origin = site_started(*state, 0);
+	uint64_t digest;
+
+	site_write(origin, 10);
+	assert_ok(site_push(origin, false));
+	assert_ok(lsm_master_key_generate(&wrong));
+	digest = server_digest(*state);
+
+	for (int has_key = 0; has_key < 2; has_key++) {
+		int expected = has_key ? -EKEYREJECTED : -ENOKEY;
+		SITE *site = site_new(*state, NULL);
+
+		site->options.key = has_key ? wrong : NULL;
+		assert_int_equal(lsm_pull(site->client, NULL, &site->options, NULL, NULL, NULL),
+				 expected);
+		assert_int_equal(memory_storage_calls(site->storage, CALLS_CHANGING), 0);
+		assert_ok(site_open(site));
+		assert_int_equal(site_push(site, true), expected);
+	}
+	assert_int_equal(server_digest(*state), digest);
+}
+
+static uint64_t errors_in_remote_without_key(struct server *server)
+{
+	SITE *site = site_new(server, NULL);
+	struct lsm_options options = site->options;
+	struct lsm_verify_result result;
+	struct lsm *db = NULL;
+
+	site->options.key = options.key = NULL;
+	options.create = false;
+	options.read_only = true;
+	assert_ok(site_open_bucket(site, &options.storage, NULL));
+	assert_int_equal(lsm_open(NULL, &options, &db, NULL), -ENOKEY);
+	assert_ok(lsm_verify(NULL, &options, NULL, &result, NULL));
+	assert_true(result.locked);
+	lsm_bucket_free(options.storage);
+	return result.errors;
+}
+
+static void a_remote_and_evicted_files_are_checked_without_the_key(void **state)
+{
+	SITE *origin = site_started(*state, 0), *twin = NULL;
+	struct lsm_verify_result result;
+
+	site_write(origin, 40);
+	assert_ok(site_push(origin, false));
+	assert_int_equal(errors_in_remote_without_key(*state), 0);
+
+	twin = site_pulled(*state, &(struct lsm_pull_options){ .evicted = true });
+	site_close(twin);
+	twin->options.key = NULL;
+	assert_ok(lsm_verify(NULL, &twin->options, NULL, &result, NULL));
+	assert_true(result.errors == 0 && result.evicted_files > 0 && result.unread_files == 0);
+	client_set_fate(twin->client, FATE_FAILS);
+	assert_ok(lsm_verify(NULL, &twin->options, NULL, &result, NULL));
+	assert_true(result.errors == 0 && result.unread_files == result.evicted_files);
+	client_set_fate(twin->client, FATE_WORKS);
+
+	for (size_t i = 0; i < server_count(*state, "files/"); i++)
+		server_flip(*state, server_name_at(*state, "files/", i).text, 200);
+	assert_int_equal(errors_in_remote_without_key(*state), server_count(*state, "files/"));
+	assert_ok(lsm_verify(NULL, &twin->options, NULL, &result, NULL));
+	assert_int_equal(result.errors, result.evicted_files);
+}
+
+static void an_altered_head_is_refused(void **state)
+{
+	CLEANUP(buffer_release) struct buffer head = { 0 };
+	SITE *site = site_started(*state, 0);
+
+	site_write(site, 3);
+	assert_ok(site_push(site, false));
+	assert_true(server_get(*state, "head", &head));
+	for (size_t at = ENVELOPE_MAGIC_SIZE + 4; at < head.size - CHECKSUM_SIZE; at++) {
+		struct lsm_storage *storage = NULL;
+
+		head.data[at] ^= 1;
+		head.size -= CHECKSUM_SIZE;
+		assert_ok(envelope_end(&head));
+		server_put(*state, "head", buffer_slice(&head));
+		assert_true(site_open_bucket(site, &storage, NULL) < 0);
+		head.data[at] ^= 1;
+	}
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		server_test(no_nonce_is_used_twice),
+		cmocka_unit_test(no_planted_marker_is_found),
+		server_test(a_remote_refuses_a_wrong_or_missing_key),
+		server_test(a_remote_and_evicted_files_are_checked_without_the_key),
+		server_test(an_altered_head_is_refused),
+	};
+
+	test_key_always();
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
