@@ -10,7 +10,16 @@ struct slot_audit {
 
 static int audit_slots(const struct check *check, struct slot_audit *audit)
 {
-	return keyring_audit(db_keyring(check->db), &audit->files, &audit->list);
+	const struct slot_list *newest;
+	int r;
+
+	if (!check->result.locked)
+		return keyring_audit(db_keyring(check->db), &audit->files, &audit->list);
+
+	r = slot_files_read(db_env(check->db)->storage, &audit->files, check->recovery->error);
+	newest = r == 0 ? slot_files_newest(&audit->files) : NULL;
+	audit->list = newest ? *newest : (struct slot_list){ 0 };
+	return r;
 }
 
 /* What is wrong with a copy, or NULL. */
@@ -55,7 +64,7 @@ int check_slots(struct check *check)
 {
 	struct slot_audit audit;
 
-	if (!db_keyring(check->db))
+	if (!db_keyring(check->db) && !check->result.locked)
 		return 0;
 	return audit_slots(check, &audit) ?: report_copies(check, &audit, "");
 }

@@ -263,5 +263,5 @@ int check_without_key(struct check *check)
 	recovery->rebuilt = r < 0;
 	if (r < 0)
 		recovery->manifest.edits = UINT64_MAX;
-	return check_manifest_copies(check) ?: check_files(&k);
+	return check_manifest_copies(check) ?: check_slots(check) ?: check_files(&k);
 }

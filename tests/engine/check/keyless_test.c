@@ -154,6 +154,21 @@ static void files_are_checked_without_the_key_and_the_manifest(void **state)
 	finding_of(&found, LSM_PROBLEM_PACK, name.text);
 }
 
+static void a_damaged_copy_of_the_slots_is_found_without_the_key(void **state)
+{
+	struct lsm_slot_recipe recipe = { LSM_SLOT_PASSPHRASE, 1, .memory_kib = 8 };
+	WORLD world = world_new(1);
+	struct findings found;
+
+	assert_ok(lsm_slot_derive(&recipe, "secret", 6));
+	assert_ok(lsm_slot_add(world->db, &recipe, NULL, NULL));
+	world_close(world);
+	assert_int_equal(verify_without_key(world->storage).count, 0);
+	flip(world->storage, "KEYS.copy", 50);
+	found = verify_without_key(world->storage);
+	assert_true(finding_of(&found, LSM_PROBLEM_KEYS, "KEYS.copy")->is_error);
+}
+
 /* Also once the torn segment has been flushed, and its successor is gone. */
 static void what_a_crash_leaves_is_intact_without_the_key(void **state)
 {
@@ -187,6 +202,7 @@ int main(void)
 		cmocka_unit_test(every_flipped_byte_is_found_without_the_key),
 		cmocka_unit_test(a_missing_or_short_file_is_found_without_the_key),
 		cmocka_unit_test(files_are_checked_without_the_key_and_the_manifest),
+		cmocka_unit_test(a_damaged_copy_of_the_slots_is_found_without_the_key),
 		cmocka_unit_test(what_a_crash_leaves_is_intact_without_the_key),
 	};
 

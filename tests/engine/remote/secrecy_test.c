@@ -46,7 +46,7 @@ static void go_on(struct site *site)
 	site->next_id = 1 << 20;
 	if (!site->db)
 		assert_ok(site_open(site));
-	site_write(site, 20);
+	site_write(site, 80);
 	assert_ok(lsm_compact(site->db));
 }
 
