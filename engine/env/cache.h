@@ -37,13 +37,25 @@ struct block *cache_lookup(struct cache *cache, struct cache_key key);
 /* As cache_lookup(), but it is not counted and does not help the block to stay. */
 struct block *cache_peek(struct cache *cache, struct cache_key key);
 
+/* From malloc(). */
+struct block_memory {
+	uint8_t *start;
+	size_t size;
+};
+
 /*
- * Makes a block of `bytes`, which lie in the malloc'd `memory`, and caches it if
- * it fits. Takes over `memory`, on failure too. If the key is cached already,
- * `ret` is that block.
+ * At least `size` bytes for the block of `key`; `start` is NULL if there is no memory. A full
+ * cache hands out what it has just evicted, which spares the allocator, and keeps the heap
+ * of each thread that reads from growing to the size of the whole cache.
+ */
+struct block_memory cache_allocate(struct cache *cache, struct cache_key key, size_t size);
+
+/*
+ * Makes a block of `bytes`, which lie in `memory`, and caches it if it fits. Takes
+ * over `memory`, on failure too. If the key is cached already, `ret` is that block.
  */
 MUST_CHECK int cache_insert(struct cache *cache, struct cache_key key, enum cache_priority priority,
-			    void *memory, struct slice bytes, struct block **ret);
+			    struct block_memory memory, struct slice bytes, struct block **ret);
 
 void cache_erase(struct cache *cache, struct cache_key key);
 

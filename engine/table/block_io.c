@@ -253,21 +253,23 @@ static int cache_verified(const struct block_request *request, const struct bloc
 {
 	/* Each line of a filter must be one line of the CPU's cache. */
 	size_t alignment = request->kind == BLOCK_FILTER ? FILTER_ALIGNMENT : 1;
-	CLEANUP(freep) uint8_t *memory = NULL;
+	struct cache_key key = block_cache_key(request->file, request->ref);
+	struct block_memory memory =
+		cache_allocate(request->cache, key, header->raw_size + alignment - 1);
 	uint8_t *raw;
 	int r;
 
-	memory = malloc(header->raw_size + alignment);
-	if (!memory)
+	if (!memory.start)
 		return -ENOMEM;
 
-	raw = memory + (-(uintptr_t)memory & (alignment - 1));
+	raw = memory.start + (-(uintptr_t)memory.start & (alignment - 1));
 	r = block_expand(request->file, request->ref, header, stored, raw);
-	if (r < 0)
+	if (r < 0) {
+		free(memory.start);
 		return r;
-
-	return cache_insert(request->cache, block_cache_key(request->file, request->ref),
-			    request->priority, TAKE(memory), slice_of(raw, header->raw_size), ret);
+	}
+	return cache_insert(request->cache, key, request->priority, memory,
+			    slice_of(raw, header->raw_size), ret);
 }
 
 int block_admit(const struct block_request *request, const void *stored, struct block **ret)

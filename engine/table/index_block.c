@@ -4,6 +4,8 @@
 
 #define HEAD_SIZE ((size_t)8)
 #define END_SIZE ((size_t)4)
+#define CACHE_LINE_SIZE 64
+#define PREFETCH_SIZE_MAX (2 * KIB)
 #define BOUND_SIZE_MAX (LSM_KEY_MAX + 1)
 
 int index_block_parse(struct slice bytes, struct index_block *ret)
@@ -21,6 +23,12 @@ int index_block_parse(struct slice bytes, struct index_block *ret)
 
 	*ret = index;
 	return 0;
+}
+
+void index_block_prefetch(struct slice bytes)
+{
+	for (size_t at = 0; at < MIN(bytes.size, PREFETCH_SIZE_MAX); at += CACHE_LINE_SIZE)
+		__builtin_prefetch(bytes.data + at, 0, 2);
 }
 
 /* Returns a bound's suffix, and leaves `d` at its child. */

@@ -30,6 +30,9 @@ struct index_child {
 
 MUST_CHECK int index_block_parse(struct slice bytes, struct index_block *ret);
 
+/* For a block that is about to be searched, and may be far from the processor. */
+void index_block_prefetch(struct slice bytes);
+
 /*
  * How many bounds are below `key`, or with `or_equal` at or below it. In the
  * latter case child rank - 1, if there is one, is the one for the key.

@@ -11,16 +11,16 @@ static struct block *load(struct cache *cache, uint64_t number, size_t size,
 {
 	struct cache_key key = { 1, number };
 	struct block *block = cache_lookup(cache, key);
-	uint8_t *memory;
+	struct block_memory memory;
 
 	if (block)
 		return block;
 
-	memory = malloc(size);
-	if (!memory)
+	memory = cache_allocate(cache, key, size);
+	if (!memory.start)
 		abort();
-	store_le64(memory, number);
-	if (cache_insert(cache, key, priority, memory, slice_of(memory, size), &block) < 0)
+	store_le64(memory.start, number);
+	if (cache_insert(cache, key, priority, memory, slice_of(memory.start, size), &block) < 0)
 		abort();
 	return block;
 }
@@ -95,6 +95,51 @@ static void a_new_working_set_replaces_the_old(void **state)
 	cache_free(cache);
 }
 
+static void probation_lasts_as_long_as_it_pays(void **state)
+{
+	struct cache *cache;
+
+	/* After a long scan, a block is gone before eight others have come. */
+	assert_ok(cache_new(400 * KIB, &cache));
+	touch(cache, 0, 100, CACHE_FAVOURED);
+	touch(cache, 1000, 1000, CACHE_ORDINARY);
+	touch(cache, 100, 100, CACHE_FAVOURED);
+	touch(cache, 2000, 8, CACHE_ORDINARY);
+	assert_in_range(count_cached(cache, 2000, 8), 1, 3);
+
+	for (uint64_t i = 3000; i < 3020; i++) {
+		touch(cache, i, 1, CACHE_ORDINARY);
+		touch(cache, i, 1, CACHE_ORDINARY);
+	}
+	touch(cache, 4000, 8, CACHE_ORDINARY);
+	assert_int_equal(count_cached(cache, 4000, 8), 8);
+	cache_free(cache);
+}
+
+static void a_full_cache_reuses_the_memory_that_it_evicts(void **state)
+{
+	struct block_memory memory;
+	struct cache *cache;
+	struct block *block;
+	const uint8_t *evicted;
+
+	assert_ok(cache_new(6 * KIB, &cache));
+	block = load(cache, 1, 4000, CACHE_ORDINARY);
+	evicted = block_bytes(block).data;
+	block_unref(block);
+	touch(cache, 2, 1, CACHE_ORDINARY);
+
+	memory = cache_allocate(cache, (struct cache_key){ 1, 3 }, 4097);
+	assert_true(memory.size >= 4097);
+	assert_ptr_not_equal(memory.start, evicted);
+	free(memory.start);
+
+	memory = cache_allocate(cache, (struct cache_key){ 1, 3 }, 3900);
+	assert_ptr_equal(memory.start, evicted);
+	free(memory.start);
+	cache_free(cache);
+}
+
 static void a_held_block_outlives_its_eviction(void **state)
 {
 	struct cache *cache;
@@ -156,6 +201,8 @@ int main(void)
 		cmocka_unit_test(stays_within_any_capacity),
 		cmocka_unit_test(a_scan_spares_reread_and_favoured_blocks),
 		cmocka_unit_test(a_new_working_set_replaces_the_old),
+		cmocka_unit_test(probation_lasts_as_long_as_it_pays),
+		cmocka_unit_test(a_full_cache_reuses_the_memory_that_it_evicts),
 		cmocka_unit_test(a_held_block_outlives_its_eviction),
 		cmocka_unit_test(racing_threads_get_the_blocks_that_they_ask_for),
 	};
