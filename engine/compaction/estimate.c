@@ -19,7 +19,7 @@ struct estimate {
 	size_t index;
 	/*
 	 * For each run, what the last lookup found. Many samples may be of one key with
-	 * a long history, whose block is too large for the cache.
+	 * a long history, whose block is large.
 	 */
 	struct table_hit *last_hits;
 };
@@ -51,7 +51,7 @@ static int hides(struct table_handle *handle, const struct table_sample *sample,
 
 	if (!last->block || !slice_equal(last->entry.key, sample->key)) {
 		block_unref(TAKE(last->block));
-		r = table_get(table, sample->key, hash, last);
+		r = table_peek(table, sample->key, hash, last);
 		if (r <= 0)
 			return r;
 	}

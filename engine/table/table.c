@@ -209,6 +209,7 @@ static int find_data_block(struct table *table, const struct index_child *partit
 	if (r < 0)
 		return r;
 
+	index_block_prefetch(block_bytes(block));
 	if (index_block_parse(block_bytes(block), &index) < 0 ||
 	    child_for(&index, key, &child) <= 0)
 		return -EUCLEAN;
@@ -305,18 +306,34 @@ static int unless_filtered(struct table *table, struct slice key, uint64_t hash,
 	return error;
 }
 
-int table_get_finish(struct table *table, struct slice key, uint64_t hash, struct block_ref needed,
-		     const void *stored, struct table_hit *ret)
+static int search_stored(struct table *table, struct slice key, uint64_t hash,
+			 const struct block_request *request, const void *stored,
+			 struct table_hit *ret)
 {
-	struct block_request request = request_for(table, needed, BLOCK_DATA);
 	struct block *block;
 	int r;
 
-	r = stored ? block_admit(&request, stored, &block) : block_load(&request, &block);
+	r = stored ? block_admit(request, stored, &block) : block_load(request, &block);
 	if (r < 0)
 		return unless_filtered(table, key, hash, r);
 
 	return search_block(table, block, key, hash, ret);
+}
+
+int table_get_finish(struct table *table, struct slice key, uint64_t hash, struct block_ref needed,
+		     const void *stored, struct table_hit *ret)
+{
+	struct block_request request = request_for(table, needed, BLOCK_DATA);
+
+	return search_stored(table, key, hash, &request, stored, ret);
+}
+
+int table_peek(struct table *table, struct slice key, uint64_t hash, struct table_hit *ret)
+{
+	struct block_request request = { table->file, .kind = BLOCK_DATA };
+	int r = table_get_begin(table, key, hash, ret, &request.ref);
+
+	return r == TABLE_NEEDS_BLOCK ? search_stored(table, key, hash, &request, NULL, ret) : r;
 }
 
 int table_get(struct table *table, struct slice key, uint64_t hash, struct table_hit *ret)

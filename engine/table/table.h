@@ -78,6 +78,9 @@ struct table_hit {
  */
 MUST_CHECK int table_get(struct table *table, struct slice key, uint64_t hash,
 			 struct table_hit *ret);
+/* The same for background work: a data block that it has to read is not cached. */
+MUST_CHECK int table_peek(struct table *table, struct slice key, uint64_t hash,
+			  struct table_hit *ret);
 /* Moves to the next older version: 1, 0 or -EUCLEAN. */
 MUST_CHECK int table_hit_older(struct table_hit *hit);
 
