@@ -93,6 +93,15 @@ static struct index_key *key_at(const struct index_place *place, unsigned positi
 	return place->node->keys[order_slot(place->order, position)];
 }
 
+/* Compares keys that are known to begin with the same `shared` bytes. */
+static inline int compare_after(const struct index_key *a, struct slice b, size_t shared)
+{
+	if (shared == 0)
+		return slice_compare(index_key_slice(a), b);
+	return slice_compare(slice_of(a->bytes + shared, a->size - shared),
+			     slice_of(b.data + shared, b.size - shared));
+}
+
 /* The first position from `first` on whose key is above `key`, or equal unless `past_equal`. */
 static inline unsigned search(const struct index_place *place, unsigned first, struct slice key,
 			      bool past_equal)
@@ -109,9 +118,13 @@ static inline unsigned search(const struct index_place *place, unsigned first, s
 		high += node->heads[slots & 15] <= head;
 	}
 
+	/* Paths with a long part in common tie. Their cache misses had better overlap. */
+	for (unsigned i = low; i < high; i++)
+		__builtin_prefetch(key_at(place, i)->bytes + node->shared);
+
 	while (low < high) {
 		unsigned middle = (low + high) / 2;
-		int order = slice_compare(index_key_slice(key_at(place, middle)), key);
+		int order = compare_after(key_at(place, middle), key, node->shared);
 
 		if (order == 0)
 			return middle + past_equal;
