@@ -12,7 +12,7 @@ ENDLESS = 2**62
 INDEX_AND_FILTER_BYTES_PER_KEY = 2
 REALISTIC = {"realistic": 1, "compressible": 1}
 # The mean bytes of a realistic key with its value: as they are put, and in a compacted store.
-REALISTIC_PAIR_SIZE, REALISTIC_STORED_SIZE = 245, 140
+REALISTIC_PAIR_SIZE, REALISTIC_STORED_SIZE = 245, 155
 # A quarter of a smaller store would not hold a program.
 BEYOND_MEMORY_KEYS_MIN = 2_000_000
 

@@ -4,7 +4,7 @@
 #include <stdint.h>
 
 /* With this many runs in level 0 of any tree, writers stop until it is compacted. */
-#define LEVEL0_RUNS_TO_STALL 12
+#define LEVEL0_RUNS_TO_STALL 20
 
 /* How much rewriting a freed byte is worth. */
 enum urgency {

@@ -9,9 +9,28 @@
 /* A level 0 under this fraction of one memtable comes from timed flushes of a trickle of writes. */
 #define TRICKLE_DIVISOR 4
 
+/* Whether a merge now would rewrite a whole level for the sake of fewer, but many, new bytes. */
+static bool more_runs_would_pay(const struct planner *planner, const struct tree_shape *shape)
+{
+	return shape->in_bulk || (shape->base_level == LAST_LEVEL &&
+				  shape->bytes[0] >= planner->input->options->memtable_size &&
+				  shape->bytes[0] < shape->bytes[LAST_LEVEL]);
+}
+
+/* In bulk, heavy writes get a level of their own, which rewrites nothing. A trickle does not. */
+static struct tree_shape with_room_to_stack(const struct planner *planner, struct tree_shape shape)
+{
+	if (shape.in_bulk && shape.bytes[shape.base_level] > 0 &&
+	    shape.base_level > BULK_LEVEL_MIN &&
+	    shape.bytes[0] >= planner->input->options->memtable_size)
+		shape.base_level--;
+	return shape;
+}
+
 bool pick_leveled_level0(struct planner *planner, const struct tree_shape *shape)
 {
 	const struct tree_runs *runs = planner->runs;
+	struct tree_shape stacked = with_room_to_stack(planner, *shape);
 	uint64_t bytes = shape->bytes[0];
 
 	if (runs->level0_count < LEVEL0_RUNS_TO_COMPACT)
@@ -24,13 +43,11 @@ bool pick_leveled_level0(struct planner *planner, const struct tree_shape *shape
 	    plan_level0_merge(planner, 0, runs->level0_count))
 		return true;
 
-	if (shape->in_bulk && runs->level0_count < BULK_RUNS_TO_COMPACT)
+	if (runs->level0_count < BULK_RUNS_TO_COMPACT && more_runs_would_pay(planner, shape))
 		return false;
 
 	planner->plan->cause = "level 0 has many runs";
-	return push_level0(planner, shape,
-			   bytes + shape->bytes[shape->base_level] >=
-				   shape->target[shape->base_level]);
+	return push_level0(planner, &stacked, shape->upper_bytes >= shape->bytes[LAST_LEVEL]);
 }
 
 /* The table that overlaps the fewest bytes of the next run for each byte of its own. */

@@ -4,6 +4,25 @@
  */
 #include "compaction/policy.h"
 
+/* In bulk, all sinks at once if the marked tables come to this fraction of the last level. */
+#define BULK_MARKED_DIVISOR 4
+
+/* One at a time, these tables would rewrite the last level once for each run. */
+static bool sinks_in_bulk(const struct planner *planner, const struct tree_shape *shape)
+{
+	uint64_t marked = 0;
+
+	for (size_t index = 0; shape->in_bulk && index + 1 < planner->runs->count; index++) {
+		const struct run *run = &planner->runs->runs[index];
+
+		for (size_t t = 0; t < run->count; t++)
+			if (planner_table(planner, run, t)->marks.sink_level == LAST_LEVEL)
+				marked += table_handle_size(run->tables[t].handle);
+	}
+	return marked > shape->bytes[LAST_LEVEL] / BULK_MARKED_DIVISOR &&
+	       shape->upper_bytes + shape->bytes[LAST_LEVEL] <= planner->input->room;
+}
+
 static bool pick_in_run(struct planner *planner, const struct tree_shape *shape, size_t index)
 {
 	const struct run *run = &planner->runs->runs[index];
@@ -27,6 +46,9 @@ static bool pick_in_run(struct planner *planner, const struct tree_shape *shape,
 bool pick_marked(struct planner *planner, const struct tree_shape *shape)
 {
 	planner->plan->cause = "it frees space";
+	if (sinks_in_bulk(planner, shape))
+		return plan_whole_tree(planner);
+
 	for (size_t index = 0; index < planner->runs->count; index++)
 		if (pick_in_run(planner, shape, index))
 			return true;

@@ -198,6 +198,14 @@ bool plan_level0_merge(struct planner *planner, size_t index, size_t count)
 	return fits(planner);
 }
 
+bool plan_whole_tree(struct planner *planner)
+{
+	begin(planner, 0, (struct placement){ LAST_LEVEL, 0 });
+	for (size_t index = 0; index < planner->runs->count; index++)
+		add_input(planner->plan, &planner->runs->runs[index]);
+	return fits(planner);
+}
+
 bool plan_rewrite(struct planner *planner, size_t index, size_t table)
 {
 	struct run part = run_part(&planner->runs->runs[index], table);

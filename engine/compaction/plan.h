@@ -48,6 +48,9 @@ bool plan_move(struct planner *planner, size_t index, const struct run *top, uns
 /* Merges `count` neighbouring runs of level 0 into one. */
 bool plan_level0_merge(struct planner *planner, size_t index, size_t count);
 
+/* Merges all runs into the last level. */
+bool plan_whole_tree(struct planner *planner);
+
 /* Rewrites one table where it is. */
 bool plan_rewrite(struct planner *planner, size_t index, size_t table);
 

@@ -10,6 +10,8 @@
 #define LEVEL_FANOUT 8
 /* Fewer runs would rewrite the base level more often; each run more is a probe for every read. */
 #define LEVEL0_RUNS_TO_COMPACT 4
+/* The highest level that a tree in bulk stacks on. Each is one more probe for a read. */
+#define BULK_LEVEL_MIN (LAST_LEVEL - 3)
 
 /* How large the levels of a tree are, and how large they should be. */
 struct tree_shape {
@@ -17,7 +19,8 @@ struct tree_shape {
 	uint64_t target[LSM_LEVELS]; /* 0 above the base level */
 	size_t index[LSM_LEVELS];    /* of the level's run, if it has bytes */
 	unsigned base_level;         /* where level 0 goes */
-	bool in_bulk;                /* the base level is emptied at once, not table by table */
+	bool in_bulk;                /* the upper levels are emptied at once, not table by table */
+	uint64_t upper_bytes;        /* in all levels but the last, level 0 included */
 };
 
 struct tree_shape tree_shape_of(const struct planner *planner);

@@ -29,13 +29,15 @@ bool push_level0(struct planner *planner, const struct tree_shape *shape, bool t
 	struct key_range cluster = level0_cluster(planner);
 	struct run top = run_overlap(&runs->runs[oldest], cluster);
 	unsigned level = shape->base_level;
+	/* An empty level is worth more to all of level 0 than to its oldest run. */
+	bool opens_level = shape->in_bulk && shape->bytes[level] == 0;
 
 	if (runs->level0_count < runs->count)
 		level = MIN(level, runs->runs[runs->level0_count].placement.level);
 
 	if (run_bytes(&top) >= small_table_bytes(planner) &&
 	    (plan_move(planner, oldest, &top, LAST_LEVEL) ||
-	     plan_move(planner, oldest, &top, level)))
+	     (!opens_level && plan_move(planner, oldest, &top, level))))
 		return true;
 	if (shape->in_bulk && to_last && plan_level0_compaction(planner, cluster, LAST_LEVEL))
 		return true;

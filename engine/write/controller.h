@@ -3,7 +3,7 @@
  *
  *   when                                                      the writer
  *   two sets of memtables wait to be flushed                  gets a quarter of the third
- *   level 0 has 8 runs                                        is paced to outlast a compaction
+ *   level 0 has 14 runs                                       is paced to outlast a compaction
  *   the memtables are full, and flushes or level 0 are behind stalls, and helps with that work
  *   others sync all the time, and the write is large          waits for the sync under way
  *   the directory is over its local size                      waits for files to be evicted
@@ -17,7 +17,7 @@
 #include "compaction/job.h"
 #include "version/version_set.h"
 
-#define LEVEL0_RUNS_TO_SLOW 8
+#define LEVEL0_RUNS_TO_SLOW 14
 /* Writers are paced each time that they have filled this share of a memtable. */
 #define PACE_STEPS_PER_MEMTABLE 128
 

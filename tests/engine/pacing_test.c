@@ -132,7 +132,7 @@ static void a_failed_sync_releases_a_group_and_loses_nothing_acknowledged(void *
 static void writers_slow_down_as_level_0_fills(void **state)
 {
 	assert_int_equal(pace_step_ns(4, NS_PER_S), 0);
-	for (size_t runs = 8; runs < LEVEL0_RUNS_TO_STALL; runs++)
+	for (size_t runs = LEVEL0_RUNS_TO_SLOW; runs < LEVEL0_RUNS_TO_STALL; runs++)
 		assert_true(pace_step_ns(runs, NS_PER_S) > pace_step_ns(runs - 1, NS_PER_S));
 
 	/* The last memtable before the stall lasts as long as a compaction. */
