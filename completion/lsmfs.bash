@@ -139,6 +139,10 @@ _lsmctl_syntax() {
 	clone) kinds=(file file) ;;
 	fork) kinds=(directory directory) options=(--snapshot) ;;
 	rollback) kinds=(directory) options=(--discard-later) ;;
+	convert)
+		kinds=(directory directory)
+		options=(--encrypt --decrypt --new-keyfile --new-key-command --endpoint --credentials)
+		;;
 	push) kinds=(directory) options=(--takeover --grace --endpoint --credentials --json) ;;
 	pull) kinds=(url directory) options=(--snapshot --evicted --endpoint --credentials --json) ;;
 	key) kinds=(key-action) ;;
@@ -152,7 +156,7 @@ _lsmctl_syntax() {
 	scrub) kinds=(mount) options=(--rate --json) ;;
 	esac
 	case $1 in
-	fork | rollback | push | pull | "key "[acr]*) options+=(--keyfile --key-command) ;;
+	fork | rollback | convert | push | pull | "key "[acr]*) options+=(--keyfile --key-command) ;;
 	esac
 }
 
@@ -179,7 +183,7 @@ _lsmctl() {
 		case ${kinds[${#operands[@]}]-} in
 		command)
 			_lsmfs_offer snapshot diff clone fork rollback list stats events info sync \
-				compact rewrite scrub push pull key
+				compact convert rewrite scrub push pull key
 			;;
 		action) _lsmfs_offer create list delete prune ;;
 		key-action) _lsmfs_offer list add change remove ;;

@@ -214,13 +214,18 @@ static int check_copy(struct conversion *c)
 
 static int explain(const struct conversion *c, int r, struct lsm_error *error)
 {
-	if (c->checking && r == -EUCLEAN)
+	if (r == -EIO)
+		return error_set(error, r,
+				 "one of the two disks gave an I/O error; lsmfsck tells whether it "
+				 "is the source's");
+	if (c->checking && error_is_damage(r))
 		return error_set(
 			error, -EIO,
 			"the copy did not read back as it was written; check the disk that "
 			"it was to go on");
-	if (r == -EUCLEAN)
-		return error_set(error, r, "the source is damaged; run lsmfsck -y on it first");
+	if (error_is_damage(r))
+		return error_set(error, -EUCLEAN,
+				 "the source is damaged; run lsmfsck -y on it first");
 	if (r == -ENOSPC)
 		return error_set(error, r,
 				 "there is no room for the copy, which needs about as much as the "

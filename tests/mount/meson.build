@@ -15,6 +15,7 @@ foreach name : [
   'chaos',
   'command_line',
   'completion',
+  'convert',
   'known_faults',
   'fsck',
   'copies',

@@ -16,7 +16,7 @@ struct arguments {
 	bool json, dry_run, prometheus, watch, discard_later, takeover, evicted, remote;
 	const char *snapshot, *endpoint, *credentials;
 	struct fs_key_source key, new_key;
-	bool recovery;
+	bool recovery, encrypt, decrypt;
 	uint64_t keep, count, rate, timeout_ms;
 	uint64_t grace_ms; /* UINT64_MAX where left out */
 };
@@ -35,6 +35,7 @@ int run_list(const struct arguments *arguments);
 
 int run_fork(const struct arguments *arguments);
 int run_rollback(const struct arguments *arguments);
+int run_convert(const struct arguments *arguments);
 
 int run_key_list(const struct arguments *arguments);
 int run_key_add(const struct arguments *arguments);

@@ -33,6 +33,9 @@ enum {
 	NEW_KEY_FILE,
 	NEW_KEY_COMMAND,
 	RECOVERY,
+	DIRECTION = 1 << 26,
+	ENCRYPT,
+	DECRYPT,
 };
 
 static const struct option options[] = {
@@ -57,6 +60,8 @@ static const struct option options[] = {
 	{ "new-keyfile", required_argument, NULL, NEW_KEY_FILE },
 	{ "new-key-command", required_argument, NULL, NEW_KEY_COMMAND },
 	{ "recovery", no_argument, NULL, RECOVERY },
+	{ "encrypt", no_argument, NULL, ENCRYPT },
+	{ "decrypt", no_argument, NULL, DECRYPT },
 	{ "help", no_argument, NULL, 'h' },
 	{ "version", no_argument, NULL, 'V' },
 	{ 0 },
@@ -92,6 +97,9 @@ static const struct command {
 	{ "pull", "s3://BUCKET/PREFIX STORE [--snapshot NAME] [--evicted] [--json]",
 	  "restore a store from a bucket; with --evicted, leave file data there", run_pull, 2, 2,
 	  SNAPSHOT | EVICTED | ENDPOINT | CREDENTIALS | JSON | KEY, 0 },
+	{ "convert", "STORE NEWSTORE --encrypt [--new-keyfile FILE] | STORE NEWSTORE --decrypt",
+	  "copy an unmounted store into one with a new master key, or a plain one", run_convert, 2,
+	  2, DIRECTION | KEY | NEW_KEY | ENDPOINT | CREDENTIALS, DIRECTION },
 	{ "key list", "STORE|s3://BUCKET/PREFIX [--json]", "show an encrypted store's key slots",
 	  run_key_list, 1, 1, ENDPOINT | CREDENTIALS | JSON, 0 },
 	{ "key add", "STORE [--recovery | --new-keyfile FILE | --new-key-command COMMAND]",
@@ -156,6 +164,8 @@ static void take_key_option(struct arguments *arguments, int option)
 	struct fs_key_source *source = option & KEY ? &arguments->key : &arguments->new_key;
 
 	arguments->recovery |= option == RECOVERY;
+	arguments->encrypt |= option == ENCRYPT;
+	arguments->decrypt |= option == DECRYPT;
 	if (option == KEY_FILE || option == NEW_KEY_FILE)
 		source->file = optarg;
 	if (option == KEY_COMMAND || option == NEW_KEY_COMMAND)
@@ -210,6 +220,13 @@ static bool fits(const struct command *command, int operands, int given)
 	       (!(given & TIMEOUT) || (given & REMOTE));
 }
 
+static bool has_one_direction(const struct arguments *arguments, int given)
+{
+	if (arguments->decrypt)
+		return !arguments->encrypt && !(given & NEW_KEY);
+	return !arguments->encrypt || !arguments->recovery;
+}
+
 static int dispatch(char **words, int count, struct arguments *arguments, int given)
 {
 	for (const struct command *c = commands; c < commands + ARRAY_SIZE(commands); c++) {
@@ -217,7 +234,7 @@ static int dispatch(char **words, int count, struct arguments *arguments, int gi
 
 		if (used == 0)
 			continue;
-		if (!fits(c, count - used, given))
+		if (!fits(c, count - used, given) || !has_one_direction(arguments, given))
 			return fail(EXIT_USAGE, "usage: lsmctl %s %s", c->name, c->usage);
 
 		for (int i = used; i < count; i++)

@@ -114,11 +114,7 @@ static int fork_mounted(const struct fs_mount *mount, const char *path, const ch
 	return target_call(&target, &call);
 }
 
-/*
- * The two stores share files, so they must have one owner, and the engine gives new
- * files to the directory's. Returns whether it made that; the fork reports what is wrong.
- */
-static bool make_for_owner(const char *store, const char *path)
+bool store_make_for_owner(const char *store, const char *path)
 {
 	struct stat status;
 	int directory;
@@ -169,7 +165,7 @@ int run_fork(const struct arguments *arguments)
 		return fail(-EINVAL, "%s lies within the store; choose another place",
 			    escape(path).text);
 
-	made = make_for_owner(store, path);
+	made = store_make_for_owner(store, path);
 	r = fork_store(&mounts, store, path, arguments);
 	if (r < 0 && made)
 		rmdir(path);

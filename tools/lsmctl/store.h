@@ -25,3 +25,10 @@ MUST_CHECK int store_unlock(const char *store, bool read_only, const struct fs_k
 
 /* For a mounted store, which needs no key: whoever gives one must learn if it is plain. */
 MUST_CHECK int store_check_key_given(const char *store, const struct fs_key_source *source);
+
+/*
+ * Root's copy of a user's store must be that user's, not least as a fork shares its files, and the
+ * engine gives new files to the directory's owner. Returns whether it made the directory `path`;
+ * the copy reports what is wrong.
+ */
+bool store_make_for_owner(const char *store, const char *path);
