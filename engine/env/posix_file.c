@@ -98,6 +98,11 @@ static void posix_drop_cache(struct file *file, uint64_t offset)
 	(void)posix_fadvise(posix_file_fd(file), (off_t)offset, 0, POSIX_FADV_DONTNEED);
 }
 
+static void posix_prefetch(struct file *file, uint64_t offset, uint64_t size)
+{
+	(void)posix_fadvise(posix_file_fd(file), (off_t)offset, (off_t)size, POSIX_FADV_WILLNEED);
+}
+
 static bool is_sparse(const struct stat *status)
 {
 	return status->st_blocks * STAT_BLOCK_BYTES < status->st_size;
@@ -195,6 +200,7 @@ int posix_file_new(int fd, struct file **ret)
 		.sync = posix_sync,
 		.write_back = posix_write_back,
 		.drop_cache = posix_drop_cache,
+		.prefetch = posix_prefetch,
 		.allocate = posix_allocate,
 		.truncate = posix_truncate,
 		.size = posix_size,

@@ -44,6 +44,8 @@ struct file_ops {
 	 * that a failed sync gave up on stay in the host's cache, where they pass for durable.
 	 */
 	void (*drop_cache)(struct file *file, uint64_t offset);
+	/* A hint that the range will be read. It does not wait, and may be NULL. */
+	void (*prefetch)(struct file *file, uint64_t offset, uint64_t size);
 	/*
 	 * Grows the file to `size`, with space set aside for all of it. A failure may keep part.
 	 * -EOPNOTSUPP, with the size unchanged, if the host sets nothing aside.
@@ -220,6 +222,12 @@ MUST_CHECK static inline int file_sync(struct file *file)
 static inline void file_write_back(struct file *file, uint64_t offset, uint64_t size)
 {
 	file->ops->write_back(file, offset, size);
+}
+
+static inline void file_prefetch(struct file *file, uint64_t offset, uint64_t size)
+{
+	if (file->ops->prefetch)
+		file->ops->prefetch(file, offset, size);
 }
 
 static inline void file_drop_cache(struct file *file, uint64_t offset)

@@ -365,7 +365,7 @@ static int reserve_group(struct gather *gather, const struct gather_piece *piece
 	return ARRAY_RESERVE(gather->requests, gather->request_capacity, taken);
 }
 
-static void end_request(const struct gather *gather, const struct gather_piece *piece)
+static void end_request(struct gather *gather, const struct gather_piece *piece)
 {
 	const struct read_request *request = piece->request;
 	uint64_t size =
@@ -374,6 +374,10 @@ static void end_request(const struct gather *gather, const struct gather_piece *
 	if (size >= BULK_SIZE_MIN &&
 	    request->offset + size + GAP_MAX >= store_file_size(piece->location.file))
 		file_drop_cache(request->file, 0);
+	else if (size > 0 && size < BULK_SIZE_MIN &&
+		 read_around_note(&gather->around, piece->location.file, request->offset))
+		file_prefetch(request->file, request->offset - request->offset % READ_AROUND_REGION,
+			      READ_AROUND_REGION);
 	store_file_unpin(piece->location.file);
 }
 

@@ -1,6 +1,7 @@
 /* Fetches, verifies and expands spans of the log, many in one batch of reads. For one thread. */
 #pragma once
 
+#include "log/read_around.h"
 #include "log/value_store.h"
 
 struct gather_piece;
@@ -21,6 +22,7 @@ struct gather {
 	struct iovec *vectors;
 	size_t vector_count, vector_capacity;
 	struct buffer scratch, frame, bounce;
+	struct read_around around;
 };
 
 void gather_release(struct gather *gather);

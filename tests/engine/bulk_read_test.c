@@ -1,5 +1,6 @@
 /* Multi-get, gathers and diffs: how much they read, and what they do when they cannot. */
 #include "engine/store_fixture.h"
+#include "log/read_around.h"
 
 #define KEYS 3000
 #define LARGE_EVERY 100
@@ -263,9 +264,30 @@ static void a_diff_that_cannot_read_fails_and_never_omits(void **state)
 	}
 }
 
+static void clustered_reads_fetch_their_region_once(void **state)
+{
+	struct read_around around = { 0 };
+
+	for (uint64_t i = 0; i < 100; i++)
+		assert_int_equal(read_around_note(&around, state, i * 37 % 100 * KIB), i == 2);
+}
+
+static void scattered_reads_fetch_nothing_more(void **state)
+{
+	struct read_around around = { 0 };
+	char files[100];
+
+	for (uint64_t i = 0; i < sizeof(files); i++) {
+		assert_false(read_around_note(&around, state, i / 2 * READ_AROUND_REGION));
+		assert_false(read_around_note(&around, files + i, 0));
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(clustered_reads_fetch_their_region_once),
+		cmocka_unit_test(scattered_reads_fetch_nothing_more),
 		store_test(a_multi_get_reads_indexes_blocks_and_values_in_a_batch_each),
 		store_test(a_multi_get_of_many_keys_reports_each_on_its_own),
 		store_test(damage_costs_a_multi_get_only_the_keys_that_it_hits),
