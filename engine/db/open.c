@@ -51,8 +51,11 @@ void db_free(struct lsm *db)
 static int open_storage(struct lsm *db, const char *path, struct lsm_error *error)
 {
 	const struct lsm_options *options = &db->env->options;
+	struct lsm_handover *handover = options->handover;
 	int r;
 
+	if (handover)
+		handover->locks[0] = handover->locks[1] = -1;
 	if (!db->env->storage) {
 		if (descriptors_limit() < DESCRIPTORS_FOR_STORE)
 			return error_set(error, -EMFILE,
@@ -66,11 +69,13 @@ static int open_storage(struct lsm *db, const char *path, struct lsm_error *erro
 					 strerror(-r));
 		db->owns_storage = true;
 	}
-	if (options->unlocked || db->unfinished)
+	if (options->unlocked || db->unfinished || (handover && handover->taken_over))
 		return 0;
 
 	r = storage_lock(db->env->storage, !options->read_only);
 	db->locked = r == 0;
+	if (handover && db->locked && db->owns_storage)
+		posix_storage_locks(db->env->storage, handover->locks);
 	return r == -EBUSY ? error_set(error, r, "the store is in use") : r;
 }
 

@@ -113,7 +113,8 @@ int options_check(const struct lsm_options *options, struct lsm_error *error)
 	if ((options->unlocked || options->salvage) && !options->read_only)
 		return error_set(error, -EINVAL, "%s needs read_only",
 				 options->unlocked ? "unlocked" : "salvage");
-	if (CHECK_RESERVED(options, error) < 0)
+	if (CHECK_RESERVED(options, error) < 0 ||
+	    (options->handover && CHECK_RESERVED(options->handover, error) < 0))
 		return -EINVAL;
 	if (options->create && options->read_only)
 		return error_set(error, -EINVAL, "create cannot be combined with read_only");

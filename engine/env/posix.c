@@ -181,6 +181,12 @@ static int posix_lock(struct lsm_storage *st, bool exclusive)
 	return r;
 }
 
+void posix_storage_locks(struct lsm_storage *st, int ret[2])
+{
+	ret[0] = posix_of(st)->fd;
+	ret[1] = posix_of(st)->lock.file;
+}
+
 static void posix_unlock(struct lsm_storage *st)
 {
 	posix_lock_release(&posix_of(st)->lock, posix_of(st)->fd);

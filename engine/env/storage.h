@@ -109,6 +109,9 @@ struct lsm_storage {
 MUST_CHECK int posix_storage_new(const char *path, bool create, bool io_uring,
 				 struct lsm_storage **ret);
 
+/* The descriptors that hold the lock of such a storage; the second may be -1. */
+void posix_storage_locks(struct lsm_storage *st, int ret[2]);
+
 MUST_CHECK static inline int storage_open(struct lsm_storage *st, const char *name,
 					  enum open_mode mode, struct file **ret)
 {

@@ -129,6 +129,18 @@ struct lsm_environment {
 	void *context;
 };
 
+/*
+ * For a process that takes an open store over from one that has stopped without closing it. The
+ * store stays locked in between, as long as some process keeps a duplicate of `locks`.
+ */
+struct lsm_handover {
+	/* The caller holds the lock, so the open takes none. Nor does it wait for the remote. */
+	bool taken_over;
+	/* Otherwise the open sets these descriptors, or -1. They are the store's own to close. */
+	int locks[2];
+	uint64_t reserved[2];
+};
+
 /* Start from lsm_options_init(). lsm_open() copies all but `storage` and the merge operators. */
 struct lsm_options {
 	bool create;    /* make the store if its directory is absent or empty */
@@ -203,7 +215,13 @@ struct lsm_options {
 		uint64_t key_word; /* keeps the layout where pointers have 32 bits */
 	};
 
-	uint64_t reserved[14];
+	/* NULL, unless the store may change hands. Only lsm_open() uses it. */
+	union {
+		struct lsm_handover *handover;
+		uint64_t handover_word;
+	};
+
+	uint64_t reserved[13];
 };
 
 LSM_API void lsm_options_init(struct lsm_options *options);
@@ -401,7 +419,16 @@ struct lsm_write_options {
 	enum lsm_durability durability;
 	/* The batch frees space, or is tiny and vital: let it draw on the reserve. */
 	bool use_reserve;
-	uint64_t reserved[2];
+	/*
+	 * If not NULL, gets the batch's last sequence number just before the batch is logged, and 0
+	 * if the log refuses it. In memory that outlives the process, it tells whether the batch
+	 * did: then it is not 0, and at most what lsm_sequence() says right after the next open.
+	 */
+	union {
+		uint64_t *sequence;
+		uint64_t sequence_word;
+	};
+	uint64_t reserved[1];
 };
 
 /*

@@ -66,6 +66,7 @@ struct write_attempt {
 	uint64_t size;
 	enum space_class class; /* the controller may let it take more of the reserve */
 	bool may_stall;
+	uint64_t *sequence; /* as in struct lsm_write_options */
 
 	/* From the pipeline, at the latest try. */
 	uint64_t seq;             /* of the operation before the batch */

@@ -129,6 +129,14 @@ static void describe_active(struct pipeline *pipeline, struct write_attempt *att
 	attempt->unflushed_bytes = pipeline->active->log_bytes;
 }
 
+/* Another batch may get the number of one that was refused, so this is only done under the mutex.
+ */
+static void tell_sequence(const struct write_attempt *attempt, uint64_t seq)
+{
+	if (attempt->sequence)
+		*attempt->sequence = seq;
+}
+
 /* -EAGAIN if background work must catch up first. */
 static int commit(struct pipeline *pipeline, struct lsm_batch *batch, struct log_batch *entry,
 		  struct write_attempt *attempt)
@@ -145,9 +153,12 @@ static int commit(struct pipeline *pipeline, struct lsm_batch *batch, struct log
 
 	entry->class = attempt->class;
 	entry->record.seq = attempt->seq + 1;
+	tell_sequence(attempt, attempt->seq + entry->op_count);
 	r = log_append(version_set_log(pipeline->versions), entry);
-	if (r < 0)
+	if (r < 0) {
+		tell_sequence(attempt, 0);
 		return r;
+	}
 
 	/* The batch is in the log and cannot be taken back, yet it must not be seen in part. */
 	r = memtable_set_apply(pipeline->active, &entry->record, entry->segment);
@@ -191,6 +202,7 @@ int pipeline_write(struct pipeline *pipeline, struct lsm_batch *batch,
 		.class = !batch->adds || (options && options->use_reserve) ? SPACE_FREEING
 									   : SPACE_ORDINARY,
 		.may_stall = may_stall,
+		.sequence = options ? options->sequence : NULL,
 	};
 	int r = batch->error < 0 ? batch->error : buffer_status(&batch->body);
 

@@ -1,9 +1,10 @@
 #include "core/inode_cache.h"
 
 #include "base/lock.h"
-#include "core/lookup_counts.h"
+#include "core/lookup_file.h"
 
 #include <assert.h>
+#include <unistd.h>
 
 /* Enough that the request threads seldom meet on one mutex. */
 #define SHARDS 64
@@ -21,6 +22,8 @@ struct inode_cache {
 	uint64_t shard_bytes_max;
 	size_t chain_count; /* of a shard; a power of two */
 	struct shard shards[SHARDS];
+	bool lookups_in_file;
+	struct lookup_file lookup_file;
 };
 
 static struct shard *shard_of(struct inode_cache *cache, uint64_t ino)
@@ -355,6 +358,17 @@ bool inode_cache_is_held(struct inode_cache *cache, uint64_t ino)
 	return lookup_counts_find(&shard->lookups, ino) != NULL;
 }
 
+bool inode_cache_holds_orphan(struct inode_cache *cache, uint64_t ino)
+{
+	struct shard *shard = shard_of(cache, ino);
+	WITH_MUTEX(&shard->mutex);
+	struct lookup_count *entry = lookup_counts_find(&shard->lookups, ino);
+
+	if (entry)
+		entry->orphan = true;
+	return entry != NULL;
+}
+
 bool inode_cache_forget(struct inode_cache *cache, uint64_t ino, uint64_t count)
 {
 	struct shard *shard = shard_of(cache, ino);
@@ -400,7 +414,8 @@ void inode_cache_note_pages(struct inode_cache *cache, uint64_t ino, unsigned fl
 
 static unsigned page_flags_of(const struct lookup_count *entry)
 {
-	return (unsigned)entry->flags | FS_CACHE_HELD | (entry->writers > 0 ? FS_CACHE_WRITER : 0);
+	return (unsigned)entry->flags | FS_CACHE_HELD | (entry->writers > 0 ? FS_CACHE_WRITER : 0) |
+	       (entry->orphan ? FS_CACHE_ORPHAN : 0);
 }
 
 unsigned inode_cache_page_flags(struct inode_cache *cache, uint64_t ino)
@@ -424,7 +439,8 @@ static int collect(struct shard *shard, unsigned flag, struct fs_inodes *list)
 		if (ARRAY_RESERVE(list->inos, list->capacity, list->count + 1) < 0)
 			return -ENOMEM;
 		list->inos[list->count++] = entry->ino;
-		entry->flags &= ~(unsigned)FS_CACHE_WRITTEN_BACK & LOOKUP_CACHE_FLAGS_ALL;
+		if (flag != FS_CACHE_ORPHAN)
+			entry->flags &= ~(unsigned)FS_CACHE_WRITTEN_BACK & LOOKUP_CACHE_FLAGS_ALL;
 	}
 	return 0;
 }
@@ -435,5 +451,71 @@ int inode_cache_collect(struct inode_cache *cache, unsigned flag, struct fs_inod
 
 	for (size_t i = 0; i < SHARDS && r == 0; i++)
 		r = collect(&cache->shards[i], flag, list);
+	return r;
+}
+
+UNSHARED int inode_cache_save_lookups(struct inode_cache *cache, int memory)
+{
+	off_t end = 0;
+
+	if (cache->lookups_in_file)
+		return 0;
+	if (ftruncate(memory, 0) < 0)
+		return -errno;
+
+	for (size_t i = 0; i < SHARDS; i++) {
+		const struct lookup_counts *lookups = &cache->shards[i].lookups;
+		size_t size = lookups->capacity * sizeof(*lookups->slots);
+
+		if (size > 0 && pwrite(memory, lookups->slots, size, end) != (ssize_t)size)
+			return -ENOMEM;
+		end += (off_t)size;
+	}
+	return 0;
+}
+
+static int count_slot(void *counts, const struct lookup_count *slot)
+{
+	((size_t *)counts)[slot->ino % SHARDS]++;
+	return 0;
+}
+
+UNSHARED static int adopt_slot(void *cache, const struct lookup_count *slot)
+{
+	struct lookup_count *entry =
+		lookup_counts_add(&shard_of(cache, slot->ino)->lookups, slot->ino);
+
+	if (!entry)
+		return -ENOMEM;
+
+	entry->flags |= slot->flags;
+	if (slot->writers > entry->writers)
+		entry->writers = slot->writers;
+	if (slot->count > entry->count)
+		entry->count = slot->count;
+	return 0;
+}
+
+UNSHARED int inode_cache_adopt_lookups(struct inode_cache *cache, int memory)
+{
+	size_t counts[SHARDS] = { 0 };
+	off_t size = lseek(memory, 0, SEEK_END);
+	uint64_t start = ((uint64_t)size / LOOKUP_FILE_ALIGN + 1) * LOOKUP_FILE_ALIGN;
+	int r = size < 0 ? -errno : lookup_file_scan(memory, (uint64_t)size, count_slot, counts);
+
+	cache->lookups_in_file = true;
+	cache->lookup_file = (struct lookup_file){ memory, start };
+
+	/* Slots that come in the order of their hashes would pile up in a table that grows. */
+	for (size_t i = 0; i < SHARDS && r == 0; i++) {
+		assert(cache->shards[i].lookups.capacity == 0);
+		cache->shards[i].lookups.file = &cache->lookup_file;
+		if (!lookup_counts_reserve(&cache->shards[i].lookups, counts[i]))
+			r = -ENOMEM;
+	}
+	if (r == 0)
+		r = lookup_file_scan(memory, (uint64_t)size, adopt_slot, cache);
+	if (r == 0)
+		lookup_file_punch(&cache->lookup_file, 0, start);
 	return r;
 }

@@ -69,6 +69,8 @@ bool inode_cache_publish(struct inode_cache *cache, struct cached_inode *node,
 
 MUST_CHECK int inode_cache_hold(struct inode_cache *cache, uint64_t ino);
 bool inode_cache_is_held(struct inode_cache *cache, uint64_t ino);
+/* The same for an orphan, which it also marks as one: an inherited count does not say so. */
+bool inode_cache_holds_orphan(struct inode_cache *cache, uint64_t ino);
 
 /* Returns whether that was the last lookup of an orphan. */
 bool inode_cache_forget(struct inode_cache *cache, uint64_t ino, uint64_t count);
@@ -80,3 +82,7 @@ unsigned inode_cache_page_flags(struct inode_cache *cache, uint64_t ino);
 /* As fs_cache_collect(). */
 MUST_CHECK int inode_cache_collect(struct inode_cache *cache, unsigned flag,
 				   struct fs_inodes *list);
+
+/* For fs_bequeath_lookups() and fs_inherit_lookups(). No other thread may use the cache. */
+MUST_CHECK int inode_cache_save_lookups(struct inode_cache *cache, int memory);
+MUST_CHECK int inode_cache_adopt_lookups(struct inode_cache *cache, int memory);

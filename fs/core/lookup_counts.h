@@ -12,6 +12,7 @@
 #define LOOKUP_WRITERS_MAX ((1 << 20) - 1)
 #define LOOKUP_CACHE_FLAGS_ALL 7
 
+/* Later releases read this layout: see lookup_file.h. */
 struct lookup_count {
 	uint64_t ino; /* 0 in a free slot */
 	uint64_t count : 40;
@@ -25,6 +26,8 @@ struct lookup_counts {
 	struct lookup_count *slots;
 	size_t capacity; /* 0 or a power of two */
 	size_t used;
+	struct lookup_file *file; /* where the slots are mapped from, or NULL */
+	uint64_t offset;          /* in there */
 };
 
 /* Fibonacci hashing, which spreads sequential numbers over the low bits of the result. */
@@ -35,6 +38,9 @@ static inline size_t ino_hash(uint64_t ino)
 
 /* Leaves an empty table. */
 void lookup_counts_release(struct lookup_counts *lookups);
+
+/* Makes room for `count` entries. False if there is no memory. */
+bool lookup_counts_reserve(struct lookup_counts *lookups, size_t count);
 
 /* An entry stays where it is until the next lookup_counts_add() or lookup_counts_remove(). */
 struct lookup_count *lookup_counts_find(const struct lookup_counts *lookups, uint64_t ino);

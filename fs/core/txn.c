@@ -1,5 +1,7 @@
 #include "core/txn.h"
 
+#include "core/receipt.h"
+
 #include <assert.h>
 #include <time.h>
 
@@ -269,6 +271,7 @@ static int commit(struct txn *txn, struct post_commit *after)
 		after->held = txn->result->ino;
 	}
 
+	receipt_fill(txn);
 	r = engine_result((txn->nowait ? lsm_try_write : lsm_write)(txn->view->db, txn->work->batch,
 								    &txn->write_options));
 	if (r < 0)
@@ -378,8 +381,12 @@ static void await_forget(struct fs *fs, uint64_t reaped)
 int txn_run(struct fs *fs, txn_body_fn *body, void *request, struct fs_attr *ret)
 {
 	uint64_t reaped = fs->reaped;
-	int r = txn_run_once(fs, body, request, ret);
+	int r;
 
+	if (receipt_if_applied())
+		return receipt_repeat(fs, ret);
+
+	r = txn_run_once(fs, body, request, ret);
 	if (r != -ENOSPC)
 		return r;
 

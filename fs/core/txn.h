@@ -33,10 +33,11 @@ struct txn {
 	/* For the body to set. */
 	struct lsm_write_options write_options;
 	bool changes_directory;   /* dirsync applies */
-	bool incidental;          /* housekeeping: the sync options do not apply */
+	bool incidental;          /* housekeeping: no sync option or receipt applies */
 	bool nowait;              /* a busy lock or a write stall fails it */
 	struct txn_inode *result; /* whose attributes are returned */
 	bool holds_result;
+	uint64_t count; /* for the receipt */
 
 	struct txn_inode inodes[TXN_INODES_MAX];
 	unsigned inode_count;
@@ -51,7 +52,10 @@ struct txn {
 
 typedef int txn_body_fn(struct txn *txn, void *request);
 
-/* Runs the body, and commits what it changed unless it fails. `ret` may be NULL. */
+/*
+ * Runs the body, and commits what it changed unless it fails. `ret` may be NULL. The body of a
+ * request that an earlier daemon has applied is not run: see receipt.h.
+ */
 MUST_CHECK int txn_run(struct fs *fs, txn_body_fn *body, void *request, struct fs_attr *ret);
 
 /* As txn_run(), but does not free orphans and try again when the store is full. */

@@ -9,6 +9,7 @@
 #include "attr/atime.h"
 #include "attr/rights.h"
 #include "core/inode_reader.h"
+#include "core/receipt.h"
 #include "extent/edit.h"
 
 /*
@@ -291,6 +292,7 @@ static int copy(struct txn *txn, void *argument)
 	if (r < 0 || request->copied == 0)
 		return r;
 
+	txn->count = request->copied;
 	end = request->target_offset + request->copied;
 	r = extents_clear(txn, target, request->target_offset, end);
 	if (r >= 0)
@@ -319,8 +321,13 @@ ssize_t fs_copy_range(struct fs *fs, const struct fs_caller *caller, uint64_t so
 		.size = size,
 		.snapshot_source = ino_in_snapshot(source) ? &snapshot_source : NULL,
 	};
-	int r = request.snapshot_source ? inode_reader_open(&snapshot_source, fs, source) : 0;
+	const struct fs_receipt *receipt = receipt_if_applied();
+	int r;
 
+	if (receipt)
+		return (ssize_t)receipt->count;
+
+	r = request.snapshot_source ? inode_reader_open(&snapshot_source, fs, source) : 0;
 	if (r >= 0)
 		r = txn_run(fs, copy, &request, NULL);
 	return r < 0 ? r : (ssize_t)request.copied;

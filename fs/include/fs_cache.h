@@ -14,6 +14,7 @@ enum {
 	/* These follow from the counts: */
 	FS_CACHE_WRITER = 1 << 3, /* it is open for writing */
 	FS_CACHE_HELD = 1 << 4,
+	FS_CACHE_ORPHAN = 1 << 5, /* it is held, and has no links */
 };
 
 void fs_cache_add_flags(struct fs *fs, uint64_t ino, unsigned flags);
@@ -29,5 +30,8 @@ struct fs_inodes {
 	size_t count, capacity;
 };
 
-/* Appends the inodes that have `flag` to the list, and clears their FS_CACHE_WRITTEN_BACK. */
+/*
+ * Appends the inodes that have `flag` to the list. Unless that is FS_CACHE_ORPHAN, it clears their
+ * FS_CACHE_WRITTEN_BACK.
+ */
 MUST_CHECK int fs_cache_collect(struct fs *fs, unsigned flag, struct fs_inodes *list);

@@ -222,6 +222,11 @@ static int load_counters(struct fs *fs)
 	return r == -ENOMEM ? r : 0;
 }
 
+static bool is_taken_over(const struct fs_options *options)
+{
+	return options->lsm.handover && options->lsm.handover->taken_over;
+}
+
 static int start(struct fs *fs, const struct error_sink *to)
 {
 	bool read_only = fs->options.lsm.read_only;
@@ -239,7 +244,8 @@ static int start(struct fs *fs, const struct error_sink *to)
 	if (r < 0)
 		return fail_open(to, r, lsm_strerror(r));
 
-	if (!read_only) {
+	/* After a handover the kernel may still hold them. */
+	if (!read_only && !is_taken_over(&fs->options)) {
 		uint64_t found = fs->reaper->reap_all(fs);
 
 		fs->orphans += found;
@@ -261,7 +267,7 @@ int fs_open(const char *path, const struct fs_options *options, struct fs **ret,
 		return fail_open(&to, r, lsm_strerror(r));
 
 	r = lsm_options_check(&fs->options.lsm, error);
-	if (r >= 0 && !options->lsm.read_only)
+	if (r >= 0 && !options->lsm.read_only && !is_taken_over(options))
 		r = probe(path, fs->options.lsm, &to);
 	if (r >= 0)
 		r = open_store(path, &fs->options.lsm, &to, &fs->live.db);

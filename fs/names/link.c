@@ -103,6 +103,6 @@ int fs_rmdir(struct fs *fs, uint64_t parent, const char *name)
 	struct unlink_request request = { parent, name, .wants_directory = true };
 
 	if (parent == FS_SNAPSHOTS_INO)
-		return fs_snapshot_delete(fs, name);
+		return snapshots_rmdir(fs, name);
 	return txn_run(fs, remove_link, &request, NULL);
 }

@@ -30,7 +30,7 @@ static int reap(struct txn *txn, void *request)
 
 	if (r < 0)
 		return r;
-	if (orphan->inode.links > 0 || inode_cache_is_held(txn->fs->inode_cache, *ino))
+	if (orphan->inode.links > 0 || inode_cache_holds_orphan(txn->fs->inode_cache, *ino))
 		return 0;
 	if (inode_is_staging(&orphan->inode) && orphan->inode.entries > 0)
 		return -ENOTEMPTY;

@@ -1,5 +1,7 @@
 #include "names/snapshot_directory.h"
 
+#include "core/receipt.h"
+
 /* A cookie is the snapshot's id, moved past those of "." and "..". */
 #define COOKIE_SHIFT 2
 
@@ -25,6 +27,12 @@ int snapshots_mkdir(struct fs *fs, const char *name, struct fs_attr *ret)
 	if (name_is_dots(slice_of_string(name)))
 		return -EEXIST;
 
+	/* The kernel keeps the directory locked until the answer, also while no daemon runs. */
+	if (snapshot_id_of(fs, name) == 0)
+		receipt_begin();
+	else if (receipt_was_begun())
+		return snapshots_lookup(fs, name, ret);
+
 	r = fs_snapshot_create(fs, name, &info);
 	if (r < 0)
 		return r;
@@ -37,6 +45,16 @@ int snapshots_mkdir(struct fs *fs, const char *name, struct fs_attr *ret)
 	if (ret)
 		inode_to_attr(ino, &root, ret);
 	return 0;
+}
+
+int snapshots_rmdir(struct fs *fs, const char *name)
+{
+	if (snapshot_id_of(fs, name) != 0)
+		receipt_begin();
+	else if (receipt_was_begun())
+		return 0;
+
+	return fs_snapshot_delete(fs, name);
 }
 
 void snapshots_list(struct fs *fs, uint64_t cookie, fs_dirent_fn *take, void *context)

@@ -4,6 +4,7 @@
  * the copy to its place. Whatever a staging directory still holds is freed with it.
  */
 #include "core/lookup_counts.h"
+#include "core/receipt.h"
 #include "extent/edit.h"
 #include "names/directory.h"
 #include "names/subtree.h"
@@ -298,6 +299,8 @@ int fs_clone(struct fs *fs, const struct fs_clone *request)
 
 	if (request->source == FS_SNAPSHOTS_INO)
 		return -EINVAL;
+	if (receipt_if_applied())
+		return 0;
 
 	r = pinned_view_open(&source, fs, request->source / FS_INO_LIMIT);
 	if (r >= 0)

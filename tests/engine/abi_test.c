@@ -13,6 +13,7 @@ static void structs_keep_their_sizes(void **state)
 	assert_int_equal(sizeof(struct lsm_merge_operator), 48);
 	assert_int_equal(sizeof(struct lsm_tree_options), 96);
 	assert_int_equal(sizeof(struct lsm_environment), 32);
+	assert_int_equal(sizeof(struct lsm_handover), 32);
 	assert_int_equal(sizeof(struct lsm_options), 320);
 	assert_int_equal(sizeof(struct lsm_value), 64);
 	assert_int_equal(sizeof(struct lsm_key), 24);
@@ -76,7 +77,7 @@ static void a_store_option_of_a_later_release_is_refused(void **state)
 
 static void a_call_option_of_a_later_release_is_refused(void **state)
 {
-	const struct lsm_write_options write = { .reserved[1] = 1 };
+	const struct lsm_write_options write = { .reserved[0] = 1 };
 	const struct lsm_iter_options scan = { .reserved[1] = 1 };
 	const struct lsm_verify_options verify = { .reserved[1] = 1 };
 	const struct lsm_repair_options repair = { .reserved[1] = 1 };

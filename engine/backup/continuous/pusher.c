@@ -120,6 +120,7 @@ void pusher_free(struct pusher *pusher)
 UNSHARED int pusher_attach(struct lsm *db, struct lsm_error *error)
 {
 	const struct lsm_remote_options *options = &remote_of(db)->options;
+	const struct lsm_handover *handover = db_env(db)->options.handover;
 	struct backup_hooks *hooks = &db_env(db)->backup;
 	struct pusher *pusher;
 	struct session *session;
@@ -146,6 +147,12 @@ UNSHARED int pusher_attach(struct lsm *db, struct lsm_error *error)
 	/* A commit fences any copy of this store, which could else delete the evicted files. */
 	pusher->must_commit = tier_evicted_bytes(remote_of(db)->tier) > 0;
 	pusher_set_thresholds(pusher);
+
+	/* Programs are waiting, so the first round finds out how things stand. */
+	if (handover && handover->taken_over) {
+		pusher->wanted = true;
+		return 0;
+	}
 
 	r = session_attach(session) ?: session_probe(session);
 	pusher_note_head(pusher);

@@ -1,4 +1,4 @@
-foreach name : ['attr', 'clone', 'codec', 'data', 'diff', 'names', 'read_ahead', 'remote',
+foreach name : ['attr', 'clone', 'codec', 'data', 'diff', 'handover', 'names', 'read_ahead', 'remote',
   'rewrite', 'snapshot', 'stress', 'txn']
   test('fs_' + name,
     executable('fs_' + name + '_test', name + '_test.c', dependencies: [fs_internals, test_support]),
