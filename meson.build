@@ -56,6 +56,7 @@ subdir('src')
 subdir('tools')
 subdir('man')
 subdir('completion')
+subdir('systemd')
 subdir('bench/engine')
 subdir('bench/fs')
 

@@ -130,7 +130,7 @@ _lsmctl_syntax() {
 	case $1 in
 	"") kinds=(command) ;;
 	snapshot) kinds=(action) ;;
-	"snapshot create" | compact) kinds=(mount) ;;
+	"snapshot create" | compact | restart) kinds=(mount) ;;
 	sync) kinds=(mount) options=(--remote --timeout) ;;
 	"snapshot list" | events) kinds=(mount) options=(--json) ;;
 	"snapshot delete") kinds=(mount snapshot) ;;
@@ -183,7 +183,7 @@ _lsmctl() {
 		case ${kinds[${#operands[@]}]-} in
 		command)
 			_lsmfs_offer snapshot diff clone fork rollback list stats events info sync \
-				compact convert rewrite scrub push pull key
+				compact convert restart rewrite scrub push pull key
 			;;
 		action) _lsmfs_offer create list delete prune ;;
 		key-action) _lsmfs_offer list add change remove ;;

@@ -26,6 +26,8 @@ const struct option_row option_table[] = {
 	  .help = "take it from this shell command's output" },
 	{ "writeback", OPTION_SWITCH, true, FIELD(fs.writeback), STORED,
 	  .help = "let the kernel gather small writes: faster, less safe" },
+	{ "supervise", OPTION_SWITCH, true, FIELD(supervise), STORED,
+	  .help = "replace the daemon if it dies, and keep the mount working" },
 	{ "strictopen", OPTION_SWITCH, true, FIELD(strict_open), STORED,
 	  .help = "enforce chattr +i and +a at open(2), not only at write(2)" },
 	{ "nopoll", OPTION_SWITCH, true, FIELD(no_polling), STORED,

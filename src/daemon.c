@@ -9,6 +9,7 @@
 #include "ops/ops.h"
 #include "process.h"
 #include "remote_mount.h"
+#include "restart/succession.h"
 #include "utab.h"
 
 #include <fcntl.h>
@@ -22,8 +23,8 @@ struct daemon {
 	struct lsm_master_key *key; /* NULL for a plain store */
 	struct session *session;
 	struct volume volume;
+	struct succession succession;
 	int directory; /* the store's, for the lock that tells tools that it is closing */
-	bool in_utab;
 };
 
 static void log_event(void *context, const struct lsm_event *event)
@@ -34,6 +35,56 @@ static void log_event(void *context, const struct lsm_event *event)
 	if (event->kind == LSM_EVENT_WARNING)
 		log_line(LOG_WARNING, "%s: %s", escape(daemon->paths.store).text,
 			 escape(event->text).text);
+}
+
+static bool is_heir(const struct daemon *daemon)
+{
+	return succession_is_heir(&daemon->succession);
+}
+
+/* A stored setting may change meanwhile, but the kernel and the supervisor rely on these. */
+static int bequeath(void *context, struct handover *handover, bool is_first)
+{
+	const struct daemon *daemon = context;
+	const struct options *options = &daemon->config->options;
+
+	if (is_first)
+		snprintf(handover->record->pinned, sizeof(handover->record->pinned),
+			 "nocreate,writeback=%s,strictopen=%s,supervise=%s,durability=%s",
+			 options->fs.writeback ? "yes" : "no", options->strict_open ? "yes" : "no",
+			 options->supervise ? "yes" : "no",
+			 option_format(options, option_find("durability")).text);
+	return 0;
+}
+
+static int prepare_succession(struct daemon *daemon)
+{
+	const struct options *options = &daemon->config->options;
+	struct succession *succession = &daemon->succession;
+
+	succession->supervised = options->supervise;
+	succession->bequeath = bequeath;
+	succession->context = daemon;
+	daemon->fs_options.lsm.handover = &succession->engine;
+	if (daemon->remote.is_bucket)
+		succession->refusal = "a bucket may have changed since it was mounted, so no other "
+				      "daemon can take over; unmount it, then mount it again";
+
+	if (options->supervise && daemon->remote.is_bucket)
+		return log_error(-EINVAL, "supervise is for a store in a directory; leave it out");
+	if (options->supervise && options->fs.lsm.durability == LSM_DURABILITY_BUFFER)
+		return log_error(
+			-EINVAL,
+			"supervise cannot go with durability=buffer, since the next daemon "
+			"would lack changes that programs have seen; leave one of them out");
+	return 0;
+}
+
+static int inherit_paths(struct daemon *daemon)
+{
+	daemon->paths.store = strdup(daemon->config->store);
+	daemon->paths.point = strdup(daemon->config->point);
+	return daemon->paths.store && daemon->paths.point ? 0 : log_error(-ENOMEM, "out of memory");
 }
 
 /* All that can be refused before anything is touched. */
@@ -64,6 +115,10 @@ static int prepare(struct daemon *daemon)
 
 	daemon->remote.access.remote.may_wait = may_wait_for_network;
 	daemon->remote.access.bucket.may_wait = may_wait_for_network;
+
+	r = prepare_succession(daemon);
+	if (r < 0 || is_heir(daemon))
+		return r ?: inherit_paths(daemon);
 
 	r = mount_paths_resolve(&daemon->paths, daemon->remote.store, config->point,
 				&config->options);
@@ -109,7 +164,8 @@ static int mount_point(struct daemon *daemon)
 		return log_error(-ENOMEM, "out of memory");
 	config.options = (const char *)kernel_options.data;
 
-	r = mount_remove_dead(&daemon->paths);
+	r = is_heir(daemon) ? succession_configure(&daemon->succession, &config)
+			    : mount_remove_dead(&daemon->paths);
 	if (r < 0)
 		return r;
 
@@ -120,7 +176,8 @@ static int mount_point(struct daemon *daemon)
 
 	daemon->volume.session = daemon->session;
 	log_adopt_libfuse();
-	return options->no_symfollow ? mount_forbid_symlinks(&daemon->paths) : 0;
+	return options->no_symfollow && !is_heir(daemon) ? mount_forbid_symlinks(&daemon->paths)
+							 : 0;
 }
 
 static void remove_parents(char *path, size_t highest)
@@ -207,12 +264,17 @@ static int start(struct daemon *daemon)
 	r = remote_mount_attach(&daemon->remote, daemon->paths.store, &daemon->fs_options.lsm);
 	if (r == 0)
 		r = open_store(daemon);
+	if (r == 0 && is_heir(daemon))
+		r = succession_inherit(&daemon->succession, &daemon->volume);
 	if (r < 0)
 		return r;
 
 	check_root(daemon);
 	remote_mount_announce(&daemon->remote, daemon->volume.fs, daemon->paths.store,
 			      daemon->volume.control);
+
+	if (is_heir(daemon))
+		return succession_start(&daemon->succession, &daemon->volume);
 
 	r = session_start(daemon->session);
 	if (r < 0)
@@ -221,17 +283,12 @@ static int start(struct daemon *daemon)
 	return 0;
 }
 
-static int serve(struct daemon *daemon, int parent)
+static void announce(struct daemon *daemon, int parent)
 {
 	struct escaped_text point = escape(daemon->paths.point);
 	struct escaped_text store = escape(daemon->paths.store);
 	bool is_new = fs_is_new(daemon->volume.fs);
-	int r;
 
-	mount_record(&daemon->paths);
-	daemon->in_utab =
-		!daemon->config->no_utab && utab_add(daemon->paths.store, daemon->paths.point,
-						     options_given(&daemon->config->options));
 	if (is_new || !daemon->config->quiet) {
 		printf("lsmfs: mounted %s from the %s store %s\n", point.text,
 		       is_new ? "new" : "existing", store.text);
@@ -243,9 +300,42 @@ static int serve(struct daemon *daemon, int parent)
 		process_detach(parent);
 		log_line(LOG_INFO, "mounted %s from %s", point.text, store.text);
 	}
+	process_notify_ready();
+}
 
-	r = session_wait(daemon->session);
-	return r < 0 ? log_error(r, "lost the connection of %s: %s", point.text, strerror(-r)) : 0;
+/* Under supervision it returns only on failure, and no request is answered after the announcement.
+ */
+static int publish(struct daemon *daemon, int parent)
+{
+	struct succession *succession = &daemon->succession;
+	struct lsm_error error;
+	int r;
+
+	mount_record(&daemon->paths);
+	succession->detached = parent >= 0;
+	succession->in_utab =
+		!daemon->config->no_utab && utab_add(daemon->paths.store, daemon->paths.point,
+						     options_given(&daemon->config->options));
+
+	r = succession->supervised ? succession_prepare(succession, &daemon->volume, &error) : 0;
+	if (r == 0)
+		announce(daemon, parent);
+	if (r == 0 && succession->supervised)
+		r = succession_leave(succession, &daemon->volume, &error);
+	return r < 0 ? log_error(r, "cannot supervise %s: %s", escape(daemon->paths.point).text,
+				 error.message)
+		     : 0;
+}
+
+static int serve(struct daemon *daemon)
+{
+	int r;
+
+	while ((r = session_wait(daemon->session)) > 0)
+		succession_restart(&daemon->succession, &daemon->volume);
+	return r < 0 ? log_error(r, "lost the connection of %s: %s",
+				 escape(daemon->paths.point).text, strerror(-r))
+		     : 0;
 }
 
 /* After a signal, programs may still have files open and mapped. */
@@ -267,11 +357,12 @@ static int stop(struct daemon *daemon)
 			 "%s cannot be marked as closing, so tools will not wait for it",
 			 escape(daemon->paths.store).text);
 
-	if (daemon->in_utab && utab_lists(daemon->paths.store, daemon->paths.point))
+	if (daemon->succession.in_utab && utab_lists(daemon->paths.store, daemon->paths.point))
 		utab_remove(daemon->paths.point);
 
 	written = write_back(daemon);
 	session_free(daemon->session);
+	succession_end(&daemon->succession);
 	if (daemon->volume.fs) {
 		remote_mount_begin_close(&daemon->remote, daemon->directory);
 		r = fs_close(daemon->volume.fs);
@@ -304,8 +395,13 @@ static int run(struct daemon *daemon)
 	}
 
 	r = start(daemon);
+	/* A stop would end the mount, and free the files that are open but unlinked. */
+	if (r < 0 && is_heir(daemon))
+		_exit(EXIT_FAILURE);
+	if (r == 0 && !is_heir(daemon))
+		r = publish(daemon, parent);
 	if (r == 0)
-		r = serve(daemon, parent);
+		r = serve(daemon);
 	stopped = stop(daemon);
 	return r < 0 ? r : stopped;
 }
@@ -313,11 +409,37 @@ static int run(struct daemon *daemon)
 int daemon_run(const struct daemon_config *config)
 {
 	struct daemon daemon = { .config = config, .directory = -1 };
-	int r = run(&daemon);
+	int r;
 
+	daemon.succession.handover = config->handover;
+	succession_init(&daemon.succession);
+	r = run(&daemon);
+
+	handover_release(&daemon.succession.handover);
 	control_free(daemon.volume.control);
 	remote_mount_release(&daemon.remote);
 	lsm_master_key_free(daemon.key);
 	mount_paths_release(&daemon.paths);
 	return r;
+}
+
+int daemon_take_over(struct daemon_config *config, const char *fd)
+{
+	const struct handover_record *record;
+	int r = handover_adopt(&config->handover, fd);
+
+	if (r < 0)
+		return r;
+
+	record = config->handover.record;
+	config->store = record->store;
+	config->point = record->point;
+	config->foreground = true;
+	r = options_parse(&config->options, record->options)
+		    ?: options_parse(&config->options, record->pinned);
+
+	/* Another store may have taken the remote over since, and must keep it. */
+	config->options.remote.takeover &=
+		record->restarts + record->deaths == 0 && !record->restart_unique;
+	return r ?: daemon_run(config);
 }

@@ -5,10 +5,14 @@
  * starts the session, in that order, so that a refused mount leaves the store as it was. At
  * the end it stops the session before it closes the store, and holds a lock meanwhile that
  * tells tools to wait.
+ *
+ * For a restart or for supervision the daemon leaves the mount to an heir (restart/succession.h),
+ * which goes through the same steps, except that it neither checks the paths nor mounts.
  */
 #pragma once
 
 #include "options.h"
+#include "restart/handover.h"
 
 struct daemon_config {
 	const char *store; /* NULL for the default */
@@ -17,6 +21,7 @@ struct daemon_config {
 	bool quiet; /* say where the store is only if it is new */
 	bool no_utab;
 	struct options options;
+	struct handover handover; /* if a mount is taken over; daemon_run() releases it */
 };
 
 /*
@@ -24,3 +29,6 @@ struct daemon_config {
  * failure, which is -ENOMEDIUM if there is no store.
  */
 MUST_CHECK int daemon_run(const struct daemon_config *config);
+
+/* The same for an heir, with the handover's descriptor as on the command line. */
+MUST_CHECK int daemon_take_over(struct daemon_config *config, const char *fd);

@@ -7,6 +7,7 @@
 #include "mount_paths.h"
 #include "process.h"
 #include "remount.h"
+#include "restart/supervisor.h"
 
 #define EXIT_USAGE 2
 
@@ -117,9 +118,20 @@ static int run(struct daemon_config *config, int argc, char **argv)
 	return run_command(config, unmount, argc - optind, argv + optind);
 }
 
+/* The descriptor in `--ROLE=FD`, with which lsmfs runs itself; or NULL. */
+static const char *handover_for(const char *role, int argc, char **argv)
+{
+	size_t size = strlen(role);
+
+	if (argc < 2 || strncmp(argv[1], "--", 2) != 0 || strncmp(argv[1] + 2, role, size) != 0)
+		return NULL;
+	return argv[1][2 + size] == '=' ? argv[1] + 2 + size + 1 : NULL;
+}
+
 int main(int argc, char **argv)
 {
 	struct daemon_config config = { 0 };
+	const char *fd;
 	int status;
 
 	process_guard_streams();
@@ -129,6 +141,10 @@ int main(int argc, char **argv)
 		status = mount_helper_run(&config, argc, argv);
 	else if (strcmp(program_invocation_short_name, "umount." FS_MOUNT_TYPE) == 0)
 		status = umount_helper_run(argc, argv);
+	else if ((fd = handover_for(HANDOVER_AS_SUPERVISOR, argc, argv)))
+		status = supervisor_run(fd);
+	else if ((fd = handover_for(HANDOVER_AS_DAEMON, argc, argv)))
+		status = daemon_take_over(&config, fd) < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
 	else
 		status = run(&config, argc, argv);
 	options_release(&config.options);

@@ -7,9 +7,12 @@
 #include <fcntl.h>
 #include <malloc.h>
 #include <signal.h>
+#include <stddef.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/un.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -117,4 +120,28 @@ void process_detach(int parent)
 	if (write(parent, "", 1) < 0)
 		log_line(LOG_NOTICE, "the command that started this mount is gone");
 	close(parent);
+}
+
+/* The protocol of sd_notify(3) is one datagram, which is not worth a dependency on libsystemd. */
+void process_notify_ready(void)
+{
+	static const char ready[] = "READY=1";
+	const char *path = getenv("NOTIFY_SOCKET");
+	struct sockaddr_un address = { .sun_family = AF_UNIX };
+	size_t size = path ? strlen(path) : 0;
+	int fd;
+
+	if (size == 0 || size > sizeof(address.sun_path))
+		return;
+
+	memcpy(address.sun_path, path, size);
+	if (path[0] == '@')
+		address.sun_path[0] = '\0';
+	fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+	if (fd < 0 || sendto(fd, ready, strlen(ready), 0, (struct sockaddr *)&address,
+			     (socklen_t)(offsetof(struct sockaddr_un, sun_path) + size)) < 0)
+		log_line(LOG_WARNING, "cannot tell systemd that the mount is ready: %s",
+			 strerror(errno));
+	if (fd >= 0)
+		close(fd);
 }

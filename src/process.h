@@ -21,3 +21,6 @@ MUST_CHECK int process_fork(void);
 
 /* Leaves the terminal, and lets the parent exit. */
 void process_detach(int parent);
+
+/* Tells systemd that the mount works, if a unit of Type=notify has started it. */
+void process_notify_ready(void);

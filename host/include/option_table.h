@@ -34,7 +34,7 @@ struct options {
 	bool create, remount;
 	bool nofail; /* to mount(8), an absent store is no failure */
 	bool sloppy; /* unknown options from here on are passed over */
-	bool strict_open, no_polling;
+	bool strict_open, no_polling, supervise;
 	bool allow_other, suid, dev, exec, no_symfollow;
 	struct buffer labels; /* SELinux's options, escaped for libfuse, each after a comma */
 	struct buffer given;  /* every list that was parsed */

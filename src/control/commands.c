@@ -189,6 +189,8 @@ int command_run(struct job *job)
 		return command_rewrite(job);
 	case FS_COMMAND_SCRUB:
 		return scrub_store(job);
+	case FS_COMMAND_RESTART:
+		return command_restart(job);
 	case FS_COMMAND_PUSH:
 		return command_push(job);
 	case FS_COMMAND_AWAIT_PUSH:

@@ -30,9 +30,11 @@ struct event {
 };
 
 struct control {
-	const char *point;           /* canonical */
-	uint64_t grace_s;            /* for a push that names none */
-	struct lsm_objects *objects; /* the bucket that the options name, or NULL */
+	const char *point;               /* canonical */
+	uint64_t grace_s;                /* for a push that names none */
+	struct lsm_objects *objects;     /* the bucket that the options name, or NULL */
+	uint64_t restarts, deaths;       /* of the mount's daemons */
+	_Atomic uint64_t restart_unique; /* of the request that the session was woken for, or 0 */
 
 	mutex_t jobs_mutex; /* also guards each job's output */
 	pthread_cond_t jobs_changed;
@@ -51,6 +53,10 @@ void control_free(struct control *control);
 
 /* From any thread. */
 void control_note_event(struct control *control, const struct lsm_event *event);
+
+/* Answers `lsmctl restart`, perhaps for an earlier daemon. `why` explains a failure, or is NULL. */
+void control_answer_restart(struct control *control, struct session *session, uint64_t unique,
+			    int result, const char *why);
 
 /* For struct control_hooks. */
 bool control_ioctl(fuse_req_t req, fuse_ino_t ino, unsigned command, const void *in,

@@ -77,6 +77,7 @@ int job_emit(struct job *job, const struct fs_record *record)
 {
 	WITH_MUTEX(&job->control->jobs_mutex);
 
+	job->has_results |= record->kind != FS_RECORD_PROGRESS && record->kind != FS_RECORD_NOTICE;
 	fs_record_encode(record, &job->output);
 	if (job->output.failed)
 		return -ENOMEM;
@@ -157,14 +158,17 @@ static int write_back_and_run(struct job *job)
 	return job_explain(job, r, why);
 }
 
-static void run(fuse_req_t req, fuse_ino_t ino, const struct fs_control_request *request,
+/* Returns whether it is to be answered now. */
+static bool run(fuse_req_t req, fuse_ino_t ino, const struct fs_control_request *request,
 		struct fs_control_reply *reply)
 {
 	struct job job = { req, fs_of(req), volume_of(req)->control, .request = request };
 
+	job.receipt = fs_receipt_in_use();
 	begin(&job);
-	finish(&job, job_check_access(&job, ino) ?: write_back_and_run(&job), reply);
+	finish(&job, job_admit(&job, ino) ?: write_back_and_run(&job), reply);
 	buffer_release(&job.output);
+	return !job.is_deferred;
 }
 
 static struct job *find_job(struct control *control, uint64_t ticket)
@@ -186,8 +190,10 @@ static void read_output(struct control *control, uint64_t ticket, struct fs_cont
 	}
 	reply->result = job ? 0 : -ESRCH;
 	reply->size = 0;
-	if (job)
+	if (job) {
+		job_note_output_taken(job);
 		take_page(job, reply);
+	}
 }
 
 static int admit(fuse_req_t req, const void *in, size_t in_size, struct fs_control_request *ret)
@@ -223,6 +229,7 @@ bool control_ioctl(fuse_req_t req, fuse_ino_t ino, unsigned command, const void 
 {
 	struct fs_control_reply *reply = session_scratch();
 	struct fs_control_request request;
+	bool is_done = true;
 	int r;
 
 	if (command == SESSION_IOC_WRITE_BACK) {
@@ -239,7 +246,7 @@ bool control_ioctl(fuse_req_t req, fuse_ino_t ino, unsigned command, const void 
 	}
 
 	if (command == FS_CONTROL_RUN)
-		run(req, ino, &request, reply);
+		is_done = run(req, ino, &request, reply);
 	else
 		read_output(volume_of(req)->control, request.ticket, reply);
 
@@ -247,6 +254,9 @@ bool control_ioctl(fuse_req_t req, fuse_ino_t ino, unsigned command, const void 
 	explicit_bzero(request.data, sizeof(request.data));
 	explicit_bzero((char *)in + offsetof(struct fs_control_request, data),
 		       sizeof(request.data));
-	fuse_reply_ioctl(req, 0, reply, offsetof(struct fs_control_reply, bytes) + reply->size);
+	if (is_done)
+		fuse_reply_ioctl(req, 0, reply, offsetof(struct fs_control_reply, bytes) + reply->size);
+	else
+		fuse_reply_none(req);
 	return true;
 }

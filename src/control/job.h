@@ -4,6 +4,7 @@
 #include "control/control.h"
 #include "fs_control.h"
 #include "fs_key.h"
+#include "fs_handover.h"
 #include "ops/request.h"
 
 struct job {
@@ -15,6 +16,9 @@ struct job {
 	struct list link;
 	struct buffer output; /* not yet taken */
 	uint64_t next_progress_ns;
+	bool has_results;           /* some of the output was more than progress */
+	bool is_deferred;           /* somebody else is going to answer */
+	struct fs_receipt *receipt; /* on a supervised mount */
 };
 
 /*
@@ -32,6 +36,12 @@ MUST_CHECK int job_progress(void *context, uint64_t done, uint64_t total);
 /* Refuses, with an explanation, a command that may not be given on `ino`. */
 MUST_CHECK int job_check_access(struct job *job, fuse_ino_t ino);
 
+/* The same. It also refuses one that a dead daemon had begun, unless that can run again. */
+MUST_CHECK int job_admit(struct job *job, fuse_ino_t ino);
+
+/* Before output is handed over. Call it under the jobs' mutex. */
+void job_note_output_taken(struct job *job);
+
 /* Refuses a path to create that a caller in a container sees otherwise, or read-only. */
 MUST_CHECK int job_check_destination(struct job *job, const char *path);
 
@@ -41,6 +51,7 @@ MUST_CHECK int command_run(struct job *job);
 MUST_CHECK int command_stats(struct job *job);
 MUST_CHECK int command_events(struct job *job);
 MUST_CHECK int command_rewrite(struct job *job);
+MUST_CHECK int command_restart(struct job *job);
 MUST_CHECK int command_push(struct job *job);
 MUST_CHECK int command_await_push(struct job *job);
 MUST_CHECK int command_change_slot(struct job *job);

@@ -171,6 +171,10 @@ int command_stats(struct job *job)
 	add_count(&writer, "used_bytes", space.used, "The store's files");
 	add_count(&writer, "available_bytes", space.available, "Room for ordinary writes");
 	add_count(&writer, "snapshots", (uint64_t)snapshots.stat.st_size, "Named snapshots");
+	add_count(&writer, "restarts_total", job->control->restarts,
+		  "Restarts since the mount; all other counters begin anew with each daemon");
+	add_count(&writer, "daemon_deaths_total", job->control->deaths,
+		  "Daemons that have died and been replaced");
 	add_count(&writer, "failed", lsm_failure(fs_store(job->fs)) < 0,
 		  "1 if a failure of the storage has stopped all writes");
 	return writer.error;

@@ -16,6 +16,16 @@ void log_to_syslog(void)
 	setlogmask(LOG_UPTO(LOG_INFO));
 }
 
+/* The thread's own, so that the store's threads need no lock. */
+static _Thread_local char *error_copy;
+static _Thread_local size_t error_copy_size;
+
+void log_copy_errors(char *text, size_t size)
+{
+	error_copy = text;
+	error_copy_size = size;
+}
+
 PRINTF_LIKE(2, 0) static void log_list(int priority, const char *format, va_list arguments)
 {
 	char line[4096];
@@ -24,6 +34,8 @@ PRINTF_LIKE(2, 0) static void log_list(int priority, const char *format, va_list
 	line[strcspn(line, "\n")] = '\0';
 	fprintf(stderr, "lsmfs: %s\n", line);
 	syslog(priority, "%s", line);
+	if (error_copy && priority <= LOG_ERR)
+		snprintf(error_copy, error_copy_size, "%.*s", (int)error_copy_size - 1, line);
 }
 
 void log_line(int priority, const char *format, ...)

@@ -3,12 +3,16 @@
 
 #include "base/macros.h"
 
+#include <stddef.h>
 #include <syslog.h>
 
 void log_open(void);
 
 /* From now on, messages go to syslog too. */
 void log_to_syslog(void);
+
+/* Until it is called with NULL, this thread's latest error is also kept in `text`. */
+void log_copy_errors(char *text, size_t size);
 
 /* Takes over the messages of libfuse. */
 void log_adopt_libfuse(void);

@@ -1,6 +1,7 @@
 /* The contents of files. */
 #include "fs_cache.h"
 #include "ops/request.h"
+#include "session/takeover.h"
 
 #include <fcntl.h>
 #include <unistd.h>
@@ -35,7 +36,8 @@ void note_open(const struct volume *volume, fuse_ino_t ino, struct fuse_file_inf
 
 void note_release(struct fs *fs, fuse_ino_t ino, const struct fuse_file_info *fi)
 {
-	if (fi->fh)
+	/* A dead daemon may have counted it already, and a writer too many does no harm. */
+	if (fi->fh && !session_is_resent())
 		fs_cache_count_writer(fs, ino, -1);
 }
 

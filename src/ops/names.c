@@ -1,5 +1,7 @@
 /* Finding, making, moving and removing names. */
+#include "fs_cache.h"
 #include "ops/request.h"
+#include "session/takeover.h"
 
 /* Answers a call that holds the inode if it returned 0. `fi` is set if it also opens it. */
 static void reply_entry(fuse_req_t req, int r, const struct fs_attr *attr,
@@ -38,18 +40,24 @@ static void op_lookup(fuse_req_t req, fuse_ino_t parent, const char *name)
 		reply_entry(req, r, &attr, NULL);
 }
 
+static void forget(const struct volume *volume, fuse_ino_t ino, uint64_t count)
+{
+	fs_forget(volume->fs, ino, count);
+	if (volume->counts_may_be_high && (fs_cache_flags(volume->fs, ino) & FS_CACHE_ORPHAN) &&
+	    !session_kernel_has(volume->session, ino))
+		fs_forget(volume->fs, ino, UINT64_MAX);
+}
+
 static void op_forget(fuse_req_t req, fuse_ino_t ino, uint64_t count)
 {
-	fs_forget(fs_of(req), ino, count);
+	forget(volume_of(req), ino, count);
 	fuse_reply_none(req);
 }
 
 static void op_forget_multi(fuse_req_t req, size_t count, struct fuse_forget_data *forgets)
 {
-	struct fs *fs = fs_of(req);
-
 	for (size_t i = 0; i < count; i++)
-		fs_forget(fs, forgets[i].ino, forgets[i].nlookup);
+		forget(volume_of(req), forgets[i].ino, forgets[i].nlookup);
 	fuse_reply_none(req);
 }
 

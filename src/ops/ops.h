@@ -44,6 +44,8 @@ struct volume {
 	bool check_opens;
 	/* Whether cached pages outlive an open. Reading them does not move the access time. */
 	bool keep_cache;
+	/* An earlier daemon has died, with lookups that it had counted and not answered. */
+	bool counts_may_be_high;
 };
 
 struct session_ops ops_table(void);

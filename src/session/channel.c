@@ -66,7 +66,7 @@ int channel_open_root(const struct session *session)
 
 	if (root < 0)
 		return -errno;
-	if (device_at(root, "") == session->device)
+	if (device_at(root, "") == session->terms.device)
 		return root;
 
 	close(root);
@@ -116,7 +116,7 @@ int channel_open(struct session *session, const struct session_config *config,
 		return -EPERM;
 
 	error->message[0] = '\0';
-	session->device = device_at(AT_FDCWD, config->point);
+	session->terms.device = device_at(AT_FDCWD, config->point);
 	return 0;
 }
 
@@ -164,16 +164,16 @@ int session_unmount(const char *point, bool lazy, struct session_error *error)
 	return r;
 }
 
-void channel_detach(struct session *session)
+void connection_detach(const char *point, dev_t device)
 {
 	int r;
 
-	if (device_at(AT_FDCWD, session->point) != session->device)
+	if (device_at(AT_FDCWD, point) != device)
 		return;
 
-	r = unmount_in_child(session->point, true);
+	r = unmount_in_child(point, true);
 	if (r < 0)
-		fuse_log(FUSE_LOG_WARNING, "cannot unmount %s: %s\n", escape(session->point).text,
+		fuse_log(FUSE_LOG_WARNING, "cannot unmount %s: %s\n", escape(point).text,
 			 strerror(-r));
 }
 
@@ -183,8 +183,8 @@ void channel_widen_readahead(const struct session *session)
 	char path[64];
 	int fd;
 
-	snprintf(path, sizeof(path), "/sys/class/bdi/%u:%u/read_ahead_kb", major(session->device),
-		 minor(session->device));
+	snprintf(path, sizeof(path), "/sys/class/bdi/%u:%u/read_ahead_kb",
+		 major(session->terms.device), minor(session->terms.device));
 	fd = open(path, O_WRONLY | O_CLOEXEC);
 	if (fd >= 0) {
 		dprintf(fd, "%zu\n", SESSION_IO_MAX / 1024);

@@ -7,6 +7,7 @@
  */
 #include "session/session_private.h"
 
+#include "base/clock.h"
 #include "base/deadline.h"
 #include "base/lock.h"
 #include "session/timings.h"
@@ -52,6 +53,7 @@ struct worker {
 	_Atomic(enum reader_state) reader;
 	uint8_t *memory;
 	struct lane_entry entry; /* for the request in `memory` */
+	uint64_t unique;         /* of the request that is being handled */
 	bool refused_wait;       /* session_may_wait() has said no to it */
 	bool postponed;          /* and its handler has left it unanswered */
 	bool in_lane;
@@ -63,6 +65,26 @@ static _Thread_local struct worker *this_worker;
 void *session_scratch(void)
 {
 	return this_worker->memory;
+}
+
+uint64_t session_unique(void)
+{
+	return this_worker->unique;
+}
+
+bool session_is_resent(void)
+{
+	return this_worker->unique & UNIQUE_RESENT;
+}
+
+/*
+ * The kernel serves no page fault for a process that has been killed, and fails the request that
+ * it was copying instead of keeping it for the next daemon. A fork would bring the faults back.
+ */
+static void prevent_faults(uint8_t *memory)
+{
+	madvise(memory, MEMORY_SIZE, MADV_DONTFORK);
+	madvise(memory + SESSION_IO_MAX, MEMORY_SIZE - SESSION_IO_MAX, MADV_POPULATE_WRITE);
 }
 
 static struct worker *worker_new(struct session *session)
@@ -78,6 +100,8 @@ static struct worker *worker_new(struct session *session)
 		free(worker);
 		return NULL;
 	}
+	if (session->hooks.begin)
+		prevent_faults(worker->memory);
 	worker->session = session;
 	sem_init(&worker->unparked, 0, 0);
 	return worker;
@@ -106,6 +130,16 @@ static void end_reading(struct worker *worker)
 	sched_yield();
 }
 
+static void sit_out_pause(struct pool *pool)
+{
+	WITH_MUTEX(&pool->lock);
+
+	pool->paused++;
+	while (atomic_load(&pool->pausing) && pool->dependents == 0)
+		pthread_cond_wait(&pool->changed, &pool->lock);
+	pool->paused--;
+}
+
 /* Returns 1 with a request in `entry`, to be followed by end_reading(); 0 on a stop; or -errno. */
 static int receive(struct worker *worker)
 {
@@ -117,6 +151,8 @@ static int receive(struct worker *worker)
 		ssize_t size;
 		int error;
 
+		if (atomic_load(&session->pool.pausing))
+			sit_out_pause(&session->pool);
 		atomic_store(&worker->reader, READER_YES);
 		size = read(session->connection, at, SESSION_IO_MAX + HEADROOM);
 		if (size > 0) {
@@ -134,13 +170,14 @@ static int receive(struct worker *worker)
 	return 0;
 }
 
-static void handle(struct worker *worker, const struct lane_entry *entry)
+static void process(struct worker *worker, const struct lane_entry *entry)
 {
 	struct stopwatch stopwatch = timings_start(entry->request);
 	struct fuse_buf request = { .mem = entry->request, .size = entry->size };
 	uint8_t header[sizeof(struct fuse_in_header)];
 
 	memcpy(header, entry->request, sizeof(header));
+	worker->unique = header_of(entry->request).unique;
 	worker->refused_wait = worker->postponed = false;
 	compat_translate(worker->session, entry->request);
 	fuse_session_process_buf(worker->session->fuse, &request);
@@ -148,6 +185,22 @@ static void handle(struct worker *worker, const struct lane_entry *entry)
 		memcpy(entry->request, header, sizeof(header)); /* to be translated again */
 	else
 		timings_stop(&worker->timings, stopwatch);
+}
+
+static void handle(struct worker *worker, const struct lane_entry *entry)
+{
+	const struct session_hooks *hooks = &worker->session->hooks;
+	struct session_request request;
+
+	if (!hooks->begin) {
+		process(worker, entry);
+		return;
+	}
+
+	request = request_describe(entry);
+	hooks->begin(hooks->context, &request);
+	process(worker, entry);
+	hooks->end(hooks->context, &request);
 }
 
 static void *worker_main(void *argument);
@@ -357,6 +410,8 @@ int pool_begin_dependent(struct session *session)
 		return -EAGAIN;
 
 	pool->dependents++;
+	if (pool->paused > 0)
+		pthread_cond_broadcast(&pool->changed);
 	return 0;
 }
 
@@ -400,6 +455,45 @@ void pool_await_readers(struct pool *pool)
 	}
 }
 
+static bool is_at_rest(const struct pool *pool) REQUIRES(pool->lock)
+{
+	unsigned resting = pool->paused;
+
+	list_for_each(node, &pool->parked)
+		resting++;
+	return resting == pool->count && pool->dependents == 0;
+}
+
+int session_pause(struct session *session, unsigned timeout_ms)
+{
+	uint64_t end_ns = clock_ns(CLOCK_MONOTONIC) + timeout_ms * NS_PER_MS;
+	struct pool *pool = &session->pool;
+	WITH_MUTEX(&pool->lock);
+
+	atomic_store(&pool->pausing, true);
+	while (!is_at_rest(pool)) {
+		struct timespec again = real_time_after(WAKE_AGAIN_NS);
+
+		if (pool->unmounted || pool->error < 0 || clock_ns(CLOCK_MONOTONIC) >= end_ns) {
+			atomic_store(&pool->pausing, false);
+			pthread_cond_broadcast(&pool->changed);
+			return -ETIMEDOUT;
+		}
+		if (pool->dependents == 0)
+			wake_awaited(pool, true);
+		pthread_cond_clockwait(&pool->changed, &pool->lock, CLOCK_MONOTONIC, &again);
+	}
+	return 0;
+}
+
+void session_resume(struct session *session)
+{
+	WITH_MUTEX(&session->pool.lock);
+
+	atomic_store(&session->pool.pausing, false);
+	pthread_cond_broadcast(&session->pool.changed);
+}
+
 bool session_cancelled(fuse_req_t req)
 {
 	const struct session *session = fuse_req_userdata(req);
@@ -435,6 +529,39 @@ static void interrupt_read(int signal)
 {
 }
 
+static int receive_init(struct worker *worker)
+{
+	struct connection_terms *terms = &worker->session->terms;
+	uint32_t flags2;
+	int r = receive(worker);
+
+	if (r <= 0)
+		return r < 0 ? r : -ECANCELED;
+	if (worker->entry.size > sizeof(terms->init))
+		return -EPROTO;
+
+	terms->init_size = (uint32_t)worker->entry.size;
+	memcpy(terms->init, worker->entry.request, worker->entry.size);
+	memcpy(&flags2, terms->init + INIT_FLAGS2_OFFSET, sizeof(flags2));
+	terms->can_resend = (flags2 & INIT_FLAG2_HAS_RESEND) != 0;
+	return 0;
+}
+
+/* If an earlier daemon has answered INIT, the kernel passes over this answer. */
+static int answer_init(struct worker *worker)
+{
+	struct session *session = worker->session;
+	int r = session->terms.init_size == 0 ? receive_init(worker) : 0;
+
+	if (r < 0)
+		return r;
+
+	memcpy(worker->memory, session->terms.init, sizeof(session->terms.init));
+	process(worker, &(struct lane_entry){ .request = worker->memory,
+					      .size = session->terms.init_size });
+	return session->initialized && !fuse_session_exited(session->fuse) ? 0 : -EPROTO;
+}
+
 int pool_start(struct session *session)
 {
 	CLEANUP(worker_freep) struct worker *first = worker_new(session);
@@ -445,13 +572,9 @@ int pool_start(struct session *session)
 		return -ENOMEM;
 
 	sigaction(WAKE_SIGNAL, &action, NULL);
-	r = receive(first);
-	if (r <= 0)
-		return r < 0 ? r : -ECANCELED;
-
-	handle(first, &first->entry);
-	if (!session->initialized || fuse_session_exited(session->fuse))
-		return -EPROTO;
+	r = answer_init(first);
+	if (r < 0)
+		return r;
 
 	r = session->polls ? solo_start(&session->pool.solo, ensure_reader, session) : 0;
 	if (r < 0)

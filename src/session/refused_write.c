@@ -32,30 +32,14 @@ struct page_drop {
 
 /*
  * A thread that waits for a page cannot be killed, and the page waits for a request that ends
- * when the descriptor that read it closes. So the thread gives up its share of all descriptors
- * for a clone of the connection, and a killed daemon still dies. Returns the one to write to.
+ * when the descriptor that read it closes. So this one is isolated, and a killed daemon still dies.
  */
-static int isolate_connection(int connection)
-{
-	int clone;
-
-	if (close_range((unsigned)connection + 1, ~0U, CLOSE_RANGE_UNSHARE) < 0)
-		return connection;
-
-	close_range(3, (unsigned)connection - 1, 0);
-	clone = open("/dev/fuse", O_RDWR | O_CLOEXEC);
-	if (clone < 0 || ioctl(clone, FUSE_DEV_IOC_CLONE, &connection) < 0)
-		return connection;
-
-	close(connection);
-	return clone;
-}
-
 static void *drop_pages(void *argument)
 {
 	struct page_drop *drop = argument;
 	struct session *session = drop->session;
-	int connection = isolate_connection(session->connection);
+	int connection = self_wait_isolate(session->connection);
+	struct self_wait wait = self_wait_begin();
 	struct {
 		struct fuse_out_header header;
 		struct fuse_notify_inval_inode_out range;
@@ -68,6 +52,7 @@ static void *drop_pages(void *argument)
 	/* It fails only if the kernel has nothing cached. */
 	ignored = write(connection, &message, sizeof(message));
 	(void)ignored;
+	self_wait_end(&wait);
 	pool_end_dependent(&session->pool);
 	return NULL;
 }

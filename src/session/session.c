@@ -39,17 +39,23 @@ static void negotiate(void *userdata, struct fuse_conn_info *conn)
 	session->initialized = true;
 }
 
-static int watch_signals(struct session *session)
+void session_stop_signals(sigset_t *ret)
 {
 	struct sigaction hangup;
-	sigset_t set;
 
-	sigemptyset(&set);
-	sigaddset(&set, SIGTERM);
-	sigaddset(&set, SIGINT);
+	sigemptyset(ret);
+	sigaddset(ret, SIGTERM);
+	sigaddset(ret, SIGINT);
 	/* A blocked signal is delivered even if it is ignored, which would defeat nohup. */
 	if (sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler != SIG_IGN)
-		sigaddset(&set, SIGHUP);
+		sigaddset(ret, SIGHUP);
+}
+
+static int watch_signals(struct session *session)
+{
+	sigset_t set;
+
+	session_stop_signals(&set);
 	pthread_sigmask(SIG_BLOCK, &set, NULL);
 
 	session->signals = signalfd(-1, &set, SFD_CLOEXEC);
@@ -57,7 +63,11 @@ static int watch_signals(struct session *session)
 		return -errno;
 
 	session->ended = eventfd(0, EFD_CLOEXEC);
-	return session->ended < 0 ? -errno : 0;
+	if (session->ended < 0)
+		return -errno;
+
+	session->woken = eventfd(0, EFD_CLOEXEC);
+	return session->woken < 0 ? -errno : 0;
 }
 
 /* libfuse is given the descriptor alone: it would unmount by path, whatever is there by then. */
@@ -96,7 +106,13 @@ static int set_up(struct session *session, const struct session_config *config,
 	if (r < 0)
 		return r;
 
-	r = channel_open(session, config, error);
+	if (config->terms) {
+		session->terms = *config->terms;
+		session->connection = config->connection;
+		self_wait_watch_faults(config->crashed);
+	} else {
+		r = channel_open(session, config, error);
+	}
 	if (r < 0)
 		return r;
 
@@ -114,12 +130,14 @@ int session_mount(const struct session_config *config, struct session **ret,
 		*session = (struct session){
 			.ops = config->ops,
 			.context = config->context,
+			.hooks = config->hooks,
 			.writeback = config->writeback,
 			.polls = !config->no_polling,
 			.background_limit = writeback_background_limit(),
 			.connection = -1,
 			.signals = -1,
 			.ended = -1,
+			.woken = -1,
 		};
 		pool_init(&session->pool);
 		r = set_up(session, config, error);
@@ -127,7 +145,9 @@ int session_mount(const struct session_config *config, struct session **ret,
 	if (r < 0) {
 		if (!error->message[0])
 			snprintf(error->message, sizeof(error->message), "%s", strerror(-r));
-		session_free(session);
+		/* A mount that was to be taken over is its supervisor's to end. */
+		if (!config->terms)
+			session_free(session);
 		return r;
 	}
 
@@ -154,11 +174,15 @@ int session_wait(struct session *session)
 	struct pollfd events[] = {
 		{ .fd = session->signals, .events = POLLIN },
 		{ .fd = session->ended, .events = POLLIN },
+		{ .fd = session->woken, .events = POLLIN },
 	};
+	eventfd_t wakes;
 	int r;
 
 	if (TEMP_FAILURE_RETRY(poll(events, ARRAY_SIZE(events), -1)) < 0)
 		return -errno;
+	if (!events[0].revents && !events[1].revents)
+		return eventfd_read(session->woken, &wakes) < 0 ? -errno : 1;
 
 	mutex_lock(&session->pool.lock);
 	r = session->pool.error;
@@ -181,7 +205,7 @@ UNSHARED void session_free(struct session *session)
 
 	/* An unmount may send requests: they must be either served or refused. */
 	if (session->serving)
-		channel_detach(session);
+		connection_detach(session->point, session->terms.device);
 	pool_stop(&session->pool);
 
 	if (session->connection >= 0 && (!session->fuse || fuse_session_fd(session->fuse) < 0))
@@ -189,12 +213,14 @@ UNSHARED void session_free(struct session *session)
 	if (session->fuse)
 		fuse_session_destroy(session->fuse);
 	if (session->connection >= 0 && !session->serving && !session->pool.unmounted)
-		channel_detach(session);
+		connection_detach(session->point, session->terms.device);
 
 	if (session->signals >= 0)
 		close(session->signals);
 	if (session->ended >= 0)
 		close(session->ended);
+	if (session->woken >= 0)
+		close(session->woken);
 	free(session->point);
 	free(session);
 }

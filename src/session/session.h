@@ -17,6 +17,7 @@
 #include "base/macros.h"
 
 #include <fuse_lowlevel.h>
+#include <signal.h>
 #include <stdbool.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
@@ -27,7 +28,9 @@
 /* For entries and attributes: nothing changes behind the kernel without an invalidation. */
 #define SESSION_TIMEOUT_S (365.0 * 24 * 3600)
 
+struct connection_terms;
 struct session;
+struct session_request;
 
 struct session_ops {
 	/* Its init and tmpfile are the session's to set, and its statx is not used. */
@@ -36,6 +39,13 @@ struct session_ops {
 	void (*tmpfile)(fuse_req_t req, fuse_ino_t parent, mode_t mode, struct fuse_file_info *fi);
 	void (*statx)(fuse_req_t req, fuse_ino_t ino, int flags, int mask,
 		      struct fuse_file_info *fi);
+};
+
+/* For a supervised mount: called on a request's thread, before its handler and after its answer. */
+struct session_hooks {
+	void (*begin)(void *context, const struct session_request *request);
+	void (*end)(void *context, const struct session_request *request);
+	void *context;
 };
 
 /* The session copies what it keeps. */
@@ -48,6 +58,12 @@ struct session_config {
 	bool no_polling; /* always sleep between requests */
 	struct session_ops ops;
 	void *context;
+
+	/* The rest is for a supervisor's child, which takes a connection over: see takeover.h. */
+	const struct connection_terms *terms; /* NULL to mount */
+	int connection;                       /* becomes the session's own */
+	_Atomic uint32_t *crashed;            /* set when the process gets a signal for a fault */
+	struct session_hooks hooks;
 };
 
 struct session_error {
@@ -64,7 +80,10 @@ MUST_CHECK int session_mount(const struct session_config *config, struct session
 /* Settles the connection's terms and starts serving. The mount works once it returns 0. */
 MUST_CHECK int session_start(struct session *session);
 
-/* Blocks until a signal asks to stop, an unmount, or an error of the connection. */
+/* Those that ask it to stop. */
+void session_stop_signals(sigset_t *ret);
+
+/* Blocks until such a signal, an unmount or an error of the connection; 1 after session_wake(). */
 MUST_CHECK int session_wait(struct session *session);
 
 /* Whether it has started, and session_wait() has not seen the connection end. NULL has not. */

@@ -5,8 +5,10 @@
 #include "session/session.h"
 
 #include "base/list.h"
+#include "session/connection.h"
 #include "session/lanes.h"
 #include "session/solo.h"
+#include "session/takeover.h"
 
 #include <stdatomic.h>
 
@@ -21,6 +23,7 @@
 struct pool {
 	atomic_uint readers; /* threads that are reading a request, or about to */
 	atomic_bool stopping;
+	atomic_bool pausing; /* then requests are read only for the sake of dependents */
 	struct solo solo;
 	struct lanes lanes; /* its lock comes after the pool's */
 
@@ -29,6 +32,7 @@ struct pool {
 	struct list workers; /* all of them; once the pool is stopping, only pool_stop() uses it */
 	struct list parked GUARDED_BY(lock);
 	unsigned count GUARDED_BY(lock);
+	unsigned paused GUARDED_BY(lock);     /* readers that wait for the end of a pause */
 	unsigned dependents GUARDED_BY(lock); /* threads after pool_begin_dependent() */
 	bool draining GUARDED_BY(lock);       /* no more may begin */
 	int error GUARDED_BY(lock);           /* of reading the connection */
@@ -43,10 +47,13 @@ struct session {
 	bool writeback, polls;
 
 	char *point;
-	dev_t device;   /* tells our mount from a later one on the same point */
+	struct connection_terms
+		terms; /* its device tells our mount from a later one on the point */
+	struct session_hooks hooks;
 	int connection; /* /dev/fuse; `fuse` owns it, once that has been mounted */
 	int signals;    /* a signalfd */
 	int ended;      /* an eventfd, written when the connection ends */
+	int woken;      /* an eventfd, for session_wake() */
 	bool serving;
 
 	bool initialized;
@@ -61,13 +68,11 @@ struct session {
 
 /* ---- channel.c ---- */
 
-/* Mounts, and sets `connection` and `device`. */
+/* Mounts, and sets `connection` and the device. */
 MUST_CHECK int channel_open(struct session *session, const struct session_config *config,
 			    struct session_error *error);
 /* Opens the mount's root. -ESTALE if it is not on its point any more. */
 MUST_CHECK int channel_open_root(const struct session *session);
-/* Detaches the mount, if it is still on its point. */
-void channel_detach(struct session *session);
 /* Lets the kernel read ahead in requests of SESSION_IO_MAX, where we have the right. */
 void channel_widen_readahead(const struct session *session);
 
@@ -87,6 +92,31 @@ void pool_end_dependent(struct pool *pool);
 
 /* Returns once every request that has been read from the kernel is in its lane. */
 void pool_await_readers(struct pool *pool);
+
+/* ---- self_wait.c ---- */
+
+/* Call it in a supervisor's child. Without that, the next two do nothing. */
+void self_wait_watch_faults(_Atomic uint32_t *flag);
+
+struct self_wait {
+	char former_name[16];
+};
+
+/* Around a system call that may wait for a request. The thread must not touch the store meanwhile.
+ */
+struct self_wait self_wait_begin(void);
+void self_wait_end(struct self_wait *wait);
+
+/* Gives up this thread's share of all descriptors for a clone. Returns the one to write to. */
+int self_wait_isolate(int connection);
+
+/* Invalidations, as such a wait. -ENOENT if the kernel does not have the inode or the name. */
+int notify_inode(struct session *session, uint64_t ino, off_t offset, off_t size);
+int notify_entry(struct session *session, uint64_t parent, const char *name, uint32_t flags);
+
+/* ---- takeover.c ---- */
+
+struct session_request request_describe(const struct lane_entry *entry);
 
 /* ---- writeback.c ---- */
 

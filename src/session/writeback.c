@@ -89,19 +89,18 @@ static bool sync_round(struct syncfs_call *call, int root)
  * A thread that waits on its own mount cannot be killed until the connection closes, so this one
  * gives up its share of the descriptors first.
  */
-static void *sync_mount(void *argument)
+static void sync_mount(struct syncfs_call *call)
 {
-	struct syncfs_call *call = argument;
 	struct session *session = call->session;
 	uint64_t failures = atomic_load(&session->failed_cached_writes);
 	int root;
 
 	if (close_range(3, ~0U, CLOSE_RANGE_UNSHARE) < 0)
-		return NULL;
+		return;
 
 	root = channel_open_root(session);
 	if (root < 0)
-		return NULL;
+		return;
 
 	for (unsigned round = 0; round < ROUNDS_MAX && !call->synced; round++)
 		call->synced = sync_round(call, root);
@@ -110,6 +109,14 @@ static void *sync_mount(void *argument)
 	if (failures != atomic_load(&session->failed_cached_writes))
 		syncfs(root);
 	close(root);
+}
+
+static void *sync_main(void *call)
+{
+	struct self_wait wait = self_wait_begin();
+
+	sync_mount(call);
+	self_wait_end(&wait);
 	return NULL;
 }
 
@@ -123,7 +130,7 @@ int session_sync_pages(struct session *session, bool *synced)
 	if (r < 0)
 		return r;
 
-	if (quiet_thread_start(&thread, sync_mount, &call, "syncfs") == 0)
+	if (quiet_thread_start(&thread, sync_main, &call, "syncfs") == 0)
 		pthread_join(thread, NULL);
 	pool_end_dependent(&session->pool);
 	*synced = call.synced;
@@ -132,7 +139,7 @@ int session_sync_pages(struct session *session, bool *synced)
 
 static int invalidate(struct session *session, fuse_ino_t ino, off_t offset, off_t size)
 {
-	int r = fuse_lowlevel_notify_inval_inode(session->fuse, ino, offset, size);
+	int r = notify_inode(session, ino, offset, size);
 
 	return r == -ENOENT ? 0 : r;
 }
@@ -203,7 +210,7 @@ int session_drop_entry(fuse_req_t req, fuse_ino_t parent, const char *name)
 	if (r < 0)
 		return r;
 
-	r = fuse_lowlevel_notify_inval_entry(session->fuse, parent, name, strlen(name));
+	r = notify_entry(session, parent, name, 0);
 
 	/* Where the kernel did not know the name, it has kept the listing and the attributes. */
 	if (r == 0 || r == -ENOENT)

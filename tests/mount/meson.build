@@ -8,7 +8,10 @@ foreach name : ['python3', '/usr/bin/python3']
   endif
 endforeach
 
-alias_target('mount-tests', installed, example_shared, s3_test_programs)
+# It is preloaded, and so comes before any sanitizer's library.
+dying = shared_module('dying', 'dying.c', override_options: ['b_sanitize=none', 'b_coverage=false'])
+
+alias_target('mount-tests', dying, installed, example_shared, s3_test_programs)
 
 foreach name : [
   'access',
@@ -38,6 +41,8 @@ foreach name : [
   'refused_writes',
   'rescue',
   'rewrite',
+  'restart',
+  'restart_load',
   's3_client',
   's3_commands',
   's3_seaweed',
@@ -55,7 +60,7 @@ foreach name : [
       args: ['-B', '-m', 'pytest', '-q', '-rfEs', '-p', 'no:cacheprovider',
              files('test_@0@.py'.format(name))],
       env: {'LSMFS_BUILD': meson.project_build_root(), 'LSMFS_HAVE_S3': have_s3.to_string()},
-      depends: [installed, example_shared, s3_test_programs],
+      depends: [dying, installed, example_shared, s3_test_programs],
       suite: 'mount',
       timeout: 600,
     )

@@ -126,6 +126,13 @@ def daemon():
     return pid
 
 
+@pytest.mark.parametrize("manager", ["--user", "--system"])
+def test_the_units_are_found_and_valid(system, manager):
+    result = system.run("env", "XDG_RUNTIME_DIR=/run", "systemd-analyze", "verify", "--man=no",
+                        "--recursive-errors=no", manager, "lsmfs@work.service")
+    assert "lsmfs" not in result.stdout + result.stderr
+
+
 def test_programs_manuals_and_completion_are_in_place(system):
     prefix = Path(system.run("sh", "-c", "command -v lsmfs").stdout).parents[1]
     for program in PROGRAMS:

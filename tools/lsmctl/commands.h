@@ -48,6 +48,7 @@ int run_pull(const struct arguments *arguments);
 int run_stats(const struct arguments *arguments);
 int run_events(const struct arguments *arguments);
 int run_sync(const struct arguments *arguments);
+int run_restart(const struct arguments *arguments);
 int run_compact(const struct arguments *arguments);
 int run_scrub(const struct arguments *arguments);
 

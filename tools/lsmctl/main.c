@@ -122,6 +122,8 @@ static const struct command {
 	{ "sync", "MOUNTPOINT [--remote [--timeout TIME]]",
 	  "make all writes durable; with --remote, wait until the bucket has them", run_sync, 1, 1,
 	  REMOTE | TIMEOUT, 0 },
+	{ "restart", "MOUNTPOINT", "hand the mount to the lsmfs that is now installed", run_restart,
+	  1, 1, 0, 0 },
 	{ "compact", "MOUNTPOINT", "merge all tables and reclaim dead space now", run_compact, 1, 1,
 	  0, 0 },
 	{ "rewrite", "PATH [--dry-run] [--json]",

@@ -1,4 +1,4 @@
-/* sync, compact, scrub and events. */
+/* sync, compact, restart, scrub and events. */
 #include "base/size.h"
 #include "lsmctl/commands.h"
 #include "lsmctl/output.h"
@@ -25,6 +25,13 @@ int run_sync(const struct arguments *arguments)
 int run_compact(const struct arguments *arguments)
 {
 	struct call call = { .request.command = FS_COMMAND_COMPACT, .doing = "compact" };
+
+	return call_at(arguments->operands[0], &call);
+}
+
+int run_restart(const struct arguments *arguments)
+{
+	struct call call = { .request.command = FS_COMMAND_RESTART, .doing = "restart" };
 
 	return call_at(arguments->operands[0], &call);
 }

@@ -1,0 +1,42 @@
+"""What the tests of restarts and of supervision share."""
+
+import contextlib
+import json
+import os
+import signal
+from pathlib import Path
+
+from harness import KERNEL, run, tool, wait_until
+
+RESENDS = KERNEL >= (6, 9)
+
+
+def lsmctl(*arguments, **keywords):
+    return run(tool("lsmctl"), *arguments, **keywords)
+
+
+def stats(mount):
+    return json.loads(lsmctl("stats", "--json", mount.point).stdout)
+
+
+def children(pid):
+    """Those that are not dead, oldest first."""
+    found = []
+    for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split():
+        with contextlib.suppress(OSError):
+            if ") Z " not in Path(f"/proc/{child}/stat").read_text():
+                found.append(int(child))
+    return found
+
+
+def daemon_of(mount):
+    """The supervisor's child, once it answers."""
+    os.statvfs(mount.point)
+    return children(mount.pid)[-1]
+
+
+def kill_daemon(mount, number=signal.SIGKILL):
+    """Returns once the next one has been started."""
+    victim = daemon_of(mount)
+    os.kill(victim, number)
+    wait_until(lambda: set(children(mount.pid)) - {victim}, "another daemon")
