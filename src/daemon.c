@@ -1,6 +1,7 @@
 #include "daemon.h"
 
 #include "base/escape.h"
+#include "bequest.h"
 #include "control/control.h"
 #include "fs_store.h"
 #include "log/log.h"
@@ -42,19 +43,11 @@ static bool is_heir(const struct daemon *daemon)
 	return succession_is_heir(&daemon->succession);
 }
 
-/* A stored setting may change meanwhile, but the kernel and the supervisor rely on these. */
-static int bequeath(void *context, struct handover *handover, bool is_first)
+static int bequeath(void *context, struct handover *handover)
 {
 	const struct daemon *daemon = context;
-	const struct options *options = &daemon->config->options;
 
-	if (is_first)
-		snprintf(handover->record->pinned, sizeof(handover->record->pinned),
-			 "nocreate,writeback=%s,strictopen=%s,supervise=%s,durability=%s",
-			 options->fs.writeback ? "yes" : "no", options->strict_open ? "yes" : "no",
-			 options->supervise ? "yes" : "no",
-			 option_format(options, option_find("durability")).text);
-	return 0;
+	return bequest_leave(handover, &daemon->config->options, &daemon->remote, daemon->key);
 }
 
 static int prepare_succession(struct daemon *daemon)
@@ -80,19 +73,22 @@ static int prepare_succession(struct daemon *daemon)
 	return 0;
 }
 
-static int inherit_paths(struct daemon *daemon)
+static int inherit_paths_and_key(struct daemon *daemon)
 {
+	int r = bequest_take_key(&daemon->succession.handover, &daemon->key);
+
+	daemon->fs_options.lsm.key = daemon->key;
 	daemon->paths.store = strdup(daemon->config->store);
 	daemon->paths.point = strdup(daemon->config->point);
-	return daemon->paths.store && daemon->paths.point ? 0 : log_error(-ENOMEM, "out of memory");
+	return daemon->paths.store && daemon->paths.point ? r : log_error(-ENOMEM, "out of memory");
 }
 
-/* All that can be refused before anything is touched. */
 static bool may_wait_for_network(void)
 {
 	return !fs_is_reading_ahead() && session_may_wait();
 }
 
+/* All that can be refused before anything is touched. */
 static int prepare(struct daemon *daemon)
 {
 	const struct daemon_config *config = daemon->config;
@@ -109,7 +105,12 @@ static int prepare(struct daemon *daemon)
 	if (r < 0)
 		return log_error(r, "%s", error.message);
 
-	r = remote_mount_prepare(&daemon->remote, &config->options.remote, config->store, lsm);
+	if (is_heir(daemon))
+		r = bequest_take_credentials(&config->handover, &config->options.remote,
+					     &daemon->remote);
+	if (r == 0)
+		r = remote_mount_prepare(&daemon->remote, &config->options.remote, config->store,
+					 lsm);
 	if (r < 0)
 		return r;
 
@@ -118,7 +119,7 @@ static int prepare(struct daemon *daemon)
 
 	r = prepare_succession(daemon);
 	if (r < 0 || is_heir(daemon))
-		return r ?: inherit_paths(daemon);
+		return r ?: inherit_paths_and_key(daemon);
 
 	r = mount_paths_resolve(&daemon->paths, daemon->remote.store, config->point,
 				&config->options);
@@ -435,11 +436,5 @@ int daemon_take_over(struct daemon_config *config, const char *fd)
 	config->store = record->store;
 	config->point = record->point;
 	config->foreground = true;
-	r = options_parse(&config->options, record->options)
-		    ?: options_parse(&config->options, record->pinned);
-
-	/* Another store may have taken the remote over since, and must keep it. */
-	config->options.remote.takeover &=
-		record->restarts + record->deaths == 0 && !record->restart_unique;
-	return r ?: daemon_run(config);
+	return bequest_take_options(&config->handover, &config->options) ?: daemon_run(config);
 }

@@ -29,6 +29,7 @@ session = declare_dependency(
 
 lsmfs = executable('lsmfs',
   files(
+    'bequest.c',
     'control/access.c',
     'control/commands.c',
     'control/events.c',

@@ -43,6 +43,18 @@ static int check_options(const struct remote_options *options, bool is_bucket, b
 	return 0;
 }
 
+static int open_client(struct remote_mount *remote, const char *url, struct lsm_error *error)
+{
+	int r;
+
+	if (remote->exported.size == 0)
+		return s3_access_open(&remote->access, url, error);
+
+	r = s3_access_import(&remote->access, buffer_slice(&remote->exported), error);
+	explicit_bzero(remote->exported.data, remote->exported.size);
+	return r;
+}
+
 int remote_mount_prepare(struct remote_mount *remote, const struct remote_options *options,
 			 const char *store, struct lsm_options *lsm)
 {
@@ -60,7 +72,7 @@ int remote_mount_prepare(struct remote_mount *remote, const struct remote_option
 	s3_access_init(&remote->access, unless_empty(options->endpoint),
 		       unless_empty(options->credentials));
 	url = remote->is_bucket ? store : unless_empty(options->url);
-	r = url ? s3_access_open(&remote->access, url, &error) : 0;
+	r = url ? open_client(remote, url, &error) : 0;
 	if (r != 0)
 		return log_error(-EINVAL, "%s", escape(error.message).text);
 
@@ -204,6 +216,7 @@ void remote_mount_release(struct remote_mount *remote)
 {
 	if (remote->note > 0)
 		close(remote->note);
+	buffer_release(&remote->exported);
 	s3_access_release(&remote->access);
 }
 

@@ -12,8 +12,9 @@
 struct remote_mount {
 	struct s3_access access;
 	struct lsm_remote_status closing;
-	const char *store; /* as it was typed, but a URL is made canonical */
-	int note;          /* a descriptor of FS_UNSENT_NAME while the store closes, or 0 */
+	const char *store;      /* as it was typed, but a URL is made canonical */
+	int note;               /* a descriptor of FS_UNSENT_NAME while the store closes, or 0 */
+	struct buffer exported; /* an earlier daemon's client, if that is to be used */
 	bool read_only;
 	bool is_bucket; /* the store is a bucket, read in place */
 };

@@ -49,7 +49,7 @@ enum fs_command {
 	FS_COMMAND_REWRITE,    /* numbers: inode, whether it is a dry run */
 	/* numbers: enum fs_slot_action, the slot; data: struct lsm_slot_recipe */
 	FS_COMMAND_CHANGE_SLOT,
-	FS_COMMAND_RESTART,    /* the next daemon answers */
+	FS_COMMAND_RESTART, /* the next daemon answers */
 };
 
 static inline bool fs_command_writes(uint32_t command)

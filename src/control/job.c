@@ -255,7 +255,8 @@ bool control_ioctl(fuse_req_t req, fuse_ino_t ino, unsigned command, const void 
 	explicit_bzero((char *)in + offsetof(struct fs_control_request, data),
 		       sizeof(request.data));
 	if (is_done)
-		fuse_reply_ioctl(req, 0, reply, offsetof(struct fs_control_reply, bytes) + reply->size);
+		fuse_reply_ioctl(req, 0, reply,
+				 offsetof(struct fs_control_reply, bytes) + reply->size);
 	else
 		fuse_reply_none(req);
 	return true;

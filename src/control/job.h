@@ -3,8 +3,8 @@
 
 #include "control/control.h"
 #include "fs_control.h"
-#include "fs_key.h"
 #include "fs_handover.h"
+#include "fs_key.h"
 #include "ops/request.h"
 
 struct job {

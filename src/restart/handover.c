@@ -1,5 +1,6 @@
 #include "restart/handover.h"
 
+#include "fs_key.h"
 #include "log/log.h"
 
 #include <errno.h>
@@ -93,6 +94,8 @@ int handover_adopt(struct handover *handover, const char *fd)
 				 "cannot take a mount over from a later release; unmount it, then "
 				 "mount it again");
 
+	if (handover->record->descriptors[HANDOVER_MASTER_KEY] != 0)
+		fs_key_guard_process();
 	prctl(PR_SET_NAME, "lsmfs");
 	set_descriptor_flags(handover, FD_CLOEXEC);
 	close_strays(handover);

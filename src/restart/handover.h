@@ -64,6 +64,8 @@ struct handover_record {
 	char store[PATH_MAX], point[PATH_MAX];
 	char options[HANDOVER_OPTIONS_SIZE]; /* as they were given */
 	char pinned[HANDOVER_OPTIONS_SIZE];  /* options that go over those, and over stored ones */
+	char credentials[PATH_MAX];          /* that option, made absolute */
+	char remote[HANDOVER_OPTIONS_SIZE];  /* what HANDOVER_CREDENTIALS is for */
 	struct receipts receipts;
 };
 

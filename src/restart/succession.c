@@ -172,14 +172,15 @@ static int make_record(struct succession *succession, const struct volume *volum
 static int fill_record(struct succession *succession, const struct volume *volume)
 {
 	struct handover *handover = &succession->handover;
-	bool is_first = !succession_is_heir(succession);
-	int r = is_first ? make_record(succession, volume) : 0;
+	int r = 0;
 
-	if (r == 0)
-		r = succession->bequeath(succession->context, handover, is_first);
-	return r
-		       ?: fs_bequeath_lookups(volume->fs,
-					      handover->record->descriptors[HANDOVER_LOOKUPS]);
+	if (!succession_is_heir(succession))
+		r = make_record(succession, volume)
+			    ?: succession->bequeath(succession->context, handover);
+	if (r != 0)
+		return r;
+
+	return fs_bequeath_lookups(volume->fs, handover->record->descriptors[HANDOVER_LOOKUPS]);
 }
 
 static void serve_on(struct succession *succession, struct volume *volume)

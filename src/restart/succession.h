@@ -20,8 +20,8 @@ struct succession {
 	bool supervised, detached, in_utab;
 	const char *refusal; /* why this mount cannot change hands, or NULL */
 
-	/* Adds what only the daemon knows to the record: the pinned options, and the secrets. */
-	int (*bequeath)(void *context, struct handover *handover, bool is_first);
+	/* Adds the options and the secrets to a new record. */
+	int (*bequeath)(void *context, struct handover *handover);
 	void *context;
 };
 

@@ -1,22 +1,18 @@
 """What the tests of restarts and of supervision share."""
 
 import contextlib
-import json
 import os
 import signal
 from pathlib import Path
 
-from harness import KERNEL, run, tool, wait_until
+from harness import KERNEL, wait_until
+from s3_servers import lsmctl_json
 
 RESENDS = KERNEL >= (6, 9)
 
 
-def lsmctl(*arguments, **keywords):
-    return run(tool("lsmctl"), *arguments, **keywords)
-
-
 def stats(mount):
-    return json.loads(lsmctl("stats", "--json", mount.point).stdout)
+    return lsmctl_json("stats", mount.point)
 
 
 def children(pid):

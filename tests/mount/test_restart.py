@@ -15,7 +15,11 @@ from pathlib import Path
 import harness
 import pytest
 from harness import BUILD, LSMFS, MIB, as_nobody, opened, run, tool, wait_until
-from supervised import RESENDS, children, daemon_of, kill_daemon, lsmctl, stats
+from s3_mock import KEY_ID, SECRET
+from s3_servers import contents, fill, lsmctl, pulled
+from supervised import RESENDS, children, daemon_of, kill_daemon, stats
+
+URL = "s3://bucket/kv"
 
 
 def restart(mount):
@@ -361,3 +365,40 @@ def test_a_store_that_no_longer_opens_ends_in_an_unmount(volume):
     assert volume.wait() == 1 and not volume.entry()
     assert "10 times in a row (there is no store at" in volume.log.read_text()
     moved.rename(volume.store)
+
+
+def test_an_encrypted_store_is_unlocked_only_once(sandbox, volume, change, monkeypatch):
+    options, replace = change
+    monkeypatch.setenv("LSMFS_TEST_WEAK_KEY_SLOTS", "insecure")
+    (key := sandbox.path / "key").write_text("a passphrase")
+    volume.check_at_end = False
+    volume.mount(f"encrypt,keyfile={key},{options}")
+    (volume / "file").write_text("sealed")
+    key.rename(aside := key.with_name("aside"))
+    replace(volume)
+    restart(volume)
+    (volume / "later").write_text((volume / "file").read_text())
+    lsmctl("key", "add", volume.point, "--keyfile", aside, "--new-keyfile", aside)
+    volume.unmount()
+    volume.fsck("--keyfile", aside)
+    assert (volume.mount(f"keyfile={aside}") / "later").read_text() == "sealed"
+
+
+def test_pushing_goes_on_with_the_first_keys_and_waits_for_no_server(mock, sandbox, change,
+                                                                     monkeypatch):
+    options, replace = change
+    keys = sandbox.path / "keys"
+    keys.write_text(f"[default]\naws_access_key_id={KEY_ID}\naws_secret_access_key={SECRET}\n")
+    with monkeypatch.context() as patch:
+        patch.chdir(sandbox.path)
+        patch.delenv("AWS_SECRET_ACCESS_KEY")
+        volume = sandbox.volume().mount(f"remote={URL},credentials=keys,{options}")
+    files = fill(volume, MIB)
+    keys.unlink()
+    mock.go_down()
+    replace(volume)
+    files |= fill(volume, MIB, seed=1)
+    mock.recover()
+    replace(volume)
+    lsmctl("sync", "--remote", volume.point)
+    assert contents(pulled(sandbox, URL).point) == files

@@ -16,7 +16,8 @@ import time
 
 import pytest
 from harness import TIMEOUT_S, TINY, opened, run, wait_until
-from supervised import RESENDS, children, daemon_of, lsmctl, stats
+from s3_servers import lsmctl
+from supervised import RESENDS, children, daemon_of, stats
 
 KILLS = int(os.environ.get("LSMFS_RESTART_KILLS", 10))
 FSX = os.environ.get("LSMFS_FSX")
