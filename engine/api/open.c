@@ -72,7 +72,9 @@ int lsm_space(struct lsm *db, struct lsm_space *ret)
 
 void lsm_remote_status(struct lsm *db, struct lsm_remote_status *ret)
 {
+	struct pusher *pusher = pusher_of(db);
+
 	remote_report(db, ret);
-	if (pusher_of(db))
-		pusher_report(pusher_of(db), ret);
+	if (pusher)
+		pusher_report(pusher, ret);
 }

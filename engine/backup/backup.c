@@ -16,6 +16,7 @@ static void release(void *context)
 int backup_attach(struct lsm *db, struct lsm_error *error)
 {
 	struct backup *backup;
+	int r;
 
 	assert(!backup_of(db));
 	backup = calloc(1, sizeof(*backup));
@@ -24,5 +25,6 @@ int backup_attach(struct lsm *db, struct lsm_error *error)
 
 	pthread_mutex_init(&backup->push_mutex, NULL);
 	db_env(db)->backup = (struct backup_hooks){ .context = backup, .release = release };
-	return remote_of(db)->options.push ? pusher_attach(db, error) : 0;
+	r = pusher_new(db, &backup->pusher);
+	return r == 0 && remote_of(db)->options.push ? pusher_attach(backup->pusher, error) : r;
 }

@@ -24,8 +24,8 @@
 struct pusher;
 
 struct backup {
-	mutex_t push_mutex;    /* one lsm_push() at a time; taken before all other locks */
-	struct pusher *pusher; /* NULL unless the store is pushed continuously */
+	mutex_t push_mutex;    /* one lsm_push() or change at a time; before all other locks */
+	struct pusher *pusher; /* idle unless the store is pushed continuously */
 };
 
 /* NULL for a store that is read-only. */

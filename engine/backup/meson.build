@@ -1,5 +1,6 @@
 engine_sources += files(
   'backup.c',
+  'continuous/change.c',
   'continuous/pace.c',
   'continuous/pusher.c',
   'continuous/round.c',

@@ -112,7 +112,7 @@ static int replay_flush(struct reflush *reflush, const struct listing *listing)
 		return MIN(r, 0);
 
 	r = value_store_new(env->cache, &reflush->values)
-		    ?: memtable_set_new(env->tree_count, env->options.memtable_size,
+		    ?: memtable_set_new(env->tree_count, env_tuned(env)->memtable_size,
 					replay.position.next_segment, &reflush->memtables);
 	if (r < 0)
 		return r;

@@ -257,7 +257,8 @@ static int tell_of_manifest(struct repair *repair)
 				recovery->tables_replaced);
 	if (r == 0 && recovery->rebuilt && !recovery->knows_snapshots)
 		r = repair_tell(repair, LSM_ACTION_LOST, &file, AFFECTS_NOTHING,
-				"named snapshots are lost, if there were any%s",
+				"named snapshots are lost, if there were any%s; stored settings "
+				"may be lost or old",
 				catalog->snapshot_count > 0 ? " but those that follow" : "");
 	return r ?: tell_of_snapshots(repair);
 }

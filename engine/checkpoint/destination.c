@@ -106,7 +106,7 @@ int destination_claim(struct destination *destination, const struct env *source,
 	if (!env)
 		return -ENOMEM;
 
-	env->options = source->options;
+	env->options = *env_tuned(source);
 	env->options.read_only = false;
 	env->options.on_event = NULL;
 	env->tree_count = source->tree_count;

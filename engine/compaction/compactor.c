@@ -192,8 +192,8 @@ int compactor_begin(struct compactor *compactor, uint64_t room, struct compactio
 		tables[i].fragments = opened ? table_fragments(opened) : NULL;
 	}
 
-	r = compaction_pick(&(struct picker_input){ &env->options, env->tree_count, version, tables,
-						    &snapshots, &compactor->running,
+	r = compaction_pick(&(struct picker_input){ env_tuned(env), env->tree_count, version,
+						    tables, &snapshots, &compactor->running,
 						    compactor->next_tree, room },
 			    ret);
 	if (r <= 0)

@@ -184,7 +184,7 @@ int estimate_garbage(struct compactor *compactor, enum urgency urgency)
 	estimate.hidden = calloc(estimate.version->table_count + 1, sizeof(*estimate.hidden));
 	r = estimate.hidden ? snapshot_list_take(versions, &estimate.snapshots) : -ENOMEM;
 	estimate.totals = (struct judge_input){ .urgency = urgency,
-						.segment_size = env->options.segment_size,
+						.segment_size = env_tuned(env)->segment_size,
 						.snapshot_epoch = estimate.snapshots.epoch };
 
 	/* A full compaction takes every table down, so it needs no samples. */

@@ -26,7 +26,7 @@ static int begin_table(struct output *output)
 	struct merge_job *job = output->job;
 	struct env *env = job->env;
 	struct table_options options = {
-		.codec = env->options.codec,
+		.codec = env_tuned(env)->codec,
 		.block_size = env->options.block_size,
 		.bloom_bits = env->options.bloom_bits,
 		.prefix_size = env->trees[job->tree].prefix_size,
@@ -192,7 +192,7 @@ static int pass_boundary(struct output *output, const struct slice *key)
 static bool table_is_full(struct output *output, struct slice key)
 {
 	const struct run *next = output->job->next_run;
-	uint64_t limit = output->job->env->options.table_size;
+	uint64_t limit = env_tuned(output->job->env)->table_size;
 
 	for (; next && output->next_table < next->count; output->next_table++) {
 		const struct table_handle *handle = next->tables[output->next_table].handle;

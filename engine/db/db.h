@@ -5,7 +5,7 @@
  * component that does the work, and the folders after this one reach those components here.
  *
  * Locks are taken in this order, and each belongs to one component:
- *   the scheduler's run_mutex, the pipeline's, the scheduler's, the compactor's,
+ *   tune_mutex, the scheduler's run_mutex, the pipeline's, the scheduler's, the compactor's,
  *   the version set's three, and then those of the log, the controller and the environment.
  */
 #pragma once
@@ -24,6 +24,9 @@ MUST_CHECK int db_prepare(struct lsm *db, uint64_t local_size);
 MUST_CHECK int db_recover(struct lsm *db, const struct lsm_options *given, struct lsm_error *error);
 /* Starts the background work of a writable store. */
 MUST_CHECK int db_start(struct lsm *db);
+
+/* Gives a writable store another `local_size` than db_prepare() did. It may wait for a flush. */
+MUST_CHECK int db_set_local_size(struct lsm *db, uint64_t local_size);
 
 /* Ends the background work of a writable store, and makes every write durable. */
 MUST_CHECK int db_finish_writing(struct lsm *db);

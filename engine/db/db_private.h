@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/lock.h"
 #include "db/db.h"
 
 /* The components are in the order in which they are made. */
@@ -10,6 +11,9 @@ struct lsm {
 	bool unfinished; /* a pull is still making it, and holds the lock */
 
 	struct keyring *keyring; /* NULL without a key */
+	mutex_t tune_mutex;      /* one change of the options at a time */
+	uint64_t local_size GUARDED_BY(tune_mutex);
+
 	struct value_store *values;
 	struct version_set *versions;
 	struct compactor *compactor;

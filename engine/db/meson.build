@@ -1,6 +1,7 @@
 engine_sources += files(
   'amplification.c',
   'aside.c',
+  'config.c',
   'hints.c',
   'listing.c',
   'open.c',

@@ -44,6 +44,8 @@ void db_free(struct lsm *db)
 	if (db->owns_storage)
 		storage_free(env->storage);
 	lsm_master_key_free(db->key);
+	tuning_free(env);
+	pthread_mutex_destroy(&db->tune_mutex);
 	free(env);
 	free(db);
 }
@@ -96,6 +98,7 @@ int db_new(const char *path, const struct lsm_options *options, bool unfinished,
 	if (options->durability == LSM_DURABILITY_DEFAULT)
 		env->options.durability = LSM_DURABILITY_WRITE;
 	env->storage = options->storage;
+	pthread_mutex_init(&db->tune_mutex, NULL);
 	db->env = TAKE(env);
 	db->key = master_key_ref(options->key);
 	db->unfinished = unfinished;
@@ -106,22 +109,21 @@ int db_new(const char *path, const struct lsm_options *options, bool unfinished,
 	return r;
 }
 
-int db_prepare(struct lsm *db, uint64_t local_size)
+UNSHARED int db_prepare(struct lsm *db, uint64_t local_size)
 {
 	struct lsm_options *options = &db->env->options;
 	struct env *env = db->env;
-	struct host_space host;
 	int r;
 
-	r = storage_space(env->storage, &host);
-	if (r < 0)
-		return r;
-	options_scale(options, MIN(options->capacity ?: UINT64_MAX, host.total ?: UINT64_MAX));
-	options_scale(options, local_size ?: UINT64_MAX);
-
+	db->local_size = local_size;
 	options->open_files_max =
 		MIN(options->open_files_max, descriptors_share(DESCRIPTORS_CACHED));
 
+	r = tuning_publish(env, options, local_size);
+	if (r < 0)
+		return r;
+
+	*options = *env_tuned(env);
 	r = space_new(env->storage, options->capacity, &env->space);
 	if (r == 0)
 		r = file_set_new(env->storage, env->space, options->open_files_max, &env->files);
@@ -133,7 +135,7 @@ int db_prepare(struct lsm *db, uint64_t local_size)
 	if (r == 0)
 		r = value_store_new(env->cache, &db->values)
 			    ?: version_set_new(env, db->values, &db->versions);
-	if (r == 0 && options->background_rate > 0)
+	if (r == 0)
 		r = rate_limiter_new(options->background_rate, &env->limiter);
 	return r;
 }

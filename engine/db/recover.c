@@ -360,7 +360,7 @@ int recovery_build_state(struct recovery *recovery)
 	int r = adopt_files(recovery, &version);
 
 	if (r == 0)
-		r = memtable_set_new(db->env->tree_count, db->env->options.memtable_size,
+		r = memtable_set_new(db->env->tree_count, env_tuned(db->env)->memtable_size,
 				     catalog->counters.replay_segment, &memtables);
 	if (r == 0)
 		r = replay_log(recovery, memtables) ?: check_snapshots(recovery);

@@ -166,7 +166,7 @@ static int mend_slots(struct recovery *recovery)
 int recovery_start_writing(struct recovery *recovery)
 {
 	struct lsm *db = recovery->db;
-	uint64_t reserve = options_reserve(&db->env->options);
+	uint64_t reserve = options_reserve(env_tuned(db->env));
 	bool is_new = recovery->manifest.edits == 0;
 	struct manifest *manifest;
 	int r;

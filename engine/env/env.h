@@ -14,6 +14,7 @@
 #include "env/options.h"
 #include "env/rate_limiter.h"
 #include "env/store_file.h"
+#include "env/tuning.h"
 
 #include <stdatomic.h>
 
@@ -30,7 +31,10 @@ struct tree {
 };
 
 struct env {
-	struct lsm_options options; /* scaled to the capacity, and without the trees */
+	/* As at the open, and without the trees. For those that lsm_tune() changes, see
+	 * env_tuned(). */
+	struct lsm_options options;
+	_Atomic(struct tuning *) tuning; /* NULL in a checkpoint that is being made */
 	struct tree trees[LSM_TREES_MAX];
 	unsigned tree_count;
 
@@ -38,7 +42,7 @@ struct env {
 	struct space *space;
 	struct file_set *files;
 	struct cache *cache;
-	struct rate_limiter *limiter; /* for compaction and reclamation; NULL for no limit */
+	struct rate_limiter *limiter; /* for compaction and reclamation */
 	struct file_id store;
 
 	struct remote_hooks remote;
@@ -49,6 +53,14 @@ struct env {
 	_Atomic uint64_t next_file; /* the number for the next table or pack */
 	struct histogram latencies[LATENCY_KINDS];
 };
+
+/* The options in force, with sizes that suit the capacity. Valid until the close. */
+static inline const struct lsm_options *env_tuned(const struct env *env)
+{
+	const struct tuning *tuning = atomic_load_explicit(&env->tuning, memory_order_acquire);
+
+	return tuning ? &tuning->options : &env->options;
+}
 
 uint64_t env_now_ns(const struct env *env);
 uint64_t env_realtime_ns(const struct env *env);

@@ -4,6 +4,8 @@
 #include "env/store_file.h"
 #include "lsm.h"
 
+#include <stdatomic.h>
+
 /* Set by remote/ for every store but a checkpoint in the making, where they are all NULL. */
 struct remote_hooks {
 	void *context;
@@ -22,9 +24,10 @@ struct remote_hooks {
 	void (*release)(void *context);
 };
 
-/* Set by backup/ for a store that is pushed continuously; else NULL. Call them with no lock. */
+/* Set by backup/ for a writable store; else NULL. Call them with no lock. */
 struct backup_hooks {
 	void *context;
+	atomic_bool holds_back; /* if not, a writer may spare itself the next call */
 	/* Waits while the directory is too large and eviction can help. Returns whether it did. */
 	bool (*hold_back)(void *context);
 	/* For a writer that found no room for `size` bytes: whether evicting made some. */

@@ -12,6 +12,7 @@ engine_sources += files(
   'reserve.c',
   'space.c',
   'store_file.c',
+  'tuning.c',
   'uring.c',
   'whole_file.c',
 )

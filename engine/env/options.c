@@ -11,6 +11,7 @@ void lsm_options_init(struct lsm_options *options)
 	*options = (struct lsm_options){
 		.durability = LSM_DURABILITY_WRITE,
 		.codec = LSM_CODEC_LZ4,
+		.zstd_level = ZSTD_LEVEL_DEFAULT,
 		.compaction = LSM_COMPACTION_LEVELED,
 		.sync_interval_ms = 1000,
 		.cache_size = 128 * MIB,
@@ -54,7 +55,7 @@ static int check_tree(const struct lsm_options *options, unsigned number, struct
 	return CHECK_RESERVED(tree, error) ?: merge ? CHECK_RESERVED(merge, error) : 0;
 }
 
-static int check_ranges(const struct lsm_options *o, struct lsm_error *error)
+int options_check_ranges(const struct lsm_options *o, struct lsm_error *error)
 {
 	const struct {
 		const char *name;
@@ -64,6 +65,7 @@ static int check_ranges(const struct lsm_options *o, struct lsm_error *error)
 		{ "tree_count", o->tree_count, 0, o->trees ? LSM_TREES_MAX : 0, false },
 		{ "durability", o->durability, 0, LSM_DURABILITY_SYNC, false },
 		{ "codec", o->codec, 0, LSM_CODEC_ZSTD, false },
+		{ "zstd_level", o->zstd_level ?: 1, 1, LSM_ZSTD_LEVEL_MAX, false },
 		{ "compaction", o->compaction, 0, LSM_COMPACTION_TIERED, false },
 		{ "capacity", o->capacity ?: CAPACITY_MIN, CAPACITY_MIN, INT64_MAX, true },
 		{ "cache_size", o->cache_size, 0, 16384 * GIB, true },
@@ -103,7 +105,7 @@ int check_reserved(const uint64_t *words, size_t count, struct lsm_error *error)
 
 int options_check(const struct lsm_options *options, struct lsm_error *error)
 {
-	int r = check_ranges(options, error);
+	int r = options_check_ranges(options, error);
 
 	for (unsigned tree = 0; tree < options->tree_count && r == 0; tree++)
 		r = check_tree(options, tree, error);

@@ -5,9 +5,12 @@
 #include "lsm.h"
 
 #define COMPACTION_THREADS_MAX 32
+#define ZSTD_LEVEL_DEFAULT 3
 
 /* lsm_options_check(), but for the options of the remote. */
 MUST_CHECK int options_check(const struct lsm_options *options, struct lsm_error *error);
+/* The part of that which concerns numbers. */
+MUST_CHECK int options_check_ranges(const struct lsm_options *options, struct lsm_error *error);
 
 /* -EINVAL unless the `reserved` field of `options` is all zeros. `error` may be NULL. */
 #define CHECK_RESERVED(options, error)                                                             \

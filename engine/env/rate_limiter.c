@@ -12,9 +12,9 @@
 #define WAIT_MAX_NS (86400 * NS_PER_S)
 
 struct rate_limiter {
-	uint64_t bytes_per_s;
 	mutex_t mutex;
-	pthread_cond_t was_lifted;
+	pthread_cond_t changed;
+	uint64_t bytes_per_s GUARDED_BY(mutex); /* 0 for any */
 	bool lifted GUARDED_BY(mutex);
 	uint64_t
 		paid_until_ns GUARDED_BY(mutex); /* when all the bytes so far are within the rate */
@@ -36,16 +36,15 @@ UNSHARED int rate_limiter_new(uint64_t bytes_per_s, struct rate_limiter **ret)
 		return -ENOMEM;
 
 	limiter->bytes_per_s = bytes_per_s;
-	limiter->lifted = bytes_per_s == 0;
 	pthread_mutex_init(&limiter->mutex, NULL);
-	cond_init_monotonic(&limiter->was_lifted);
+	cond_init_monotonic(&limiter->changed);
 	*ret = limiter;
 	return 0;
 }
 
 void rate_limiter_free(struct rate_limiter *limiter)
 {
-	pthread_cond_destroy(&limiter->was_lifted);
+	pthread_cond_destroy(&limiter->changed);
 	pthread_mutex_destroy(&limiter->mutex);
 	free(limiter);
 }
@@ -69,23 +68,36 @@ static struct timespec book(struct rate_limiter *limiter, uint64_t bytes) REQUIR
 void rate_limiter_wait(struct rate_limiter *limiter, uint64_t bytes)
 {
 	struct timespec deadline;
+	uint64_t rate;
 
 	if (!limiter)
 		return;
 
 	WITH_MUTEX(&limiter->mutex);
-	if (limiter->lifted)
+	rate = limiter->bytes_per_s;
+	if (limiter->lifted || rate == 0)
 		return;
 
 	deadline = book(limiter, bytes);
-	while (!limiter->lifted &&
-	       pthread_cond_timedwait(&limiter->was_lifted, &limiter->mutex, &deadline) == 0)
+	while (!limiter->lifted && limiter->bytes_per_s == rate &&
+	       pthread_cond_timedwait(&limiter->changed, &limiter->mutex, &deadline) == 0)
 		;
+}
+
+void rate_limiter_set(struct rate_limiter *limiter, uint64_t bytes_per_s)
+{
+	WITH_MUTEX(&limiter->mutex);
+	if (bytes_per_s == limiter->bytes_per_s)
+		return;
+
+	limiter->bytes_per_s = bytes_per_s;
+	limiter->paid_until_ns = 0;
+	pthread_cond_broadcast(&limiter->changed);
 }
 
 void rate_limiter_lift(struct rate_limiter *limiter)
 {
 	WITH_MUTEX(&limiter->mutex);
 	limiter->lifted = true;
-	pthread_cond_broadcast(&limiter->was_lifted);
+	pthread_cond_broadcast(&limiter->changed);
 }

@@ -18,9 +18,9 @@
 
 struct space {
 	struct lsm_storage *storage;
-	uint64_t capacity;     /* UINT64_MAX without a cap */
-	atomic_bool over_cap;  /* it was when it opened, and has had no room under it since */
-	_Atomic uint64_t used; /* by every file but the reserve's, and by writes under way */
+	_Atomic uint64_t capacity; /* UINT64_MAX without a cap */
+	atomic_bool over_cap;      /* it was when it got the cap, and has had no room since */
+	_Atomic uint64_t used;     /* by every file but the reserve's, and by writes under way */
 
 	/*
 	 * Guards changes to the rest. A write that drew on the reserve holds it until it is done,
@@ -148,6 +148,19 @@ int space_set_reserve(struct space *space, uint64_t size)
 	space->job_room = size;
 	space->goal = size + space->manifest_room;
 	space->over_cap |= space->used > space->capacity;
+	return fit_reserve(space);
+}
+
+int space_resize(struct space *space, uint64_t capacity, uint64_t reserve_size)
+{
+	WITH_MUTEX(&space->mutex);
+	uint64_t cap = capacity ?: UINT64_MAX;
+	bool is_lower = cap < space->capacity;
+
+	space->capacity = cap;
+	space->job_room = reserve_size;
+	space->goal = reserve_size + space->manifest_room;
+	space->over_cap |= is_lower && space->used + space->goal > cap;
 	return fit_reserve(space);
 }
 

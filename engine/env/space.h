@@ -38,6 +38,9 @@ void space_free(struct space *space);
  */
 MUST_CHECK int space_set_reserve(struct space *space, uint64_t size);
 
+/* The same, with a new capacity. One that leaves no room for the reserve counts as exceeded. */
+MUST_CHECK int space_resize(struct space *space, uint64_t capacity, uint64_t reserve_size);
+
 /* The reserve is this much larger, so that the manifest can be rewritten. It may do I/O. */
 void space_set_manifest_room(struct space *space, uint64_t size);
 

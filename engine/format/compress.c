@@ -6,8 +6,6 @@
 #include <pthread.h>
 #include <zstd.h>
 
-#define ZSTD_LEVEL 3
-
 /* zstd's contexts cost more to make than a block costs to code, so each thread keeps its own. */
 static pthread_key_t compressor_key, decompressor_key;
 static pthread_once_t keys_once = PTHREAD_ONCE_INIT;
@@ -51,7 +49,8 @@ static void *zstd_context(bool compressor)
 	return NULL;
 }
 
-size_t codec_compress(enum lsm_codec codec, struct slice raw, void *out, size_t limit)
+size_t codec_compress(enum lsm_codec codec, unsigned level, struct slice raw, void *out,
+		      size_t limit)
 {
 	ZSTD_CCtx *context;
 	size_t size;
@@ -67,7 +66,7 @@ size_t codec_compress(enum lsm_codec codec, struct slice raw, void *out, size_t 
 		context = zstd_context(true);
 		if (!context)
 			return 0;
-		size = ZSTD_compressCCtx(context, out, limit, raw.data, raw.size, ZSTD_LEVEL);
+		size = ZSTD_compressCCtx(context, out, limit, raw.data, raw.size, (int)level);
 		return ZSTD_isError(size) ? 0 : size;
 	default:
 		return 0;

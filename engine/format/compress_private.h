@@ -6,7 +6,8 @@
 #include "lsm.h"
 
 /* Returns the compressed size, or 0 if it is not within `limit`: then store `raw` as it is. */
-size_t codec_compress(enum lsm_codec codec, struct slice raw, void *out, size_t limit);
+size_t codec_compress(enum lsm_codec codec, unsigned level, struct slice raw, void *out,
+		      size_t limit);
 
 /* -EUCLEAN unless `stored` expands to exactly `raw_size` bytes. */
 MUST_CHECK int codec_decompress(enum lsm_codec codec, struct slice stored, void *out,

@@ -1,5 +1,6 @@
 #include "format/seal.h"
 
+#include "env/options.h"
 #include "format/checksum_private.h"
 #include "format/compress_private.h"
 
@@ -7,7 +8,14 @@
 
 size_t seal_compress(enum lsm_codec codec, struct slice raw, void *out, size_t limit)
 {
-	return codec_compress(codec, raw, out, limit);
+	return codec_compress(codec, ZSTD_LEVEL_DEFAULT, raw, out, limit);
+}
+
+size_t seal_compress_value(const struct lsm_options *options, struct slice raw, void *out,
+			   size_t limit)
+{
+	return codec_compress(options->codec, (unsigned)options->zstd_level ?: ZSTD_LEVEL_DEFAULT,
+			      raw, out, limit);
 }
 
 struct half_seal seal_begin(struct slice stored)

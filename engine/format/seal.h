@@ -37,6 +37,9 @@ static inline uint64_t file_id_salt(const struct file_id *id)
 
 /* Returns the compressed size, or 0 if it is not within `limit`: then seal `raw` as it is. */
 size_t seal_compress(enum lsm_codec codec, struct slice raw, void *out, size_t limit);
+/* The same, with the codec and the level of `options`. */
+size_t seal_compress_value(const struct lsm_options *options, struct slice raw, void *out,
+			   size_t limit);
 
 /* Fills the last CHECKSUM_SIZE of the `size` bytes with the checksum of those before. */
 void seal_in_place(uint8_t *bytes, size_t size, struct seal_place place);

@@ -130,10 +130,10 @@ static int find_victims(struct rewrite *rewrite, enum urgency urgency, uint64_t 
 	struct victim_input input = {
 		.urgency = urgency,
 		.room = room,
-		.segment_size = env->options.segment_size,
-		.capacity = env->options.capacity,
+		.segment_size = env_tuned(env)->segment_size,
+		.capacity = env_tuned(env)->capacity,
 		.used = space_used(env->space),
-		.reserve = options_reserve(&env->options),
+		.reserve = options_reserve(env_tuned(env)),
 		.remote_is_reachable = env->remote.is_reachable(env->remote.context),
 	};
 	struct victims victims;

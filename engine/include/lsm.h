@@ -37,6 +37,7 @@ extern "C" {
 #define LSM_NAME_MAX 255                  /* of a tree, a merge operator or a snapshot */
 #define LSM_TREES_MAX 32
 #define LSM_LEVELS 7
+#define LSM_ZSTD_LEVEL_MAX 19
 
 struct lsm;
 struct lsm_batch;
@@ -221,7 +222,13 @@ struct lsm_options {
 		uint64_t handover_word;
 	};
 
-	uint64_t reserved[13];
+	/*
+	 * With LSM_CODEC_ZSTD, for values above `inline_threshold`: from 1, the fastest, to
+	 * LSM_ZSTD_LEVEL_MAX. 0 means 3, which tables always use, lest compaction stall writers.
+	 */
+	uint64_t zstd_level;
+
+	uint64_t reserved[12];
 };
 
 LSM_API void lsm_options_init(struct lsm_options *options);

@@ -194,10 +194,26 @@ struct lsm_remote_options {
 		bool (*may_wait)(void);
 		uint64_t may_wait_word; /* keeps the layout where pointers have 32 bits */
 	};
-	uint64_t reserved[7];
+	union {
+		bool changeable; /* allows lsm_remote_change() */
+		uint64_t changeable_word;
+	};
+	uint64_t reserved[6];
 };
 
 LSM_API void lsm_remote_options_init(struct lsm_remote_options *options);
+
+/*
+ * Starts, changes or ends continuous pushing, by the fields from `push` to `close_wait_ms` and by
+ * `objects`. Another client is tried as by lsm_open(), and on failure all stays as it was. The old
+ * remote gets no last push. Its client may be cancelled, but must still outlive the store: without
+ * a new one it goes on serving evicted files. A cache of those that is in use keeps its size.
+ *
+ *   -EINVAL  a wrong option, or the store was not opened with `changeable`
+ *   -EBUSY   lsm_push() or another change is running
+ */
+LSM_MUST_CHECK int lsm_remote_change(struct lsm *db, const struct lsm_remote_options *options,
+				     struct lsm_error *error);
 
 /* For any open store. It makes no request. */
 LSM_API void lsm_remote_status(struct lsm *db, struct lsm_remote_status *ret);
@@ -208,6 +224,7 @@ LSM_API void lsm_remote_status(struct lsm *db, struct lsm_remote_status *ret);
  * second, and can end the wait. With `manual` it makes one try itself, and fails as that does.
  *
  *   -EINVAL     the store is not pushing continuously
+ *   -ECANCELED  lsm_remote_change() has ended that meanwhile
  *   -ETIMEDOUT  `timeout_ms`, if not 0, has passed; `error` says what is unsent, and why
  */
 LSM_MUST_CHECK int lsm_remote_wait(struct lsm *db, unsigned timeout_ms, lsm_progress_fn progress,

@@ -22,7 +22,6 @@ UNSHARED int log_new(struct env *env, struct value_store *values, const struct l
 	*log = (struct log){
 		.env = env,
 		.values = values,
-		.segment_size = options->segment_size,
 		.mapped = options->mapped_log,
 		.next_segment = position->next_segment,
 		.previous_size = position->previous_size,
@@ -129,6 +128,7 @@ static int open_head(struct log *log, enum space_class class) REQUIRES(log->mute
 	segment->size = FILE_HEADER_SIZE;
 	log->bytes += FILE_HEADER_SIZE;
 	list_append(&log->segments, &segment->link);
+	log->segment_size = env_tuned(log->env)->segment_size;
 	log->head = TAKE(segment);
 	return 0;
 }

@@ -27,7 +27,7 @@ struct segment {
 struct log {
 	struct env *env;
 	struct value_store *values;
-	uint64_t segment_size;
+	uint64_t segment_size; /* of the head; it changes under the mutex */
 	bool mapped;
 
 	mutex_t mutex;

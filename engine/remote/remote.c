@@ -115,25 +115,29 @@ uint64_t local_file_bytes(struct lsm *db)
 			     tier_evicted_bytes(remote_of(db)->tier));
 }
 
-static int start_writing(void *context)
+int remote_size_cache(struct lsm *db)
 {
-	struct lsm *db = ((struct remote *)context)->db;
-	uint64_t local_size = remote_of(db)->options.local_size, usable;
-	struct tier *tier = remote_of(db)->tier;
+	uint64_t local_size = remote_of(db)->local_size, usable;
 	struct host_space host;
-	int r;
+	int r = storage_space(db_env(db)->storage, &host);
 
-	if (!tier)
-		return 0;
-
-	r = storage_space(db_env(db)->storage, &host);
 	if (r != 0)
 		return r;
 
 	usable = host.available + local_file_bytes(db);
-	return tier_start_writing(tier,
-				  MIN(local_size ? local_size / CACHE_SHARE : CACHE_SIZE_DEFAULT,
-				      usable / CACHE_SHARE));
+	connection_allow_disk_cache(tier_connection(remote_of(db)->tier),
+				    MIN(local_size ? local_size / CACHE_SHARE : CACHE_SIZE_DEFAULT,
+					usable / CACHE_SHARE));
+	return 0;
+}
+
+static int start_writing(void *context)
+{
+	struct remote *remote = context;
+
+	if (!remote->tier)
+		return 0;
+	return tier_start_writing(remote->tier) ?: remote_size_cache(remote->db);
 }
 
 static int note_loss(void *context)
@@ -184,6 +188,8 @@ static int attach(struct lsm *db, const struct lsm_remote_options *given)
 	lsm_remote_options_init(&remote->options);
 	if (given)
 		remote->options = *given;
+	remote->objects = remote->options.objects;
+	remote->local_size = remote->options.local_size;
 	if (given && given->transfer.settings) {
 		remote->settings = strdup(given->transfer.settings);
 		remote->options.transfer.settings = remote->settings;
@@ -208,7 +214,7 @@ int remote_prepare_store(const char *path, const struct lsm_options *options, bo
 
 void remote_report(struct lsm *db, struct lsm_remote_status *ret)
 {
-	struct lsm_objects *objects = remote_of(db)->options.objects;
+	struct lsm_objects *objects = remote_of(db)->objects;
 
 	*ret = (struct lsm_remote_status){ 0 };
 	tier_report(remote_of(db)->tier, ret);

@@ -28,8 +28,11 @@ struct tier;
 
 struct remote {
 	struct lsm *db;
-	struct lsm_remote_options options; /* the defaults, if none were given */
+	struct lsm_remote_options options; /* as at the open; the defaults, if none were given */
 	bool has_options;
+	/* As in force. A client stays here after pushing to it has ended. */
+	_Atomic(struct lsm_objects *) objects;
+	_Atomic uint64_t local_size;
 	char *settings;    /* the copy that `options.transfer.settings` points to */
 	struct tier *tier; /* NULL unless files are evicted, or may be */
 	struct remote_state_file state_file;
@@ -38,6 +41,12 @@ struct remote {
 static inline struct remote *remote_of(const struct lsm *db)
 {
 	return db_env(db)->remote.context;
+}
+
+/* For a store that has a client. */
+static inline const char *remote_url(const struct lsm *db)
+{
+	return atomic_load(&remote_of(db)->objects)->url;
 }
 
 /* -EINVAL if `options->remote` is wrong, or does not fit the other options. */
@@ -52,6 +61,9 @@ struct lsm_remote_options remote_options_offline(const struct lsm_remote_options
 /* db_new() and db_prepare(), with the store's remote put in place between them. */
 MUST_CHECK int remote_prepare_store(const char *path, const struct lsm_options *options,
 				    bool unfinished, struct lsm **ret, struct lsm_error *error);
+
+/* Fits the cache of evicted bytes to the local size, unless it has been made already. */
+MUST_CHECK int remote_size_cache(struct lsm *db);
 
 /* Sets the fields that are not about pushing, and zeroes the rest. */
 void remote_report(struct lsm *db, struct lsm_remote_status *ret);

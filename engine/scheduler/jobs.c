@@ -51,7 +51,7 @@ static int make_room_for_flush(struct scheduler *scheduler, uint64_t *room)
 	int r;
 
 	mutex_unlock(&scheduler->mutex);
-	needed = flush_size(scheduler->versions) + scheduler->env->options.segment_size;
+	needed = flush_size(scheduler->versions) + env_tuned(scheduler->env)->segment_size;
 	mutex_lock(&scheduler->mutex);
 
 	while ((r = find_room(scheduler, SPACE_MAINTENANCE, room)) == 0 && *room < needed) {
@@ -136,7 +136,7 @@ int job_compact(struct scheduler *scheduler)
 	struct job_result result = { 0 };
 	struct compaction compaction;
 	struct job_attempt attempt;
-	uint64_t room, budget;
+	uint64_t room = 0, budget;
 	int r = env_writable(scheduler->env) ?: find_room(scheduler, SPACE_MAINTENANCE, &room);
 
 	if (r != 0)
@@ -217,7 +217,7 @@ static bool marking_is_due(struct scheduler *scheduler, enum urgency urgency, bo
 		return false;
 	if (urgency > URGENCY_BUSY && (gc->flushed || gc->log_bytes_dropped > 0))
 		return true;
-	return gc->log_bytes_dropped >= scheduler->env->options.segment_size ||
+	return gc->log_bytes_dropped >= env_tuned(scheduler->env)->segment_size ||
 	       read_states_were_released(scheduler->versions, gc->marked_from);
 }
 
@@ -309,7 +309,7 @@ int job_any(struct scheduler *scheduler)
 	if (r < 0)
 		return r;
 
-	if (room < SEGMENTS_OF_ROOM_MIN * env->options.segment_size ||
+	if (room < SEGMENTS_OF_ROOM_MIN * env_tuned(env)->segment_size ||
 	    (version_set_sequence(scheduler->versions) == scheduler->timer.seen_seq &&
 	     env_now_ns(env) - scheduler->timer.last_write_ns >= IDLE_AFTER_NS))
 		urgency = URGENCY_IDLE;

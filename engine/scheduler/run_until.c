@@ -102,7 +102,7 @@ static int has_room(const struct goal *goal)
 		return 0;
 	return space_room(env->space, goal->request->class, &room)
 		       ?: room >= goal->request->size +
-					  env->options.segment_size / SPARE_ROOM_SHARE;
+					  env_tuned(env)->segment_size / SPARE_ROOM_SHARE;
 }
 
 static int reclaim_step(struct scheduler *scheduler, enum urgency urgency)

@@ -149,7 +149,7 @@ static int start_thread(struct scheduler *scheduler, void *(*function)(void *), 
 
 UNSHARED int scheduler_start(struct scheduler *scheduler)
 {
-	const struct lsm_options *options = &scheduler->env->options;
+	const struct lsm_options *options = env_tuned(scheduler->env);
 	int r;
 
 	scheduler->timer.seen_seq = version_set_sequence(scheduler->versions);
@@ -167,6 +167,12 @@ UNSHARED int scheduler_start(struct scheduler *scheduler)
 	for (unsigned i = 0; i < options->compaction_threads && r == 0; i++)
 		r = start_thread(scheduler, work_thread, "lsm-compact");
 	return r;
+}
+
+void scheduler_wake(struct scheduler *scheduler)
+{
+	WITH_MUTEX(&scheduler->mutex);
+	scheduler_signal(scheduler);
 }
 
 void scheduler_stop(struct scheduler *scheduler)

@@ -28,6 +28,8 @@ struct scheduler_parts {
 MUST_CHECK int scheduler_new(const struct scheduler_parts *parts, struct scheduler **ret);
 /* For a writable store. Starts the threads, unless it is `manual`. */
 MUST_CHECK int scheduler_start(struct scheduler *scheduler);
+/* After a change of the options, which may have made a job possible. */
+void scheduler_wake(struct scheduler *scheduler);
 /* Cancels what can be cancelled, and waits for the threads. Flushes still work after it. */
 void scheduler_stop(struct scheduler *scheduler);
 void scheduler_free(struct scheduler *scheduler);

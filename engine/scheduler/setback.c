@@ -26,7 +26,7 @@ struct job_attempt attempt_begin(struct version_set *versions, struct setbacks *
 		.number = ++all->attempts_begun,
 		.began_alone = all->attempts_running++ == 0,
 		/* A host that refuses what it has room for may relent without any sign. */
-		.began_short = room < options_reserve(&version_set_env(versions)->options),
+		.began_short = room < options_reserve(env_tuned(version_set_env(versions))),
 	};
 }
 

@@ -1,6 +1,7 @@
 #include "version/features.h"
 
 #include "env/env.h"
+#include "lsm_config.h"
 
 #include <ctype.h>
 
@@ -29,12 +30,57 @@ static bool is_kept(const struct features *features, const struct edit_field *fi
 	return false;
 }
 
+/* One that is malformed counts as an unknown feature, so it cannot keep a store from opening. */
+static struct config_item config_of(const struct edit_field *field)
+{
+	struct decoder d = { .rest = field->feature.data };
+	struct config_item item = { .generation = decode_varint(&d) };
+
+	item.text = decode_raw(&d, decode_bounded(&d, LSM_CONFIG_MAX));
+	if (d.failed || field->feature.class != FEATURE_OPTIONAL ||
+	    !slice_equal(field->feature.name, slice_of_string(FEATURE_CONFIG)) ||
+	    (item.text.size > 0 && memchr(item.text.data, 0, item.text.size)))
+		return (struct config_item){ 0 };
+	return item;
+}
+
+struct config_item features_config(const struct features *features)
+{
+	struct decoder d = { .rest = buffer_slice(&features->items) };
+	struct edit_field kept;
+
+	while (edit_field_decode(&d, &kept) > 0)
+		if (config_of(&kept).generation > 0)
+			return config_of(&kept);
+	return (struct config_item){ 0 };
+}
+
+static int replace_config(struct features *features, const struct edit_field *field)
+{
+	struct decoder d = { .rest = buffer_slice(&features->items) };
+	struct buffer items = { 0 };
+	struct edit_field kept;
+
+	if (config_of(field).generation <= features_config(features).generation)
+		return 0;
+
+	while (edit_field_decode(&d, &kept) > 0)
+		if (config_of(&kept).generation == 0)
+			edit_field_encode(&kept, &items);
+	edit_field_encode(field, &items);
+	buffer_release(&features->items);
+	features->items = items;
+	return buffer_status(&features->items);
+}
+
 int features_add(struct features *features, const struct edit_field *field, struct lsm_error *error)
 {
 	char name[LSM_NAME_MAX + 1];
 
 	if (slice_equal(field->feature.name, slice_of_string(FEATURE_LOSSES)))
 		return 0;
+	if (config_of(field).generation > 0)
+		return replace_config(features, field);
 	if (field->feature.class == FEATURE_REQUIRED) {
 		make_printable(field->feature.name, name);
 		return error_set(error, -EPROTONOSUPPORT,

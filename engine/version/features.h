@@ -9,7 +9,18 @@
 /* Required. It is declared with each loss, so it leaves the manifest with the last. */
 #define FEATURE_LOSSES "losses"
 
-/* Zero-initialise it. It has no lock: an open store's never changes. */
+/*
+ * Optional, with the data generation:varint text:bytes. Release 0.1 keeps every one that it has
+ * met, so the highest generation counts, wherever it stands.
+ */
+#define FEATURE_CONFIG "config"
+
+struct config_item {
+	uint64_t generation; /* 0 if there is none */
+	struct slice text;   /* at most LSM_CONFIG_MAX bytes, none of them NUL */
+};
+
+/* Zero-initialise it. In an open store only `items` changes, under the manifest's mutex. */
 struct features {
 	struct buffer items; /* as stored, each once: every whole state must repeat them */
 	bool forbid_writing;
@@ -18,7 +29,10 @@ struct features {
 
 void features_release(struct features *features);
 
-/* Copies an unknown FIELD_FEATURE. -EPROTONOSUPPORT, with its name in `error`, if it is required.
+/* It borrows from `features`. */
+struct config_item features_config(const struct features *features);
+
+/* Copies a FIELD_FEATURE. -EPROTONOSUPPORT, with the name in `error`, for an unknown, required one.
  */
 MUST_CHECK int features_add(struct features *features, const struct edit_field *field,
 			    struct lsm_error *error);

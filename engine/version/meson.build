@@ -1,5 +1,6 @@
 engine_sources += files(
   'catalog.c',
+  'config.c',
   'edit_field.c',
   'features.c',
   'load.c',

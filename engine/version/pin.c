@@ -6,6 +6,7 @@ void pin_release(struct pin *pin)
 		value_file_freep(&pin->values[i]);
 	free(pin->values);
 	free(pin->snapshots);
+	buffer_release(&pin->features);
 	read_state_unrefp(&pin->read_state);
 	*pin = (struct pin){ 0 };
 }
@@ -36,6 +37,10 @@ int pin_committed(struct version_set *versions, struct pin *pin)
 	pin->stamp = version_set_stamp(versions);
 	pin->read_state = read_state_acquire(versions, NULL);
 	pin->counters = version_set_counters(versions);
+	r = buffer_assign(&pin->features, buffer_slice(&versions->features.items));
+	if (r < 0)
+		return r;
+
 	r = snapshots_list_named(versions, &pin->snapshots, &pin->snapshot_count)
 		    ?: value_store_list(versions->values, &pin->values, &pin->committed_count);
 
@@ -84,7 +89,7 @@ void pin_encode_preamble(const struct pin *pin, struct buffer *out)
 	const struct env *env = pin->versions->env;
 	struct edit_field field = { .tag = FIELD_TREE };
 
-	buffer_append(out, buffer_slice(&pin->versions->features.items));
+	buffer_append(out, buffer_slice(&pin->features));
 	for (unsigned tree = 0; tree < env->tree_count; tree++) {
 		field.tree.number = tree;
 		field.tree.name = slice_of_string(env->trees[tree].names.name);

@@ -12,6 +12,7 @@ struct pin {
 	struct read_state *read_state; /* its newest memtables go on growing, past `stamp.seq` */
 	struct stamp stamp;
 	struct counters counters;
+	struct buffer features; /* their items */
 
 	struct lsm_snapshot_info *snapshots; /* oldest first */
 	size_t snapshot_count;

@@ -73,7 +73,7 @@ struct backlog version_set_backlog(struct version_set *versions);
 /* How far the store has come since it was opened. Equal stamps mean that nothing changed. */
 struct stamp {
 	uint64_t seq;
-	uint64_t snapshot_edits;
+	uint64_t snapshot_edits; /* and those of the configuration */
 	uint64_t edits; /* all of the manifest's, so also those that only move bytes around */
 };
 
@@ -105,6 +105,11 @@ void version_set_add_memtables(struct version_set *versions, struct memtable_set
  * safe even if the edit did land, since no file is removed after such a failure.
  */
 MUST_CHECK int version_set_apply(struct version_set *versions, const struct version_edit *edit);
+
+/* As lsm_config_set(). */
+MUST_CHECK int version_set_store_config(struct version_set *versions, const char *text);
+/* Into LSM_CONFIG_MAX + 1 bytes that are zero. It waits for an edit that is under way. */
+void version_set_copy_config(struct version_set *versions, char *text);
 
 /* Starts the manifest afresh from the committed state. */
 MUST_CHECK int version_set_rewrite_manifest(struct version_set *versions);

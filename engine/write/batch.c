@@ -234,20 +234,21 @@ static bool end_frame(struct lsm_batch *batch, enum lsm_codec codec, struct slic
 }
 
 /* A compressed frame stays whole while any of it is live, so a small gain does not pay. */
-static size_t compress_frame(enum lsm_codec codec, struct slice raw, uint8_t *room)
+static size_t compress_frame(const struct lsm_options *options, struct slice raw, uint8_t *room)
 {
-	return seal_compress(codec, raw, room, raw.size - (raw.size + 3) / 4);
+	return seal_compress_value(options, raw, room, raw.size - (raw.size + 3) / 4);
 }
 
 /* After a frame that did not shrink, a sample of the next is tried first. */
-static size_t try_compress(enum lsm_codec codec, struct slice raw, uint8_t *room, bool *doubtful)
+static size_t try_compress(const struct lsm_options *options, struct slice raw, uint8_t *room,
+			   bool *doubtful)
 {
 	size_t size = 0;
 
 	if (!*doubtful || raw.size < FRAME_SIZE ||
-	    seal_compress(codec, slice_of(raw.data + FRAME_SIZE / 2, SAMPLE_SIZE), room,
+	    seal_compress(options->codec, slice_of(raw.data + FRAME_SIZE / 2, SAMPLE_SIZE), room,
 			  SAMPLE_SIZE - SAMPLE_SIZE / 16) > 0)
-		size = compress_frame(codec, raw, room);
+		size = compress_frame(options, raw, room);
 	*doubtful = size == 0;
 	return size;
 }
@@ -255,14 +256,14 @@ static size_t try_compress(enum lsm_codec codec, struct slice raw, uint8_t *room
 static bool add_frame(struct lsm_batch *batch, struct slice raw, size_t more, bool borrowed,
 		      bool *doubtful)
 {
-	const struct lsm_options *options = &batch->env->options;
+	const struct lsm_options *options = env_tuned(batch->env);
 	uint8_t *room = begin_frame(batch, raw.size, more);
 	size_t size;
 
 	if (!room)
 		return false;
 
-	size = try_compress(options->codec, raw, room, doubtful);
+	size = try_compress(options, raw, room, doubtful);
 	return size > 0 ? end_frame(batch, options->codec, slice_of(room, size), borrowed)
 			: end_frame(batch, LSM_CODEC_NONE, raw, borrowed);
 }

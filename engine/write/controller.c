@@ -93,7 +93,7 @@ bool controller_wants_rotation(struct write_controller *controller,
 			       const struct memtable_set *active)
 {
 	uint64_t early = atomic_load_explicit(&controller->early_flush_bytes, memory_order_relaxed);
-	uint64_t limit = controller->env->options.memtable_size;
+	uint64_t limit = env_tuned(controller->env)->memtable_size;
 
 	if (version_set_backlog(controller->versions).memtable_sets == MEMTABLE_SETS_MAX)
 		limit /= LAST_MEMTABLE_SHARE;
@@ -196,7 +196,7 @@ void controller_admit(struct write_controller *controller, const struct write_at
 
 	if (attempt->size >= BULK_SIZE_MIN && attempt->may_stall)
 		log_admit_bulk(version_set_log(controller->versions), attempt->size);
-	if (!backup->hold_back || attempt->class != SPACE_ORDINARY)
+	if (!backup->holds_back || attempt->class != SPACE_ORDINARY)
 		return;
 
 	start_ns = env_now_ns(controller->env);
@@ -224,7 +224,7 @@ static bool flush_is_worthwhile(const struct write_controller *controller,
 				const struct write_attempt *attempt)
 {
 	return attempt->unflushed_bytes >=
-	       options_reserve(&controller->env->options) / FLUSHES_PER_RESERVE;
+	       options_reserve(env_tuned(controller->env)) / FLUSHES_PER_RESERVE;
 }
 
 /*

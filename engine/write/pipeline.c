@@ -65,7 +65,8 @@ static int rotate(struct pipeline *pipeline) REQUIRES(pipeline->mutex)
 	memory = malloc(sizeof(*memory));
 	r = memory ? log_seal(version_set_log(pipeline->versions), &segment) : -ENOMEM;
 	if (r == 0)
-		r = memtable_set_new(env->tree_count, env->options.memtable_size, segment, &fresh);
+		r = memtable_set_new(env->tree_count, env_tuned(env)->memtable_size, segment,
+				     &fresh);
 	if (r != 0)
 		return r;
 
@@ -117,7 +118,7 @@ static void note_written(struct pipeline *pipeline, const struct lsm_batch *batc
 	}
 
 	attempt->filled_step = bytes - pipeline->paced_bytes >=
-			       pipeline->env->options.memtable_size / PACE_STEPS_PER_MEMTABLE;
+			       env_tuned(pipeline->env)->memtable_size / PACE_STEPS_PER_MEMTABLE;
 	if (attempt->filled_step)
 		pipeline->paced_bytes = bytes;
 }

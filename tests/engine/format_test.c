@@ -91,11 +91,12 @@ static void codecs_give_back_exactly_what_they_took(void **state)
 		struct slice packed = { .data = stored };
 
 		random_fill(&(struct random){ 1 }, raw, sizeof(raw));
-		assert_int_equal(codec_compress(codec, input, stored, sizeof(raw) - 1), 0);
+		assert_int_equal(codec_compress(codec, 3, input, stored, sizeof(raw) - 1), 0);
 
 		memset(raw + 100, 'x', sizeof(raw) - 100);
-		assert_int_equal(codec_compress(LSM_CODEC_NONE, input, stored, sizeof(stored)), 0);
-		packed.size = codec_compress(codec, input, stored, sizeof(stored));
+		assert_int_equal(codec_compress(LSM_CODEC_NONE, 3, input, stored, sizeof(stored)),
+				 0);
+		packed.size = codec_compress(codec, 3, input, stored, sizeof(stored));
 		assert_in_range(packed.size, 100, 200);
 		assert_ok(codec_decompress(codec, packed, out, sizeof(raw)));
 		assert_memory_equal(out, raw, sizeof(raw));

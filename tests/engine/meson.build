@@ -4,6 +4,7 @@ foreach name : [
   'cache',
   'checkpoint',
   'cipher',
+  'config',
   'convert',
   'format',
   'api',

@@ -12,6 +12,7 @@
 #include "format/keys.h"
 #include "fs_check.h"
 #include "fs_snapshot.h"
+#include "lsm_config.h"
 #include "lsm_remote.h"
 #include "support/memory_objects.h"
 #include "support/random.h"
@@ -346,6 +347,8 @@ static void make_tail(struct maker *m)
 	MUST(fs_snapshot_delete(m->fs, "dropped"));
 	MUST(losses_expire(db_versions(fs_store(m->fs)), &(struct job_result){ 0 }));
 	add_feature(fs_store(m->fs));
+	MUST(lsm_config_set(fs_store(m->fs), "compress=none\n"));
+	MUST(lsm_config_set(fs_store(m->fs), "compress=zstd\n"));
 	make_changes(m, "flushed");
 	MUST(lsm_flush(fs_store(m->fs)));
 

@@ -4,7 +4,7 @@ import struct
 from collections import defaultdict
 from itertools import zip_longest
 
-from fields import check, expand, salt_of
+from fields import Fields, check, expand, salt_of
 from files import (DELETE, MERGE, OPS, PACK, RANGE_DELETE, SEGMENT, SUFFIXES, TABLE, Manifest, Pack,
                    Segment, Version, file_name)
 from table import Table, filter_holds
@@ -91,6 +91,7 @@ class Store:
         self.data, self.id, self.seen = data, identifier, seen
         self.trees, self.listed, self.snapshots, self.files = {}, {}, {}, {}
         self.losses, self.required = {}, set()
+        self.config = 0, b""
         for name, values in items:
             self.apply(name, values)
         for loss in self.losses.values():
@@ -141,6 +142,10 @@ class Store:
             self.losses[values.number] = values
         elif name == "loss end":
             del self.losses[values[0]]
+        elif name == "feature" and values[:2] == [0, b"config"]:
+            data = Fields(values[2])
+            self.config = max(self.config, (data.varint("generation"), data.bytes("text")))
+            self.seen.add("config")
         elif name == "feature" and values[0] >= 2:
             assert values[1:] == [b"losses", b""], "an unknown feature is required"
             self.required.add(values[1])

@@ -38,7 +38,7 @@ EVERYTHING = {f"{what} {name}" for what, names in {
 }.items() for name in names} | {
     "batch past the last mark", "level 0", "lower level", "several partitions", "slots", "no slots",
     "older version", "deleted range", "lost range", "lost span", "padding",
-    "several replayed segments", "segment bounds", "loss with a filter"}
+    "several replayed segments", "segment bounds", "loss with a filter", "config"}
 # Compaction carries these on, but only release 0.1 makes them.
 ONLY_CARRIED = {"lost range", "table flag 2"}
 
@@ -49,6 +49,7 @@ def read(folder):
               evicted_store(folder / "evicted", folder / "bucket")]
     first, *others = (list(lines_of_store(store)) for store in stores)
     assert others == [first, first]
+    assert {store.config for store in stores} in ({(0, b"")}, {(2, b"compress=zstd\n")})
     return first, stores[0].seen | {what for store in stores for what in store.seen
                                     if what.startswith("remote ")}
 

@@ -8,16 +8,18 @@
 void pusher_set_thresholds(struct pusher *pusher)
 {
 	struct lsm *db = pusher->db;
-	uint64_t size = remote_of(db)->options.local_size, files, value_bytes, fixed, room;
+	uint64_t size = remote_of(db)->local_size, files, value_bytes, fixed, room;
 
-	if (size == 0)
+	if (size == 0) {
+		pusher->target = pusher->trigger = pusher->limit = UINT64_MAX;
 		return;
+	}
 
 	pusher->budgeted_bytes = space_used(db_env(db)->space);
 	value_store_totals(db_values(db), &files, &value_bytes);
 	fixed = minus_or_zero(pusher->budgeted_bytes, value_bytes);
 	room = minus_or_zero(size - size / CACHE_SHARE,
-			     options_reserve(&db_env(db)->options) + fixed);
+			     options_reserve(env_tuned(db_env(db))) + fixed);
 	room = MAX(room, size / 4);
 	pusher->target = fixed + room / 2;
 	pusher->trigger = fixed + room - room / 4;
@@ -89,11 +91,11 @@ bool pusher_hold_back(void *context)
 /* What the capacity leaves for ordinary writes. */
 static uint64_t room_below_capacity(struct lsm *db)
 {
-	uint64_t taken = space_used(db_env(db)->space) + options_reserve(&db_env(db)->options);
+	uint64_t taken = space_used(db_env(db)->space) + options_reserve(env_tuned(db_env(db)));
 
-	if (db_env(db)->options.capacity == 0)
+	if (env_tuned(db_env(db))->capacity == 0)
 		return ENDLESS_SPACE;
-	return minus_or_zero(db_env(db)->options.capacity, taken);
+	return minus_or_zero(env_tuned(db_env(db))->capacity, taken);
 }
 
 bool pusher_make_room(void *context, uint64_t size)
@@ -102,13 +104,13 @@ bool pusher_make_room(void *context, uint64_t size)
 	struct lsm *db = pusher->db;
 	uint64_t round, evictions;
 
-	if (remote_of(db)->options.local_size == 0 || room_below_capacity(db) < size)
+	if (remote_of(db)->local_size == 0 || room_below_capacity(db) < size)
 		return false;
 
 	WITH_MUTEX(&pusher->mutex);
 	round = pusher->rounds_begun + 1;
 	evictions = pusher->evictions;
-	while (pusher->status.error == 0 && pusher->rounds_ended < round &&
+	while (pusher->enabled && pusher->status.error == 0 && pusher->rounds_ended < round &&
 	       pusher->evictions == evictions) {
 		pusher->must_evict_all |= pusher->rounds_begun < round;
 		await_round(pusher, round);
@@ -120,7 +122,7 @@ void pusher_adjust_space(struct lsm *db, struct lsm_space *space)
 {
 	struct pusher *pusher = pusher_of(db);
 
-	if (!pusher || remote_of(db)->options.local_size == 0)
+	if (!pusher || remote_of(db)->local_size == 0)
 		return;
 
 	WITH_MUTEX(&pusher->mutex);
@@ -128,7 +130,7 @@ void pusher_adjust_space(struct lsm *db, struct lsm_space *space)
 		return;
 
 	space->available = room_below_capacity(db);
-	if (db_env(db)->options.capacity == 0)
+	if (env_tuned(db_env(db))->capacity == 0)
 		space->total =
-			space->used + space->available + options_reserve(&db_env(db)->options);
+			space->used + space->available + options_reserve(env_tuned(db_env(db)));
 }

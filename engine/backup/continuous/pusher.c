@@ -3,8 +3,6 @@
 
 #include "base/deadline.h"
 #include "base/thread.h"
-#include "remote/fetch/tier.h"
-#include "remote/remote_state.h"
 
 #include <assert.h>
 
@@ -12,11 +10,12 @@ bool pusher_is_due(struct pusher *pusher)
 {
 	struct lsm *db = pusher->db;
 	/* Early, so that the push itself fits in the interval too. */
-	uint64_t delay_ns = remote_of(db)->options.push_interval_ms * NS_PER_MS / 5 * 4;
+	uint64_t delay_ns = pusher->interval_ns / 5 * 4;
 	bool changed = !pusher_is_unchanged(pusher, version_set_stamp(db_versions(db)));
 	uint64_t now = pusher_now_ns(pusher);
 
-	if (pusher->running || pusher->pausing || pusher->status.fenced || pusher->stopping)
+	if (!pusher->enabled || pusher->running || pusher->pausing || pusher->status.fenced ||
+	    pusher->stopping)
 		return false;
 	if (pusher->wanted)
 		return true;
@@ -51,6 +50,9 @@ static void tick(void *context)
 	struct stamp stamp;
 	uint64_t now;
 
+	if (!pusher->enabled)
+		return;
+
 	now = pusher_now_ns(pusher);
 	stamp = version_set_stamp(db_versions(db));
 	WITH_MUTEX(&pusher->mutex);
@@ -69,7 +71,7 @@ static int step(void *context)
 	struct pusher *pusher = pusher_of_hook(context);
 
 	WITH_MUTEX(&pusher->mutex);
-	if (!pusher_is_due(pusher))
+	if (!pusher->enabled || !pusher_is_due(pusher))
 		return 0;
 
 	pusher_run_round(pusher);
@@ -97,14 +99,6 @@ void pusher_resume(struct pusher *pusher, bool pushed)
 	pthread_cond_broadcast(&pusher->changed);
 }
 
-static bool was_used_before(struct session *session)
-{
-	CLEANUP(remote_state_release) struct remote_state remotes = { 0 };
-
-	return remote_state_load(db_env(session->db)->storage, &remotes) == 0 &&
-	       remote_state_find_place(&remotes, session->objects->url, session->options.settings);
-}
-
 void pusher_free(struct pusher *pusher)
 {
 	if (!pusher)
@@ -112,71 +106,55 @@ void pusher_free(struct pusher *pusher)
 
 	pusher_stop(pusher);
 	session_release(&pusher->session);
+	free(pusher->settings);
 	pthread_cond_destroy(&pusher->changed);
 	pthread_mutex_destroy(&pusher->mutex);
 	free(pusher);
 }
 
-UNSHARED int pusher_attach(struct lsm *db, struct lsm_error *error)
+int pusher_new(struct lsm *db, struct pusher **ret)
 {
-	const struct lsm_remote_options *options = &remote_of(db)->options;
-	const struct lsm_handover *handover = db_env(db)->options.handover;
 	struct backup_hooks *hooks = &db_env(db)->backup;
-	struct pusher *pusher;
-	struct session *session;
-	int r;
+	struct pusher *pusher = calloc(1, sizeof(*pusher));
 
-	assert(options->push && !pusher_of(db));
-	pusher = calloc(1, sizeof(*pusher));
 	if (!pusher)
 		return -ENOMEM;
 
 	pthread_mutex_init(&pusher->mutex, NULL);
 	cond_init_monotonic(&pusher->changed);
-	session = &pusher->session;
-	*session =
-		(struct session){ db, options->objects, options->transfer, .reads_evicted = true };
 	pusher->db = db;
-	backup_of(db)->pusher = pusher;
+	pusher->target = pusher->trigger = pusher->limit = UINT64_MAX;
 	hooks->hold_back = pusher_hold_back;
 	hooks->make_room = pusher_make_room;
 	hooks->tick = tick;
 	hooks->step = step;
-	pusher->target = pusher->trigger = pusher->limit = pusher->sweep_due_s = UINT64_MAX;
-	pusher->current_ns = pusher->unchanged_ns = pusher_now_ns(pusher);
-	/* A commit fences any copy of this store, which could else delete the evicted files. */
-	pusher->must_commit = tier_evicted_bytes(remote_of(db)->tier) > 0;
-	pusher_set_thresholds(pusher);
-
-	/* Programs are waiting, so the first round finds out how things stand. */
-	if (handover && handover->taken_over) {
-		pusher->wanted = true;
-		return 0;
-	}
-
-	r = session_attach(session) ?: session_probe(session);
-	pusher_note_head(pusher);
-	pusher->wanted = r == 0;
-	if (r == 0)
-		return 0;
-	if (r != -EHOSTUNREACH || options->transfer.takeover || !was_used_before(session))
-		return error_set(error, r, "%s", session_explain(session, r));
-
-	pusher_note_failure(pusher, r);
+	*ret = pusher;
 	return 0;
 }
 
-int pusher_start(struct lsm *db)
+int pusher_start_thread(struct pusher *pusher)
 {
-	struct pusher *pusher = pusher_of(db);
 	int r;
 
-	if (!pusher || db_env(db)->options.manual)
+	WITH_MUTEX(&pusher->mutex);
+	if (pusher->has_thread || db_env(pusher->db)->options.manual)
 		return 0;
 
 	r = quiet_thread_start(&pusher->thread, serve, pusher, "lsm-push");
 	pusher->has_thread = r == 0;
 	return r;
+}
+
+int pusher_start(struct lsm *db)
+{
+	return pusher_of(db) ? pusher_start_thread(pusher_of(db)) : 0;
+}
+
+struct pusher *pusher_of(const struct lsm *db)
+{
+	struct backup *backup = backup_of(db);
+
+	return backup && backup->pusher->enabled ? backup->pusher : NULL;
 }
 
 void pusher_stop(struct pusher *pusher)

@@ -7,14 +7,13 @@
 
 #include "backup/backup.h"
 
-/* NULL for a store that does not push continuously.  */
-static inline struct pusher *pusher_of(const struct lsm *db)
-{
-	return backup_of(db) ? backup_of(db)->pusher : NULL;
-}
+/* NULL while the store does not push continuously. A pusher stays valid until the close. */
+struct pusher *pusher_of(const struct lsm *db);
 
-/* For backup_attach(): makes the pusher, which stays on failure too, and reads the head. */
-MUST_CHECK int pusher_attach(struct lsm *db, struct lsm_error *error);
+/* For backup_attach(): makes one that has no remote, and sets the hooks. */
+MUST_CHECK int pusher_new(struct lsm *db, struct pusher **ret);
+/* Gives it the remote of the store's options, and reads the head. */
+MUST_CHECK int pusher_attach(struct pusher *pusher, struct lsm_error *error);
 /* Cancels a running round. It takes NULL. */
 void pusher_free(struct pusher *pusher);
 

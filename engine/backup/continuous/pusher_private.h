@@ -7,10 +7,14 @@
 struct pusher {
 	struct lsm *db;
 	struct session session; /* for whoever has set `running` */
+	char *settings;         /* likewise; the session's options point to it */
 	bool sweep_failed;      /* likewise; the last sweep failed, and has been warned of */
 	pthread_t thread;
 	bool has_thread;
 	atomic_bool stopping;
+	atomic_bool interrupted; /* the running round is to end, for a change of the remote */
+	atomic_bool enabled;     /* it has a remote; this changes under the mutex */
+	_Atomic uint64_t interval_ns, close_wait_ns;
 
 	/* Thresholds for local_file_bytes(), in rising order. */
 	_Atomic uint64_t target;  /* a round evicts down to this */
@@ -26,6 +30,9 @@ struct pusher {
 	bool must_commit GUARDED_BY(mutex);    /* the next round commits in any case */
 	bool must_evict_all GUARDED_BY(mutex); /* the next round evicts past `target` */
 	bool stuck GUARDED_BY(mutex);          /* the last round evicted nothing */
+	bool may_evict GUARDED_BY(mutex);     /* the store has had a local size, or evicted files */
+	unsigned transfers GUARDED_BY(mutex); /* for the session, from the next round on */
+	uint64_t grace_s GUARDED_BY(mutex);   /* likewise */
 	uint64_t rounds_begun GUARDED_BY(mutex);
 	uint64_t rounds_ended GUARDED_BY(mutex);
 	uint64_t evictions GUARDED_BY(mutex);
@@ -66,6 +73,13 @@ static inline uint64_t pusher_now_ns(const struct pusher *pusher)
 	return env_now_ns(db_env(pusher->db));
 }
 
+static inline bool pusher_is_cancelled(const struct pusher *pusher)
+{
+	return pusher->stopping || pusher->interrupted;
+}
+
+/* Unless it has one, or the store is `manual`. It takes the mutex. */
+MUST_CHECK int pusher_start_thread(struct pusher *pusher);
 /* Records and announces the failure that the session met. It takes the mutex. */
 void pusher_note_failure(struct pusher *pusher, int r);
 /* Cancels a running round, and ends the thread. It takes the mutex. */

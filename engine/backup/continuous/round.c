@@ -33,7 +33,7 @@ static int keep_going(void *context, uint64_t done, uint64_t total)
 {
 	const struct pusher *pusher = context;
 
-	return pusher->stopping ? -ECANCELED : 0;
+	return pusher_is_cancelled(pusher) ? -ECANCELED : 0;
 }
 
 static int note_progress(void *context, uint64_t done, uint64_t total)
@@ -82,7 +82,7 @@ static int evict(struct round *round)
 	uint64_t before = session->evicted_files;
 	int r = 0;
 
-	if (round->request.result.committed && excess > 0 && remote_of(db)->options.local_size > 0)
+	if (round->request.result.committed && excess > 0 && remote_of(db)->local_size > 0)
 		r = session_evict(session, &round->request.capture, excess, &progress);
 	if (r != 0)
 		session->head_is_known = session->head_is_complete = false;
@@ -109,7 +109,7 @@ static void sweep(struct round *round)
 	if (r == 0 && deleted > 0 && deleted < SWEEP_OBJECTS_MAX &&
 	    !round->request.result.committed)
 		r = session_recommit(session, false);
-	if (r != 0 && !pusher->sweep_failed && !pusher->stopping)
+	if (r != 0 && !pusher->sweep_failed && !pusher_is_cancelled(pusher))
 		env_warn(env, "dead objects are left for later: %s", session_explain(session, r));
 	pusher->sweep_failed = r != 0;
 
@@ -117,8 +117,7 @@ static void sweep(struct round *round)
 	pusher->sweep_due_s = session_sweep_due_s(session);
 	pusher->sweep_not_before_ns = env_now_ns(env);
 	if (deleted < SWEEP_OBJECTS_MAX)
-		pusher->sweep_not_before_ns +=
-			remote_of(pusher->db)->options.push_interval_ms * NS_PER_MS;
+		pusher->sweep_not_before_ns += pusher->interval_ns;
 }
 
 static int last_error(struct pusher *pusher)
@@ -130,12 +129,12 @@ static int last_error(struct pusher *pusher)
 void pusher_note_failure(struct pusher *pusher, int r)
 {
 	struct lsm *db = pusher->db;
-	uint64_t interval_ns = remote_of(db)->options.push_interval_ms * NS_PER_MS;
+	uint64_t interval_ns = pusher->interval_ns;
 	uint64_t longest_ns = MAX(MIN(interval_ns, RETRY_MAX_NS), RETRY_MIN_NS);
 	const char *cause = session_explain(&pusher->session, r);
 
-	/* The close cancelled this round. Keep the earlier failure, which the close reports. */
-	if (pusher->stopping)
+	/* Keep the earlier failure, which a close reports. */
+	if (pusher_is_cancelled(pusher))
 		return;
 	if (r != last_error(pusher))
 		env_warn(db_env(db), "%s: %s",
@@ -186,6 +185,8 @@ void pusher_run_round(struct pusher *pusher)
 	int r;
 
 	assert(!pusher->running && pusher->rounds_ended == pusher->rounds_begun);
+	pusher->session.options.transfers = pusher->transfers;
+	pusher->session.options.grace_s = pusher->grace_s;
 	pusher->session.head_is_known &= !pusher->must_confirm;
 	pusher->wanted = pusher->must_confirm = pusher->must_evict_all = false;
 	pusher->running = true;

@@ -89,8 +89,10 @@ static int await_push(struct pusher *pusher, struct wait *wait) REQUIRES(pusher-
 		if (pusher->pushed_round >= round &&
 		    (!wait->for_round_end || pusher->rounds_ended >= pusher->pushed_round))
 			return 0;
-		if (pusher->status.fenced ||
-		    (pusher->rounds_ended >= round && (!is_transient(r) || !pusher->has_thread)))
+		if (!pusher->enabled)
+			return -ECANCELED;
+		if (pusher->status.fenced || (pusher->rounds_ended >= round && r != 0 &&
+					      (!is_transient(r) || !pusher->has_thread)))
 			return r;
 		if (now - start_ns >= wait->timeout_ns)
 			return -ETIMEDOUT;
@@ -120,7 +122,7 @@ static int explain_wait(struct pusher *pusher, int r, struct lsm_error *error)
 		return error_set(error, r, "%s",
 				 r == status.error ? status.cause.message : lsm_strerror(r));
 	return error_set(error, r, "%s still lacks %s, written in the last %.0f s: %s",
-			 pusher->session.objects->url, size_format(status.unsent_bytes).text,
+			 remote_url(pusher->db), size_format(status.unsent_bytes).text,
 			 (double)status.lag_ns / NS_PER_S,
 			 status.error ? status.cause.message : "the push is not finished");
 }
@@ -146,9 +148,8 @@ int lsm_remote_wait(struct lsm *db, unsigned timeout_ms, lsm_progress_fn progres
 
 void pusher_finish(struct lsm *db)
 {
-	struct wait wait = { remote_of(db)->options.close_wait_ms * NS_PER_MS,
-			     .for_round_end = true };
 	struct pusher *pusher = pusher_of(db);
+	struct wait wait = { pusher ? pusher->close_wait_ns : 0, .for_round_end = true };
 	struct lsm_remote_status status = { 0 };
 	int r = 0;
 

@@ -28,7 +28,7 @@ int lsm_push(struct lsm *db, struct lsm_objects *objects,
 	CLEANUP(session_release) struct session session = { .db = db, .objects = objects };
 	struct push_request request = { .audit = true,
 					.progress = { progress, .context = progress_context } };
-	struct pusher *pusher = pusher_of(db);
+	struct pusher *pusher;
 	int r = env_writable(db_env(db));
 
 	if (r != 0)
@@ -42,10 +42,10 @@ int lsm_push(struct lsm *db, struct lsm_objects *objects,
 	if (r != 0)
 		return r;
 
-	if (pusher && strcmp(objects->url, remote_of(db)->options.objects->url) != 0)
-		pusher = NULL;
-
 	WITH_MUTEX(&backup_of(db)->push_mutex);
+	pusher = pusher_of(db);
+	if (pusher && strcmp(objects->url, remote_url(db)) != 0)
+		pusher = NULL;
 	if (pusher)
 		pusher_pause(pusher);
 	r = push_and_sweep(&session, &request);

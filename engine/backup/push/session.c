@@ -96,7 +96,7 @@ static int assign_ids(const struct session *session, struct head *next)
 
 	next->remote = session->head.remote;
 	next->epoch = session->head.epoch + 1;
-	next->evicts = is_home || (session->reads_evicted && remote_of(db)->options.local_size > 0);
+	next->evicts = is_home || (session->reads_evicted && remote_of(db)->local_size > 0);
 	return env_new_id(db_env(db), &next->commit);
 }
 

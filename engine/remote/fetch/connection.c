@@ -14,7 +14,7 @@ static struct connection *connection_of(struct origin *origin)
 bool connection_is_up(struct connection *connection, struct lsm_error *cause)
 {
 	WITH_MUTEX(&connection->mutex);
-	if (!connection->options->objects && !connection->options->connect)
+	if (!connection->objects && !connection->options->connect)
 		return error_set(cause, false, NO_CLIENT_MESSAGE);
 	if (connection->failing && cause)
 		*cause = connection->cause;
@@ -66,6 +66,12 @@ static int connection_cache(struct origin *origin, struct range_cache **ret)
 	return r;
 }
 
+void connection_use(struct connection *connection, struct lsm_objects *objects)
+{
+	WITH_MUTEX(&connection->setup_mutex);
+	connection->objects = objects;
+}
+
 int connection_connect(struct connection *connection, const struct file_id *remote,
 		       struct lsm_error *error)
 {
@@ -94,7 +100,7 @@ int connection_connect(struct connection *connection, const struct file_id *remo
 
 	r = options->connect(options->connect_context, known->settings, &objects, error);
 	if (r == 0)
-		connection->objects = objects;
+		connection->objects = connection->own_objects = objects;
 	return r;
 }
 
@@ -158,14 +164,14 @@ void connection_init(struct connection *connection, struct env *env,
 
 UNSHARED void connection_release(struct connection *connection)
 {
-	struct lsm_objects *objects = connection->objects;
+	struct lsm_objects *objects = connection->own_objects;
 
 	if (connection->cache)
 		range_cache_free(connection->cache);
 	if (connection->has_cache_file &&
 	    storage_remove(connection->directory, CACHE_FILE_NAME) < 0)
 		env_warn(connection->env, "cannot remove " CACHE_FILE_NAME);
-	if (objects && objects != connection->options->objects)
+	if (objects)
 		objects->ops->free(objects);
 	pthread_mutex_destroy(&connection->mutex);
 	pthread_mutex_destroy(&connection->setup_mutex);

@@ -16,6 +16,7 @@ struct connection {
 	mutex_t setup_mutex; /* held while the cache or the client is made */
 	uint64_t disk_cache_size GUARDED_BY(setup_mutex); /* 0 keeps the cache in memory */
 	bool has_cache_file GUARDED_BY(setup_mutex);
+	struct lsm_objects *own_objects GUARDED_BY(setup_mutex); /* from `connect`, to free */
 	_Atomic(struct range_cache *) cache;
 	_Atomic(struct lsm_objects *) objects;
 
@@ -30,6 +31,9 @@ void connection_release(struct connection *connection);
 
 /* A cache that is made after this call is a file of up to `size` bytes. */
 void connection_allow_disk_cache(struct connection *connection, uint64_t size);
+
+/* Later reads go through this client, which is borrowed. */
+void connection_use(struct connection *connection, struct lsm_objects *objects);
 
 /* Makes the client, unless there is one, from the settings that REMOTE has for this remote. */
 MUST_CHECK int connection_connect(struct connection *connection, const struct file_id *remote,

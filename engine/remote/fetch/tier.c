@@ -54,8 +54,8 @@ UNSHARED int tier_insert(struct env *env, const struct lsm_remote_options *optio
 	pthread_mutex_init(&tier->mutex, NULL);
 	connection_init(&tier->connection, env, options);
 	r = evicted_scan(tier->directory, &tier->evicted, &tier->stale_stubs);
-	if (r < 0 ||
-	    (tier->evicted.count + tier->stale_stubs.count == 0 && options->local_size == 0)) {
+	if (r < 0 || (tier->evicted.count + tier->stale_stubs.count == 0 &&
+		      options->local_size == 0 && !options->changeable)) {
 		storage_free(&tier->storage);
 		*ret = NULL;
 		return r;
@@ -89,7 +89,7 @@ static int remove_leftover(void *directory, const char *name)
 	return 0;
 }
 
-int tier_start_writing(struct tier *tier, uint64_t cache_size)
+int tier_start_writing(struct tier *tier)
 {
 	int r = storage_list(tier->directory, remove_leftover, tier->directory);
 
@@ -98,7 +98,6 @@ int tier_start_writing(struct tier *tier, uint64_t cache_size)
 
 		r = remove_if_there(tier->directory, stub_name_of(file->kind, file->number).text);
 	}
-	connection_allow_disk_cache(&tier->connection, cache_size);
 	return r;
 }
 

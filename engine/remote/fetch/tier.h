@@ -9,7 +9,7 @@
 struct tier;
 
 /*
- * Lists `env->storage` and, if that has stubs or `options->local_size` is set, puts a tier
+ * Lists `env->storage` and, if that has stubs or the store may come to evict, puts a tier
  * in its place. Otherwise `ret` becomes NULL. It writes nothing. Both must outlive the tier.
  */
 MUST_CHECK int tier_insert(struct env *env, const struct lsm_remote_options *options,
@@ -17,8 +17,8 @@ MUST_CHECK int tier_insert(struct env *env, const struct lsm_remote_options *opt
 /* Puts the directory's own storage back. */
 void tier_remove(struct tier *tier);
 
-/* Clears away what a crash left, and lets the cache be on the disk instead of in memory. */
-MUST_CHECK int tier_start_writing(struct tier *tier, uint64_t cache_size);
+/* Clears away what a crash left. */
+MUST_CHECK int tier_start_writing(struct tier *tier);
 
 /* With NULL for `tier`, nothing is evicted. The same goes for the sizes and the report below. */
 bool tier_is_evicted(struct tier *tier, const struct file_identity *file);
