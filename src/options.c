@@ -30,6 +30,7 @@ const char *options_fixed_change(const struct options *running, const struct opt
 	allowed.exec = wanted->exec;
 	allowed.no_symfollow = wanted->no_symfollow;
 	allowed.key = wanted->key;
+	allowed.key.encrypt = running->key.encrypt;
 	allowed.create = wanted->create;
 	allowed.remount = wanted->remount;
 	allowed.nofail = wanted->nofail;

@@ -62,6 +62,7 @@ static int setup(void **state)
 
 	assert_non_null(f);
 	f->storage = memory_new();
+	memory_storage_set_guard(f->storage, alloc_faults_pause, alloc_faults_resume);
 	f->options = options_for(f->storage, key_with(FIRST));
 	assert_ok(lsm_open(NULL, &f->options, &f->db, NULL));
 	store_put(f->db, 1, 'x', 10000);
@@ -353,6 +354,23 @@ static void a_failed_change_says_what_holds(void **state)
 	}
 }
 
+static void lack_of_memory_is_not_taken_for_a_wrong_key_or_for_damage(void **state)
+{
+	struct lsm_slot_recipe recipe = passphrase(FIRST);
+	struct store_fixture *f = *state;
+	bool struck = true;
+
+	for (uint64_t after = 0; struck; after++) {
+		int r;
+
+		alloc_faults_arm(after, false);
+		r = slot_of(f->storage, FIRST) ?: lsm_slot_replace(f->db, 0, &recipe, NULL);
+		struck = alloc_faults_disarm() > 0;
+		assert_true(r == 0 || (struck && r == -ENOMEM));
+		assert_int_equal(slot_of(f->storage, FIRST), 0);
+	}
+}
+
 static void crash_during_creation(void *context, const struct memory_call *call,
 				  struct memory_outcome *outcome)
 {
@@ -631,6 +649,7 @@ int main(void)
 		slots_test(a_change_draws_on_the_reserve_of_a_full_disk),
 		slots_test(a_change_needs_no_room_at_all),
 		slots_test(a_failed_change_says_what_holds),
+		slots_test(lack_of_memory_is_not_taken_for_a_wrong_key_or_for_damage),
 		slots_test(a_creation_that_crashed_can_be_repeated),
 		slots_test(a_creation_spares_somebody_elses_keys),
 		slots_test(either_copy_is_healed_by_an_open_or_a_repair),

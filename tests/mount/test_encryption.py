@@ -235,6 +235,7 @@ def test_nothing_plain_is_taken_for_encrypted(mock, volume, sandbox, key):
     assert not volume.store.exists()
 
     volume.mount()
+    refused(LSMFS, "-o", "remount,encrypt", volume.point, saying="cannot change")
     refused(LSMCTL, "push", volume.point, URL, "--keyfile", key, saying="not encrypted")
     refused(LSMCTL, "key", "add", volume.point, "--recovery", saying="lsmctl convert")
     assert not mock.objects
