@@ -91,7 +91,7 @@ _lsmfsck() {
 		return
 	elif [[ $cur == -* ]]; then
 		_lsmfs_offer -n -p -a -y -f -v -h -V --quick --json --endpoint --credentials --keyfile \
-			--key-command --help --version
+			--key-command --no-key --help --version
 	else
 		_filedir -d
 	fi

@@ -1,5 +1,6 @@
 /* Verifies the two copies of the key slots, and mends them for a scrub or a repair. */
 #include "check/repair.h"
+#include "keys/unlock.h"
 
 #include <stdio.h>
 
@@ -16,7 +17,8 @@ static int audit_slots(const struct check *check, struct slot_audit *audit)
 	if (!check->result.locked)
 		return keyring_audit(db_keyring(check->db), &audit->files, &audit->list);
 
-	r = slot_files_read(db_env(check->db)->storage, &audit->files, check->recovery->error);
+	r = slot_files_read_fitting(db_env(check->db)->storage, &audit->files,
+				    check->recovery->error);
 	newest = r == 0 ? slot_files_newest(&audit->files) : NULL;
 	audit->list = newest ? *newest : (struct slot_list){ 0 };
 	return r;

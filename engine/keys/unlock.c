@@ -65,6 +65,17 @@ static void drop_foreign(struct slot_files *files, const struct claims *claims)
 			copy->error = -EUCLEAN;
 }
 
+int slot_files_read_fitting(struct lsm_storage *storage, struct slot_files *ret,
+			    struct lsm_error *error)
+{
+	struct claims claims = { 0 };
+	int r = read_claims(storage, &claims) ?: slot_files_read(storage, ret, error);
+
+	if (r == 0)
+		drop_foreign(ret, &claims);
+	return r;
+}
+
 static int read_slots(struct lsm_storage *storage, struct lsm_slots **ret, struct lsm_error *error)
 {
 	struct claims claims = { 0 };

@@ -10,3 +10,7 @@ struct lsm_slots {
 
 /* From one encoded list. */
 MUST_CHECK int slots_decode(struct slice in, struct lsm_slots **ret);
+
+/* As slot_files_read(), but takes for damaged a copy that is for another key than the manifest. */
+MUST_CHECK int slot_files_read_fitting(struct lsm_storage *storage, struct slot_files *ret,
+				       struct lsm_error *error);

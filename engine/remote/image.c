@@ -79,26 +79,29 @@ static int add_last_segment(const struct head *head, const struct lsm_master_key
 				  address_of(header.number - 1, head->log_end), chain);
 }
 
-static int add_slots(const struct head *head, size_t number, struct image *image)
+static int add_slots(const struct head *head, struct image *image)
 {
-	struct image_file *file = &image->files[image->count++];
+	int r = 0;
 
-	snprintf(file->name.text, sizeof(file->name.text), "%s", slot_file_names[number]);
-	return buffer_assign(&file->bytes, buffer_slice(&head->slots));
+	for (size_t number = 0; number < SLOT_COPIES && head->slots.size > 0 && r == 0; number++) {
+		struct image_file *file = &image->files[image->count++];
+
+		snprintf(file->name.text, sizeof(file->name.text), "%s", slot_file_names[number]);
+		r = buffer_assign(&file->bytes, buffer_slice(&head->slots));
+	}
+	return r;
 }
 
 int image_make(const struct head *head, const struct lsm_master_key *key, struct image *ret)
 {
+	struct file_header header = { .kind = FILE_MANIFEST };
 	int r;
 
 	if (!key && head->key_id != 0)
-		return buffer_status(begin_file(
-			head, NULL, &(struct file_header){ .kind = FILE_MANIFEST }, ret));
+		return buffer_status(begin_file(head, NULL, &header, ret)) ?: add_slots(head, ret);
 
 	r = head->log_end > 0 ? add_last_segment(head, key, ret) : 0;
 	for (uint64_t number = 0; number < MANIFEST_COPIES && r == 0; number++)
 		r = add_manifest(head, key, number, ret);
-	for (size_t number = 0; number < SLOT_COPIES && head->slots.size > 0 && r == 0; number++)
-		r = add_slots(head, number, ret);
-	return r;
+	return r ?: add_slots(head, ret);
 }

@@ -3,6 +3,7 @@
 #include "check/passes.h"
 #include "check/screen.h"
 #include "lsm_check.h"
+#include "lsm_keys.h"
 #include "lsm_remote.h"
 
 #include <stdio.h>
@@ -265,6 +266,42 @@ static int may_skip(struct run *run)
 	return run->check.error < 0 ? run->check.error : r;
 }
 
+/* The engine does without key slots, but no program could open this file system. */
+static int report_lost_slots(struct run *run)
+{
+	struct fs_finding finding = {
+		FS_FINDING_PROBLEM,
+		"keys",
+		.text = "no key slots are left; copy KEYS from a fork or a backup",
+	};
+	struct lsm_slots *slots = NULL;
+	int r = lsm_slots_read(run->path, run->store.storage, &slots, NULL);
+
+	lsm_slots_free(slots);
+	if (r != -ENOKEY && r != -ENOENT)
+		return MIN(r, 0);
+
+	report(&run->check, finding, about_nothing());
+	return run->check.error;
+}
+
+static int check_locked(struct run *run)
+{
+	struct checker *check = &run->check;
+	int r;
+
+	run->error.message[0] = '\0';
+	check->result.locked = true;
+	check->result.skipped = check->options->skip_clean;
+	if (check->result.skipped)
+		return 0;
+
+	check->stage = STAGE_REPORT;
+	r = verify_engine(check, run->path, &run->store, &run->error) ?: report_lost_slots(run);
+	check->result.problems = check->result.remaining = check->problems;
+	return r;
+}
+
 static int run_check(struct run *run)
 {
 	struct checker *check = &run->check;
@@ -311,6 +348,8 @@ int fs_check(const char *path, const struct fs_check_options *options, struct fs
 	}
 	run.store.remote = &run.remote;
 	r = run_check(&run);
+	if (r == -ENOKEY && options->repair != FS_REPAIR_ALL)
+		r = check_locked(&run);
 
 	close_store(&run.check);
 	survey_release(&run.check.survey);

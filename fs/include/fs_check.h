@@ -56,7 +56,8 @@ struct fs_check_result {
 	uint64_t remaining;    /* of problems, after any repair */
 	uint64_t in_snapshots; /* of those remaining: snapshots are never repaired */
 	uint64_t repairs, notes;
-	bool skipped; /* by `skip_clean` */
+	bool skipped; /* by `skip_clean`, which also passes over a store that is locked */
+	bool locked; /* encrypted, and no key was given: only the checksums of files were checked */
 
 	/* What the live tree holds in the end. */
 	uint64_t inodes, directories, bytes;

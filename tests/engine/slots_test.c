@@ -470,6 +470,7 @@ static void either_copy_is_healed_by_an_open_or_a_repair(void **state)
 		harm_copy(image, copies[i % 2], i / 4);
 		assert_int_equal(slot_of(image, SECOND), NO_SLOT);
 		assert_int_equal(errors_in(image, f->options.key), 1);
+		assert_int_equal(errors_in(image, NULL), i / 4 != FORGED);
 		if (i & 2) {
 			assert_ok(lsm_repair(NULL, &options, NULL, &result, NULL));
 			assert_int_equal(result.mended, 1);

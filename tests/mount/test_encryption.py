@@ -146,7 +146,6 @@ def test_a_new_store_asks_twice_and_each_mount_once(volume, sandbox, key):
     status, shown = terminal.end()
     assert status == 0 and "--recovery" in shown
     volume.adopt()
-    volume.check_at_end = False
     plant(volume, 100)
     volume.unmount()
 
@@ -201,7 +200,6 @@ def test_a_binary_key_file_works_at_the_real_cost(volume, sandbox, monkeypatch):
     monkeypatch.setenv("LSMFS_TEST_WEAK_KEY_SLOTS", "1")
     volume.options = f"keyfile={saved(sandbox, 'key', random.Random(1).randbytes(100_000))}"
     volume.mount("encrypt").remount()
-    volume.check_at_end = False
     slot = lsmctl_json("key", "list", volume.point)
     assert (slot["passes"], slot["memory_bytes"]) == (3, 256 * MIB)
 
@@ -285,7 +283,7 @@ def test_a_passphrase_is_changed_on_a_full_disk(volume, sandbox, key, mounted):
     disk.mkdir()
     run("mount", "-t", "tmpfs", "-o", "size=16M", "none", disk)
     volume.store, new = disk / "store", saved(sandbox, "new", "new")
-    volume.mount(f"encrypt,keyfile={key}").check_at_end = False
+    volume.mount(f"encrypt,keyfile={key}")
     if not mounted:
         volume.unmount()
     run("dd", "if=/dev/zero", f"of={disk}/filler", "bs=4k", check=False)
@@ -307,12 +305,14 @@ def test_lost_slots_come_back_from_the_other_copy_the_daemon_or_a_fork(vault, sa
 
     one.write_bytes(sound[:100])
     assert vault.fsck("--keyfile", key, check=False).returncode == 4
+    assert vault.fsck("--no-key", check=False).returncode == 4
     assert vault.fsck("-pf", "--keyfile", key, check=False).returncode == 1
     assert one.read_bytes() == sound
 
     one.unlink()
     other.unlink()
     refused(LSMFS, *vault.arguments(""), saying="copy KEYS from a fork")
+    assert vault.fsck(check=False).returncode == 4
     shutil.copy(sandbox.path / "fork/KEYS", one)
     assert planted(vault.mount().point) == ["first"] and other.read_bytes() == sound
 
@@ -350,6 +350,7 @@ def test_kills_lose_nothing(vault, key):
         assert not leaks(vault.store)
         run(LSMFS, "-u", vault.point)
         vault.fsck("--keyfile", key)
+        vault.fsck("--no-key")
         vault.mount()
     assert planted(vault.point) == ["0-moved", "1-moved", "2-moved", "first"]
 
@@ -366,10 +367,18 @@ def test_lsmdump_reads_with_the_key(vault, sandbox, key):
 
 def test_lsmfsck_finds_damage_without_the_key_and_repairs_it_with(vault, key):
     vault.unmount()
+    assert "without its key" in vault.fsck("--no-key").stdout
+    assert "encrypted, not checked" in Terminal(LSMFSCK, "-p", vault.store).end()[1]
+    assert json.loads(vault.fsck("--no-key", "--json").stdout)["locked"]
+    assert not json.loads(vault.fsck("--keyfile", key, "--json").stdout)["locked"]
+
     segment = max(vault.store.glob("*.log"), key=lambda path: path.stat().st_size)
     with open(segment, "r+b") as file:
         file.seek(MIB // 8)
         file.write(b"damage")
+    result = vault.fsck("--no-key", check=False)
+    assert result.returncode == 4 and segment.name in result.stdout and MARKER not in result.stdout
+
     for manifest in vault.store.glob("MANIFEST*"):
         manifest.unlink()
     result = vault.fsck("-y", "--keyfile", key, check=False)
@@ -401,6 +410,7 @@ def test_a_bucket_is_pushed_pulled_checked_and_mounted(mock, vault, sandbox, key
     lsmctl("pull", URL, copy, "--keyfile", new)
     assert planted(mounted_copy(sandbox, new, copy).point) == ["first"]
     run(LSMFSCK, URL, "--keyfile", new)
+    run(LSMFSCK, URL, "--no-key")
 
     monkeypatch.setenv("TMPDIR", str(sandbox.path))
     reader = sandbox.bucket(URL)

@@ -49,6 +49,7 @@ static void print_help(void)
 	     "                 the S3 server and its keys, in place of AWS's variables\n"
 	     "      --keyfile FILE, --key-command COMMAND\n"
 	     "                 the key of an encrypted store, in place of a prompt\n"
+	     "      --no-key   ask for none, and check only that the stored bytes are intact\n"
 	     "  -h, --help     show this help\n"
 	     "  -V, --version  show the version\n"
 	     "\n"
@@ -78,6 +79,7 @@ enum {
 	OPTION_CREDENTIALS,
 	OPTION_KEYFILE,
 	OPTION_KEY_COMMAND,
+	OPTION_NO_KEY,
 };
 
 static const struct option long_options[] = {
@@ -87,6 +89,7 @@ static const struct option long_options[] = {
 	{ "json", no_argument, NULL, OPTION_JSON },
 	{ "key-command", required_argument, NULL, OPTION_KEY_COMMAND },
 	{ "keyfile", required_argument, NULL, OPTION_KEYFILE },
+	{ "no-key", no_argument, NULL, OPTION_NO_KEY },
 	{ "quick", no_argument, NULL, OPTION_QUICK },
 	{ "version", no_argument, NULL, 'V' },
 	{ 0 },
@@ -125,6 +128,9 @@ static int take_flag(struct command *command, int flag, char **argv)
 	case OPTION_KEY_COMMAND:
 		command->key.command = optarg;
 		return GO_ON;
+	case OPTION_NO_KEY:
+		command->key.never_asks = true;
+		return GO_ON;
 	case 'C':
 	case 'r':
 		/* fsck(8) may pass these, for a progress bar and for questions. */
@@ -156,6 +162,11 @@ static int parse(int argc, char **argv, struct command *command)
 	if (optind + 1 < argc)
 		return usage_error("one argument too many: ", argv[optind + 1]);
 
+	if (command->key.never_asks && (fs_key_is_given(&command->key) || command->mode == 'y'))
+		return usage_error("--no-key goes neither with a key nor with -y", "");
+
+	/* Nobody is there to answer. */
+	command->key.never_asks |= command->mode == 'p';
 	command->store = argv[optind];
 	command->output.is_bucket = s3_is_url(command->store);
 	if (command->output.is_bucket && command->mode == 'y')
@@ -184,6 +195,14 @@ static void store_release(struct store *store)
 	free(store->name);
 }
 
+/* A check can do without a key that is not to be had. A repair cannot. */
+static int judge_unlocking(const struct command *command, int r)
+{
+	bool can_do_without = command->mode != 'y' && !fs_key_is_given(&command->key);
+
+	return r == -ENOKEY && can_do_without ? 0 : MIN(r, 0);
+}
+
 static int reach_directory(const struct command *command, struct store *store,
 			   struct fs_check_options *options, struct lsm_error *error)
 {
@@ -196,7 +215,7 @@ static int reach_directory(const struct command *command, struct store *store,
 	s3_access_directory(&store->access, store->name, &options->store);
 	r = fs_key_unlock(&command->key, store->name, &store->key, error);
 	options->store.key = store->key;
-	return MIN(r, 0);
+	return judge_unlocking(command, r);
 }
 
 static int escape_failure(int r, struct lsm_error *error)
@@ -214,8 +233,9 @@ static int reach_bucket(const struct command *command, struct store *store,
 	int r = escape_failure(s3_access_open(access, command->store, error), error);
 
 	if (r == 0)
-		r = fs_key_unlock_remote(&command->key, access->remote.objects, &store->key, error);
-	r = MIN(r, 0);
+		r = judge_unlocking(command,
+				    fs_key_unlock_remote(&command->key, access->remote.objects,
+							 &store->key, error));
 	options->repair = FS_REPAIR_NONE;
 	options->store.key = store->key;
 	if (r == 0)

@@ -150,17 +150,20 @@ static void print_verdict_json(struct output *output, const char *store,
 
 	set_name(output, members, "store", store);
 	set(output, members, "skipped", json_boolean(result->skipped));
+	set(output, members, "locked", json_boolean(result->locked));
 	if (!result->skipped) {
 		set_number(output, members, "problems", result->problems);
 		set_number(output, members, "repairs", result->repairs);
 		set_number(output, members, "remaining", result->remaining);
 		set_number(output, members, "notes", result->notes);
+		set_number(output, members, "evicted_files", result->evicted_files);
+		set_number(output, members, "unread_files", result->unread_files);
+	}
+	if (!result->skipped && !result->locked) {
 		set_number(output, members, "inodes", result->inodes);
 		set_number(output, members, "directories", result->directories);
 		set_number(output, members, "data_bytes", result->bytes);
 		set_number(output, members, "snapshots", result->snapshots);
-		set_number(output, members, "evicted_files", result->evicted_files);
-		set_number(output, members, "unread_files", result->unread_files);
 	}
 	end_json(output, members, status);
 }
@@ -174,7 +177,8 @@ static void print_verdict_text(const struct output *output, enum fs_repair repai
 			       const struct fs_check_result *result)
 {
 	if (result->skipped) {
-		puts("closed cleanly, not checked (-f checks it)");
+		printf("%s, not checked (-f checks it)\n",
+		       result->locked ? "encrypted" : "closed cleanly");
 		return;
 	}
 
@@ -182,6 +186,8 @@ static void print_verdict_text(const struct output *output, enum fs_repair repai
 		print_count(result->remaining, "problem");
 		if (output->is_bucket)
 			puts("; push the store to a new prefix, and check that");
+		else if (result->locked)
+			puts("; with the key, lsmfsck names the paths, and -y repairs the store");
 		else if (result->remaining == result->in_snapshots)
 			puts(" in snapshots, which cannot be repaired; delete those named above");
 		else if (repair == FS_REPAIR_ALL)
@@ -193,10 +199,14 @@ static void print_verdict_text(const struct output *output, enum fs_repair repai
 		return;
 	}
 
-	fputs(result->problems > 0 ? "repaired: " : "clean: ", stdout);
-	print_count(result->inodes, "inode");
-	printf(", %s of data, ", size_format(result->bytes).text);
-	print_count(result->snapshots, "snapshot");
+	if (result->locked) {
+		fputs("checksums hold; without its key, nothing else was checked", stdout);
+	} else {
+		fputs(result->problems > 0 ? "repaired: " : "clean: ", stdout);
+		print_count(result->inodes, "inode");
+		printf(", %s of data, ", size_format(result->bytes).text);
+		print_count(result->snapshots, "snapshot");
+	}
 	if (result->evicted_files > 0) {
 		fputs("; ", stdout);
 		print_count(result->evicted_files, "evicted file");
