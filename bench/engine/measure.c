@@ -1,18 +1,11 @@
 #include "measure.h"
 
+#include "base/clock.h"
 #include "driver.h"
 
 #include <errno.h>
 #include <stdio.h>
 #include <time.h>
-
-static uint64_t clock_ns(clockid_t clock)
-{
-	struct timespec now;
-
-	clock_gettime(clock, &now);
-	return (uint64_t)now.tv_sec * NS_PER_S + (uint64_t)now.tv_nsec;
-}
 
 uint64_t now_ns(void)
 {

@@ -1,6 +1,7 @@
 #include "write/pipeline.h"
 
 #include "base/lock.h"
+#include "write/spin.h"
 
 #include <assert.h>
 
@@ -12,6 +13,7 @@ struct pipeline {
 	struct version_set *versions;
 	struct write_controller *controller;
 
+	struct spin spin;
 	mutex_t mutex;
 	struct memtable_set *active GUARDED_BY(mutex);
 	uint64_t paced_bytes GUARDED_BY(mutex); /* its size when a writer was last paced */
@@ -172,13 +174,24 @@ static int commit(struct pipeline *pipeline, struct lsm_batch *batch, struct log
 	return 0;
 }
 
+static int commit_in_turn(struct pipeline *pipeline, struct lsm_batch *batch,
+			  struct log_batch *entry, struct write_attempt *attempt)
+{
+	int r;
+
+	spin_enter(&pipeline->spin);
+	r = commit(pipeline, batch, entry, attempt);
+	spin_leave(&pipeline->spin);
+	return r;
+}
+
 static int commit_under_control(struct pipeline *pipeline, struct lsm_batch *batch,
 				struct log_batch *entry, struct write_attempt *attempt)
 {
 	int r;
 
 	controller_admit(pipeline->controller, attempt);
-	while ((r = commit(pipeline, batch, entry, attempt)) < 0) {
+	while ((r = commit_in_turn(pipeline, batch, entry, attempt)) < 0) {
 		r = controller_relieve(pipeline->controller, attempt, r);
 		if (r < 0)
 			return r;
@@ -225,7 +238,7 @@ int pipeline_write(struct pipeline *pipeline, struct lsm_batch *batch,
 		attempt.size += entry.record.overhead;
 		entry.may_wait = durability == LSM_DURABILITY_BUFFER;
 		r = may_stall ? commit_under_control(pipeline, batch, &entry, &attempt)
-			      : commit(pipeline, batch, &entry, &attempt);
+			      : commit_in_turn(pipeline, batch, &entry, &attempt);
 		if (r < 0)
 			return r;
 		controller_note_written(pipeline->controller, &attempt);

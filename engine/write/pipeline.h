@@ -3,7 +3,8 @@
  *
  *   1. The caller has built the batch: its values are compressed and hashed, with no lock held.
  *   2. Under the pipeline's mutex it gets its sequence numbers, is appended to the write-ahead
- *      log and inserted into the memtables, and is then published to readers.
+ *      log and inserted into the memtables, and is then published to readers. A writer that
+ *      finds the mutex taken may spin first (write/spin.h).
  *   3. Outside the mutex, a caller that wants durability joins the log's group commit.
  *
  * Invariants: batches are in the log in sequence order; a reader sees all of a batch or none;

@@ -2,6 +2,7 @@
 #include "log/sync_group.h"
 #include "store_fixture.h"
 #include "write/controller.h"
+#include "write/spin.h"
 
 #include <sched.h>
 
@@ -153,9 +154,35 @@ static void a_short_compaction_does_not_erase_a_long_one(void **state)
 	assert_int_equal(estimate_ns, NS_PER_MS);
 }
 
+/* How many of `commits` would not spin, if all but one in `period` had that outcome. */
+static unsigned count_resting(enum spin_outcome outcome, unsigned period, unsigned commits)
+{
+	struct spin spin = { 0 };
+	unsigned resting = 0;
+
+	for (unsigned i = 0; i < commits; i++) {
+		if (spin_is_resting(&spin))
+			resting++;
+		else
+			spin_note(&spin, i % period == 0 ? SPIN_NEEDLESS : outcome);
+	}
+	return resting;
+}
+
+static void writers_spin_only_while_it_pays(void **state)
+{
+	struct spin stuck = { .busy = true };
+
+	assert_int_equal(count_resting(SPIN_PAID, 4, 100000), 0);
+	assert_in_range(count_resting(SPIN_PAID, 10, 100000), 95000, 99900);
+	assert_in_range(count_resting(SPIN_IN_VAIN, 2, 100000), 95000, 99900);
+	assert_int_equal(spin_while_busy(&stuck), SPIN_IN_VAIN);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(writers_spin_only_while_it_pays),
 		cmocka_unit_test(a_lone_caller_never_waits),
 		cmocka_unit_test(a_sync_waits_until_all_are_back),
 		cmocka_unit_test(a_caller_that_stays_away_is_waited_for_once),
