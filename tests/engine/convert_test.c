@@ -3,6 +3,7 @@
 #include "engine/store_fixture.h"
 #include "format/hash.h"
 #include "lsm_check.h"
+#include "lsm_config.h"
 #include "lsm_convert.h"
 #include "lsm_keys.h"
 #include "support/random.h"
@@ -282,6 +283,21 @@ static void an_empty_store_is_copied_and_a_used_place_refused(void **state)
 	expect_sound(&copy, digest(f->db));
 }
 
+static void the_copy_has_the_settings_and_an_id_of_its_own(void **state)
+{
+	struct store_fixture *f = *state;
+	CLEANUP(copy_release) struct copy copy = copy_of(f);
+	struct lsm_config original, copied;
+
+	assert_ok(lsm_config_set(f->db, "compress=zstd"));
+	make_read_only(f);
+	assert_ok(convert(f->db, &copy));
+	lsm_config_get(f->db, &original);
+	assert_ok(lsm_config_read(NULL, &copy.options, &copied, NULL));
+	assert_string_equal(copied.text, "compress=zstd");
+	assert_memory_not_equal(copied.store_id, original.store_id, sizeof(copied.store_id));
+}
+
 static void shared_bytes_are_stored_once_with_their_codec(void **state)
 {
 	struct store_fixture *f = *state;
@@ -549,6 +565,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(copies_every_moment_and_goes_on_as_a_store),
 		source_test(an_empty_store_is_copied_and_a_used_place_refused),
+		source_test(the_copy_has_the_settings_and_an_id_of_its_own),
 		source_test(shared_bytes_are_stored_once_with_their_codec),
 		cmocka_unit_test(the_work_is_linear_in_the_snapshots),
 		source_test(a_crash_leaves_all_or_no_store),
