@@ -36,6 +36,13 @@ def drop_caches() -> None:
     Path("/proc/sys/vm/drop_caches").write_text("3")
 
 
+def write_key(directory: Path) -> Path:
+    key = directory / "key"
+    key.touch(0o600)
+    key.write_text("the benchmark's passphrase")
+    return key
+
+
 class System:
     """The host's own directory, and the base of the others. All of it lies under `directory`."""
 
@@ -145,6 +152,24 @@ class RootsLsmfs(Lsmfs):
     start_daemon = System.start_daemon
 
 
+class EncryptedLsmfs(Lsmfs):
+    def options(self) -> list[str]:
+        return [*super().options(), "encrypt", f"keyfile={write_key(self.directory)}"]
+
+
+class Gocryptfs(System):
+    def version(self) -> str:
+        return run("gocryptfs", "--version").split()[1].rstrip(";")
+
+    def format(self) -> None:
+        self.backing.mkdir()
+        run("gocryptfs", "-init", "-passfile", write_key(self.directory), self.backing)
+
+    def mount(self) -> None:
+        self.start_daemon("gocryptfs", "-fg", "-q", "-passfile", write_key(self.directory),
+                          self.backing, self.point)
+
+
 class Nullfs(UsersMount):
     keeps_data = False
 
@@ -221,4 +246,5 @@ class Fuse2fs(Ext4):
 SYSTEMS: dict[str, type[System]] = {
     "lsmfs": Lsmfs, "nullfs": Nullfs, "btrfs": Btrfs, "ext4": Ext4, "fuse2fs": Fuse2fs,
     "bindfs": Bindfs, "host": System, "lsmfs-root": RootsLsmfs,
+    "lsmfs-encrypted": EncryptedLsmfs, "gocryptfs": Gocryptfs,
 }
