@@ -578,6 +578,9 @@ static bool is_zeros(const struct model *model, const struct piece *piece)
 
 	while (node_ino(model->nodes[at]) != piece->ino)
 		at++;
+	/* The piece ends at a hole, and what follows that is another. */
+	size = MIN(size, stretch_end(contents_find(&model->nodes[at]->contents, piece->detail)) -
+				 piece->detail);
 	contents_read(&model->nodes[at]->contents, piece->detail, size, bytes);
 	return memcmp(bytes, zeros, size) == 0;
 }
