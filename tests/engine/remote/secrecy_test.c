@@ -58,7 +58,7 @@ static void write_through_a_full_disk(struct site *site)
 	assert_ok(lsm_batch_new(site->db, &batch));
 	for (unsigned round = 0; round < 3; round++) {
 		struct memory_fault full = { CALL_WRITE, ".log", .persistent = true,
-					     .outcome = { -ENOSPC, LANDS_HALF } };
+					     .outcome = { -ENOSPC, .landing = LANDS_HALF } };
 
 		/* The same batch, which grows between its tries. */
 		lsm_batch_put(batch, 0, "full", 4, value, sizeof(value) - round);
@@ -73,7 +73,7 @@ static void write_through_a_full_disk(struct site *site)
 	/* The copies were opened under this name. The first takes the edit, and gives it back. */
 	memory_storage_set_fault(site->storage,
 				 &(struct memory_fault){ CALL_WRITE, "MANIFEST.new", .after = 1,
-							 .outcome = { -ENOSPC, LANDS_HALF } });
+							 .outcome = { -ENOSPC, .landing = LANDS_HALF } });
 	site_snapshot(site);
 	assert_int_equal(memory_storage_strikes(site->storage), 1);
 }
