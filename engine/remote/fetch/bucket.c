@@ -173,7 +173,8 @@ int bucket_test_object(struct lsm_storage *storage, const struct head_file *file
 		       struct lsm_error *error)
 {
 	CLEANUP(buffer_release) struct buffer bytes = { 0 };
-	struct download download = { .source = { file->object.hash, file->size, copy_download } };
+	struct download download = { .source = { file->object.hash, file->size,
+						 .fetch = copy_download } };
 	struct bucket *bucket = bucket_of(storage);
 	int r = head_file_download(bucket->objects, file, &bytes, error);
 

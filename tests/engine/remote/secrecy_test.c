@@ -71,9 +71,10 @@ static void write_through_a_full_disk(struct site *site)
 	lsm_batch_free(batch);
 
 	/* The copies were opened under this name. The first takes the edit, and gives it back. */
-	memory_storage_set_fault(site->storage,
-				 &(struct memory_fault){ CALL_WRITE, "MANIFEST.new", .after = 1,
-							 .outcome = { -ENOSPC, .landing = LANDS_HALF } });
+	memory_storage_set_fault(
+		site->storage,
+		&(struct memory_fault){ CALL_WRITE, "MANIFEST.new", .after = 1,
+					.outcome = { -ENOSPC, .landing = LANDS_HALF } });
 	site_snapshot(site);
 	assert_int_equal(memory_storage_strikes(site->storage), 1);
 }
