@@ -2,6 +2,7 @@
 
 #include "base/deadline.h"
 #include "base/lock.h"
+#include "log/sync_group.h"
 
 /* These keep the replay after a crash short, however little the memtables hold. */
 #define LOG_BYTES_PER_MEMTABLE_BYTE 8
@@ -159,6 +160,9 @@ void controller_note_written(struct write_controller *controller,
 	if (attempt->class == SPACE_ORDINARY &&
 	    atomic_load_explicit(&controller->futile_flushes, memory_order_relaxed) > 0)
 		controller->futile_flushes = 0;
+
+	if (attempt->filled_stretch && attempt->may_stall && !attempt->syncs)
+		log_admit_bulk(version_set_log(controller->versions), SYNC_BACKLOG_MAX);
 
 	if (delay_ns > 0) {
 		struct timespec until = real_time_after(delay_ns);

@@ -5,7 +5,7 @@
  *   two sets of memtables wait to be flushed                  gets a quarter of the third
  *   level 0 has 14 runs                                       is paced to outlast a compaction
  *   the memtables are full, and flushes or level 0 are behind stalls, and helps with that work
- *   others sync all the time, and the write is large          waits for the sync under way
+ *   others sync all the time, and much was written meanwhile  waits for the sync under way
  *   the directory is over its local size                      waits for files to be evicted
  *   there is no room                                          frees space, or takes the reserve
  *
@@ -20,6 +20,11 @@
 #define LEVEL0_RUNS_TO_SLOW 14
 /* Writers are paced each time that they have filled this share of a memtable. */
 #define PACE_STEPS_PER_MEMTABLE 128
+/*
+ * So many bytes of keys and inline values take up a sync's whole backlog, since flushes and
+ * compactions send them to the same disk several times more.
+ */
+#define SYNC_STRETCH_SIZE (64 * KIB)
 
 enum room {
 	ROOM_NONE,
@@ -61,17 +66,18 @@ void controller_set_hooks(struct write_controller *controller, struct background
 
 /* ---- For the pipeline ---- */
 
-/* One batch on its way in. Set the first three fields, and zero the rest. */
+/* One batch on its way in. Set the fields before the first gap, and zero the rest. */
 struct write_attempt {
 	uint64_t size;
 	enum space_class class; /* the controller may let it take more of the reserve */
 	bool may_stall;
+	bool syncs;         /* the writer is going to wait for one */
 	uint64_t *sequence; /* as in struct lsm_write_options */
 
 	/* From the pipeline, at the latest try. */
 	uint64_t seq;             /* of the operation before the batch */
 	uint64_t unflushed_bytes; /* of the log, under the active memtables */
-	bool filled_step;
+	bool filled_step, filled_stretch;
 
 	/* For the controller. */
 	bool may_overfill; /* the memtables, since they cannot be flushed */

@@ -18,6 +18,7 @@ struct pipeline {
 	struct memtable_set *active GUARDED_BY(mutex);
 	uint64_t paced_bytes GUARDED_BY(mutex); /* its size when a writer was last paced */
 	uint64_t bytes_since_write_back GUARDED_BY(mutex);
+	uint64_t stretch_bytes GUARDED_BY(mutex); /* of small batches, without their frames */
 
 	/* Changed under the mutex, and read without it. */
 	_Atomic uint64_t sealed_seq;
@@ -118,6 +119,12 @@ static void note_written(struct pipeline *pipeline, const struct lsm_batch *batc
 		pipeline->bytes_since_write_back = 0;
 		controller_request_write_back(pipeline->controller);
 	}
+
+	if (attempt->size < BULK_SIZE_MIN)
+		pipeline->stretch_bytes += batch->body.size;
+	attempt->filled_stretch = pipeline->stretch_bytes >= SYNC_STRETCH_SIZE;
+	if (attempt->filled_stretch)
+		pipeline->stretch_bytes = 0;
 
 	attempt->filled_step = bytes - pipeline->paced_bytes >=
 			       env_tuned(pipeline->env)->memtable_size / PACE_STEPS_PER_MEMTABLE;
@@ -236,6 +243,7 @@ int pipeline_write(struct pipeline *pipeline, struct lsm_batch *batch,
 			return r;
 
 		attempt.size += entry.record.overhead;
+		attempt.syncs = durability == LSM_DURABILITY_SYNC;
 		entry.may_wait = durability == LSM_DURABILITY_BUFFER;
 		r = may_stall ? commit_under_control(pipeline, batch, &entry, &attempt)
 			      : commit_in_turn(pipeline, batch, &entry, &attempt);

@@ -130,6 +130,73 @@ static void a_failed_sync_releases_a_group_and_loses_nothing_acknowledged(void *
 		}
 }
 
+#define SMALL_VALUE_SIZE 2000
+#define SMALL_PUTS 400
+
+struct small_writer {
+	pthread_t id;
+	struct lsm *db;
+	atomic_uint puts;
+	unsigned puts_in_sync;
+	bool started;
+};
+
+static void *put_small_values(void *argument)
+{
+	static const char value[SMALL_VALUE_SIZE];
+	struct small_writer *w = argument;
+
+	while (w->puts < SMALL_PUTS && lsm_put(w->db, 0, numbered_key(w->puts).text,
+					       NUMBERED_KEY_SIZE, value, sizeof(value), NULL) == 0)
+		w->puts++;
+	return NULL;
+}
+
+static void write_during_sync(void *context, const struct memory_call *call,
+			      struct memory_outcome *outcome)
+{
+	struct small_writer *w = context;
+
+	if (call->kind != CALL_SYNC || w->started)
+		return;
+
+	w->started = true;
+	assert_int_equal(pthread_create(&w->id, NULL, put_small_values, w), 0);
+	while (w->puts < SYNC_STRETCH_SIZE / SMALL_VALUE_SIZE)
+		sched_yield();
+	for (unsigned i = 0; i < 500 && w->puts < SMALL_PUTS; i++)
+		sched_yield();
+	w->puts_in_sync = w->puts;
+}
+
+static uint64_t stopped_clock(void *context)
+{
+	return NS_PER_S;
+}
+
+static void small_writes_yield_to_a_streak_of_syncs(void **state)
+{
+	struct store_fixture *f = *state;
+	struct small_writer writer = { 0 };
+
+	f->options.environment.monotonic_ns = stopped_clock;
+	store_reopen(f);
+	writer.db = f->db;
+	for (unsigned i = 0; i <= SYNC_STREAK_MIN; i++) {
+		store_put(f->db, i, 0, 1);
+		assert_ok(lsm_sync(f->db));
+	}
+
+	store_put(f->db, 0, 0, 1);
+	memory_storage_set_hook(f->storage, write_during_sync, &writer);
+	assert_ok(lsm_sync(f->db));
+	pthread_join(writer.id, NULL);
+	memory_storage_set_hook(f->storage, NULL, NULL);
+
+	assert_in_range(writer.puts_in_sync, 1, 2 * SYNC_STRETCH_SIZE / SMALL_VALUE_SIZE + 1);
+	assert_int_equal(writer.puts, SMALL_PUTS);
+}
+
 static void writers_slow_down_as_level_0_fills(void **state)
 {
 	assert_int_equal(pace_step_ns(4, NS_PER_S), 0);
@@ -188,6 +255,7 @@ int main(void)
 		cmocka_unit_test(a_caller_that_stays_away_is_waited_for_once),
 		cmocka_unit_test(bulk_writes_yield_only_to_a_streak_of_syncs),
 		store_test(a_failed_sync_releases_a_group_and_loses_nothing_acknowledged),
+		store_test(small_writes_yield_to_a_streak_of_syncs),
 		cmocka_unit_test(writers_slow_down_as_level_0_fills),
 		cmocka_unit_test(a_short_compaction_does_not_erase_a_long_one),
 	};
