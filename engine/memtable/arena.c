@@ -13,51 +13,33 @@ static size_t round_up(size_t size, size_t unit)
 	return (size + unit - 1) & ~(unit - 1);
 }
 
-/*
- * Not from malloc(), which would keep a freed memtable in the heap of each thread that wrote
- * to it. A huge page saves a page fault every twenty entries, and most TLB misses.
- */
-static void *map_huge_page(void)
-{
-	uint8_t *start = mmap(NULL, 2 * HUGE_PAGE_SIZE, PROT_READ | PROT_WRITE,
-			      MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-	size_t skip = -(uintptr_t)start % HUGE_PAGE_SIZE;
-
-	if (start == MAP_FAILED)
-		return NULL;
-
-	if (skip > 0)
-		munmap(start, skip);
-	munmap(start + skip + HUGE_PAGE_SIZE, HUGE_PAGE_SIZE - skip);
-	(void)madvise(start + skip, HUGE_PAGE_SIZE, MADV_HUGEPAGE);
-	return start + skip;
-}
-
 void arena_release(struct arena *arena)
 {
-	for (size_t i = 0; i < arena->chunk_count; i++) {
-		if (arena->chunks[i].size == HUGE_PAGE_SIZE)
-			munmap(arena->chunks[i].memory, HUGE_PAGE_SIZE);
-		else
-			free(arena->chunks[i].memory);
-	}
+	for (size_t i = 0; i < arena->chunk_count; i++)
+		free(arena->chunks[i]);
 	free(arena->chunks);
 	*arena = (struct arena){ 0 };
 }
 
 static void *add_chunk(struct arena *arena, size_t size)
 {
-	void *memory;
+	bool huge = size == HUGE_PAGE_SIZE;
+	void *chunk;
 
 	if (ARRAY_RESERVE(arena->chunks, arena->chunk_capacity, arena->chunk_count + 1) < 0)
 		return NULL;
 
-	memory = size == HUGE_PAGE_SIZE
-			 ? map_huge_page()
-			 : aligned_alloc(CACHE_LINE_SIZE, round_up(size, CACHE_LINE_SIZE));
-	if (memory)
-		arena->chunks[arena->chunk_count++] = (struct arena_chunk){ memory, size };
-	return memory;
+	chunk = aligned_alloc(huge ? HUGE_PAGE_SIZE : CACHE_LINE_SIZE,
+			      round_up(size, CACHE_LINE_SIZE));
+	if (!chunk)
+		return NULL;
+
+	/* Only a hint. It saves a page fault every twenty entries, and most TLB misses. */
+	if (huge)
+		(void)madvise(chunk, size, MADV_HUGEPAGE);
+
+	arena->chunks[arena->chunk_count++] = chunk;
+	return chunk;
 }
 
 /* Chunks grow with the arena, so that at most half of it lies unused. */
