@@ -15,6 +15,8 @@
 #define STAKES_PER_RESERVE 64
 /* A large write gets larger stakes, since each try repeats it from its start. */
 #define STAKES_PER_WRITE_MAX 4
+/* Once this fraction of the reserve was lost, it is staked only where more is to be won. */
+#define CONTESTED_SHARE 16
 
 struct space {
 	struct lsm_storage *storage;
@@ -30,9 +32,10 @@ struct space {
 	uint64_t job_room GUARDED_BY(mutex);
 	uint64_t manifest_room GUARDED_BY(mutex);
 	_Atomic uint64_t goal; /* their sum: what the reserve should hold */
-	/* Both are 0 again once the reserve is whole. */
+	/* These are 0 again once the reserve is whole. */
 	_Atomic uint64_t drained_floor;
 	_Atomic uint64_t snapshot_debt; /* what new snapshots have taken of it */
+	_Atomic uint64_t lost;          /* what was released for a write, and went to others */
 	struct reserve reserve;         /* all but its atomic fields need the mutex */
 };
 
@@ -56,6 +59,11 @@ static uint64_t minus(uint64_t a, uint64_t b)
 	return a > b ? a - b : 0;
 }
 
+bool space_is_contested(const struct space *space)
+{
+	return space->lost > space->goal / CONTESTED_SHARE;
+}
+
 /* The part of the reserve that `class` must leave alone. */
 static uint64_t floor_of(const struct space *space, enum space_class class)
 {
@@ -72,6 +80,8 @@ static uint64_t floor_of(const struct space *space, enum space_class class)
 		return space->drained_floor;
 	case SPACE_MAINTENANCE:
 		return 0;
+	case SPACE_SPECULATIVE:
+		return space_is_contested(space) ? goal : 0;
 	default:
 		return goal;
 	}
@@ -113,7 +123,7 @@ static int fit_reserve(struct space *space) REQUIRES(space->mutex)
 	int r = reserve_fit(&space->reserve, MIN(goal, room));
 
 	if (space->reserve.held >= goal)
-		space->drained_floor = space->snapshot_debt = 0;
+		space->drained_floor = space->snapshot_debt = space->lost = 0;
 	return r;
 }
 
@@ -378,6 +388,7 @@ static int retry_from_reserve(struct space *space, const struct attempt *attempt
 	/* Once even at the floor: another writer may have made room meanwhile. */
 	do {
 		uint64_t bytes = MIN(missing, stake), before = missing;
+		uint64_t held = space->reserve.held;
 
 		if (space->reserve.thin)
 			bytes = missing + release_step(space);
@@ -387,6 +398,9 @@ static int retry_from_reserve(struct space *space, const struct attempt *attempt
 
 		r = attempt->run(attempt);
 		missing = r == -ENOSPC ? bytes_missing(attempt) : 0;
+		if (r == -ENOSPC && !space->reserve.thin)
+			space->lost += minus(held - space->reserve.held, minus(before, missing));
+		floor = floor_of(space, class);
 		if (missing < before)
 			misses = 0;
 		else if (r == -ENOSPC && ++misses % TRIES_PER_DOUBLING == 0 &&

@@ -24,6 +24,8 @@ enum space_class {
 	SPACE_CORNERED,    /* deletes, while no background job can free anything: half */
 	SPACE_DRAINED,     /* deletes, once more than half is gone: space_accept_drain() */
 	SPACE_MAINTENANCE, /* tables, packs, sync markers and the manifest: nothing */
+	SPACE_SPECULATIVE, /* a pack that copies more than it frees: nothing, but all if contested
+			    */
 };
 
 struct space;
@@ -49,6 +51,9 @@ void space_set_manifest_room(struct space *space, uint64_t size);
  * again, a later call only raises that floor.
  */
 MUST_CHECK int space_accept_drain(struct space *space);
+
+/* Whether the host's other users have taken a 16th of the reserve since it was last whole. */
+bool space_is_contested(const struct space *space);
 
 /* For files found at open. */
 void space_add(struct space *space, uint64_t bytes);

@@ -8,6 +8,7 @@
 
 struct writer {
 	struct space *space;
+	enum space_class class;
 	struct rate_limiter *limiter;
 	struct store_file *stored; /* NULL once finished */
 	struct file *file;         /* NULL until created, and once finished */
@@ -34,6 +35,7 @@ int writer_new(struct file_set *set, const struct file_header *header, struct ra
 
 	*writer = (struct writer){
 		.space = file_set_space(set),
+		.class = SPACE_MAINTENANCE,
 		.limiter = limiter,
 		.salt = file_id_salt(&header->id),
 		.buffered = FILE_HEADER_SIZE,
@@ -61,6 +63,11 @@ void writer_free(struct writer *writer)
 	if (writer->stored)
 		store_file_unref(writer->stored);
 	free(writer);
+}
+
+void writer_set_class(struct writer *writer, enum space_class class)
+{
+	writer->class = class;
 }
 
 /* Before the first write. `size` is the whole file's, or 0 if that is not known. */
@@ -92,7 +99,7 @@ static int drain(struct writer *writer, struct slice more)
 		writer->error = try_recycling(writer, more.size == 0 ? size : 0);
 	if (writer->error == 0)
 		writer->error = space_append(writer->space, writer->file, writer->written, vectors,
-					     ARRAY_SIZE(vectors), SPACE_MAINTENANCE, NULL);
+					     ARRAY_SIZE(vectors), writer->class, NULL);
 	if (writer->error < 0)
 		return writer->error;
 

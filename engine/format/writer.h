@@ -1,6 +1,7 @@
 /* Writes a new table or pack from start to end, buffered and paced. For one thread. */
 #pragma once
 
+#include "env/space.h"
 #include "format/header.h"
 #include "format/nonce.h"
 
@@ -13,6 +14,9 @@ MUST_CHECK int writer_new(struct file_set *set, const struct file_header *header
 /* Removes the file, unless it was finished. */
 void writer_free(struct writer *writer);
 DEFINE_CLEANUP(struct writer, writer_free)
+
+/* In place of SPACE_MAINTENANCE. */
+void writer_set_class(struct writer *writer, enum space_class class);
 
 /* A failure sticks. */
 MUST_CHECK int writer_append(struct writer *writer, struct slice bytes);

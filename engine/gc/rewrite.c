@@ -65,6 +65,17 @@ static void pass_over_unreadable(struct env *env, struct rewrite *rewrite, uint3
 	}
 }
 
+static bool copies_more_than_it_frees(const struct rewrite *rewrite)
+{
+	uint64_t live = 0, payload = 0;
+
+	for (size_t i = 0; i < rewrite->count; i++) {
+		live += rewrite->victims[i]->live;
+		payload += rewrite->victims[i]->info.payload;
+	}
+	return live > payload - live;
+}
+
 /* Leaves no victims if one of them cannot be read, so that the others get a turn without it. */
 static int copy_live_bytes(struct env *env, struct rewrite *rewrite, struct value_file **ret)
 {
@@ -79,6 +90,7 @@ static int copy_live_bytes(struct env *env, struct rewrite *rewrite, struct valu
 	job.number = env_new_file_number(env);
 	job.ranges = rewrite->ranges;
 	job.range_count = rewrite->range_count;
+	job.speculative = copies_more_than_it_frees(rewrite);
 	r = pack_write(&job, ret);
 	if (r == 0 || !job.unreadable)
 		return r;
@@ -134,6 +146,7 @@ static int find_victims(struct rewrite *rewrite, enum urgency urgency, uint64_t 
 		.capacity = env_tuned(env)->capacity,
 		.used = space_used(env->space),
 		.reserve = options_reserve(env_tuned(env)),
+		.contested = space_is_contested(env->space),
 		.remote_is_reachable = env->remote.is_reachable(env->remote.context),
 	};
 	struct victims victims;

@@ -31,6 +31,8 @@
 #define DEAD_SHARE_OF_DEADEST 0.75
 /* At any urgency, a file less dead than this stays: it would cost over 31 bytes to free one. */
 #define DEAD_SHARE_MIN (1.0 / 32)
+/* While other users of the host take the reserve, a copy must win more than it stakes. */
+#define DEAD_SHARE_CONTESTED 0.5
 
 /* A download needs this many reserves of room, so as to leave a whole one to other jobs. */
 #define DOWNLOAD_RESERVES 2
@@ -148,6 +150,8 @@ static void choose_to_copy(const struct victim_input *input, const struct candid
 		bool packable = small_count >= SMALL_FILES_TO_PACK && is_small(input, file);
 
 		if (!(dead_enough || packable) || sorted[i].spared || file->passed_over)
+			continue;
+		if (input->contested && dead_share(&sorted[i]) < DEAD_SHARE_CONTESTED)
 			continue;
 		if (live + file->live > room ||
 		    (victims->count > 0 && live + file->live > input->segment_size))

@@ -23,6 +23,7 @@ struct victim_input {
 	uint64_t room; /* the most that the pack may take */
 	uint64_t segment_size;
 	uint64_t capacity, used, reserve; /* of the store, in bytes; a capacity of 0 is no limit */
+	bool contested;                   /* others take the reserve as it is released */
 	bool remote_is_reachable;
 };
 

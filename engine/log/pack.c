@@ -169,6 +169,8 @@ int pack_write(struct pack_job *job, struct value_file **ret)
 	r = writer_new(job->env->files, &header, job->limiter, &writer);
 	if (r < 0)
 		return r;
+	if (job->speculative)
+		writer_set_class(writer, SPACE_SPECULATIVE);
 
 	r = write_contents(job, writer, &info);
 	if (r == 0)

@@ -24,6 +24,7 @@ struct pack_job {
 	uint64_t number;
 	const struct address_range *ranges; /* normalized; at least one */
 	size_t range_count;
+	bool speculative; /* see SPACE_SPECULATIVE */
 	/* After a failure: the first range of a batch that could not be read, or NULL. */
 	const struct address_range *unreadable;
 };

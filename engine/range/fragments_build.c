@@ -48,7 +48,8 @@ struct sweep {
 	uint64_t *pending_seqs, *next_seqs;
 	struct buffer encoded;
 
-	/* The sweep gives up, to start again with pruning, after this many more prunable deletes. */
+	/* The sweep gives up, to start again with pruning, after this many more prunable deletes.
+	 */
 	uint64_t allowance;
 
 	/* Only while pruning. */

@@ -53,7 +53,7 @@ static int report_damage(struct table_cursor *c, const struct index_block *index
 		.seq_max = child->seq_max,
 		.error = error,
 	};
-	struct index_child before = { .block = { FILE_HEADER_SIZE } };
+	struct index_child before = { .block.offset = FILE_HEADER_SIZE };
 	int r;
 
 	if (!c->options.on_damage || error == -ENOMEM)

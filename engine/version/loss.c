@@ -108,8 +108,8 @@ int loss_decode(struct slice in, struct loss **ret)
 		return -ENOMEM;
 	atomic_init(&loss->refs, 1);
 	r = buffer_assign(&loss->encoded, in);
-	if (r < 0)
-		return r;
+	if (r < 0 || !loss->encoded.data)
+		return r ?: -EUCLEAN;
 
 	d.rest = buffer_slice(&loss->encoded);
 	table.rest = decode_bytes(&d);
@@ -148,8 +148,8 @@ void loss_unref(struct loss *loss)
 void loss_encode_field(const struct loss *loss, struct buffer *out)
 {
 	struct edit_field feature = { .tag = FIELD_FEATURE,
-				      .feature = { FEATURE_REQUIRED,
-						   slice_of_string(FEATURE_LOSSES) } };
+				      .feature = { .class = FEATURE_REQUIRED,
+						   .name = slice_of_string(FEATURE_LOSSES) } };
 
 	edit_field_encode(&feature, out);
 	edit_field_encode(

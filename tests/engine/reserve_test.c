@@ -22,7 +22,8 @@ struct fixture {
 	uint8_t bulk[256 * KIB]; /* more than a full store has room for */
 
 	/* The host. */
-	bool neighbour; /* takes every free block, before one call in three */
+	bool neighbour;       /* takes every free block, before one call in three */
+	bool quick_neighbour; /* takes them before every write of a pack */
 	bool thin;
 	uint64_t limit;
 	const char *crash_on; /* a part of the names whose changes are followed by a crash */
@@ -152,6 +153,8 @@ static void on_call(void *context, const struct memory_call *call, struct memory
 
 	if (f->neighbour && random_one_in(&f->random, 3))
 		take_free_blocks(f);
+	if (f->quick_neighbour && call->kind == CALL_WRITE && strstr(call->name, ".pack"))
+		take_free_blocks(f);
 	if (f->thin && call->kind == CALL_ALLOCATE && call->size > 0)
 		outcome->error = -EOPNOTSUPP;
 	if (call->kind == CALL_WRITE && !strstr(call->name, ".log"))
@@ -259,6 +262,25 @@ static void a_neighbour_does_not_drain_the_reserve(void **state)
 	delete_beside_a_neighbour(f);
 	assert_in_range(reserved(f), whole * 7 / 8, whole);
 	assert_true(f->recycled > 0);
+}
+
+static void a_small_gain_does_not_stake_the_whole_reserve(void **state)
+{
+	struct fixture *f = *state;
+	uint64_t whole = half_fill(f);
+
+	fill_host(f, 0);
+	f->quick_neighbour = true;
+	for (unsigned index = 0; index < f->count; index += 8)
+		assert_ok(delete_key(f, index));
+	for (int i = 0; i < 20; i++)
+		assert_int_equal(put_bulk(f), -ENOSPC);
+	assert_in_range(reserved(f), whole * 3 / 4, whole);
+
+	for (unsigned index = 0; index < f->count; index++)
+		assert_ok(delete_key(f, index));
+	assert_ok(lsm_compact(f->db));
+	assert_ok(put_bulk(f));
 }
 
 static void spares_outlive_a_close_and_go_when_there_is_room(void **state)
@@ -481,6 +503,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		TEST(a_neighbour_does_not_drain_the_reserve),
+		TEST(a_small_gain_does_not_stake_the_whole_reserve),
 		TEST(spares_outlive_a_close_and_go_when_there_is_room),
 		TEST(a_crash_while_a_spare_is_reused_loses_nothing),
 		TEST(a_file_that_a_checkpoint_shares_is_never_reused),

@@ -192,6 +192,7 @@ static void run_victims(struct text_case *text, FILE *out)
 		.capacity = line_attribute(command, "capacity", 0),
 		.used = line_attribute(command, "used", 0),
 		.reserve = line_attribute(command, "reserve", 0),
+		.contested = line_attribute(command, "contested", 0),
 		.remote_is_reachable = !line_attribute(command, "offline", 0),
 	};
 	struct victims victims;
