@@ -121,6 +121,9 @@ static size_t expect_one_of(struct crash_run *run, struct lsm_storage *image,
 	options.storage = image;
 	options.environment.random = NULL;
 	assert_ok(lsm_verify(NULL, &options, &how, NULL, NULL));
+	if (TAKE(options.key))
+		assert_ok(lsm_verify(NULL, &options, &how, NULL, NULL));
+	options.key = run->options.key;
 
 	options.read_only = random_one_in(&run->crashes, 2);
 	r = lsm_open(NULL, &options, &db, &error);

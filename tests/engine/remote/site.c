@@ -290,12 +290,19 @@ const char *judge_store(struct lsm *db, uint64_t *steps)
 
 const char *judge_files(const struct lsm_options *options)
 {
+	struct lsm_options keyless = *options;
 	struct lsm_verify_result result;
 	int r = lsm_verify(NULL, options, NULL, &result, NULL);
 
 	if (r < 0)
 		return lsm_strerror(r);
-	return result.errors + result.notes > 0 || !result.opens ? "it does not verify" : NULL;
+	if (result.errors + result.notes > 0 || !result.opens)
+		return "it does not verify";
+	if (!TAKE(keyless.key))
+		return NULL;
+
+	r = lsm_verify(NULL, &keyless, NULL, &result, NULL);
+	return r < 0 || result.errors > 0 ? "it does not verify without its key" : NULL;
 }
 
 const char *judge_server(struct server *server, uint64_t *steps)

@@ -2,6 +2,7 @@
 #include "fs/sim/sim.h"
 
 #include "fs_check.h"
+#include "lsm_check.h"
 #include "support/alloc_faults.h"
 #include "support/test.h"
 
@@ -264,6 +265,15 @@ static void on_finding(void *context, const struct fs_finding *finding)
 			 finding->file ?: "the tree", finding->text);
 }
 
+static void expect_intact_without_key(struct sim *sim, struct lsm_options options)
+{
+	struct lsm_verify_result result;
+
+	options.key = NULL;
+	if (lsm_verify(STORE_NAME, &options, NULL, &result, NULL) < 0 || result.errors > 0)
+		sim_fail(sim, "the check without the key does not find it intact");
+}
+
 void sim_expect_clean(struct sim *sim)
 {
 	struct fs_check_options options = {
@@ -281,6 +291,8 @@ void sim_expect_clean(struct sim *sim)
 	r = fs_check(STORE_NAME, &options, &result, &error);
 	if (r == 0 && result.problems > 0)
 		sim_fail(sim, "the check counts problems, but names none");
+	if (r == 0 && options.store.key)
+		expect_intact_without_key(sim, options.store);
 	/* A store that was never made is empty, as the next open will have to show. */
 	if (r < 0 && r != -ENOENT)
 		sim_fail(sim, "the check fails: %s", error.message);
