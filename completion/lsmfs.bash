@@ -149,6 +149,7 @@ _lsmctl_syntax() {
 	"key list") kinds=(directory) options=(--endpoint --credentials --json) ;;
 	"key add" | "key change") kinds=(directory) options=(--recovery --new-keyfile --new-key-command) ;;
 	"key remove") kinds=(directory) options=(--dry-run) ;;
+	config) kinds=(directory) options=(--unset --json) ;;
 	list) options=(--json) ;;
 	stats) kinds=(mount) options=(--watch --count --json --prometheus) ;;
 	info) kinds=(file) options=(--json) ;;
@@ -156,22 +157,35 @@ _lsmctl_syntax() {
 	scrub) kinds=(mount) options=(--rate --json) ;;
 	esac
 	case $1 in
-	fork | rollback | convert | push | pull | "key "[acr]*) options+=(--keyfile --key-command) ;;
+	config | fork | rollback | convert | push | pull | "key "[acr]*) options+=(--keyfile --key-command) ;;
 	esac
+}
+
+_lsmctl_settings() {
+	local options=()
+
+	_lsmfs_table "Options that" "$cur"
+	_lsmfs_offer "${options[@]}"
 }
 
 _lsmctl() {
 	local cur prev words cword operands=() kinds=() options=() length=1
 	local valued=(--keep --count --snapshot --rate --grace --timeout --endpoint --credentials)
-	valued+=(--keyfile --key-command --new-keyfile --new-key-command)
+	valued+=(--keyfile --key-command --new-keyfile --new-key-command --unset)
 	_init_completion -n =: || return
 	_lsmfs_operands "${valued[@]}"
 
 	[[ ${operands[0]-} != snapshot && ${operands[0]-} != key ]] || length=2
 	_lsmctl_syntax "${operands[*]:0:length}"
+	[[ ${operands[0]-} != config ]] || while ((${#kinds[@]} < ${#operands[@]})); do
+		kinds+=(setting)
+	done
 	operands=("${operands[@]:length}")
 
-	if [[ $prev == --snapshot ]]; then
+	if [[ $prev == --unset ]]; then
+		_lsmctl_settings
+		COMPREPLY=("${COMPREPLY[@]%=}")
+	elif [[ $prev == --snapshot ]]; then
 		_lsmfs_snapshots "${operands[0]-}"
 	elif [[ $prev == --credentials || $prev == --*keyfile ]]; then
 		_filedir
@@ -183,10 +197,11 @@ _lsmctl() {
 		case ${kinds[${#operands[@]}]-} in
 		command)
 			_lsmfs_offer snapshot diff clone fork rollback list stats events info sync \
-				compact convert restart rewrite scrub push pull key
+				compact config convert restart rewrite scrub push pull key
 			;;
 		action) _lsmfs_offer create list delete prune ;;
 		key-action) _lsmfs_offer list add change remove ;;
+		setting) _lsmctl_settings ;;
 		mount) _lsmfs_mounts ;;
 		snapshot) _lsmfs_snapshots "${operands[0]}" ;;
 		directory) _filedir -d ;;

@@ -34,6 +34,8 @@ const struct option_row option_table[] = {
 	  .help = "sleep between requests: less CPU, slower for one busy program" },
 	{ "compress", OPTION_CHOICE, LSM_CODEC_NONE, FIELD(fs.lsm.codec), LIVE(ENGINE),
 	  .help = "codec for new data", .choices = "none|lz4|zstd" },
+	{ "zstd_level", OPTION_COUNT, FIELD(fs.lsm.zstd_level), LIVE(ENGINE),
+	  .help = "from 1, the fastest, to 19, the smallest" },
 	{ "cache", OPTION_SIZE, FIELD(fs.lsm.cache_size), STORED,
 	  .help = "block cache" },
 	{ "inode_cache", OPTION_SIZE, FIELD(fs.inode_cache_size), STORED,

@@ -8,7 +8,6 @@
 
 #include <inttypes.h>
 
-#define NO_TEXT "none"
 #define SWITCH_CHOICES "no|yes"
 
 struct unit {
@@ -59,6 +58,11 @@ uint64_t option_number(const struct options *options, const struct option_row *r
 bool option_differs(const struct options *a, const struct options *b, const struct option_row *row)
 {
 	return memcmp(field_of(a, row), field_of(b, row), row->width) != 0;
+}
+
+void option_copy(struct options *to, const struct options *from, const struct option_row *row)
+{
+	memcpy((char *)to + row->offset, field_of(from, row), row->width);
 }
 
 /* The word at `position` in "a|b|c", or an empty slice. */
@@ -135,7 +139,7 @@ static int set_text(struct options *options, const struct option_row *row, const
 {
 	struct slice text = slice_of_string(value);
 	char *field = (char *)options + row->offset;
-	bool empties = row->storage != OPTION_PER_MOUNT && strcmp(value, NO_TEXT) == 0;
+	bool empties = row->storage != OPTION_PER_MOUNT && strcmp(value, OPTION_NO_TEXT) == 0;
 
 	if (row->commas == OPTION_QUOTED_COMMAS && text.size >= 2 && value[0] == '"' &&
 	    strchr(value + 1, '"') == value + text.size - 1)
@@ -196,7 +200,8 @@ static struct option_text format_in_units(uint64_t value, const struct unit *uni
 static struct slice word_of(const struct options *options, const struct option_row *row)
 {
 	if (row->kind == OPTION_TEXT)
-		return slice_of_string(*field_of(options, row) ? field_of(options, row) : NO_TEXT);
+		return slice_of_string(*field_of(options, row) ? field_of(options, row)
+							       : OPTION_NO_TEXT);
 	if (row->kind == OPTION_SWITCH)
 		return choice_at(SWITCH_CHOICES, option_number(options, row) == row->value);
 	return choice_at(row->choices, option_number(options, row) - row->value);

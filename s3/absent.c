@@ -14,6 +14,11 @@ int s3_import(struct slice exported, struct lsm_objects **ret, struct lsm_error 
 	return s3_open(NULL, ret, error);
 }
 
+int s3_resolve(const struct s3_settings *settings, char **endpoint, struct lsm_error *error)
+{
+	return s3_open(settings, NULL, error);
+}
+
 /* There is no client to call these two with. */
 struct s3_settings s3_settings_of(struct lsm_objects *objects)
 {

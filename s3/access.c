@@ -14,20 +14,27 @@ static const char *next_line(char **rest)
 	return line && *line ? line : NULL;
 }
 
+struct s3_settings s3_access_split_saved(char *text)
+{
+	struct s3_settings settings;
+
+	settings.url = next_line(&text);
+	settings.endpoint = next_line(&text);
+	settings.credentials = next_line(&text);
+	return settings;
+}
+
 static int connect_as_saved(void *context, const char *text, struct lsm_objects **ret,
 			    struct lsm_error *error)
 {
 	CLEANUP(freep) char *copy = strdup(text);
 	const struct s3_access *access = context;
 	struct s3_settings settings;
-	char *rest = copy;
 
 	if (!copy)
 		return s3_no_memory(error);
 
-	settings.url = next_line(&rest);
-	settings.endpoint = next_line(&rest);
-	settings.credentials = next_line(&rest);
+	settings = s3_access_split_saved(copy);
 	if (!settings.url)
 		return s3_fail(error, -EINVAL, "the store names no bucket");
 	if (!access->is_own_store && !access->endpoint)

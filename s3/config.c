@@ -345,20 +345,40 @@ static int load_transport(struct config *config, const struct sources *sources,
 	return require_file(config->ca_bundle, "CA bundle", error);
 }
 
-int config_load(struct config *config, const struct s3_settings *settings, struct lsm_error *error)
+static int load_place(struct config *config, struct sources *sources,
+		      const struct s3_settings *settings, struct lsm_error *error)
 {
-	CLEANUP(sources_release) struct sources sources = { 0 };
 	int r = address_parse(&config->address, settings->url, error);
 
 	if (r == 0)
-		r = read_sources(&sources, settings->credentials, error);
+		r = read_sources(sources, settings->credentials, error);
 	if (r == 0)
-		r = load_dialect(config, &sources, error);
-	if (r == 0)
-		r = load_server(config, &sources, settings->endpoint, error);
+		r = load_dialect(config, sources, error);
+	return r != 0 ? r : load_server(config, sources, settings->endpoint, error);
+}
+
+int config_load(struct config *config, const struct s3_settings *settings, struct lsm_error *error)
+{
+	CLEANUP(sources_release) struct sources sources = { 0 };
+	int r = load_place(config, &sources, settings, error);
+
 	if (r == 0)
 		r = load_keys(config, &sources, settings->credentials != NULL, error);
 	return r != 0 ? r : load_transport(config, &sources, error);
+}
+
+int s3_resolve(const struct s3_settings *settings, char **endpoint, struct lsm_error *error)
+{
+	CLEANUP(sources_release) struct sources sources = { 0 };
+	CLEANUP(config_release) struct config config = { 0 };
+	struct s3_settings place = *settings;
+	int r;
+
+	place.url = either(place.url, "s3://any-bucket");
+	r = load_place(&config, &sources, &place, error);
+	if (r == 0)
+		*endpoint = config.address.is_amazon ? NULL : TAKE(config.address.endpoint);
+	return r;
 }
 
 int config_read_keys_again(const struct config *config, struct keys *ret)

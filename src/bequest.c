@@ -61,7 +61,7 @@ int bequest_leave(struct handover *handover, const struct options *options,
 		 yes_or_no(options->supervise),
 		 option_format(options, option_find("durability")).text);
 
-	return leave_credentials(handover, &options->remote, &remote->access)
+	return leave_credentials(handover, &options->remote, remote->current)
 		       ?: (key ? leave_key(handover, key) : 0);
 }
 

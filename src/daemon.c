@@ -7,6 +7,7 @@
 #include "log/log.h"
 #include "mount_key.h"
 #include "mount_paths.h"
+#include "mount_settings.h"
 #include "ops/ops.h"
 #include "process.h"
 #include "remote_mount.h"
@@ -19,6 +20,7 @@
 struct daemon {
 	const struct daemon_config *config;
 	struct mount_paths paths;
+	struct mount_settings settings;
 	struct fs_options fs_options;
 	struct remote_mount remote;
 	struct lsm_master_key *key; /* NULL for a plain store */
@@ -47,12 +49,13 @@ static int bequeath(void *context, struct handover *handover)
 {
 	const struct daemon *daemon = context;
 
-	return bequest_leave(handover, &daemon->config->options, &daemon->remote, daemon->key);
+	memcpy(handover->record->home, daemon->settings.home, sizeof(handover->record->home));
+	return bequest_leave(handover, &daemon->settings.running, &daemon->remote, daemon->key);
 }
 
 static int prepare_succession(struct daemon *daemon)
 {
-	const struct options *options = &daemon->config->options;
+	const struct options *options = &daemon->settings.running;
 	struct succession *succession = &daemon->succession;
 
 	succession->supervised = options->supervise;
@@ -65,21 +68,18 @@ static int prepare_succession(struct daemon *daemon)
 
 	if (options->supervise && daemon->remote.is_bucket)
 		return log_error(-EINVAL, "supervise is for a store in a directory; leave it out");
-	if (options->supervise && options->fs.lsm.durability == LSM_DURABILITY_BUFFER)
-		return log_error(
-			-EINVAL,
-			"supervise cannot go with durability=buffer, since the next daemon "
-			"would lack changes that programs have seen; leave one of them out");
 	return 0;
 }
 
 static int inherit_paths_and_key(struct daemon *daemon)
 {
+	const struct handover_record *record = daemon->succession.handover.record;
 	int r = bequest_take_key(&daemon->succession.handover, &daemon->key);
 
-	daemon->fs_options.lsm.key = daemon->key;
-	daemon->paths.store = strdup(daemon->config->store);
-	daemon->paths.point = strdup(daemon->config->point);
+	daemon->settings.typed = record->options;
+	memcpy(daemon->settings.home, record->home, sizeof(record->home));
+	daemon->paths.store = strdup(record->store);
+	daemon->paths.point = strdup(record->point);
 	return daemon->paths.store && daemon->paths.point ? r : log_error(-ENOMEM, "out of memory");
 }
 
@@ -88,57 +88,97 @@ static bool may_wait_for_network(void)
 	return !fs_is_reading_ahead() && session_may_wait();
 }
 
-/* All that can be refused before anything is touched. */
-static int prepare(struct daemon *daemon)
+static int prepare_remote(struct daemon *daemon)
 {
 	const struct daemon_config *config = daemon->config;
-	struct lsm_options *lsm = &daemon->fs_options.lsm;
-	struct lsm_error error;
-	int r;
+	const struct remote_options *options = &daemon->settings.running.remote;
+	int r = is_heir(daemon)
+			? bequest_take_credentials(&config->handover, options, &daemon->remote)
+			: 0;
 
-	process_tune();
-	daemon->fs_options = config->options.fs;
-	lsm->create = config->options.create && !lsm->read_only;
-	lsm->on_event = log_event;
-	lsm->event_context = daemon;
-	r = lsm_options_check(lsm, &error);
-	if (r < 0)
-		return log_error(r, "%s", error.message);
-
-	if (is_heir(daemon))
-		r = bequest_take_credentials(&config->handover, &config->options.remote,
-					     &daemon->remote);
 	if (r == 0)
-		r = remote_mount_prepare(&daemon->remote, &config->options.remote, config->store,
-					 lsm);
-	if (r < 0)
-		return r;
+		r = remote_mount_prepare(&daemon->remote, options, config->store,
+					 &daemon->fs_options.lsm);
 
 	daemon->remote.access.remote.may_wait = may_wait_for_network;
 	daemon->remote.access.bucket.may_wait = may_wait_for_network;
+	return r;
+}
 
-	r = prepare_succession(daemon);
-	if (r < 0 || is_heir(daemon))
-		return r ?: inherit_paths_and_key(daemon);
+/* Checks the options that are in force, and derives the rest from them. */
+static int configure(struct daemon *daemon, bool is_bucket)
+{
+	struct options *options = &daemon->settings.running;
+	struct lsm_options *lsm = &daemon->fs_options.lsm;
+	struct lsm_error error;
+	int r = (is_bucket ? options_check_values : options_check_together)(options, &error);
 
-	r = mount_paths_resolve(&daemon->paths, daemon->remote.store, config->point,
-				&config->options);
-	if (r < 0)
-		return r;
-
-	r = fs_store_wait(daemon->paths.store, lsm->read_only, &error);
 	if (r < 0)
 		return log_error(r, "%s", error.message);
 
-	r = mount_key_obtain(&config->options, daemon->paths.store, &daemon->key);
-	lsm->key = daemon->key;
+	daemon->fs_options = options->fs;
+	lsm->create = options->create && !lsm->read_only;
+	lsm->on_event = log_event;
+	lsm->event_context = daemon;
+	r = prepare_remote(daemon);
+
+	/* Programs are waiting, and keys that have gone must not end their mount. */
+	if (r < 0 && is_heir(daemon) && mount_settings_push_by_themselves(&daemon->settings)) {
+		options->remote = daemon->config->options.remote;
+		r = prepare_remote(daemon);
+	}
+	return r ?: prepare_succession(daemon);
+}
+
+static int find_paths_and_key(struct daemon *daemon, const char *store)
+{
+	const struct options *options = &daemon->config->options;
+	struct lsm_error error;
+	int r = mount_paths_resolve(&daemon->paths, store, daemon->config->point, options);
+
+	if (r < 0)
+		return r;
+
+	r = fs_store_wait(daemon->paths.store, options->fs.lsm.read_only, &error);
+	if (r < 0)
+		return log_error(r, "%s", error.message);
+
+	mount_settings_find_home(&daemon->settings, daemon->paths.point);
+	return mount_key_obtain(options, daemon->paths.store, &daemon->key);
+}
+
+/* All that can be refused before anything is touched. A bucket's settings do not count. */
+static int prepare(struct daemon *daemon)
+{
+	const char *store = daemon->config->store;
+	struct lsm_error error;
+	int r = options_check_values(&daemon->config->options, &error);
+
+	if (r < 0)
+		return log_error(r, "%s", error.message);
+
+	process_tune();
+	if (store && s3_is_url(store)) {
+		r = configure(daemon, true) ?: find_paths_and_key(daemon, daemon->remote.store);
+	} else {
+		r = is_heir(daemon) ? inherit_paths_and_key(daemon)
+				    : find_paths_and_key(daemon, store);
+		if (r < 0)
+			return r;
+
+		mount_settings_load(&daemon->settings, daemon->paths.store, daemon->key);
+		r = configure(daemon, false);
+		if (r < 0)
+			mount_settings_explain_failure(&daemon->settings);
+	}
+	daemon->fs_options.lsm.key = daemon->key;
 	return r;
 }
 
 static int mount_point(struct daemon *daemon)
 {
 	CLEANUP(buffer_release) struct buffer kernel_options = { 0 };
-	const struct options *options = &daemon->config->options;
+	const struct options *options = &daemon->settings.running;
 	struct session_config config = {
 		.point = daemon->paths.point,
 		.source = daemon->paths.store,
@@ -225,11 +265,16 @@ static int open_store(struct daemon *daemon)
 		return log_error(-ENOMEDIUM, "there is no store at %s; %s", escape(store).text,
 				 lsm->read_only ? "a read-only mount cannot create one"
 						: "mount with -o create to make one");
-	if (r < 0)
-		return log_error(r, "%s", escape(error.message).text);
+	if (r < 0) {
+		log_line(LOG_ERR, "%s", escape(error.message).text);
+		if (mount_settings_push_by_themselves(&daemon->settings) && r != -EUCLEAN)
+			mount_settings_explain_failure(&daemon->settings);
+		return r;
+	}
 
 	daemon->directory = open(store, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	return 0;
+	return mount_settings_attach(&daemon->settings, daemon->volume.fs, &daemon->remote,
+				     daemon->volume.control);
 }
 
 static void check_root(const struct daemon *daemon)
@@ -277,6 +322,7 @@ static int start(struct daemon *daemon)
 	if (is_heir(daemon))
 		return succession_start(&daemon->succession, &daemon->volume);
 
+	mount_settings_announce(&daemon->settings);
 	r = session_start(daemon->session);
 	if (r < 0)
 		return log_error(r, "cannot serve %s: %s", escape(daemon->paths.point).text,
@@ -414,6 +460,7 @@ int daemon_run(const struct daemon_config *config)
 
 	daemon.succession.handover = config->handover;
 	succession_init(&daemon.succession);
+	mount_settings_init(&daemon.settings, &config->options);
 	r = run(&daemon);
 
 	handover_release(&daemon.succession.handover);

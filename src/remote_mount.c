@@ -32,14 +32,6 @@ static int check_options(const struct remote_options *options, bool is_bucket, b
 		return log_error(-EINVAL, "remote= is for a store in a directory; leave it out");
 	if (options->takeover && !pushes)
 		return log_error(-EINVAL, "takeover needs a writable mount with remote=");
-	if (options->local_size > 0 && !options->url[0] && !is_bucket)
-		return log_error(-EINVAL, "local= needs remote=, a place for what is evicted");
-	if (options->local_size > 0 && options->local_size < MIB)
-		return log_error(-EINVAL, "local= must be at least 1M");
-	if (options->push_interval_ms == 0)
-		return log_error(-EINVAL, "push_interval= must be above 0");
-	if (options->transfers == 0 || options->transfers > LSM_TRANSFERS_MAX)
-		return log_error(-EINVAL, "transfers= must be from 1 to %d", LSM_TRANSFERS_MAX);
 	return 0;
 }
 
@@ -55,6 +47,17 @@ static int open_client(struct remote_mount *remote, const char *url, struct lsm_
 	return r;
 }
 
+static void set_limits(struct lsm_remote_options *engine, const struct remote_options *options,
+		       bool pushes)
+{
+	engine->push = pushes;
+	engine->transfer.grace_s = (options->grace_ms + 999) / 1000;
+	engine->transfer.transfers = options->transfers;
+	engine->push_interval_ms = options->push_interval_ms;
+	engine->local_size = pushes ? options->local_size : 0;
+	engine->close_wait_ms = options->unmount_wait_ms;
+}
+
 int remote_mount_prepare(struct remote_mount *remote, const struct remote_options *options,
 			 const char *store, struct lsm_options *lsm)
 {
@@ -63,14 +66,16 @@ int remote_mount_prepare(struct remote_mount *remote, const struct remote_option
 	struct lsm_error error;
 	int r;
 
+	remote->current = &remote->access;
+	remote->options = *options;
 	remote->read_only = lsm->read_only;
 	remote->is_bucket = store && s3_is_url(store);
 	r = check_options(options, remote->is_bucket, lsm->read_only);
 	if (r != 0)
 		return r;
 
-	s3_access_init(&remote->access, unless_empty(options->endpoint),
-		       unless_empty(options->credentials));
+	s3_access_init(&remote->access, unless_empty(remote->options.endpoint),
+		       unless_empty(remote->options.credentials));
 	url = remote->is_bucket ? store : unless_empty(options->url);
 	r = url ? open_client(remote, url, &error) : 0;
 	if (r != 0)
@@ -80,16 +85,9 @@ int remote_mount_prepare(struct remote_mount *remote, const struct remote_option
 	remote->access.bucket.cache_directory =
 		temporary && temporary[0] == '/' ? temporary : CACHE_DIRECTORY;
 	remote->access.bucket.cache_size = options->local_size;
-	engine->transfer.grace_s = (options->grace_ms + 999) / 1000;
-	if (!url || lsm->read_only)
-		return 0;
-
-	engine->push = true;
+	set_limits(engine, options, url && !lsm->read_only);
 	engine->transfer.takeover = options->takeover;
-	engine->transfer.transfers = options->transfers;
-	engine->push_interval_ms = options->push_interval_ms;
-	engine->local_size = options->local_size;
-	engine->close_wait_ms = options->unmount_wait_ms;
+	engine->changeable = !lsm->read_only;
 	engine->closing_status = &remote->closing;
 	return 0;
 }
@@ -148,23 +146,93 @@ int remote_mount_attach(struct remote_mount *remote, const char *store, struct l
 	return r != 0 ? log_error(r, "%s", escape(error.message).text) : 0;
 }
 
+static void tell_control(const struct remote_mount *remote, struct control *control)
+{
+	control->objects = remote->current->remote.objects;
+	control->grace_s = remote->current->remote.transfer.grace_s;
+}
+
 void remote_mount_announce(const struct remote_mount *remote, struct fs *fs, const char *store,
 			   struct control *control)
 {
 	struct lsm_remote_status status;
 
-	control->objects = remote->access.remote.objects;
-	control->grace_s = remote->access.remote.transfer.grace_s;
+	tell_control(remote, control);
 	if (remote->read_only)
 		return;
 
 	fs_store_forget_unsent(store);
 	lsm_remote_status(fs_store(fs), &status);
-	if (status.evicted_files > 0 && !remote->access.remote.push)
+	if (status.evicted_files > 0 && !remote->current->remote.push)
 		log_line(LOG_WARNING,
 			 "%s of %s is only in a bucket, and is read from there; without remote= "
 			 "nothing new is pushed",
 			 size_format(status.evicted_bytes).text, escape(store).text);
+}
+
+struct later_client {
+	struct remote_options options;
+	struct s3_access access;
+	struct later_client *older;
+};
+
+static void later_client_free(struct later_client *client)
+{
+	s3_access_release(&client->access);
+	free(client);
+}
+DEFINE_CLEANUP(struct later_client, later_client_free)
+
+static bool is_same_place(const struct remote_options *a, const struct remote_options *b)
+{
+	return strcmp(a->url, b->url) == 0 && strcmp(a->endpoint, b->endpoint) == 0 &&
+	       strcmp(a->credentials, b->credentials) == 0;
+}
+
+static int connect_anew(const struct remote_options *options, struct later_client **ret,
+			struct lsm_error *error)
+{
+	struct later_client *client = *ret = calloc(1, sizeof(*client));
+
+	if (!client) {
+		snprintf(error->message, sizeof(error->message), "out of memory");
+		return -ENOMEM;
+	}
+	client->options = *options;
+	s3_access_init(&client->access, unless_empty(client->options.endpoint),
+		       unless_empty(client->options.credentials));
+	return options->url[0] ? s3_access_open(&client->access, options->url, error) : 0;
+}
+
+int remote_mount_change(struct remote_mount *remote, const struct remote_options *options,
+			struct lsm *db, struct control *control, struct lsm_error *error)
+{
+	CLEANUP(later_client_freep) struct later_client *client = NULL;
+	const struct remote_options *now =
+		remote->later ? &remote->later->options : &remote->options;
+	struct lsm_remote_options engine;
+	struct s3_access *access;
+	int r = is_same_place(now, options) ? 0 : connect_anew(options, &client, error);
+
+	if (r != 0)
+		return r;
+
+	access = client ? &client->access : remote->current;
+	engine = access->remote;
+	engine.transfer.takeover = false;
+	set_limits(&engine, options, options->url[0]);
+	r = lsm_remote_change(db, &engine, error);
+	if (r != 0)
+		return r;
+
+	set_limits(&access->remote, options, options->url[0]);
+	if (client) {
+		client->older = remote->later;
+		remote->later = TAKE(client);
+	}
+	remote->current = access;
+	tell_control(remote, control);
+	return 0;
 }
 
 /*
@@ -176,7 +244,7 @@ void remote_mount_begin_close(struct remote_mount *remote, int directory)
 	struct stat owner;
 	int note;
 
-	if (!remote->access.remote.push)
+	if (!remote->current->remote.push)
 		return;
 
 	note = openat(directory, FS_UNSENT_NAME, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
@@ -194,13 +262,13 @@ int remote_mount_finish(const struct remote_mount *remote, int directory)
 
 	if (remote->note > 0 && status->current)
 		unlinkat(directory, FS_UNSENT_NAME, 0);
-	if (!remote->access.remote.push || status->current)
+	if (!remote->current->remote.push || status->current)
 		return 0;
 
 	snprintf(text, sizeof(text),
 		 "unmounted, but %s lacks the changes of the last %" PRIu64 " s (%s unsent): %s. "
 		 "They are safe in the store; `lsmctl push` or the next mount sends them%s",
-		 escape(remote->access.remote.objects->url).text, status->lag_ns / NS_PER_S + 1,
+		 escape(remote->current->remote.objects->url).text, status->lag_ns / NS_PER_S + 1,
 		 size_format(status->unsent_bytes).text,
 		 status->error != 0 && status->error != -ECANCELED
 			 ? escape(status->cause.message).text
@@ -218,6 +286,10 @@ void remote_mount_release(struct remote_mount *remote)
 		close(remote->note);
 	buffer_release(&remote->exported);
 	s3_access_release(&remote->access);
+	for (struct later_client *client = remote->later, *older; client; client = older) {
+		older = client->older;
+		later_client_free(client);
+	}
 }
 
 int remote_mount_report_unsent(const char *store)

@@ -10,7 +10,10 @@
 
 /* Zero-initialise it. It must outlive the store, and stay where it is. */
 struct remote_mount {
-	struct s3_access access;
+	struct remote_options options; /* as at the mount */
+	struct s3_access access;       /* likewise */
+	struct later_client *later; /* from changes since; the store may use any until it closes */
+	struct s3_access *current;
 	struct lsm_remote_status closing;
 	const char *store;      /* as it was typed, but a URL is made canonical */
 	int note;               /* a descriptor of FS_UNSENT_NAME while the store closes, or 0 */
@@ -37,6 +40,11 @@ MUST_CHECK int remote_mount_attach(struct remote_mount *remote, const char *stor
  */
 void remote_mount_announce(const struct remote_mount *remote, struct fs *fs, const char *store,
 			   struct control *control);
+
+/* Puts other options in force. A failure changes nothing, and is neither logged nor escaped. */
+MUST_CHECK int remote_mount_change(struct remote_mount *remote,
+				   const struct remote_options *options, struct lsm *db,
+				   struct control *control, struct lsm_error *error);
 
 /*
  * Call them before and after the close. If the last push did not finish, remote_mount_finish()

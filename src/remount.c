@@ -41,9 +41,11 @@ static int remount_root(int root, const char *point, const struct options *reque
 
 	fixed = options_fixed_change(&running, &wanted);
 	if (fixed)
-		return log_error(-EINVAL,
-				 "a remount cannot change '%s' on %s; unmount, then mount again",
-				 fixed, escape(point).text);
+		return log_error(
+			-EINVAL, "a remount cannot change '%s' on %s; %sunmount, then mount again",
+			fixed, escape(point).text,
+			option_find(fixed)->effect != OPTION_NEXT_MOUNT ? "use `lsmctl config`, or "
+									: "");
 
 	/* Whoever makes a mount read-only is often about to cut the power. */
 	if (mount(NULL, point, NULL, MS_REMOUNT | flags_of(&wanted), NULL) < 0 || fsync(root) < 0)

@@ -44,6 +44,7 @@ lsmdump = executable('lsmdump',
 lsmctl = executable('lsmctl',
   files(
     'lsmctl/call.c',
+    'lsmctl/config.c',
     'lsmctl/convert.c',
     'lsmctl/key.c',
     'lsmctl/list.c',

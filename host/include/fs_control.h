@@ -50,13 +50,15 @@ enum fs_command {
 	/* numbers: enum fs_slot_action, the slot; data: struct lsm_slot_recipe */
 	FS_COMMAND_CHANGE_SLOT,
 	FS_COMMAND_RESTART, /* the next daemon answers */
+	FS_COMMAND_SETTINGS,
+	FS_COMMAND_CONFIGURE, /* data: edits, as in fs_settings.h. It lists the settings too. */
 };
 
 static inline bool fs_command_writes(uint32_t command)
 {
 	return command == FS_COMMAND_CLONE || command == FS_COMMAND_COMPACT ||
 	       command == FS_COMMAND_REWRITE || command == FS_COMMAND_PUSH ||
-	       command == FS_COMMAND_CHANGE_SLOT;
+	       command == FS_COMMAND_CHANGE_SLOT || command == FS_COMMAND_CONFIGURE;
 }
 
 struct fs_control_request {
@@ -101,6 +103,7 @@ enum fs_record_kind {
 	FS_RECORD_UNREADABLE, /* whether it has a path; the path on from the command's inode */
 	FS_RECORD_REWRITTEN,  /* the fields of struct fs_rewrite_result */
 	FS_RECORD_SLOT,       /* the key slot that was changed */
+	FS_RECORD_SETTING,    /* source, state; name, value, stored value */
 };
 
 struct fs_record {

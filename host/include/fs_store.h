@@ -65,6 +65,7 @@ MUST_CHECK int fs_store_resolve(const char *argument, char **ret, struct lsm_err
  * and a mount point that the user has mounted, oldest first. fs_mounts_read_from() reads it.
  */
 #define FS_HISTORY_NAME ".mounts"
+#define FS_HISTORY_NO_POINT "none" /* for a store that was made without a mount */
 
 /* Durable on return. Both paths are canonical. */
 MUST_CHECK int fs_history_add(const char *store, const char *point);

@@ -118,12 +118,19 @@ bool options_has_word(const char *list, const char *word);
 /* Whether the list has the option, with any value. */
 bool options_has_row(const char *list, const struct option_row *row);
 
+/* The ranges of the values; and with those, what must go together for a store in a directory. */
+MUST_CHECK int options_check_values(const struct options *options, struct lsm_error *error);
+MUST_CHECK int options_check_together(const struct options *options, struct lsm_error *error);
+
 /* ---- Values ---- */
+
+#define OPTION_NO_TEXT "none"
 
 /* Of any kind but a text or a label. */
 uint64_t option_number(const struct options *options, const struct option_row *row);
 
 bool option_differs(const struct options *a, const struct options *b, const struct option_row *row);
+void option_copy(struct options *to, const struct options *from, const struct option_row *row);
 
 struct option_text {
 	char text[PATH_MAX];

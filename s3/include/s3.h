@@ -26,6 +26,13 @@ static inline bool s3_is_url(const char *argument)
 MUST_CHECK int s3_open(const struct s3_settings *settings, struct lsm_objects **ret,
 		       struct lsm_error *error);
 
+/*
+ * Checks those of `settings` that are set, and needs no keys. `endpoint` gets the server that they
+ * and AWS's configuration lead to, to free(), or NULL for Amazon's.
+ */
+MUST_CHECK int s3_resolve(const struct s3_settings *settings, char **endpoint,
+			  struct lsm_error *error);
+
 /* Where it leads, with NULL for Amazon's endpoint. Borrowed, and valid in any directory. */
 struct s3_settings s3_settings_of(struct lsm_objects *objects);
 

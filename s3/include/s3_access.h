@@ -30,6 +30,9 @@ MUST_CHECK int s3_access_open(struct s3_access *access, const char *url, struct 
 MUST_CHECK int s3_access_import(struct s3_access *access, struct slice exported,
 				struct lsm_error *error);
 
+/* Cuts up what lsm_remote_info() gives, and points into it. Any part may be NULL. */
+struct s3_settings s3_access_split_saved(char *text);
+
 /*
  * Sets `options` to read the evicted files of the directory `store`. Without an open
  * client, one is made from the store's saved settings when it is first needed. Another

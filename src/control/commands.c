@@ -197,6 +197,9 @@ int command_run(struct job *job)
 		return command_await_push(job);
 	case FS_COMMAND_CHANGE_SLOT:
 		return command_change_slot(job);
+	case FS_COMMAND_SETTINGS:
+	case FS_COMMAND_CONFIGURE:
+		return job->control->run_settings(job->control->settings, job);
 	default:
 		return -EOPNOTSUPP;
 	}

@@ -14,6 +14,8 @@
 #include "lsm_objects.h"
 #include "session/session.h"
 
+#include <stdatomic.h>
+
 #define EVENTS_MAX 1024
 #define PROOFS_MAX 256
 
@@ -29,12 +31,20 @@ struct event {
 	char cause[216];
 };
 
+struct job;
+
 struct control {
-	const char *point;               /* canonical */
-	uint64_t grace_s;                /* for a push that names none */
-	struct lsm_objects *objects;     /* the bucket that the options name, or NULL */
-	uint64_t restarts, deaths;       /* of the mount's daemons */
+	const char *point;                     /* canonical */
+	_Atomic uint64_t grace_s;              /* for a push that names none */
+	_Atomic(struct lsm_objects *) objects; /* the bucket that the options name, or NULL */
+	uint64_t restarts, deaths;             /* of the mount's daemons */
 	_Atomic uint64_t restart_unique; /* of the request that the session was woken for, or 0 */
+	atomic_bool push_has_lapsed;     /* the store was pushed continuously, and is not now */
+
+	/* Runs FS_COMMAND_SETTINGS and FS_COMMAND_CONFIGURE, which concern more than this folder.
+	 */
+	int (*run_settings)(void *settings, struct job *job);
+	void *settings;
 
 	mutex_t jobs_mutex; /* also guards each job's output */
 	pthread_cond_t jobs_changed;

@@ -130,6 +130,10 @@ static void add_remote(struct stats_writer *writer)
 	struct lsm_objects *objects = writer->job->control->objects;
 	struct lsm_remote_status s;
 
+	if (writer->job->control->push_has_lapsed)
+		add_count(writer, "remote_lapsed", 1,
+			  "1 if the store was pushed continuously, and is not now");
+
 	lsm_remote_status(fs_store(writer->job->fs), &s);
 	if (objects)
 		objects->ops->traffic(objects, &s.traffic);

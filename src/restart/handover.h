@@ -66,6 +66,7 @@ struct handover_record {
 	char pinned[HANDOVER_OPTIONS_SIZE];  /* options that go over those, and over stored ones */
 	char credentials[PATH_MAX];          /* that option, made absolute */
 	char remote[HANDOVER_OPTIONS_SIZE];  /* what HANDOVER_CREDENTIALS is for */
+	char home[PATH_MAX];                 /* of approvals; empty if the mount hides it */
 	struct receipts receipts;
 };
 

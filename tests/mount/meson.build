@@ -46,6 +46,7 @@ foreach name : [
   's3_client',
   's3_commands',
   's3_seaweed',
+  'settings',
   'snapshots',
   'space',
   'user_namespaces',

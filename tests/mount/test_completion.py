@@ -47,6 +47,13 @@ def test_it_offers_every_mount_option_and_choice():
     assert offers("lsmfs -o size=1G,allow") == {"1G,allow_other"}
 
 
+def test_it_offers_the_settings_that_can_be_stored():
+    assert {"size=", "remote=", "writeback"} <= (names := offers("lsmctl config store rate=1M "))
+    assert not {"allow_other", "key_command=", "--json"} & names
+    assert offers("lsmctl config store compress=") == {"none", "lz4", "zstd"}
+    assert offers("lsmctl config store --unset si") == {"size"}
+
+
 def test_it_offers_every_command_of_lsmdump(tmp_path):
     commands = set(re.findall(r"(?m)^ +lsmdump ([a-z]+)", help_of("lsmdump")))
     assert len(commands) > 4 and offers("lsmdump ", cwd=tmp_path) == commands

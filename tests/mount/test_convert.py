@@ -58,6 +58,7 @@ def test_a_store_is_encrypted_rekeyed_and_decrypted(volume, sandbox):
     volume.unmount()
     assert has_marker(volume.store)
     before = sandbox.tree()[1]
+    del before[str(sandbox.home), ".mounts"]  # it gains the new store
 
     first, second, plain = (sandbox.volume(name) for name in ("first", "second", "plain"))
     one, two = keyfile(sandbox, "one"), keyfile(sandbox, "two")

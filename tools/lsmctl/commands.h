@@ -9,10 +9,12 @@
 
 #include "fs_key.h"
 
-#define OPERANDS_MAX 3
+#define OPERANDS_MAX 64
 
 struct arguments {
 	const char *operands[OPERANDS_MAX]; /* NULL where left out */
+	const char *unset[OPERANDS_MAX];
+	size_t unset_count;
 	bool json, dry_run, prometheus, watch, discard_later, takeover, evicted, remote;
 	const char *snapshot, *endpoint, *credentials;
 	struct fs_key_source key, new_key;
@@ -31,6 +33,7 @@ int run_diff(const struct arguments *arguments);
 int run_info(const struct arguments *arguments);
 int run_rewrite(const struct arguments *arguments);
 
+int run_config(const struct arguments *arguments);
 int run_list(const struct arguments *arguments);
 
 int run_fork(const struct arguments *arguments);

@@ -206,7 +206,10 @@ int run_convert(const struct arguments *arguments)
 
 	s3_access_init(&c.access, arguments->endpoint, arguments->credentials);
 	r = find_places(&c) ?: open_source(&c) ?: make_key(&c) ?: copy(&c);
-	if (r == 0)
-		tell_what_is_left(&c);
-	return r;
+	if (r != 0)
+		return r;
+
+	store_remember(c.path);
+	tell_what_is_left(&c);
+	return 0;
 }

@@ -75,16 +75,11 @@ static int print_if_unmounted(const struct listing *listing, const char *home, c
 	return print_store(listing, "unmounted", NULL, store);
 }
 
-static int list_home(const struct listing *listing)
+static int list_home(const struct listing *listing, const char *home)
 {
-	CLEANUP(freep) char *home = NULL;
 	struct dirent **entries;
-	int count, r = fs_store_home(&home);
+	int r = 0, count = scandir(home, &entries, NULL, alphasort);
 
-	if (r < 0)
-		return fail(r, "cannot find the default stores: %s", strerror(-r));
-
-	count = scandir(home, &entries, NULL, alphasort);
 	if (count < 0) {
 		r = -errno;
 		return r == -ENOENT ? 0
@@ -101,6 +96,48 @@ static int list_home(const struct listing *listing)
 	return r;
 }
 
+static bool is_directly_in(const char *path, const char *directory)
+{
+	return fs_path_within(path, directory) && strrchr(path, '/') == path + strlen(directory);
+}
+
+/* Those that were mounted, forked or pulled elsewhere, and are still there. */
+static int list_history(const struct listing *listing, const char *home)
+{
+	CLEANUP(fs_mounts_release) struct fs_mounts history = { 0 };
+	CLEANUP(buffer_release) struct buffer path = { 0 };
+	int r;
+
+	buffer_printf(&path, "%s/" FS_HISTORY_NAME, home);
+	r = buffer_status(&path) ?: fs_mounts_read_from((const char *)path.data, &history);
+	if (r < 0)
+		return r == -ENOENT ? 0
+				    : fail(r, "cannot read the mount history in %s: %s",
+					   escape(home).text, strerror(-r));
+
+	for (size_t i = 0; r >= 0 && i < history.count; i++) {
+		const char *store = history.items[i].store;
+
+		if (fs_mounts_of(&history, store) == &history.items[i] &&
+		    !fs_mounts_of(&listing->mounts, store) && !is_directly_in(store, home) &&
+		    fs_store_exists(store))
+			r = print_store(listing, "unmounted", NULL, store);
+	}
+	return r;
+}
+
+static int list_unmounted(const struct listing *listing)
+{
+	CLEANUP(freep) char *home = NULL;
+	int r = fs_store_home(&home);
+
+	if (r < 0)
+		return fail(r, "cannot find the default stores: %s", strerror(-r));
+
+	r = list_home(listing, home);
+	return r < 0 ? r : list_history(listing, home);
+}
+
 int run_list(const struct arguments *arguments)
 {
 	struct listing listing = { .json = arguments->json };
@@ -111,7 +148,7 @@ int run_list(const struct arguments *arguments)
 
 	r = list_mounts(&listing);
 	if (r >= 0)
-		r = list_home(&listing);
+		r = list_unmounted(&listing);
 	fs_mounts_release(&listing.mounts);
 	return r;
 }

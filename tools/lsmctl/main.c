@@ -36,6 +36,7 @@ enum {
 	DIRECTION = 1 << 26,
 	ENCRYPT,
 	DECRYPT,
+	UNSET = 1 << 27,
 };
 
 static const struct option options[] = {
@@ -62,6 +63,7 @@ static const struct option options[] = {
 	{ "recovery", no_argument, NULL, RECOVERY },
 	{ "encrypt", no_argument, NULL, ENCRYPT },
 	{ "decrypt", no_argument, NULL, DECRYPT },
+	{ "unset", required_argument, NULL, UNSET },
 	{ "help", no_argument, NULL, 'h' },
 	{ "version", no_argument, NULL, 'V' },
 	{ 0 },
@@ -91,8 +93,8 @@ static const struct command {
 	  0 },
 	{ "rollback", "STORE NAME [--discard-later]", "take an unmounted store back to a snapshot",
 	  run_rollback, 2, 2, DISCARD_LATER | KEY, 0 },
-	{ "push", "MOUNTPOINT|STORE s3://BUCKET/PREFIX [--takeover] [--grace TIME] [--json]",
-	  "send what the bucket lacks, then commit it", run_push, 2, 2,
+	{ "push", "MOUNTPOINT|STORE [s3://BUCKET/PREFIX] [--takeover] [--grace TIME] [--json]",
+	  "send what the bucket lacks, then commit it; it remembers the bucket", run_push, 1, 2,
 	  TAKEOVER | GRACE | ENDPOINT | CREDENTIALS | JSON | KEY, 0 },
 	{ "pull", "s3://BUCKET/PREFIX STORE [--snapshot NAME] [--evicted] [--json]",
 	  "restore a store from a bucket; with --evicted, leave file data there", run_pull, 2, 2,
@@ -110,7 +112,11 @@ static const struct command {
 	  "replace one", run_key_change, 1, 2, KEY | NEW_KEY, 0 },
 	{ "key remove", "STORE SLOT [--dry-run]", "remove one, unless it is the last",
 	  run_key_remove, 2, 2, KEY | DRY_RUN, 0 },
-	{ "list", "[--json]", "show mounts and default stores", run_list, 0, 0, JSON, 0 },
+	{ "config", "MOUNTPOINT|STORE [NAME=VALUE...] [--unset NAME] [--json]",
+	  "show the settings, or store some for every mount", run_config, 1, OPERANDS_MAX,
+	  UNSET | JSON | KEY, 0 },
+	{ "list", "[--json]", "show mounts, and the stores that you have used", run_list, 0, 0,
+	  JSON, 0 },
 	{ "stats", "MOUNTPOINT [--watch [--count N]] [--json] | MOUNTPOINT --prometheus",
 	  "show counters, or their change each second", run_stats, 1, 1,
 	  JSON | PROMETHEUS | WATCH | COUNT, 0 },
@@ -193,6 +199,10 @@ static int take_option(struct arguments *arguments, int option)
 	    duration_parse(optarg,
 			   option == GRACE ? &arguments->grace_ms : &arguments->timeout_ms) < 0)
 		return fail(-EINVAL, "'%s' is not a time, such as 90s or 7d", escape(optarg).text);
+	if (option == UNSET && arguments->unset_count == OPERANDS_MAX)
+		return fail(-E2BIG, "--unset is given too often");
+	if (option == UNSET)
+		arguments->unset[arguments->unset_count++] = optarg;
 	if (option == SNAPSHOT)
 		arguments->snapshot = optarg;
 	if (option == KEEP || option == COUNT)

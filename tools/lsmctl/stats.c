@@ -111,6 +111,9 @@ static void print_remote(const json_t *f)
 
 	if (get(f, "remote_fenced") > 0)
 		trouble = "; ended by damage, or as another store has taken the bucket over";
+	if (get(f, "remote_lapsed") > 0)
+		puts("push           warning: it is no longer pushed; `lsmctl config` stores a "
+		     "remote");
 	if (is_pushing(f))
 		printf("push           lag %.1f s, %s unsent, %.0f commits%s\n",
 		       get(f, "remote_lag_seconds"), get_size(f, "remote_unsent_bytes").text,

@@ -61,6 +61,15 @@ int store_check_key_given(const char *store, const struct fs_key_source *source)
 	return r < 0 ? fail(r, "%s", error.message) : 0;
 }
 
+void store_remember(const char *store)
+{
+	int r = fs_history_add(store, FS_HISTORY_NO_POINT);
+
+	if (r < 0)
+		complain("`lsmctl list` will not show %s until it is mounted: %s",
+			 escape(store).text, strerror(-r));
+}
+
 static int fork_unmounted(const char *store, const char *path, const struct arguments *arguments)
 {
 	CLEANUP(fs_key_freep) struct lsm_master_key *key = NULL;
@@ -169,6 +178,8 @@ int run_fork(const struct arguments *arguments)
 	r = fork_store(&mounts, store, path, arguments);
 	if (r < 0 && made)
 		rmdir(path);
+	if (r >= 0)
+		store_remember(path);
 	return r;
 }
 

@@ -32,3 +32,6 @@ MUST_CHECK int store_check_key_given(const char *store, const struct fs_key_sour
  * the copy reports what is wrong.
  */
 bool store_make_for_owner(const char *store, const char *path);
+
+/* Enters a store that was just made in the mount history, for `lsmctl list`. */
+void store_remember(const char *store);

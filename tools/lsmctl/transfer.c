@@ -2,6 +2,7 @@
 #include "base/size.h"
 #include "fs_snapshot.h"
 #include "lsmctl/commands.h"
+#include "lsmctl/config.h"
 #include "lsmctl/output.h"
 #include "lsmctl/store.h"
 #include "lsmctl/target.h"
@@ -78,8 +79,7 @@ static int push_mounted(const struct arguments *arguments, struct s3_access *acc
 		.on_record = take_record,
 		.context = outcome,
 	};
-	int r = store_check_key_given(mount->store, &arguments->key)
-			?: target_open_mount(&target, mount);
+	int r = target_open_mount(&target, mount);
 
 	if (r >= 0)
 		r = target_write_back(&target);
@@ -99,24 +99,21 @@ static int push_mounted(const struct arguments *arguments, struct s3_access *acc
 }
 
 static int push_unmounted(const struct arguments *arguments, struct s3_access *access,
-			  const char *store, struct transfer_summary *outcome)
+			  const struct configured_store *configured, const struct options *stored,
+			  struct transfer_summary *outcome)
 {
-	CLEANUP(fs_key_freep) struct lsm_master_key *key = NULL;
+	const char *store = configured->path;
 	CLEANUP(s3_access_release) struct s3_access own = { 0 };
 	struct lsm_transfer_options *how = &access->remote.transfer;
 	struct lsm_objects *objects = access->remote.objects;
 	struct phase_progress shown = { .phase = "pushing" };
 	struct lsm_error error = { "" };
-	struct fs_options options;
+	struct fs_options options = stored->fs;
 	struct fs *fs;
-	int closed, r = store_unlock(store, false, &arguments->key, &key);
-
-	if (r < 0)
-		return r;
+	int closed, r;
 
 	/* Its evicted files may be in another bucket than this one. */
-	fs_options_init(&options);
-	options.lsm.key = key;
+	options.lsm.key = configured->key;
 	s3_access_init(&own, NULL, NULL);
 	s3_access_directory(&own, store, &options.lsm);
 	r = fs_open(store, &options, &fs, &error);
@@ -124,7 +121,8 @@ static int push_unmounted(const struct arguments *arguments, struct s3_access *a
 		return fail(r, "cannot push: %s", escape(error.message).text);
 
 	how->takeover = arguments->takeover;
-	how->grace_s = grace_s(arguments, how->grace_s);
+	how->grace_s = grace_s(arguments, (stored->remote.grace_ms + 999) / 1000);
+	how->transfers = stored->remote.transfers;
 	progress_init(&shown.progress);
 	r = lsm_push(fs_store(fs), objects, how, phase_progress_show, &shown, &outcome->result,
 		     &error);
@@ -141,45 +139,100 @@ static int push_unmounted(const struct arguments *arguments, struct s3_access *a
 	return 0;
 }
 
-static int open_bucket(struct s3_access *access, const struct arguments *arguments, const char *url)
+static int open_bucket(struct s3_access *access, const struct arguments *arguments,
+		       struct s3_settings place)
 {
 	struct lsm_error error;
 	int r;
 
-	s3_access_init(access, arguments->endpoint, arguments->credentials);
-	r = s3_access_open(access, url, &error);
+	s3_access_init(access, arguments->endpoint ?: place.endpoint,
+		       arguments->credentials ?: place.credentials);
+	r = s3_access_open(access, place.url, &error);
 	return r != 0 ? fail(-EINVAL, "%s", escape(error.message).text) : 0;
+}
+
+/* The last remote, if this user has pushed this very store there. `info` holds its texts. */
+static int recall_destination(const struct configured_store *store, struct lsm_remote_info *info,
+			      struct s3_settings *ret)
+{
+	struct lsm_error error;
+	int r = lsm_remote_info(store->path, info, &error);
+	bool is_approved = r > 0 && fs_approval_exists(store->home, store->path, info->settings);
+
+	if (r < 0)
+		return fail(r, "%s", escape(error.message).text);
+
+	*ret = r > 0 ? s3_access_split_saved(info->settings) : (struct s3_settings){ 0 };
+	if (!ret->url)
+		return fail(-EINVAL, "%s has no remote yet; name one, as in s3://BUCKET/PREFIX",
+			    escape(store->path).text);
+	if (!is_approved)
+		return fail(
+			-EPERM,
+			"%s knows the remote %s, but you have not pushed it there from this place; "
+			"name the destination once",
+			escape(store->path).text, escape(ret->url).text);
+	return 0;
+}
+
+static const char *unless_empty(const char *text)
+{
+	return *text ? text : NULL;
+}
+
+/* The one that is named, else the store's `remote`, else the last. It borrows from its inputs. */
+static int open_destination(struct s3_access *access, const struct arguments *arguments,
+			    const struct configured_store *store,
+			    const struct remote_options *remote, struct lsm_remote_info *info)
+{
+	struct s3_settings place = { .url = arguments->operands[1] };
+	int r = 0;
+
+	if (remote->url[0] && (!place.url || strcmp(place.url, remote->url) == 0))
+		place = (struct s3_settings){ remote->url, unless_empty(remote->endpoint),
+					      unless_empty(remote->credentials) };
+	else if (!place.url)
+		r = recall_destination(store, info, &place);
+	return r ?: open_bucket(access, arguments, place);
+}
+
+static void remember_destination(const struct configured_store *store,
+				 const struct s3_access *access)
+{
+	int r = fs_approval_add(store->home, store->path, access->settings);
+
+	if (r < 0)
+		complain("cannot remember where %s is pushed: %s; keep naming the destination",
+			 escape(store->path).text, strerror(-r));
 }
 
 int run_push(const struct arguments *arguments)
 {
+	CLEANUP(configured_store_release) struct configured_store store = { 0 };
 	CLEANUP(s3_access_release) struct s3_access access = { 0 };
-	CLEANUP(fs_mounts_release) struct fs_mounts mounts = { 0 };
-	CLEANUP(freep) char *store = NULL;
 	struct transfer_summary outcome = { 0 };
-	const struct fs_mount *mount;
+	struct lsm_remote_info last;
+	struct options options;
 	const char *url;
 	int r;
 
 	if (s3_is_url(arguments->operands[0]))
 		return fail(-EINVAL, "the store comes first: lsmctl push MOUNTPOINT|STORE URL");
 
-	r = open_bucket(&access, arguments, arguments->operands[1]);
+	options_init(&options);
+	r = configured_store_find(&store, arguments, false);
+	/* A daemon of release 0.1 cannot be asked, and any other knows its own grace period. */
+	if (r == 0 && !(store.mount && arguments->operands[1]))
+		r = configured_store_options(&store, &options);
 	if (r == 0)
-		r = store_resolve(arguments->operands[0], &store);
+		r = open_destination(&access, arguments, &store, &options.remote, &last);
+	if (r == 0)
+		r = store.mount ? push_mounted(arguments, &access, store.mount, &outcome)
+				: push_unmounted(arguments, &access, &store, &options, &outcome);
 	if (r != 0)
 		return r;
 
-	r = fs_mounts_read(&mounts);
-	if (r < 0)
-		return fail(r, "cannot read the table of mounts: %s", strerror(-r));
-
-	mount = fs_mounts_live_of(&mounts, store);
-	r = mount ? push_mounted(arguments, &access, mount, &outcome)
-		  : push_unmounted(arguments, &access, store, &outcome);
-	if (r != 0)
-		return r;
-
+	remember_destination(&store, &access);
 	url = access.remote.objects->url;
 	if (arguments->json)
 		return print_outcome_json(url, &outcome);
@@ -210,7 +263,8 @@ int run_pull(const struct arguments *arguments)
 	if (s3_is_url(arguments->operands[1]))
 		return fail(-EINVAL, "the URL comes first: lsmctl pull URL STORE");
 	if (r == 0)
-		r = open_bucket(&access, arguments, arguments->operands[0]);
+		r = open_bucket(&access, arguments,
+				(struct s3_settings){ .url = arguments->operands[0] });
 	if (r != 0)
 		return r;
 
@@ -233,6 +287,7 @@ int run_pull(const struct arguments *arguments)
 	if (r < 0)
 		return fail(r, "%s", escape(error.message).text);
 
+	store_remember(path);
 	objects->ops->traffic(objects, &outcome.traffic);
 	if (arguments->json)
 		return print_outcome_json(objects->url, &outcome);
