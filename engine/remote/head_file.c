@@ -105,9 +105,18 @@ struct head_file head_file_decode(struct decoder *d)
 	return file;
 }
 
+bool head_file_is_swapped(const struct head_file *file, struct slice front)
+{
+	struct file_header header;
+
+	return file_header_decode(front, &header) == 0 &&
+	       !file_id_equal(&header.id, &file->object.id);
+}
+
 bool head_file_is_whole(const struct head_file *file, struct slice bytes)
 {
-	return bytes.size == file->size && seal_whole_holds(bytes, file->object.hash);
+	return bytes.size == file->size && seal_whole_holds(bytes, file->object.hash) &&
+	       !head_file_is_swapped(file, bytes);
 }
 
 int head_file_download(struct lsm_objects *objects, const struct head_file *file,

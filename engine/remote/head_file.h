@@ -44,6 +44,12 @@ int head_file_compare(const void *a, const void *b);
 void head_file_encode(const struct head_file *file, struct buffer *out);
 struct head_file head_file_decode(struct decoder *d);
 
+/*
+ * Whether `front`, the start of an object, is the sound header of some other file. Only the head
+ * names the ids of the segments past the replay point, and its hashes can be matched without a key.
+ */
+bool head_file_is_swapped(const struct head_file *file, struct slice front);
+
 bool head_file_is_whole(const struct head_file *file, struct slice bytes);
 /* Fetches all of the file's object: -ESTALE or -EUCLEAN. Release `ret` on failure too. */
 MUST_CHECK int head_file_download(struct lsm_objects *objects, const struct head_file *file,

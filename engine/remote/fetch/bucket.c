@@ -50,6 +50,8 @@ static int bucket_fetch(struct origin *origin, const struct stub *stub, uint64_t
 			 objects->url, name.text);
 	else if (!atomic_exchange(&bucket->failing, r < 0) && r < 0)
 		env_warn(&bucket->env, "cannot read %s: %s", name.text, cause.message);
+	if (r == 0 && offset == 0 && head_file_is_swapped(&stub->file, slice_of(buffer, size)))
+		return -EUCLEAN;
 	return object_read_result(r);
 }
 

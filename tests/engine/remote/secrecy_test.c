@@ -1,6 +1,7 @@
 /* What an encrypted store and its remote give away: no nonce twice, and no byte of the user's. */
 #include "format/cipher.h"
 #include "format/envelope.h"
+#include "remote/head.h"
 #include "site.h"
 
 #include <pthread.h>
@@ -289,6 +290,82 @@ static void an_altered_head_is_refused(void **state)
 	}
 }
 
+/* Of a store that has pulled, put one value and pushed to a server of its own. */
+static struct server *server_after_put(struct server *origin, const char *value)
+{
+	struct server *server = server_copy(origin);
+	SITE *site = site_pulled(server, NULL);
+
+	/* The push cannot flush, and so sends the log. */
+	assert_ok(lsm_put(site->db, 0, "key", 3, value, strlen(value), NULL));
+	memory_storage_set_fault(
+		site->storage,
+		&(struct memory_fault){ CALL_WRITE, ".sst", .persistent = true,
+					.outcome = { -ENOSPC, .landing = LANDS_HALF } });
+	assert_ok(site_push(site, false));
+	memory_storage_set_fault(site->storage, NULL);
+	return server;
+}
+
+static struct head_file *last_segment(struct site *site, struct head *head)
+{
+	size_t count = 0;
+
+	assert_ok(head_fetch(site->client, site->options.key, head, NULL, NULL));
+	while (count < head->file_count && head->files[count].kind == FILE_SEGMENT)
+		count++;
+	assert_true(count > 0 && head->log_end > 0);
+	return &head->files[count - 1];
+}
+
+static int open_bucket_result(struct site *site)
+{
+	struct lsm_options options = site->options;
+	struct lsm *db = NULL;
+	int r;
+
+	options.create = false;
+	options.read_only = true;
+	assert_ok(site_open_bucket(site, &options.storage, NULL));
+	r = lsm_open(NULL, &options, &db, NULL);
+	assert_ok(lsm_close(db));
+	lsm_bucket_free(options.storage);
+	return r;
+}
+
+/* No manifest lists the last segments, and the two have the same number, size and sequence. */
+static void a_segment_of_another_history_is_refused(void **state)
+{
+	CLEANUP(server_freep) struct server *ours = NULL;
+	CLEANUP(server_freep) struct server *theirs = NULL;
+	CLEANUP(head_release) struct head head = { 0 }, other_head = { 0 };
+	CLEANUP(buffer_release) struct buffer bytes = { 0 }, encoded = { 0 };
+	SITE *origin = site_started(*state, 0), *site = NULL, *other_site = NULL;
+	struct head_file *segment, *other;
+
+	site_write(origin, 3);
+	assert_ok(site_push(origin, false));
+	ours = server_after_put(*state, "ours");
+	theirs = server_after_put(*state, "evil");
+	site = site_new(ours, NULL);
+	other_site = site_new(theirs, NULL);
+	segment = last_segment(site, &head);
+	other = last_segment(other_site, &other_head);
+	assert_true(segment->number == other->number && segment->size == other->size);
+	assert_ok(open_bucket_result(site));
+
+	assert_true(server_get(theirs, object_name_of(&other->object).text, &bytes));
+	server_put(ours, object_name_of(&segment->object).text, buffer_slice(&bytes));
+	assert_int_equal(open_bucket_result(site), -EUCLEAN);
+
+	/* A pull also compares a hash that needs no key. This head stands for a collision of it. */
+	segment->object.hash = other->object.hash;
+	assert_ok(head_encode(&head, site->options.key, &encoded));
+	server_put(ours, HEAD_NAME, buffer_slice(&encoded));
+	server_put(ours, object_name_of(&segment->object).text, buffer_slice(&bytes));
+	assert_int_equal(lsm_pull(site->client, NULL, &site->options, NULL, NULL, NULL), -EUCLEAN);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -297,6 +374,7 @@ int main(void)
 		server_test(a_remote_refuses_a_wrong_or_missing_key),
 		server_test(a_remote_and_evicted_files_are_checked_without_the_key),
 		server_test(an_altered_head_is_refused),
+		server_test(a_segment_of_another_history_is_refused),
 	};
 
 	test_key_always();
