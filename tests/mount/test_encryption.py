@@ -15,7 +15,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import LSMFS, MIB, TIMEOUT_S, TINY, run, tool, wait_until
+from harness import LSMFS, MIB, NOBODY, TIMEOUT_S, TINY, run, tool, wait_until
 from s3_servers import lsmctl, lsmctl_json
 
 PASSPHRASE = "cörrect horse, battery"
@@ -436,3 +436,30 @@ def test_evicted_data_and_its_cache_stay_encrypted(mock, vault, sandbox, key):
 
     lsmctl("pull", URL, sandbox.path / "copy", "--evicted", "--keyfile", recovery)
     assert planted(mounted_copy(sandbox, key, sandbox.path / "copy").point) == ["first", "second"]
+
+
+@pytest.mark.root
+def test_no_key_goes_to_another_users_mount_that_bears_the_stores_name(vault, sandbox, key):
+    """Whoever mounts chooses the source that the mount table shows."""
+    vault.unmount()
+    home = sandbox.path / "user"
+    (home / "kv").mkdir(parents=True)
+    (sandbox.path / "dev").mkdir()
+    shutil.copy(LSMFS, home)
+    run("chown", "-R", NOBODY, home)
+    key.chmod(0o644)
+    saved(sandbox, "fuse.conf", "user_allow_other\n").chmod(0o644)
+    result = run("unshare", "-m", "sh", "-ec", f"""
+        mount -t tmpfs none ../dev
+        mknod -m 666 ../dev/fuse c 10 229
+        mount --bind ../dev/fuse /dev/fuse
+        mount --bind ../fuse.conf /etc/fuse.conf
+        setpriv --reuid {NOBODY} --regid {NOBODY} --clear-groups env HOME="$PWD" LSMFS_HOME="$PWD" \\
+            ./lsmfs -o allow_other,encrypt,keyfile={key} store kv
+        trap 'umount -i kv' EXIT
+        "$0" key add store --new-keyfile {key}
+        mount --bind {vault.store} store
+        ! "$0" key add store --new-keyfile {key}
+        """, LSMCTL, cwd=home, env=os.environ | sandbox.guest_environment())
+    assert f"mounted by user {NOBODY}, who does not own it" in result.stderr
+    assert len(slots(home / "store")) == 2 and len(slots(vault.store)) == 1

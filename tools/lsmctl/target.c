@@ -63,10 +63,27 @@ int target_open(struct target *target, const char *path)
 	return 0;
 }
 
+/* Any user can give a mount any source, and its daemon would be sent keys and credentials. */
+static bool is_trusted(const struct fs_mount *mount)
+{
+	struct stat store;
+
+	return mount->owner == 0 || mount->owner == geteuid() ||
+	       (stat(mount->store, &store) == 0 && store.st_uid == mount->owner);
+}
+
 int target_open_mount(struct target *target, const struct fs_mount *mount)
 {
-	int r = target_open(target, mount->point);
+	int r;
 
+	if (!is_trusted(mount))
+		return fail(-EPERM,
+			    "%s seems to be mounted by user %u, who does not own it; have %s "
+			    "unmounted first",
+			    escape(mount->store).text, (unsigned)mount->owner,
+			    escape(mount->point).text);
+
+	r = target_open(target, mount->point);
 	if (r == 0 && target->status.st_dev != mount->device)
 		return fail(-EBUSY, "%s is hidden by another mount on %s; unmount that first",
 			    escape(mount->store).text, escape(mount->point).text);

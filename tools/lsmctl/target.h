@@ -18,7 +18,10 @@ struct target {
 MUST_CHECK int target_open(struct target *target, const char *path);
 void target_close(struct target *target);
 
-/* As target_open(), for a mount of a certain store, which another mount may hide. */
+/*
+ * As target_open(), for a mount of a certain store, which another mount may hide. It must have been
+ * made by root, the caller or the store's owner.
+ */
 MUST_CHECK int target_open_mount(struct target *target, const struct fs_mount *mount);
 
 /* A descriptor of the file system's root, through any mount that shows it; or -1. */
