@@ -5,15 +5,17 @@
 #define WRITE LSM_DURABILITY_WRITE
 #define LEVELED LSM_COMPACTION_LEVELED
 #define TIERED LSM_COMPACTION_TIERED
+#define PLAIN false
+#define ENCRYPTED true
 
 const struct sim_setting sim_settings[SIM_SETTINGS] = {
-	{ "write", WRITE, LSM_CODEC_LZ4, LEVELED, 256, 0, 0, false },
-	{ "buffer", BUFFER, LSM_CODEC_LZ4, LEVELED, 2048, 0, 0, true },
-	{ "sync", LSM_DURABILITY_SYNC, LSM_CODEC_NONE, LEVELED, 256, 0, 0, false },
-	{ "tiered", WRITE, LSM_CODEC_ZSTD, TIERED, 32, 0, 0, true },
-	{ "full_host", WRITE, LSM_CODEC_NONE, LEVELED, 256, .host_size = 160 * KIB },
-	{ "full_host_buffer", BUFFER, LSM_CODEC_LZ4, TIERED, 1024, .host_size = 160 * KIB,
-	  .encrypted = true },
+	{ "write", WRITE, LSM_CODEC_LZ4, LEVELED, PLAIN, 256, 0, 0 },
+	{ "buffer", BUFFER, LSM_CODEC_LZ4, LEVELED, ENCRYPTED, 2048, 0, 0 },
+	{ "sync", LSM_DURABILITY_SYNC, LSM_CODEC_NONE, LEVELED, PLAIN, 256, 0, 0 },
+	{ "tiered", WRITE, LSM_CODEC_ZSTD, TIERED, ENCRYPTED, 32, 0, 0 },
+	{ "full_host", WRITE, LSM_CODEC_NONE, LEVELED, PLAIN, 256, .host_size = 160 * KIB },
+	{ "full_host_buffer", BUFFER, LSM_CODEC_LZ4, TIERED, ENCRYPTED, 1024,
+	  .host_size = 160 * KIB },
 };
 
 void sim_options(const struct sim_setting *setting, size_t write_max, struct fs_options *ret)

@@ -21,10 +21,10 @@ struct sim_setting {
 	enum lsm_durability durability;
 	enum lsm_codec codec;
 	enum lsm_compaction compaction;
+	bool encrypted;
 	size_t inline_threshold;
 	/* If either is not 0, any request may find the store full. */
 	uint64_t host_size, capacity;
-	bool encrypted;
 };
 
 #define SIM_SETTINGS 6
