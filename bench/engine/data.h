@@ -6,7 +6,7 @@
 #define KEY_SIZE_MAX 64
 
 /*
- * Uniform data has keys of 16 bytes and values of one size. Realistic keys are paths of 22 to 50
+ * Uniform data has keys of 16 bytes and values of one size. Realistic keys are paths of 22 to 48
  * bytes that share prefixes, and their values have 20 to 400 bytes, as each key decides.
  */
 struct data {

@@ -140,7 +140,7 @@ def realistic(scale: Scale) -> Iterator[Row]:
     overwrite = fill | {"steps": 3 * scale.keys, "threads": 4}
     metrics = TIMING + AMPLIFICATION + ("peak-memory",)
 
-    yield Row("real-fill", "fillrandom of realistic data: keys of 22 to 50 bytes that share "
+    yield Row("real-fill", "fillrandom of realistic data: keys of 22 to 48 bytes that share "
               "prefixes, and values of 20 to 400 that LZ4 can halve.", "put", fill,
               quick=RIVALS, metrics=metrics)
     yield Row("real-hit", "Random gets of realistic data. The system's cache holds a quarter of "
