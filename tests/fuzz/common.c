@@ -42,6 +42,7 @@ void options_for_fuzzing(struct lsm_options *options, struct lsm_storage *storag
 	options->environment.monotonic_ns = options->environment.realtime_ns = still_clock;
 	options->environment.random = seeded_bytes;
 	options->environment.context = seed;
+	options->key = protection_key();
 	options->manual = true;
 	options->cache_size = 0;
 	options->memtable_size = options->segment_size = options->table_size = 64 * KIB;

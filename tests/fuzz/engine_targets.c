@@ -54,6 +54,11 @@ static bool inspects_clean(struct lsm_storage *storage, const char *name)
 	unsigned flaws = 0;
 	struct lsm_inspector inspector = touching_inspector(&flaws);
 
+	if (protection_get() != PLAIN)
+		REQUIRE(inspect_file(storage, name, &inspector) != -ENOMEM);
+
+	flaws = 0;
+	inspector.key = protection_key();
 	return inspect_file(storage, name, &inspector) == 0 && flaws == 0;
 }
 
@@ -83,9 +88,9 @@ static void seed_log(struct seeds *seeds)
 
 static bool run_log(struct slice input)
 {
-	static struct lsm_storage *base;
+	static struct lsm_storage *bases[PROTECTION_COUNT];
 
-	return run_in_store(&base, STORE_EMPTY, "000001.log", input);
+	return run_in_store(&bases[protection_get()], STORE_EMPTY, "000001.log", input);
 }
 
 static void seed_manifest(struct seeds *seeds)
@@ -99,9 +104,9 @@ static void seed_manifest(struct seeds *seeds)
 
 static bool run_manifest(struct slice input)
 {
-	static struct lsm_storage *base;
+	static struct lsm_storage *bases[PROTECTION_COUNT];
 
-	return run_in_store(&base, STORE_AGED, "MANIFEST", input);
+	return run_in_store(&bases[protection_get()], STORE_AGED, "MANIFEST", input);
 }
 
 static void seed_store(struct seeds *seeds)
@@ -144,6 +149,7 @@ static bool run_alone(struct slice input, enum file_kind kind,
 
 	identity.id = header.id;
 	REQUIRE(file_set_new(storage, NULL, 1, &set) == 0);
+	file_set_use_key(set, protection_key());
 	REQUIRE(store_file_new(set, &identity, input.size, &file) == 0);
 	read(file, clean);
 	store_file_unref(file);
@@ -259,8 +265,14 @@ static bool run_pack(struct slice input)
 	return run_alone(input, FILE_PACK, read_pack);
 }
 
-const struct fuzz_target fuzz_log = { "log", seed_log, run_log };
-const struct fuzz_target fuzz_manifest = { "manifest", seed_manifest, run_manifest };
-const struct fuzz_target fuzz_store = { "store", seed_store, run_store };
-const struct fuzz_target fuzz_table = { "table", seed_table, run_table };
-const struct fuzz_target fuzz_pack = { "pack", seed_pack, run_pack };
+DEFINE_TARGET(log, log, PLAIN);
+DEFINE_TARGET(manifest, manifest, PLAIN);
+DEFINE_TARGET(store, store, PLAIN);
+DEFINE_TARGET(table, table, PLAIN);
+DEFINE_TARGET(pack, pack, PLAIN);
+DEFINE_TARGET(encrypted_log, log, NULL_CIPHER);
+DEFINE_TARGET(encrypted_manifest, manifest, NULL_CIPHER);
+DEFINE_TARGET(encrypted_store, store, NULL_CIPHER);
+DEFINE_TARGET(encrypted_table, table, NULL_CIPHER);
+DEFINE_TARGET(encrypted_pack, pack, NULL_CIPHER);
+DEFINE_TARGET(forged_store, store, REAL_CIPHER);

@@ -322,6 +322,6 @@ static bool run_tree(struct slice input)
 	return damaged == 0;
 }
 
-const struct fuzz_target fuzz_key = { "key", seed_key, run_key };
-const struct fuzz_target fuzz_value = { "value", seed_value, run_value };
-const struct fuzz_target fuzz_tree = { "tree", seed_tree, run_tree };
+DEFINE_TARGET(key, key, PLAIN);
+DEFINE_TARGET(value, value, PLAIN);
+DEFINE_TARGET(tree, tree, PLAIN);

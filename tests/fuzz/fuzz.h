@@ -24,20 +24,44 @@ struct seeds {
 void seeds_add(struct seeds *seeds, struct slice input);
 void seeds_release(struct seeds *seeds);
 
+/* How a target's stores are encrypted. Those that are get used both with the key and without. */
+enum protection {
+	PLAIN,
+	NULL_CIPHER, /* tags and MACs do not depend on the bytes, so changes get past them */
+	REAL_CIPHER, /* only checksums are made right, as someone without the key could */
+	PROTECTION_COUNT,
+};
+
+/* For all that follows. A driver calls it before it uses a target. */
+void protection_set(enum protection protection);
+enum protection protection_get(void);
+/* NULL for PLAIN. */
+const struct lsm_master_key *protection_key(void);
+
 struct fuzz_target {
 	const char *name;
 	void (*make_seeds)(struct seeds *seeds);
-	/* Returns whether the product took the input for intact. */
+	/* Returns whether the product took the input for intact; with REAL_CIPHER, without the key.
+	 */
 	bool (*run)(struct slice input);
+	enum protection protection;
 };
 
-extern const struct fuzz_target fuzz_log, fuzz_table, fuzz_pack, fuzz_manifest, fuzz_store;
-extern const struct fuzz_target fuzz_key, fuzz_value, fuzz_tree;
-extern const struct fuzz_target fuzz_head, fuzz_stub, fuzz_ties, fuzz_slots;
+#define DEFINE_TARGET(name, base, protection)                                                      \
+	const struct fuzz_target fuzz_##name = { #name, seed_##base, run_##base, protection }
 
-#define FUZZ_TARGETS(each)                                                                         \
-	each(log) each(table) each(pack) each(manifest) each(store) each(key) each(value)          \
-		each(tree) each(head) each(stub) each(ties) each(slots)
+/* clang-format off */
+#define FUZZ_TARGETS(each) \
+	each(log) each(table) each(pack) each(manifest) each(store) \
+	each(key) each(value) each(tree) \
+	each(head) each(stub) each(remote_state) each(slots) \
+	each(encrypted_log) each(encrypted_table) each(encrypted_pack) each(encrypted_manifest) \
+	each(encrypted_store) each(encrypted_head) each(encrypted_stub) \
+	each(forged_store) each(forged_head)
+/* clang-format on */
+
+#define DECLARE_TARGET(name) extern const struct fuzz_target fuzz_##name;
+FUZZ_TARGETS(DECLARE_TARGET)
 
 /* Stores a file after recomputing every checksum in it that its own structure leads to. */
 void put_resealed(struct lsm_storage *storage, const char *name, struct slice file);
@@ -47,7 +71,10 @@ void reseal_envelope(struct slice input, struct buffer *out);
 
 struct lsm_storage *storage_new(void);
 
-/* Small sizes, no threads, a clock that stands still, and ids drawn from `seed` until the close. */
+/*
+ * Small sizes, no threads, a clock that stands still, protection_key(), and ids drawn from `seed`
+ * until the close.
+ */
 void options_for_fuzzing(struct lsm_options *options, struct lsm_storage *storage, uint64_t *seed);
 
 /* Touches the bytes that a fact points to, and counts the facts of damage or a torn tail. */

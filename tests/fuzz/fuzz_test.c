@@ -45,8 +45,11 @@ static void survives_mutations(const struct fuzz_target *target)
 	CLEANUP(seeds_release) struct seeds seeds = { 0 };
 	CLEANUP(buffer_release) struct buffer input = { 0 };
 	struct random random = { test_setting("LSMFS_TEST_SEED", 1) };
-	uint64_t rounds = test_setting("LSMFS_FUZZ_ROUNDS", 600), accepted = 0, refused = 0;
+	uint64_t rounds =
+		test_setting("LSMFS_FUZZ_ROUNDS", target->protection == PLAIN ? 600 : 200);
+	uint64_t accepted = 0, refused = 0;
 
+	protection_set(target->protection);
 	target->make_seeds(&seeds);
 	assert_true(seeds.count > 0);
 	for (size_t i = 0; i < seeds.count; i++)

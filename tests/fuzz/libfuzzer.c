@@ -50,6 +50,7 @@ int LLVMFuzzerInitialize(const int *argc, char ***argv)
 	if (!chosen)
 		exit(lists ? 0 : 2);
 
+	protection_set(chosen->protection);
 	if (stat(last, &status) == 0 && S_ISDIR(status.st_mode))
 		write_seeds(last);
 	return 0;

@@ -2,6 +2,7 @@
 #include "format/hash.h"
 #include "fuzz/fuzz.h"
 #include "lsm_check.h"
+#include "lsm_keys.h"
 #include "remote/remote_state.h"
 #include "remote/stub.h"
 #include "support/memory_objects.h"
@@ -9,11 +10,11 @@
 
 #define URL "s3://fuzz"
 
-/* What all seeds come from. It lasts for as long as the process. */
-static struct {
+/* What all seeds come from. */
+struct world {
 	struct server *server;
 	struct lsm_storage *evicted; /* pulled from it */
-} world;
+};
 
 static void put_values(struct lsm *db, struct random *random, unsigned count)
 {
@@ -25,8 +26,16 @@ static void put_values(struct lsm *db, struct random *random, unsigned count)
 	}
 }
 
+static void add_slot(struct lsm *db)
+{
+	struct lsm_slot_recipe recipe = { LSM_SLOT_PASSPHRASE, .passes = 1, .memory_kib = 8 };
+
+	REQUIRE(lsm_slot_derive(&recipe, "secret", 6) == 0 &&
+		lsm_slot_add(db, &recipe, NULL, NULL) == 0);
+}
+
 /* Its head has tables, segments, a pack, a snapshot, a log to replay and dead objects. */
-static void make_world(void)
+static void make_world(struct world *world)
 {
 	CLEANUP(storage_freep) struct lsm_storage *storage = NULL;
 	CLEANUP(client_freep) struct lsm_objects *client = NULL;
@@ -35,16 +44,15 @@ static void make_world(void)
 	uint64_t seed = 1;
 	struct lsm *db;
 
-	if (world.server)
-		return;
-
-	world.server = server_new();
-	client = client_new(world.server, URL);
+	world->server = server_new();
+	client = client_new(world->server, URL);
 	storage = storage_new();
 	lsm_options_init(&options);
 	options_for_fuzzing(&options, storage, &seed);
 	options.create = true;
 	REQUIRE(lsm_open(NULL, &options, &db, NULL) == 0);
+	if (options.key)
+		add_slot(db);
 	put_values(db, &random, 60);
 	REQUIRE(lsm_push(db, client, NULL, NULL, NULL, NULL, NULL) == 0);
 	REQUIRE(lsm_compact(db) == 0 && lsm_snapshot_create(db, "kept", NULL) == 0);
@@ -55,9 +63,20 @@ static void make_world(void)
 		storage, &(struct memory_fault){ CALL_CREATE, ".sst", .outcome.error = -ENOSPC });
 	REQUIRE(lsm_push(db, client, NULL, NULL, NULL, NULL, NULL) == 0 && lsm_close(db) == 0);
 
-	options.storage = world.evicted = storage_new();
+	options.storage = world->evicted = storage_new();
 	REQUIRE(lsm_pull(client, NULL, &options, &(struct lsm_pull_options){ .evicted = true },
 			 NULL, NULL) == 0);
+}
+
+/* It lasts for as long as the process. */
+static const struct world *get_world(void)
+{
+	static struct world worlds[PROTECTION_COUNT];
+	struct world *world = &worlds[protection_get()];
+
+	if (!world->server)
+		make_world(world);
+	return world;
 }
 
 void reseal_envelope(struct slice input, struct buffer *out)
@@ -72,56 +91,86 @@ static void seed_head(struct seeds *seeds)
 {
 	CLEANUP(buffer_release) struct buffer bytes = { 0 };
 
-	make_world();
-	REQUIRE(server_get(world.server, HEAD_NAME, &bytes));
+	REQUIRE(server_get(get_world()->server, HEAD_NAME, &bytes));
 	seeds_add(seeds, buffer_slice(&bytes));
 }
 
-static bool run_head(struct slice input)
+static bool bucket_verifies(struct lsm_objects *client, const struct lsm_master_key *key)
 {
-	CLEANUP(buffer_release) struct buffer bytes = { 0 };
-	CLEANUP(server_freep) struct server *server = NULL;
-	CLEANUP(client_freep) struct lsm_objects *client = NULL;
-	CLEANUP(storage_freep) struct lsm_storage *bucket = NULL, *pulled = storage_new();
+	const struct lsm_bucket_options reading = { .cache_size = 64 * KIB, .key = key };
+	CLEANUP(storage_freep) struct lsm_storage *bucket = NULL;
 	struct lsm_verify_result result = { 0 };
 	struct lsm_options options;
 	uint64_t seed = 1;
-	int verified;
 
-	make_world();
-	server = server_copy(world.server);
-	client = client_new(server, URL);
-	reseal_envelope(input, &bytes);
-	server_put(server, HEAD_NAME, buffer_slice(&bytes));
-	if (lsm_bucket_open(client, &(struct lsm_bucket_options){ .cache_size = 64 * KIB }, &bucket,
-			    NULL, NULL) < 0)
+	if (lsm_bucket_open(client, &reading, &bucket, NULL, NULL) < 0)
 		return false;
 
 	lsm_options_init(&options);
 	options_for_fuzzing(&options, bucket, &seed);
-	verified = lsm_verify(NULL, &options, NULL, &result, NULL);
-	options.storage = pulled;
-	return lsm_pull(client, NULL, &options, NULL, NULL, NULL) == 0 && verified == 0 &&
-	       result.errors == 0;
+	options.key = key;
+	return lsm_verify(NULL, &options, NULL, &result, NULL) == 0 && result.errors == 0;
+}
+
+static bool can_be_pulled(struct lsm_objects *client)
+{
+	CLEANUP(storage_freep) struct lsm_storage *pulled = storage_new();
+	struct lsm_options options;
+	uint64_t seed = 1;
+
+	lsm_options_init(&options);
+	options_for_fuzzing(&options, pulled, &seed);
+	return lsm_pull(client, NULL, &options, NULL, NULL, NULL) == 0;
+}
+
+static bool passes_without_key(struct lsm_objects *client)
+{
+	struct lsm_slots *slots = NULL;
+	int r = lsm_slots_fetch(client, &slots, NULL);
+
+	lsm_slots_free(slots);
+	return bucket_verifies(client, NULL) && r > 0;
+}
+
+static bool run_head(struct slice input)
+{
+	CLEANUP(buffer_release) struct buffer bytes = { 0 }, genuine = { 0 };
+	CLEANUP(server_freep) struct server *server = server_copy(get_world()->server);
+	CLEANUP(client_freep) struct lsm_objects *client = client_new(server, URL);
+	bool checksums_hold, verified, pulled;
+
+	REQUIRE(server_get(server, HEAD_NAME, &genuine));
+	reseal_envelope(input, &bytes);
+	server_put(server, HEAD_NAME, buffer_slice(&bytes));
+	checksums_hold = protection_get() != PLAIN && passes_without_key(client);
+	verified = bucket_verifies(client, protection_key());
+	pulled = can_be_pulled(client);
+	if (protection_get() != REAL_CIPHER)
+		return verified && pulled;
+
+	if (verified || pulled)
+		REQUIRE(bytes.data && genuine.data &&
+			slice_equal(buffer_slice(&bytes), buffer_slice(&genuine)));
+	return checksums_hold;
 }
 
 static int add_stub(void *seeds, const char *name)
 {
 	CLEANUP(buffer_release) struct buffer bytes = { 0 };
 
-	if (strstr(name, STUB_SUFFIX) && memory_storage_get(world.evicted, name, &bytes) == 0)
+	if (strstr(name, STUB_SUFFIX) &&
+	    memory_storage_get(get_world()->evicted, name, &bytes) == 0)
 		seeds_add(seeds, buffer_slice(&bytes));
 	return 0;
 }
 
 static void seed_stub(struct seeds *seeds)
 {
-	make_world();
-	REQUIRE(storage_list(world.evicted, add_stub, seeds) == 0);
+	REQUIRE(storage_list(get_world()->evicted, add_stub, seeds) == 0);
 }
 
 /* Whether the pulled store verifies with `bytes` as that file. */
-static bool verifies_with(const char *name, struct slice bytes)
+static bool verifies_with(const char *name, struct slice bytes, const struct lsm_master_key *key)
 {
 	CLEANUP(storage_freep) struct lsm_storage *storage = NULL;
 	CLEANUP(client_freep) struct lsm_objects *client = NULL;
@@ -130,15 +179,15 @@ static bool verifies_with(const char *name, struct slice bytes)
 	struct lsm_options options;
 	uint64_t seed = 1;
 
-	make_world();
-	REQUIRE(memory_storage_crash(world.evicted, CRASH_KEEP_ALL, 0, &storage) == 0);
+	REQUIRE(memory_storage_crash(get_world()->evicted, CRASH_KEEP_ALL, 0, &storage) == 0);
 	REQUIRE(memory_storage_put(storage, name, bytes) == 0);
 	lsm_options_init(&options);
 	options_for_fuzzing(&options, storage, &seed);
 	lsm_remote_options_init(&remote);
-	client = client_new(world.server, URL);
+	client = client_new(get_world()->server, URL);
 	remote.objects = client;
 	options.remote = &remote;
+	options.key = key;
 	return lsm_verify(NULL, &options, NULL, &result, NULL) == 0 &&
 	       result.errors + result.notes == 0;
 }
@@ -147,37 +196,46 @@ static bool run_stub(struct slice input)
 {
 	CLEANUP(buffer_release) struct buffer bytes = { 0 };
 	struct stub stub;
+	bool intact;
 
 	reseal_envelope(input, &bytes);
-	return stub_decode(buffer_slice(&bytes), &stub) == 0 &&
-	       verifies_with(stub_name_of(stub.file.kind, stub.file.number).text,
-			     buffer_slice(&bytes));
+	if (stub_decode(buffer_slice(&bytes), &stub) < 0)
+		return false;
+
+	intact = verifies_with(stub_name_of(stub.file.kind, stub.file.number).text,
+			       buffer_slice(&bytes), protection_key());
+	if (protection_get() != PLAIN)
+		verifies_with(stub_name_of(stub.file.kind, stub.file.number).text,
+			      buffer_slice(&bytes), NULL);
+	return intact;
 }
 
-static void seed_ties(struct seeds *seeds)
+static void seed_remote_state(struct seeds *seeds)
 {
 	CLEANUP(buffer_release) struct buffer bytes = { 0 };
 
-	make_world();
-	REQUIRE(memory_storage_get(world.evicted, REMOTE_STATE_NAME, &bytes) == 0);
+	REQUIRE(memory_storage_get(get_world()->evicted, REMOTE_STATE_NAME, &bytes) == 0);
 	seeds_add(seeds, buffer_slice(&bytes));
 }
 
-static bool run_ties(struct slice input)
+static bool run_remote_state(struct slice input)
 {
 	CLEANUP(buffer_release) struct buffer bytes = { 0 }, again = { 0 };
-	CLEANUP(remote_state_release) struct remote_state ties = { 0 }, copy = { 0 };
+	CLEANUP(remote_state_release) struct remote_state state = { 0 }, copy = { 0 };
 
 	reseal_envelope(input, &bytes);
-	if (remote_state_decode(buffer_slice(&bytes), &ties) < 0)
+	if (remote_state_decode(buffer_slice(&bytes), &state) < 0)
 		return false;
 
-	REQUIRE(remote_state_encode(&ties, &again) == 0 &&
+	REQUIRE(remote_state_encode(&state, &again) == 0 &&
 		remote_state_decode(buffer_slice(&again), &copy) == 0);
-	REQUIRE(copy.count == ties.count);
+	REQUIRE(copy.count == state.count);
 	return true;
 }
 
-const struct fuzz_target fuzz_head = { "head", seed_head, run_head };
-const struct fuzz_target fuzz_stub = { "stub", seed_stub, run_stub };
-const struct fuzz_target fuzz_ties = { "ties", seed_ties, run_ties };
+DEFINE_TARGET(head, head, PLAIN);
+DEFINE_TARGET(stub, stub, PLAIN);
+DEFINE_TARGET(remote_state, remote_state, PLAIN);
+DEFINE_TARGET(encrypted_head, head, NULL_CIPHER);
+DEFINE_TARGET(encrypted_stub, stub, NULL_CIPHER);
+DEFINE_TARGET(forged_head, head, REAL_CIPHER);

@@ -77,4 +77,4 @@ static bool run_slots(struct slice input)
 	return true;
 }
 
-const struct fuzz_target fuzz_slots = { "slots", seed_slots, run_slots };
+DEFINE_TARGET(slots, slots, PLAIN);

@@ -200,13 +200,29 @@ static bool open_and_write(const struct lsm_options *options)
 	return lsm_compact(db) == 0 && written;
 }
 
+/* The targets leave out the manifest's copy, which is one error. */
+static bool verifies_without_key(struct lsm_options options)
+{
+	uint64_t changes = memory_storage_calls(options.storage, CALLS_CHANGING);
+	struct lsm_verify_result result = { 0 };
+	int r;
+
+	options.key = NULL;
+	r = lsm_verify(NULL, &options, NULL, &result, NULL);
+	open_and_read(options, true);
+	REQUIRE(memory_storage_calls(options.storage, CALLS_CHANGING) == changes);
+	return r == 0 && result.locked && result.errors <= 1;
+}
+
 bool store_exercise(struct lsm_storage *storage)
 {
 	uint64_t seed = 1000;
 	struct lsm_options options = options_of(storage, &seed);
+	bool checksums_hold = options.key && verifies_without_key(options);
 	bool intact = open_and_read(options, false);
 
 	if (!intact)
 		open_and_read(options, true);
-	return open_and_write(&options) && intact;
+	intact &= open_and_write(&options);
+	return protection_get() == REAL_CIPHER ? checksums_hold : intact;
 }

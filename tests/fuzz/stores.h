@@ -12,5 +12,5 @@ enum store_age {
 /* As the death of its process leaves it. All have the same identity. */
 struct lsm_storage *store_make(enum store_age age, enum lsm_codec codec);
 
-/* Reads it in every way, salvages it, and writes to it. True if nothing gave an error. */
+/* Reads it in every way, salvages it, and writes to it. Returns as a target does. */
 bool store_exercise(struct lsm_storage *storage);
