@@ -1,6 +1,6 @@
 """The example of lsmfs-format(5), from the bytes of a store.
 
-usage: example.py FOLDER PAGE    writes FOLDER/contents.txt, and the example into PAGE
+usage: example.py FOLDER PAGE    writes each contents.txt in FOLDER, and the example into PAGE
 """
 
 import re
@@ -9,6 +9,7 @@ from pathlib import Path
 
 from contents import lines_of_store, read_meta
 from files import FRAMES
+from releases import folders_of, secret_of
 from store import NOW, Store
 
 ROW_BYTES = 8
@@ -68,8 +69,9 @@ def with_example(page, store):
 
 
 def main(folder, page):
-    lines = lines_of_store(Store.in_directory(folder / "store"))
-    (folder / "contents.txt").write_text("".join(f"{line}\n" for line in lines))
+    for each in folders_of(folder):
+        lines = lines_of_store(Store.in_directory(each / "store", secret_of(each)))
+        (each / "contents.txt").write_text("".join(f"{line}\n" for line in lines))
     page.write_text(with_example(page.read_text(), Store.in_directory(folder / "example")))
 
 

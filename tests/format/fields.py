@@ -29,8 +29,12 @@ def salt_of(identifier):
     return first ^ second
 
 
+def check_hash(hashed, salt, offset):
+    return hash_of(struct.pack("<QQQ", hashed, salt, offset))
+
+
 def check(data, salt, offset):
-    return hash_of(struct.pack("<QQQ", hash_of(data), salt, offset))
+    return check_hash(hash_of(data), salt, offset)
 
 
 def name_hash(secret, name):
@@ -98,7 +102,7 @@ class Fields:
 
     def part(self, size):
         """The next bytes, to be read by themselves."""
-        assert size <= self.left
+        assert 0 <= size <= self.left
         part = Fields(self.rest()[:size], self.offset, self.trace)
         self.offset += size
         return part
@@ -142,3 +146,10 @@ class Fields:
         while self.left:
             found.append(read(self))
         return found
+
+
+def open_envelope(data, magic):
+    f = Fields(data[:-8])
+    assert int.from_bytes(data[-8:], "little") == hash_of(f.data)
+    assert (f.raw(8, "magic"), f.fixed(32, "version")) == (magic, 1)
+    return f

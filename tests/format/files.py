@@ -3,9 +3,10 @@
 Every byte is read, and all that can be worked out from other bytes is compared with them.
 """
 
+import struct
 from typing import NamedTuple
 
-from fields import Fields, check, expand, hash_of, salt_of
+from fields import Fields, check, check_hash, expand, hash_of, salt_of
 
 CODECS = ["none", "lz4", "zstd"]
 OPS = ["delete", "inline", "ref", "merge", "range delete", "frames"]
@@ -16,6 +17,8 @@ ITEMS = [None, "note", "feature", "tree", "counters", "table", "values", "remove
 DELETE, INLINE, REF, MERGE, RANGE_DELETE, FRAMES = range(6)
 SEGMENT, TABLE, PACK = range(3)
 SUFFIXES = ["log", "sst", "pack"]
+# What is added to a codec.
+ENCRYPTED, AUTHENTICATED = 128, 64
 
 
 def file_name(kind, number):
@@ -36,6 +39,7 @@ class Span(NamedTuple):
     stored_size: int
     skip: int
     length: int
+    nonce: tuple  # the random and the index of its first unit, or None
 
     def unit_sizes(self):
         if self.codec:
@@ -43,14 +47,44 @@ class Span(NamedTuple):
         return [min(4096, self.raw_size - at) for at in range(0, self.raw_size, 4096)]
 
     def end(self):
-        return self.address + sum(size + 8 for size in self.unit_sizes())
+        return self.address + sum(size + (26 if self.nonce else 8) for size in self.unit_sizes())
+
+    def read_units(self, f, salt, key):
+        """Their contents, joined. `f` counts offsets as their segment does."""
+        assert bool(self.nonce) == bool(key)
+        return b"".join(self.read_unit(f, number, size, salt, key)
+                        for number, size in enumerate(self.unit_sizes()))
+
+    def read_unit(self, f, number, size, salt, key):
+        offset, data = f.offset, f.begin("unit").raw(size, "contents")
+        hashed = hash_of(data)
+        if key:
+            tag = f.raw(16, "tag")
+            assert f.fixed(16, "size") == size
+            hashed ^= hash_of(f.since(offset + size))
+        assert f.checksum(64, "check") == check_hash(hashed, salt, offset)
+        if not key:
+            return data
+        random, index = self.nonce
+        return key.decrypt(random + struct.pack("<I", index + number), data, tag)
+
+
+def read_codec(f):
+    """Returns the codec of a frame or a span, and whether that is encrypted."""
+    encrypted, codec = divmod(f.fixed(8, "codec"), ENCRYPTED)
+    return codec, encrypted
+
+
+def read_nonce(f, encrypted):
+    return (f.raw(20, "random"), f.varint("index")) if encrypted else None
 
 
 def read_span(f):
     segment, offset = f.begin("span").varints("segment offset")
-    codec, raw_size = f.fixed(8, "codec"), f.varint("raw_size")
+    (codec, encrypted), raw_size = read_codec(f), f.varint("raw_size")
     stored_size = f.varint("stored_size") if codec else 0
-    return Span(segment << 32 | offset, codec, raw_size, stored_size, *f.varints("skip length"))
+    return Span(segment << 32 | offset, codec, raw_size, stored_size, *f.varints("skip length"),
+                read_nonce(f, encrypted))
 
 
 def read_ref(f):
@@ -113,7 +147,7 @@ def read_loss(f):
                 [f.varints("address size") for _ in range(f.varint("count"))])
 
 
-def read_item(body, seen):
+def read_item(body, seen, key=None):
     name = ITEMS[body.begin("item").varint("tag")]
     f = body.sized(name)
     seen.add(f"item {name}")
@@ -121,6 +155,8 @@ def read_item(body, seen):
         values = read_file(f)
         if values[0] == PACK:
             values.append(read_pack_root(f))
+        elif key and f.left:
+            values.append(f.varint("torn_size"))
     else:
         values = {
             "note": lambda: [f.varint("time_ns"), f.bytes("text")],
@@ -139,19 +175,52 @@ def read_item(body, seen):
     return name, values
 
 
-class File:
-    """`seen` collects the names of the parts of the format that are met."""
+def read_outline_entry(f):
+    tag = f.fixed(8, "tag")
+    assert 1 <= tag <= 3
+    if tag == 1:
+        return tag, *f.varints("file_kind number"), f.checksum(64, "salt"), *f.varints("size torn_size")
+    return tag, *f.varints("file_kind number" if tag == 2 else "replay_segment")
 
-    def __init__(self, data, magic, seen):
-        self.data, self.seen = data, seen
+
+def outline_of(items):
+    for name, values in items:
+        if name in ("table", "values"):
+            kind, number, identifier, size, *rest = values
+            yield 1, kind, number, salt_of(identifier), size, sum(rest) if kind == SEGMENT else 0
+        elif name == "remove":
+            yield 2, *values
+        elif name == "counters":
+            yield 3, values[0]
+
+
+class File:
+    """`seen` collects the names of the parts of the format that are met. `key` may be None."""
+
+    def __init__(self, data, magic, seen, key):
+        self.data, self.seen, self.key = data, seen, key
         self.fields = f = Fields(self.data)
         assert f.begin("header").text(8, "magic") == magic
         assert [f.fixed(32, "version"), f.fixed(16, "cipher"), f.fixed(16, "tag_size"),
-                f.fixed(64, "key_id")] == [1, 0, 8, 0]
+                f.fixed(64, "key_id")] == ([1, 1, 16, key.id] if key else [1, 0, 8, 0])
         self.id, self.store = f.raw(16, "id"), f.raw(16, "store")
         self.number, self.previous_size = f.fixed(64, "number"), f.fixed(64, "previous_size")
         assert f.checksum(64, "checksum") == hash_of(self.data[:72])
         self.salt = salt_of(self.id)
+        if key:
+            assert self.id[8:] == key.mac(b"H", 0, 0, data[:32] + bytes(8) + data[40:72])[:8]
+
+    def read_link_and_mac(self, f, offset, salt, body_size):
+        assert f.raw(8, "link") == self.last_mac[:8]
+        covered, self.last_mac = f.since(offset + 12), f.raw(16, "mac")
+        assert self.last_mac == self.key.mac(b"R", salt, offset, covered + f.rest()[:body_size][-40:])
+
+    def open_body(self, body):
+        """Returns the outline of a batch or an edit, or None, and its operations or items."""
+        if not self.key:
+            return None, body
+        outline = body.sized("outline")
+        return outline, self.key.read_last_message(body, outline.data)
 
     def records(self, mark_salt, read_body):
         """Returns the offset, end, type, seq and contents of each."""
@@ -160,27 +229,30 @@ class File:
             checks = f.begin("record").checksum(32, "head_check"), f.checksum(64, "body_check")
             seq, kind = f.fixed(56, "seq"), f.text(1, "type").decode()
             sizes = f.fixed(32, "body_size"), f.fixed(32, "frames_size")
-            head = check(f.since(offset + 12), mark_salt if kind == "M" else self.salt, offset)
+            salt = mark_salt if kind == "M" else self.salt
+            if self.key:
+                self.read_link_and_mac(f, offset, salt, sizes[0])
+            head = check(f.since(offset + 12), salt, offset)
             body, frames = map(f.part, sizes)
             assert checks == (head % 2**32, check(body.data, head, offset))
             self.seen.add(f"record {kind}")
             if kind == "M":
                 contents = body.fixed(64, "durable", show=hex)
             else:
-                contents = read_body(kind, seq, body, frames)
+                contents = read_body(kind, seq, *self.open_body(body), frames)
             body.end()
             frames.end()
             return offset, f.offset, kind, seq, contents
 
-        records = []
+        records, self.last_mac = [], bytes(16)
         while any(self.fields.rest()[:28]):
             records.append(read(self.fields))
         return records
 
 
 class Segment(File):
-    def __init__(self, data, seen):
-        super().__init__(data, b"LSMFSLOG", seen)
+    def __init__(self, data, seen, key=None):
+        super().__init__(data, b"LSMFSLOG", seen, key)
         self.contents = self.records(salt_of(self.store) ^ self.number, self.read_batch)
         self.valid_size = self.fields.offset
         if self.fields.left:
@@ -189,10 +261,10 @@ class Segment(File):
         for offset, _, kind, _, durable in self.contents:
             assert kind == "B" or durable <= self.number << 32 | offset
 
-    def read_batch(self, kind, seq, body, frames):
+    def read_batch(self, kind, seq, outline, body, frames):
         """Returns the tree, the kind of op and the version of each operation."""
         ops = []
-        assert kind == "B"
+        assert kind == "B" and not (outline and outline.data)
         while body.left:
             kind, tree = body.begin("op").fixed(8, "kind"), body.fixed(8, "tree")
             key, value = body.bytes("key"), b""
@@ -209,13 +281,12 @@ class Segment(File):
     def read_frames(self, body, frames):
         size, spans = body.varint("size"), []
         for at in range(0, size, 65536):
-            raw_size, codec = min(65536, size - at), body.begin("frame").fixed(8, "codec")
+            raw_size, (codec, encrypted) = min(65536, size - at), read_codec(body.begin("frame"))
             spans.append(Span(self.number << 32 | frames.offset, codec, raw_size,
-                              body.varint("stored_size") if codec else 0, 0, raw_size))
+                              body.varint("stored_size") if codec else 0, 0, raw_size,
+                              read_nonce(body, encrypted)))
             self.seen.add(f"frame {CODECS[codec]}")
-            for unit_size in spans[-1].unit_sizes():
-                offset, data = frames.offset, frames.begin("unit").raw(unit_size, "contents")
-                assert frames.checksum(64, "check") == check(data, self.salt, offset)
+            spans[-1].read_units(frames, self.salt, self.key)
         return spans
 
     def locate(self, address):
@@ -224,17 +295,19 @@ class Segment(File):
 
 
 class Manifest(File):
-    def __init__(self, data, seen):
-        super().__init__(data, b"LSMFSMAN", seen)
+    def __init__(self, data, seen, key=None):
+        super().__init__(data, b"LSMFSMAN", seen, key)
         self.contents = self.records(salt_of(self.store) ^ self.salt, self.read_edit)
         self.fields.end()
         self.edits = [(seq, items) for _, _, kind, seq, items in self.contents if kind == "E"]
         for offset, _, kind, _, durable in self.contents:
             assert kind == "E" or durable <= offset
 
-    def read_edit(self, kind, seq, body, frames):
+    def read_edit(self, kind, seq, outline, body, frames):
         assert kind == "E"
-        return body.repeat(lambda body: read_item(body, self.seen))
+        items = body.repeat(lambda body: read_item(body, self.seen, self.key))
+        assert not outline or outline.repeat(read_outline_entry) == list(outline_of(items))
+        return items
 
 
 class BlockFile(File):
@@ -252,13 +325,12 @@ class BlockFile(File):
         offset, size = ref
         f = Fields(self.data[offset:offset + size], offset, self.fields.trace)
         assert BLOCKS[f.begin(f"{name} block").fixed(8, "kind")] == name
-        codec = f.fixed(8, "codec")
+        codec = f.fixed(8, "codec") - (self.PROTECTION if self.key else 0)
         payload_size, raw_size = f.fixed(32, "payload_size"), f.fixed(32, "raw_size")
         assert payload_size <= raw_size <= 256 * payload_size
+        payload = self.read_protected(f, payload_size) if self.key else f.part(payload_size)
         if codec:
-            payload = Fields(expand(codec, f.raw(payload_size, "payload"), raw_size))
-        else:
-            payload = f.part(payload_size)
+            payload = Fields(expand(codec, payload.raw(payload_size, "payload"), raw_size))
         assert len(payload.data) == raw_size
         assert f.checksum(64, "check") == check(f.data[:-8], self.salt, offset)
         f.end()
@@ -289,8 +361,10 @@ class BlockFile(File):
 
 
 class Pack(BlockFile):
-    def __init__(self, data, seen):
-        super().__init__(data, b"LSMFSPAK", seen)
+    PROTECTION = AUTHENTICATED
+
+    def __init__(self, data, seen, key=None):
+        super().__init__(data, b"LSMFSPAK", seen, key)
         f = self.read_footer()
         self.root = payload_size, addresses, self.salts = read_pack_root(f)
         f.end()
@@ -298,6 +372,11 @@ class Pack(BlockFile):
         assert sum(end - start for start, end in self.ranges) == payload_size
         assert {start >> 32 for start, _ in self.ranges} == set(self.salts)
         self.end_blocks(80 + payload_size)
+
+    def read_protected(self, f, size):
+        payload, covered = f.part(size), f.since(f.start)
+        assert f.raw(16, "mac") == self.key.mac(b"B", self.salt, f.start, covered)
+        return payload
 
     def locate(self, address):
         position = 80

@@ -5,6 +5,9 @@
  *   store    one that uses all of the format that this release writes
  *   bucket   the objects of a remote with the same contents
  *   evicted  a store that is pulled from those, and leaves its large values there
+ *
+ * FOLDER/encrypted gets the last three again, with a slot for each of two secrets. The slots
+ * have random salts and the present time, and are all that differs between runs.
  */
 #include "compaction/loss_expiry.h"
 #include "db/db.h"
@@ -13,15 +16,17 @@
 #include "fs_check.h"
 #include "fs_snapshot.h"
 #include "lsm_config.h"
+#include "lsm_inspect.h"
 #include "lsm_remote.h"
 #include "support/memory_objects.h"
 #include "support/random.h"
+#include "support/test_key.h"
+#include "table/block_io.h"
 
 #include <err.h>
 #include <fcntl.h>
 #include <glob.h>
 #include <stdio.h>
-#include <sys/mman.h>
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
@@ -31,13 +36,16 @@
 #define SETTINGS URL "\n\n"
 #define START_S 1700000000
 #define NAMES_TRIED 100000
+#define PASSPHRASE "golden passphrase"
+#define RECOVERY_KEY "0123-4567-89AB-CDEF-GHJK-MNPQ-RSTV-WXYZ"
 
 struct maker {
 	const char *path;
 	struct random random, noise; /* for the store, and for the data of files */
 	uint64_t now_s;
-	uint64_t segment_size;      /* 0 for the default */
-	struct lsm_objects *remote; /* or NULL */
+	uint64_t segment_size;            /* 0 for the default */
+	struct lsm_objects *remote;       /* or NULL */
+	const struct lsm_master_key *key; /* or NULL */
 	struct fs *fs;
 };
 
@@ -68,6 +76,7 @@ static struct fs_options options_of(struct maker *m, enum lsm_codec codec, size_
 	options.lsm.create = options.lsm.manual = true;
 	options.lsm.capacity = 64 * MIB;
 	options.lsm.segment_size = m->segment_size ?: options.lsm.segment_size;
+	options.lsm.key = m->key;
 	options.lsm.codec = codec;
 	options.lsm.block_size = block_size;
 	options.lsm.environment = (struct lsm_environment){ clock_ns, clock_ns, fill_random, m };
@@ -115,14 +124,13 @@ static void write_letters(struct maker *m, uint64_t ino, uint64_t offset, size_t
 	MUST(fs_write(m->fs, &root, ino, offset, size, memset(data, letter, size)));
 }
 
-/* Bytes that do not compress. Returns eight from the middle, by which to find them again. */
-static uint64_t write_noise(struct maker *m, uint64_t ino, uint64_t offset, size_t size)
+/* Bytes that do not compress. */
+static void write_noise(struct maker *m, uint64_t ino, uint64_t offset, size_t size)
 {
 	static uint8_t data[128 * KIB];
 
 	random_fill(&m->noise, data, size);
 	MUST(fs_write(m->fs, &root, ino, offset, size, data));
-	return load_le64(data + size / 2);
 }
 
 static void cut_off(struct maker *m, uint64_t ino, uint64_t size)
@@ -131,8 +139,7 @@ static void cut_off(struct maker *m, uint64_t ino, uint64_t size)
 			NULL));
 }
 
-static void for_each_file(const char *store, const char *names,
-			  void (*fn)(const char *path, uint64_t argument), uint64_t argument)
+static void remove_files(const char *store, const char *names)
 {
 	char pattern[64];
 	glob_t found;
@@ -141,46 +148,70 @@ static void for_each_file(const char *store, const char *names,
 	if (glob(pattern, 0, NULL, &found) != 0)
 		errx(EXIT_FAILURE, "no file matches %s", pattern);
 	for (size_t i = 0; i < found.gl_pathc; i++)
-		fn(found.gl_pathv[i], argument);
+		MUST(unlink(found.gl_pathv[i]));
 	globfree(&found);
 }
 
-static void remove_file(const char *path, uint64_t unused)
+/* A byte of a store's file. */
+struct place {
+	char name[32];
+	uint64_t offset;
+};
+
+/* The middle of a value in the log, or else the block that holds it. */
+static int find_place(void *context, const struct lsm_fact *fact)
 {
-	MUST(unlink(path));
+	bool is_span = strcmp(fact->kind, "span") == 0;
+	struct lsm_field name = lsm_fact_field(fact, is_span ? "file" : "in");
+	struct place *place = context;
+
+	snprintf(place->name, sizeof(place->name), "%.*s", (int)name.size, (const char *)name.data);
+	place->offset = is_span ? lsm_fact_field(fact, "position").number +
+					  lsm_fact_field(fact, "size").number / 2
+				: lsm_fact_field(fact, "block").number + BLOCK_HEADER_SIZE;
+	return 0;
 }
 
-static void damage_file(const char *path, uint64_t marker)
+static struct place place_of(struct maker *m, struct fs_key extent)
 {
-	int fd = open(path, O_RDWR);
-	uint8_t wanted[8], *bytes, *at;
-	struct stat st;
+	struct lsm_options options = options_of(m, LSM_CODEC_LZ4, 64).lsm;
+	struct place place = { 0 };
+	struct lsm *db;
 
+	fs_set_trees(&options);
+	options.create = false;
+	options.read_only = true;
+	MUST(lsm_open(m->path, &options, &db, NULL));
+	MUST(lsm_inspect_key(db, TREE_DATA, extent.bytes, extent.size,
+			     &(struct lsm_inspector){ .take = find_place, .context = &place }));
+	MUST(lsm_close(db));
+	return place;
+}
+
+static void damage(struct maker *m, struct fs_key extent)
+{
+	struct place place = place_of(m, extent);
+	char path[64];
+	uint8_t byte;
+	int fd;
+
+	snprintf(path, sizeof(path), "%s/%s", m->path, place.name);
+	fd = open(path, O_RDWR);
 	MUST(fd);
-	MUST(fstat(fd, &st));
-	bytes = mmap(NULL, (size_t)st.st_size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-	if (bytes == MAP_FAILED)
-		err(EXIT_FAILURE, "%s", path);
-
-	store_le64(wanted, marker);
-	at = memmem(bytes, (size_t)st.st_size, wanted, sizeof(wanted));
-	if (at)
-		*at ^= 1;
-	MUST(munmap(bytes, (size_t)st.st_size));
+	MUST(pread(fd, &byte, 1, (off_t)place.offset) - 1);
+	byte ^= 1;
+	MUST(pwrite(fd, &byte, 1, (off_t)place.offset) - 1);
 	MUST(close(fd));
 }
 
-/* A file of many keys. Returns a marker in the value of one of them. */
-static uint64_t make_small_extents(struct maker *m, const char *name)
+/* A file of many keys. Returns one of them. */
+static struct fs_key make_small_extents(struct maker *m, const char *name)
 {
-	uint64_t ino = make_file(m, name), in_table = 0;
+	uint64_t ino = make_file(m, name);
 
-	for (uint64_t i = 0; i < 70; i++) {
-		uint64_t marker = write_noise(m, ino, i * 4 * KIB, 40);
-
-		in_table = i == 10 ? marker : in_table;
-	}
-	return in_table;
+	for (uint64_t i = 0; i < 70; i++)
+		write_noise(m, ino, i * 4 * KIB, 40);
+	return key_of_extent(ino, 40 * KIB + 40);
 }
 
 static void repair(struct maker *m)
@@ -192,7 +223,7 @@ static void repair(struct maker *m)
 	struct fs_check_result result;
 
 	MUST(fs_check(m->path, &check, &result, NULL));
-	for_each_file(m->path, "*.damaged", remove_file, 0);
+	remove_files(m->path, "*.damaged");
 }
 
 /*
@@ -201,35 +232,38 @@ static void repair(struct maker *m)
  */
 static void make_losses(struct maker *m)
 {
-	uint64_t ino, in_table, in_pack;
+	struct fs_key in_table, in_pack;
+	uint64_t ino;
 
 	begin(m, LSM_CODEC_LZ4, 64);
 	ino = make_file(m, "thinned");
 	write_noise(m, ino, 0, 128 * KIB);
 	MUST(fs_fallocate(m->fs, &root, ino, FS_FALLOCATE_PUNCH_HOLE | FS_FALLOCATE_KEEP_SIZE, 100,
 			  126 * KIB));
-	in_pack = write_noise(m, make_file(m, "lost-unit"), 0, 12 * KIB);
+	ino = make_file(m, "lost-unit");
+	write_noise(m, ino, 0, 12 * KIB);
+	in_pack = key_of_extent(ino, 12 * KIB);
 	in_table = make_small_extents(m, "lost-keys");
 	MUST(lsm_compact(fs_store(m->fs)));
 	MUST(fs_snapshot_create(m->fs, "damaged", NULL));
 	MUST(fs_close(m->fs));
 
-	for_each_file(m->path, "*.sst", damage_file, in_table);
-	for_each_file(m->path, "*.pack", damage_file, in_pack);
+	damage(m, in_pack);
+	damage(m, in_table);
 	repair(m);
 }
 
 /* A loss that only the snapshot "dropped" sees, and that ends with it. */
 static void make_passing_loss(struct maker *m)
 {
-	uint64_t in_table;
+	struct fs_key in_table;
 
 	begin(m, LSM_CODEC_LZ4, 64);
 	in_table = make_small_extents(m, "lost-again");
 	MUST(fs_snapshot_create(m->fs, "dropped", NULL));
 	MUST(fs_close(m->fs));
 
-	for_each_file(m->path, "*.sst", damage_file, in_table);
+	damage(m, in_table);
 	repair(m);
 }
 
@@ -424,7 +458,7 @@ static void make_remote(struct maker *m)
 	make_store(m, client_new(server, URL));
 	push_with_log(m);
 	save_objects(server);
-	for_each_file(m->path, "*", remove_file, 0);
+	remove_files(m->path, "*");
 	MUST(rmdir(m->path));
 
 	fs_set_trees(&options.lsm);
@@ -432,21 +466,60 @@ static void make_remote(struct maker *m)
 	MUST(lsm_pull(m->remote, "evicted", &options.lsm, &pull, NULL, NULL));
 }
 
+static void enter_new_folder(const char *path)
+{
+	if (mkdir(path, 0777) < 0 || chdir(path) < 0)
+		err(EXIT_FAILURE, "%s", path);
+}
+
+/* The makers must last, since their stores stay open. */
+static void make_all_forms(struct maker makers[2], const struct lsm_master_key *key)
+{
+	makers[0] =
+		(struct maker){ .path = "store", .random = { 2 }, .now_s = START_S, .key = key };
+	makers[1] = makers[0];
+	makers[1].path = "pushed";
+
+	make_store(&makers[0], NULL);
+	make_remote(&makers[1]);
+	remove_files("*", "RESERVE");
+	remove_files("*", "LOCK");
+}
+
+/* It is cheap to open, and no two of its numbers are alike. */
+static void add_slot(struct lsm_master_key *key, enum lsm_slot_kind kind, const char *secret)
+{
+	struct lsm_slot_recipe recipe = { .kind = kind, .passes = 3, .memory_kib = 64 };
+
+	MUST(lsm_slot_derive(&recipe, secret, strlen(secret)));
+	MUST(lsm_master_key_add_slot(key, &recipe));
+}
+
+static struct lsm_master_key *make_key(void)
+{
+	uint8_t bytes[LSM_MASTER_KEY_SIZE];
+	struct lsm_master_key *key;
+
+	/* This also fixes the series of nonces. */
+	lsm_master_key_export(test_key_if(true) ?: test_key(), bytes);
+	MUST(lsm_master_key_import(bytes, &key));
+	add_slot(key, LSM_SLOT_PASSPHRASE, PASSPHRASE);
+	add_slot(key, LSM_SLOT_RECOVERY, RECOVERY_KEY);
+	return key;
+}
+
 int main(int argc, char **argv)
 {
 	struct maker example = { .path = "example", .random = { 1 }, .now_s = START_S };
-	struct maker store = { .path = "store", .random = { 2 }, .now_s = START_S };
-	struct maker pushed = { .path = "pushed", .random = { 2 }, .now_s = START_S };
+	struct maker plain[2], encrypted[2];
 
 	if (argc != 2)
 		errx(2, "usage: generate FOLDER");
-	if (mkdir(argv[1], 0777) < 0 || chdir(argv[1]) < 0)
-		err(EXIT_FAILURE, "%s", argv[1]);
 
+	enter_new_folder(argv[1]);
 	make_example(&example);
-	make_store(&store, NULL);
-	make_remote(&pushed);
-	for_each_file("*", "RESERVE", remove_file, 0);
-	for_each_file("*", "LOCK", remove_file, 0);
+	make_all_forms(plain, NULL);
+	enter_new_folder("encrypted");
+	make_all_forms(encrypted, make_key());
 	_exit(EXIT_SUCCESS);
 }

@@ -2,7 +2,8 @@ golden_generator = executable('generate', 'generate.c', dependencies: [fs_intern
 
 if pytest_python.length() > 0 and not is_disabler(golden_generator)
   test('format', pytest_python[0],
-    args: ['-B', '-m', 'pytest', '-q', '-rfEs', '-p', 'no:cacheprovider', files('test_format.py')],
+    args: ['-B', '-m', 'pytest', '-q', '-rfEs', '-p', 'no:cacheprovider',
+      files('test_encrypted.py', 'test_format.py')],
     env: {'LSMFS_BUILD': meson.project_build_root()},
     depends: golden_generator,
     suite: 'format',

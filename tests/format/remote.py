@@ -1,15 +1,9 @@
 """Reads a remote, and a store with evicted files, as lsmfs-format(5) says."""
 
-from fields import Fields, hash_of
+from fields import Fields, hash_of, open_envelope
 from files import PACK, SUFFIXES, file_name, read_item
+from slots import unlock
 from store import Store, files_under
-
-
-def open_envelope(data, magic):
-    f = Fields(data[:-8])
-    assert int.from_bytes(data[-8:], "little") == hash_of(f.data)
-    assert (f.raw(8, "magic"), f.fixed(32, "version")) == (magic, 1)
-    return f
 
 
 def counted(f, read):
@@ -29,8 +23,8 @@ def object_name(epoch, identifier, hashed):
 
 
 class Head:
-    def __init__(self, bucket):
-        self.objects = files_under(bucket)
+    def __init__(self, objects, secret):
+        self.objects = objects
         f = open_envelope(self.objects["head"], b"LSMFSHED")
         self.remote, self.commit, self.store = (f.raw(16, "id") for _ in range(3))
         self.epoch, self.seq, _ = f.varints("epoch seq time_ns")
@@ -38,11 +32,24 @@ class Head:
         self.log_end, self.state = f.varint("log_end"), f.sized("state")
         self.named = counted(f, read_named)
         self.dead = counted(f, lambda f: (f.varint("since_s"), read_object(f)))
+        self.slots, self.key = None, None
+        if secret:
+            self.decrypt(f, secret)
         f.end()
 
         used = [each[-1] for each in self.named + self.dead]
         assert self.named == sorted(self.named) and all(each[0] <= self.epoch for each in used)
         assert set(self.objects) == {"head", "probe", *(object_name(*each) for each in used)}
+
+    def decrypt(self, f, secret):
+        self.slots = f.bytes("slots")
+        self.key, covered = unlock(self.slots, secret), f.since(0)
+        assert f.raw(16, "mac") == self.key.mac(b"E", 0, 0, covered)
+        ((item, (feature_class, name, data)),) = self.state.repeat(lambda f: read_item(f, set()))
+        data = Fields(data)
+        assert (item, name, data.fixed(64, "key_id")) == ("feature", b"encryption", self.key.id)
+        assert feature_class >= 2
+        self.state = self.key.read_last_message(data)
 
     def fetch(self, size, reference):
         data = self.objects[object_name(*reference)]
@@ -50,10 +57,11 @@ class Head:
         return data
 
 
-def bucket_store(bucket):
-    head, seen = Head(bucket), set()
+def bucket_store(bucket, secret=None):
+    head, seen = Head(files_under(bucket), secret), set()
     data = {file_name(kind, number): head.fetch(*rest) for kind, number, *rest in head.named}
-    store = Store(data, head.store, head.state.repeat(lambda f: read_item(f, seen)), seen)
+    items = head.state.repeat(lambda f: read_item(f, seen, head.key))
+    store = Store(data, head.store, items, seen, head.key)
     assert (store.last_seq, store.log_end) == (head.seq, head.log_end)
     seen.update(["remote log"] * bool(head.log_end), ["remote dead object"] * bool(head.dead))
     return store
@@ -75,8 +83,9 @@ def read_tie(f):
             counted(f, lambda f: f.raw(16, "commit")))
 
 
-def evicted_store(path, bucket):
-    head, data, seen = Head(bucket), files_under(path), {"remote tie"}
+def evicted_store(path, bucket, secret=None):
+    head, data, seen = Head(files_under(bucket), secret), files_under(path), {"remote tie"}
+    assert data.get("KEYS") == head.slots
     f = open_envelope(data.pop("REMOTE"), b"LSMFSREM")
     owner, ((remote, url, settings, kept_seq, commits),) = f.raw(16, "store"), counted(f, read_tie)
     f.end()
@@ -88,7 +97,7 @@ def evicted_store(path, bucket):
         assert stub == f"{name}.evicted"
         seen.add(f"remote stub of a {SUFFIXES[kind]}")
 
-    store = Store.with_manifest(data)
+    store = Store.with_manifest(data, secret)
     assert store.id == owner
     store.seen |= seen
     return store

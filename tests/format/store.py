@@ -4,9 +4,10 @@ import struct
 from collections import defaultdict
 from itertools import zip_longest
 
-from fields import Fields, check, expand, salt_of
-from files import (DELETE, MERGE, OPS, PACK, RANGE_DELETE, SEGMENT, SUFFIXES, TABLE, Manifest, Pack,
-                   Segment, Version, file_name)
+from fields import Fields, expand, salt_of
+from files import (DELETE, MERGE, OPS, PACK, RANGE_DELETE, REF, SEGMENT, SUFFIXES, TABLE, Manifest,
+                   Pack, Segment, Version, file_name)
+from slots import unlock
 from table import Table, filter_holds
 
 NOW = 2**56
@@ -85,10 +86,10 @@ class Tree:
 
 
 class Store:
-    """From the bytes of its files by name, the store's id, and the items of its edits."""
+    """From the bytes of its files by name, the store's id, the items of its edits, and any key."""
 
-    def __init__(self, data, identifier, items, seen):
-        self.data, self.id, self.seen = data, identifier, seen
+    def __init__(self, data, identifier, items, seen, key):
+        self.data, self.id, self.seen, self.key = data, identifier, seen, key
         self.trees, self.listed, self.snapshots, self.files = {}, {}, {}, {}
         self.losses, self.required = {}, set()
         self.config = 0, b""
@@ -103,25 +104,31 @@ class Store:
         for name in [name for name in data if name.startswith("SYNCED.")]:
             self.check_witness(name, data.pop(name))
         assert sorted(self.files) == sorted(data)
+        for span in self.spans():
+            self.read_units(span)
 
     @classmethod
-    def with_manifest(cls, data):
-        seen, data = set(), dict(data)
-        manifest, copy = (Manifest(data.pop(name), seen) for name in ("MANIFEST", "MANIFEST.copy"))
+    def with_manifest(cls, data, secret=None):
+        seen, data, key = set(), dict(data), None
+        if secret:
+            assert data["KEYS"] == data.pop("KEYS.copy")
+            key = unlock(data.pop("KEYS"), secret)
+        manifest, copy = (Manifest(data.pop(name), seen, key)
+                          for name in ("MANIFEST", "MANIFEST.copy"))
         assert (manifest.number, copy.number) == (0, 1) and manifest.edits == copy.edits
         numbers, edits = zip(*manifest.edits)
         assert list(numbers) == list(range(numbers[0], numbers[-1] + 1))
-        store = cls(data, manifest.store, sum(edits, []), seen)
+        store = cls(data, manifest.store, sum(edits, []), seen, key)
         store.manifest = manifest
         return store
 
     @classmethod
-    def in_directory(cls, path):
-        return cls.with_manifest(files_under(path))
+    def in_directory(cls, path, secret=None):
+        return cls.with_manifest(files_under(path), secret)
 
     def open(self, kind, number):
         name = file_name(kind, number)
-        self.files[name] = [Segment, Table, Pack][kind](self.data[name], self.seen)
+        self.files[name] = [Segment, Table, Pack][kind](self.data[name], self.seen, self.key)
         return self.files[name]
 
     def apply(self, name, values):
@@ -158,6 +165,9 @@ class Store:
             assert [file.root] == list(rest)
         elif kind == TABLE:
             self.add_table(file, *rest)
+        elif rest:
+            assert [size - file.valid_size] == list(rest)
+            self.seen.add("torn size")
 
     def add_table(self, table, tree_number, level, run, flags, summary, segments):
         tree = self.trees[tree_number]
@@ -202,14 +212,19 @@ class Store:
         assert contents == b"" and store == salt_of(self.id) and seq <= self.last_seq
         assert durable % 2**32 <= self.files[file_name(SEGMENT, durable >> 32)].valid_size
 
-    def read_unit(self, address, size):
+    def spans(self):
+        """Those of all versions, but for the lost ones."""
+        return {span for tree in self.trees.values() for versions in tree.versions.values()
+                for version in versions if version.kind == REF
+                for span in version.value if span.address >> 32}
+
+    def read_units(self, span):
         ((file, (position, salt)),) = (
-            (file, file.locate(address)) for file in self.files.values()
-            if isinstance(file, (Segment, Pack)) and file.locate(address))
-        data, checksum = struct.unpack_from(f"<{size}sQ", file.data, position)
-        assert checksum == check(data, salt, address % 2**32)
+            (file, file.locate(span.address)) for file in self.files.values()
+            if isinstance(file, (Segment, Pack)) and file.locate(span.address))
+        units = file.data[position:position + span.end() - span.address]
         self.seen.add(f"unit in a {type(file).__name__.lower()}")
-        return data
+        return span.read_units(Fields(units, span.address % 2**32), salt, self.key)
 
     def load(self, value):
         """The bytes of what Tree.get() gave."""
@@ -219,11 +234,9 @@ class Store:
         loaded = b""
         for span in value:
             if span.address >> 32 == 0:
+                assert not span.nonce
                 self.seen.add("lost span")
                 raise Lost
-            address, stored = span.address, b""
-            for size in span.unit_sizes():
-                stored += self.read_unit(address, size)
-                address += size + 8
+            stored = self.read_units(span)
             loaded += expand(span.codec, stored, span.raw_size)[span.skip:span.skip + span.length]
         return loaded

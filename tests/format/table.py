@@ -1,7 +1,10 @@
 """Reads a table as lsmfs-format(5) says."""
 
+import struct
+
 from fields import hash_of
-from files import (DELETE, OPS, REF, BlockFile, Version, read_block_ref, read_ref, read_summary)
+from files import (DELETE, ENCRYPTED, OPS, REF, BlockFile, Version, read_block_ref, read_ref,
+                   read_summary)
 
 
 def read_index(f):
@@ -85,8 +88,10 @@ def read_sample(f):
 
 
 class Table(BlockFile):
-    def __init__(self, data, seen):
-        super().__init__(data, b"LSMFSSST", seen)
+    PROTECTION = ENCRYPTED
+
+    def __init__(self, data, seen, key=None):
+        super().__init__(data, b"LSMFSSST", seen, key)
         self.versions, self.raw_sizes = [], []
         f = self.read_footer()
         self.summary = read_summary(f)
@@ -106,6 +111,9 @@ class Table(BlockFile):
         self.compare(self.read_addresses(addresses),
                      self.block(samples, "samples").repeat(read_sample))
         self.end_blocks(80)
+
+    def read_protected(self, f, size):
+        return self.key.read_message(f, size, struct.pack("<QQ", self.salt, f.start) + f.data[:10])
 
     def read_children(self, index, read):
         bounds, children = read_index(index)

@@ -1,5 +1,6 @@
 """The format page, against the golden stores and against what this build writes."""
 
+import functools
 import os
 import re
 import shutil
@@ -11,13 +12,12 @@ import pytest
 from contents import KEYS, lines_of_store
 from example import with_example
 from files import BLOCKS, CODECS, ITEMS, OPS
+from releases import FOLDERS, RELEASES, name_of, secret_of
 from remote import bucket_store, evicted_store
 from store import Store
 
 SOURCE = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("LSMFS_BUILD", SOURCE / "build"))
-RELEASES = sorted(Path(__file__).with_name("golden").iterdir(),
-                  key=lambda path: [int(part) for part in path.name.split(".")])
 
 EVERYTHING = {f"{what} {name}" for what, names in {
     "record": "BEM",
@@ -43,10 +43,12 @@ EVERYTHING = {f"{what} {name}" for what, names in {
 ONLY_CARRIED = {"lost range", "table flag 2"}
 
 
+@functools.cache
 def read(folder):
     """The contents, which all three forms of the store must have, and what was met."""
-    stores = [Store.in_directory(folder / "store"), bucket_store(folder / "bucket"),
-              evicted_store(folder / "evicted", folder / "bucket")]
+    secret = secret_of(folder)
+    stores = [Store.in_directory(folder / "store", secret), bucket_store(folder / "bucket", secret),
+              evicted_store(folder / "evicted", folder / "bucket", secret)]
     first, *others = (list(lines_of_store(store)) for store in stores)
     assert others == [first, first]
     assert {store.config for store in stores} in ({(0, b"")}, {(2, b"compress=zstd\n")})
@@ -68,22 +70,29 @@ def test_the_reader_knows_as_many_types_as_the_code(header, name, known):
     assert len(re.findall(r"(?m)^\t[A-Z]", body)) == len(known)
 
 
-@pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
-def test_the_page_suffices_to_read_a_golden_store(release):
-    assert read(release)[0] == (release / "contents.txt").read_text().splitlines()
+@pytest.mark.parametrize("folder", FOLDERS, ids=name_of)
+def test_the_page_suffices_to_read_a_golden_store(folder):
+    assert read(folder)[0] == (folder / "contents.txt").read_text().splitlines()
 
 
 def test_the_golden_stores_use_all_of_the_format():
     assert EVERYTHING.difference(*(read(release)[1] for release in RELEASES)) == set()
 
 
+def assert_uses_all_that_is_written(release):
+    (plain, met), (decrypted, met_encrypted) = read(release), read(release / "encrypted")
+    assert decrypted == plain
+    assert EVERYTHING - met == ONLY_CARRIED
+    assert EVERYTHING - met_encrypted == ONLY_CARRIED
+
+
 def test_the_newest_golden_store_uses_all_that_is_written():
-    assert EVERYTHING - read(RELEASES[-1])[1] == ONLY_CARRIED
+    assert_uses_all_that_is_written(RELEASES[-1])
 
 
 def test_this_build_writes_what_the_page_describes(tmp_path):
     subprocess.run([BUILD / "tests/format/generate", tmp_path / "new"], check=True, timeout=100)
-    assert EVERYTHING - read(tmp_path / "new")[1] == ONLY_CARRIED
+    assert_uses_all_that_is_written(tmp_path / "new")
 
 
 def test_the_example_of_the_page_shows_the_bytes_of_a_store():

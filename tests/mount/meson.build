@@ -1,8 +1,9 @@
-# The first python3 on PATH may be a private build without pytest.
+# The first python3 on PATH may be a private build without these modules.
 pytest_python = []
 foreach name : ['python3', '/usr/bin/python3']
   candidate = find_program(name, required: false)
-  if candidate.found() and run_command(candidate, '-c', 'import pytest', check: false).returncode() == 0
+  if candidate.found() and run_command(candidate, '-c', 'import argon2, cryptography, pytest',
+                                       check: false).returncode() == 0
     pytest_python = [candidate]
     break
   endif
@@ -54,7 +55,7 @@ foreach name : [
   'workloads',
 ]
   if pytest_python.length() == 0
-    test(name, find_program('sh'), args: ['-c', 'echo "mount tests need pytest"; exit 77'],
+    test(name, find_program('sh'), args: ['-c', 'echo "mount tests need pytest, argon2 and cryptography"; exit 77'],
       suite: 'mount')
   else
     test(name, pytest_python[0],

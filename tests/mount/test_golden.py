@@ -12,11 +12,11 @@ from harness import LSMFS, SOURCE, opened, run, tool
 
 sys.path.append(str(SOURCE / "tests/format"))
 
-from contents import lines_of_mount  # noqa: E402
+from contents import lines_of_mount, lines_of_store  # noqa: E402
 from later import add_feature  # noqa: E402
-from store import files_under  # noqa: E402
+from releases import FOLDERS, RELEASES, name_of, secret_of  # noqa: E402
+from store import Store, files_under  # noqa: E402
 
-RELEASES = sorted((SOURCE / "tests/format/golden").iterdir())
 URL = "s3://bucket/golden"
 
 
@@ -24,15 +24,29 @@ def contents_of(release):
     return (release / "contents.txt").read_text().splitlines()
 
 
-@pytest.fixture(params=RELEASES, ids=lambda path: path.name)
-def expected(request, volume):
-    shutil.copytree(request.param / "store", volume.store)
-    return contents_of(request.param)
+@pytest.fixture(params=FOLDERS, ids=name_of)
+def folder(request, volume, tmp_path):
+    """A golden folder. `volume` gets its passphrase, if it has one."""
+    if secret := secret_of(request.param):
+        (keyfile := tmp_path / "passphrase").touch(0o600)
+        keyfile.write_bytes(secret)
+        volume.options = ",".join(filter(None, [volume.options, f"keyfile={keyfile}"]))
+        volume.check_options = ["--keyfile", keyfile]
+    return request.param
+
+
+@pytest.fixture
+def expected(folder, volume):
+    shutil.copytree(folder / "store", volume.store)
+    return contents_of(folder)
+
+
+only_plain = pytest.mark.parametrize("folder", RELEASES, ids=name_of, indirect=True)
 
 
 @pytest.mark.root
 def test_it_is_clean_and_has_its_contents(volume, expected):
-    assert "clean" in volume.fsck().stdout
+    assert "clean" in volume.fsck(*volume.check_options).stdout
     assert list(lines_of_mount(volume.mount("ro").point)) == expected
 
 
@@ -46,6 +60,18 @@ def test_it_keeps_them_through_writes_and_a_compaction(volume, expected):
     assert {line.split()[0] for line in changed} == {"'/logged'", "'/logged/new'"}
 
 
+@pytest.mark.root
+@pytest.mark.parametrize("folder", [RELEASES[-1] / "encrypted"], ids=name_of, indirect=True)
+def test_the_page_suffices_to_read_what_a_mount_leaves_after_the_crash(folder, volume, expected):
+    (volume.mount() / "new").write_bytes(bytes(range(256)) * 100)
+    mounted = list(lines_of_mount(volume.point))
+    volume.unmount()
+    data = files_under(volume.store)
+    del data["LOCK"], data["RESERVE"]
+    store = Store.with_manifest(data, secret_of(folder))
+    assert list(lines_of_store(store)) == mounted and "torn size" in store.seen
+
+
 @pytest.mark.parametrize("name, lost, sound", [
     ("lost-unit", 1, [0, 2]), ("lost-keys", 10, [0, 69]), (".snapshots/damaged/lost-keys", 10, [0, 69])])
 def test_only_what_was_lost_is_unreadable(volume, expected, name, lost, sound):
@@ -56,18 +82,18 @@ def test_only_what_was_lost_is_unreadable(volume, expected, name, lost, sound):
         assert error.value.errno == errno.EIO
 
 
-@pytest.fixture(params=RELEASES, ids=lambda path: path.name)
-def pushed(request, mock):
-    """A release's folder, whose bucket the mock server holds."""
-    for name, data in files_under(request.param / "bucket").items():
+@pytest.fixture
+def pushed(mock, folder):
+    """A golden folder, whose bucket the mock server holds. That outlasts the volume."""
+    for name, data in files_under(folder / "bucket").items():
         mock.objects[f"golden/{name}"], mock.times[f"golden/{name}"] = data, time.time()
-    return request.param
+    return folder
 
 
 @pytest.mark.root
 def test_its_bucket_is_clean_and_can_be_pulled(pushed, volume):
-    assert "clean" in run(tool("lsmfsck"), URL).stdout
-    run(tool("lsmctl"), "pull", URL, volume.store)
+    assert "clean" in run(tool("lsmfsck"), *volume.check_options, URL).stdout
+    run(tool("lsmctl"), "pull", URL, volume.store, *volume.check_options)
     assert list(lines_of_mount(volume.mount().point)) == contents_of(pushed)
 
 
@@ -92,6 +118,7 @@ def refused(volume, *command):
 
 
 @pytest.mark.root
+@only_plain
 def test_a_read_only_feature_allows_only_reading(volume, expected, tmp_path):
     add_feature(volume.store, 1, b"teleport")
     assert "read-only" in run(tool("lsmdump"), volume.store / "MANIFEST").stdout
