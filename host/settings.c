@@ -341,22 +341,37 @@ static int store_text(struct fs_settings *settings, struct lsm *db)
 	return r ?: lsm_config_set(db, text);
 }
 
+int fs_settings_approve(struct fs_settings *settings, struct lsm_error *error)
+{
+	struct lsm_config lines = remote_lines(settings);
+	int r;
+
+	if (!settings->must_approve || !lines.text[0])
+		return 0;
+	if (!*settings->home)
+		return fail_with(
+			error, -ENOENT,
+			"the choice of a remote is recorded in lsmfs's home, which is out of "
+			"reach; set LSMFS_HOME to a directory outside the mount");
+
+	r = fs_approval_add(settings->home, settings->store, lines.text);
+	if (r < 0)
+		return fail_with(error, r, "cannot record the choice of a remote in %.200s: %s",
+				 escape(settings->home).text, strerror(-r));
+
+	settings->must_approve = false;
+	return 0;
+}
+
 /* The new approval comes first and the old one goes last, so that a crash leaves no gap. */
 int fs_settings_write(struct fs_settings *settings, const struct fs_settings *old, struct lsm *db,
 		      struct lsm_error *error)
 {
 	struct lsm_config before = remote_lines(old), after = remote_lines(settings);
-	int r = 0;
+	int r = fs_settings_approve(settings, error);
 
-	if (settings->must_approve && after.text[0])
-		r = fs_approval_add(settings->home, settings->store, after.text);
 	if (r < 0)
-		return fail_with(
-			error, r,
-			"cannot record the choice of a remote in %.200s: %s; set LSMFS_HOME "
-			"to a writable directory outside the mount",
-			*settings->home ? escape(settings->home).text : "lsmfs's home",
-			strerror(-r));
+		return r;
 
 	if (strcmp(settings->config.text, old->config.text) != 0)
 		r = store_text(settings, db);

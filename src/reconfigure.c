@@ -91,7 +91,7 @@ static int change(struct mount_settings *settings, struct slice edits, struct ls
 	struct options before = settings->running, wanted = *settings->given;
 	struct fs_settings next = settings->stored;
 	struct lsm_error other;
-	int r = fs_settings_edit(&next, edits, error);
+	int r = fs_settings_edit(&next, edits, error) ?: fs_settings_approve(&next, error);
 
 	if (r < 0)
 		return r;

@@ -76,6 +76,9 @@ MUST_CHECK int fs_settings_edit(struct fs_settings *settings, struct slice edits
 MUST_CHECK int fs_settings_note_given(struct fs_settings *settings, const struct options *options,
 				      const char *given);
 
+/* Approves the remote's lines, if they were edited. fs_settings_write() starts with this. */
+MUST_CHECK int fs_settings_approve(struct fs_settings *settings, struct lsm_error *error);
+
 /* Replaces `old` in the open store, durably. After a failure or a crash, either one holds whole. */
 MUST_CHECK int fs_settings_write(struct fs_settings *settings, const struct fs_settings *old,
 				 struct lsm *db, struct lsm_error *error);

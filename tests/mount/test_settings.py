@@ -342,3 +342,11 @@ def test_list_knows_placed_stores_forks_and_pulls(mock, sandbox, volume):
     listed = map(json.loads, lsmctl("list", "--json").stdout.splitlines())
     assert sorted(each["store"] for each in listed if each["state"] == "unmounted") == [
         str(fork), str(sandbox.path / "kv.store"), str(pull)]
+
+
+def test_a_mount_that_hides_the_home_says_why_it_cannot_keep_a_remote(mock, volume, monkeypatch):
+    monkeypatch.setenv("LSMFS_HOME", str(volume / "home"))
+    assert "LSMFS_HOME" in refusal("config", volume.mount().point, f"remote={URL}")
+    assert "remote_requests_total" not in lsmctl_json("stats", volume.point)
+    assert stored(volume.point, "size=64M") == {"size": "64M"}
+    assert not mock.requests
