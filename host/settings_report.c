@@ -65,3 +65,16 @@ int fs_settings_report(const struct fs_settings *settings, const struct options 
 			r = report_row(&report, row, fn, context);
 	return r;
 }
+
+int fs_setting_adopt(void *options, const struct fs_setting *setting)
+{
+	CLEANUP(buffer_release) struct buffer word = { 0 };
+	const struct option_row *row = option_find(setting->name);
+	struct lsm_error error;
+
+	if (!row || row->storage == OPTION_PER_MOUNT)
+		return 0;
+
+	buffer_printf(&word, "%s=%s", setting->name, setting->value);
+	return buffer_status(&word) ?: option_apply(options, row, (char *)word.data, &error);
+}

@@ -1,6 +1,8 @@
 #include "remount.h"
 
 #include "base/escape.h"
+#include "fs_control.h"
+#include "fs_settings.h"
 #include "log/log.h"
 #include "mount_paths.h"
 #include "ops/ops.h"
@@ -15,6 +17,27 @@ static unsigned long flags_of(const struct options *options)
 	       (options->dev ? 0 : MS_NODEV) | (options->exec ? 0 : MS_NOEXEC) |
 	       (options->fs.sync ? MS_SYNCHRONOUS : 0) |
 	       (options->no_symfollow ? MS_NOSYMFOLLOW : 0);
+}
+
+/* The listing fits in the first reply. A daemon of release 0.1 has no settings, and sends none. */
+static int adopt_settings(int root, struct options *running, struct options *wanted)
+{
+	union fs_control_page page = { .request = { FS_CONTROL_VERSION, FS_COMMAND_SETTINGS,
+						    .ticket = (uint64_t)getpid() } };
+	struct fs_record record;
+	struct slice stream;
+	int r = 0;
+
+	if (ioctl(root, FS_CONTROL_RUN, &page) < 0 || page.reply.result < 0)
+		return 0;
+
+	stream = slice_of(page.reply.bytes, MIN(page.reply.size, sizeof(page.reply.bytes)));
+	while (r == 0 && fs_record_decode(&stream, &record) > 0) {
+		struct fs_setting setting = { .name = record.words[0], .value = record.words[1] };
+
+		r = fs_setting_adopt(running, &setting) ?: fs_setting_adopt(wanted, &setting);
+	}
+	return r < 0 ? log_error(r, "cannot use the mount's settings: %s", strerror(-r)) : 0;
 }
 
 static int remount_root(int root, const char *point, const struct options *request)
@@ -34,6 +57,8 @@ static int remount_root(int root, const char *point, const struct options *reque
 	r = options_parse(&running, list);
 	if (r == 0)
 		r = options_parse(&wanted, list);
+	if (r == 0)
+		r = adopt_settings(root, &running, &wanted);
 	if (r == 0)
 		r = options_parse(&wanted, options_given(request));
 	if (r < 0)

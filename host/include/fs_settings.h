@@ -109,6 +109,9 @@ struct fs_setting {
 /* A negative result ends the report, which returns it. */
 typedef int (*fs_setting_fn)(void *context, const struct fs_setting *setting);
 
+/* One that applies each value to a struct options. */
+MUST_CHECK int fs_setting_adopt(void *options, const struct fs_setting *setting);
+
 /* Of a mount that has `running` in force and was `given` a list; with NULL, of the next mount. */
 MUST_CHECK int fs_settings_report(const struct fs_settings *settings, const struct options *running,
 				  const char *given, fs_setting_fn fn, void *context);

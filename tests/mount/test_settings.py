@@ -307,6 +307,14 @@ def test_a_user_cannot_choose_where_roots_keys_go(mock, sandbox, volume):
     assert stored(volume.point) == {"compress": "zstd"}
 
 
+@pytest.mark.root
+def test_a_remount_compares_its_options_with_the_stored_ones(volume):
+    config(volume.mount().point, "compress=zstd")
+    run(LSMFS, "-o", "remount,compress=zstd", volume.point)
+    result = run(LSMFS, "-o", "remount,compress=lz4", volume.point, check=False)
+    assert result.returncode == 1 and "lsmctl config" in result.stderr
+
+
 def test_a_read_only_mount_shows_settings_and_changes_none(volume):
     config(volume.mount().point, "compress=zstd")
     volume.remount("ro")

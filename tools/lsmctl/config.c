@@ -165,22 +165,9 @@ static int configure(const struct configured_store *store, struct slice edits,
 	return r < 0 ? fail(r, "out of memory") : 0;
 }
 
-static int adopt(void *options, const struct fs_setting *setting)
-{
-	CLEANUP(buffer_release) struct buffer word = { 0 };
-	const struct option_row *row = option_find(setting->name);
-	struct lsm_error error;
-
-	if (!row || row->storage == OPTION_PER_MOUNT)
-		return 0;
-
-	buffer_printf(&word, "%s=%s", setting->name, setting->value);
-	return buffer_status(&word) ?: option_apply(options, row, (char *)word.data, &error);
-}
-
 int configured_store_options(const struct configured_store *store, struct options *options)
 {
-	return configure(store, slice_of(NULL, 0), (struct receiver){ adopt, options });
+	return configure(store, slice_of(NULL, 0), (struct receiver){ fs_setting_adopt, options });
 }
 
 /* ---- The command line ---- */
