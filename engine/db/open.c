@@ -146,7 +146,8 @@ int db_wire(struct lsm *db)
 
 	return r
 		       ?: scheduler_new(&(struct scheduler_parts){ db->versions, db->compactor,
-								   db->controller, db->pipeline },
+								   db->controller, db->pipeline,
+								   db->keyring },
 					&db->scheduler);
 }
 
@@ -168,9 +169,10 @@ static int record_settled(struct lsm *db)
 
 int db_finish_writing(struct lsm *db)
 {
-	int r;
+	int r, preserved;
 
 	scheduler_stop(db->scheduler);
+	preserved = db->keyring ? keyring_preserve(db->keyring) : 0;
 
 	/* These only save the next open some work: the log holds everything without them. */
 	r = scheduler_flush_all(db->scheduler) ?: record_settled(db);
@@ -184,7 +186,7 @@ int db_finish_writing(struct lsm *db)
 		r = version_set_quiesce(db->versions, true);
 	if (r >= 0)
 		log_retire_witness(db->log, version_set_counters(db->versions).replay_segment);
-	return MIN(r, 0);
+	return r < 0 ? r : preserved;
 }
 
 struct env *db_env(const struct lsm *db)

@@ -104,9 +104,10 @@ static int read_catalog(struct recovery *recovery, const struct lsm_options *giv
 	ours = listing_read(db->env->storage, &recovery->listing);
 	db->env->store = recovery->manifest.store;
 	if (listing->unfinished && !db->unfinished)
-		return error_set(recovery->error, -ENOTEMPTY,
-				 "the directory holds an unfinished checkpoint or pull; remove it, "
-				 "or pull again");
+		return error_set(
+			recovery->error, -ENOTEMPTY,
+			"the directory holds an unfinished checkpoint, conversion or pull; "
+			"remove it, or pull again");
 	if (ours < 0)
 		return ours;
 	recovery->had_catalog = r == 0;

@@ -90,8 +90,9 @@ struct lsm_slots;
  * Reads them from `storage`, or else from the directory `path`, which may be in use. Returns 1,
  * or 0 if the store is not encrypted.
  *
- *   -ENOENT  there are neither slots nor a manifest
- *   -ENOKEY  the store is encrypted, and has no slots that can be read
+ *   -ENOENT   there are no slots, no manifest and no encrypted files
+ *   -ENOKEY   the store is encrypted, and has no slots that can be read
+ *   -EUCLEAN  the slots fit the store's files, but its manifest is another store's
  */
 LSM_MUST_CHECK int lsm_slots_read(const char *path, struct lsm_storage *storage,
 				  struct lsm_slots **ret, struct lsm_error *error);

@@ -15,7 +15,7 @@ struct keyring;
 MUST_CHECK int keyring_open(struct env *env, struct keyring **ret, struct lsm_error *error);
 void keyring_free(struct keyring *keyring);
 
-/* Whether the open found a sound copy. */
+/* Whether the open found the list in the files. */
 bool keyring_was_stored(const struct keyring *keyring);
 
 struct slot_list keyring_list(struct keyring *keyring);
@@ -26,6 +26,16 @@ MUST_CHECK int keyring_audit(struct keyring *keyring, struct slot_files *files,
 
 /* Writes anew each copy that does not hold the list, if there is one. */
 MUST_CHECK int keyring_mend(struct keyring *keyring);
+
+/*
+ * Mends copies that were deleted or damaged while the store is open, with a warning: after the
+ * close nothing else could. It leaves alone a directory that no longer holds the store. It fails
+ * if the list is then in neither file.
+ */
+MUST_CHECK int keyring_preserve(struct keyring *keyring);
+
+/* The same for a timer. After a mend has failed, it rests for a while. */
+void keyring_tick(struct keyring *keyring);
 
 /* After an error from the storage, the list is the one that the next open would find. */
 MUST_CHECK int keyring_change(struct keyring *keyring, struct slot_change *change,

@@ -1,6 +1,7 @@
 #include "keys/slot_files.h"
 
 #include "env/whole_file.h"
+#include "keys/slot_salvage.h"
 
 /* Far more than a list takes, so that one of a later version is still recognised. */
 #define FILE_SIZE_MAX (64 * KIB)
@@ -24,15 +25,24 @@ bool is_slot_temporary(const char *name)
 	return false;
 }
 
+static int read_copy(struct lsm_storage *storage, const char *name, struct buffer *bytes,
+		     struct slot_list *ret)
+{
+	int r = whole_file_read(storage, name, FILE_SIZE_MAX, bytes);
+
+	if (r < 0)
+		buffer_clear(bytes);
+	return r ?: slot_list_decode(buffer_slice(bytes), ret);
+}
+
 int slot_files_read(struct lsm_storage *storage, struct slot_files *ret, struct lsm_error *error)
 {
-	CLEANUP(buffer_release) struct buffer bytes = { 0 };
+	CLEANUP(buffer_release) struct buffer one = { 0 }, other = { 0 };
 
 	*ret = (struct slot_files){ 0 };
 	for (size_t i = 0; i < SLOT_COPIES; i++) {
 		const char *name = slot_file_names[i];
-		int r = whole_file_read(storage, name, FILE_SIZE_MAX, &bytes)
-				?: slot_list_decode(buffer_slice(&bytes), &ret->copies[i].list);
+		int r = read_copy(storage, name, i == 0 ? &one : &other, &ret->copies[i].list);
 
 		if (r == -EPROTONOSUPPORT)
 			return error_set(error, r, "%s is of a later format; use a newer release",
@@ -41,14 +51,22 @@ int slot_files_read(struct lsm_storage *storage, struct slot_files *ret, struct 
 			return error_set(error, r, "cannot read %s: %s", name, lsm_strerror(r));
 		ret->copies[i].error = r;
 	}
+	if (!slot_files_newest(ret))
+		slot_list_salvage(buffer_slice(&one), buffer_slice(&other), &ret->salvaged);
 	return 0;
 }
 
 int slot_files_authenticate(struct slot_files *files, const struct lsm_master_key *key)
 {
-	for (struct slot_copy *copy = files->copies; copy < files->copies + SLOT_COPIES; copy++) {
-		int r = copy->error < 0 ? 1 : slot_list_is_authentic(&copy->list, key);
+	int r = files->salvaged.generation > 0 ? slot_list_is_authentic(&files->salvaged, key) : 0;
 
+	if (r < 0)
+		return r;
+	if (r == 0)
+		files->salvaged.generation = 0;
+
+	for (struct slot_copy *copy = files->copies; copy < files->copies + SLOT_COPIES; copy++) {
+		r = copy->error < 0 ? 1 : slot_list_is_authentic(&copy->list, key);
 		if (r < 0)
 			return r;
 		if (r == 0)
@@ -71,7 +89,9 @@ const struct slot_list *slot_files_newest(const struct slot_files *files)
 {
 	const struct slot_copy *copy = &files->copies[better_copy(files)];
 
-	return copy->error == 0 ? &copy->list : NULL;
+	if (copy->error == 0)
+		return &copy->list;
+	return files->salvaged.generation > 0 ? &files->salvaged : NULL;
 }
 
 /* -ENOSPC if there is no such file, or if a backup may share it by a hard link. */

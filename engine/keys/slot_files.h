@@ -24,6 +24,7 @@ struct slot_files {
 		int error; /* -ENOENT, -EUCLEAN or -EIO; 0 if it is sound */
 		struct slot_list list;
 	} copies[SLOT_COPIES];
+	struct slot_list salvaged; /* from copies that are both unsound; else its generation is 0 */
 };
 
 /* Fails only for what is not damage, such as a copy from a later release. */
@@ -33,7 +34,7 @@ MUST_CHECK int slot_files_read(struct lsm_storage *storage, struct slot_files *r
 /* Takes for damaged each copy that was not made with `key`. */
 MUST_CHECK int slot_files_authenticate(struct slot_files *files, const struct lsm_master_key *key);
 
-/* The sound copy that counts, or NULL. */
+/* The list of the sound copy that counts, or else the salvaged one, or NULL. */
 const struct slot_list *slot_files_newest(const struct slot_files *files);
 
 static inline bool slot_copy_holds(const struct slot_copy *copy, const struct slot_list *list)

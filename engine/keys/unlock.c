@@ -1,6 +1,6 @@
 #include "keys/unlock.h"
 
-#include "format/header.h"
+#include "keys/claims.h"
 
 static int slots_new(const struct slot_files *files, struct lsm_slots **ret)
 {
@@ -26,78 +26,77 @@ void lsm_slots_free(struct lsm_slots *slots)
 	free(slots);
 }
 
-/* What the copies of the manifest say of the store's key. */
-struct claims {
-	bool plain;
-	uint64_t key_ids[2];
-	size_t count;
-};
-
-static int read_claims(struct lsm_storage *storage, struct claims *claims)
-{
-	for (uint64_t number = 0; number < ARRAY_SIZE(claims->key_ids); number++) {
-		CLEANUP(file_closep) struct file *file = NULL;
-		struct file_header header = { 0 };
-		int r = storage_open(storage, file_name_of(FILE_MANIFEST, number).text, OPEN_READ,
-				     &file)
-				?: file_header_read(file, NULL, &header);
-
-		if (r == -ENOMEM)
-			return r;
-		/* Whatever else is wrong with a manifest is for the open to report. */
-		if (r < 0 && !error_is_refusal(r))
-			continue;
-		if (header.key_id == 0)
-			claims->plain = true;
-		else
-			claims->key_ids[claims->count++] = header.key_id;
-	}
-	return 0;
-}
-
 /* A copy from another store may open with the same passphrase, and must not hide the right one. */
 static void drop_foreign(struct slot_files *files, const struct claims *claims)
 {
+	if (claims->count == 0)
+		return;
+
 	for (struct slot_copy *copy = files->copies; copy < files->copies + SLOT_COPIES; copy++)
-		if (copy->error == 0 && claims->count > 0 &&
-		    copy->list.key_id != claims->key_ids[0] &&
-		    copy->list.key_id != claims->key_ids[claims->count - 1])
+		if (copy->error == 0 && !claims_include(claims, copy->list.key_id))
 			copy->error = -EUCLEAN;
+	if (!claims_include(claims, files->salvaged.key_id))
+		files->salvaged.generation = 0;
 }
 
 int slot_files_read_fitting(struct lsm_storage *storage, struct slot_files *ret,
 			    struct lsm_error *error)
 {
-	struct claims claims = { 0 };
-	int r = read_claims(storage, &claims) ?: slot_files_read(storage, ret, error);
+	struct claims claims;
+	int r = claims_read(storage, &claims) ?: slot_files_read(storage, ret, error);
 
 	if (r == 0)
 		drop_foreign(ret, &claims);
 	return r;
 }
 
-static int read_slots(struct lsm_storage *storage, struct lsm_slots **ret, struct lsm_error *error)
+/*
+ * For a manifest that says plain, or that no slots fit. The other files decide between the two:
+ * wrong advice would have the user write over the only slots, or give up an encrypted store.
+ */
+static int judge_without_slots(struct lsm_storage *storage, const struct claims *claims,
+			       const struct slot_list *unfit, struct lsm_error *error)
 {
-	struct claims claims = { 0 };
-	struct slot_files files;
-	int r = read_claims(storage, &claims);
+	bool is_plain = claims->plain && claims->count == 0;
+	uint64_t key_id = 0;
+	int r = is_plain && !unfit ? 0 : claims_read_from_data(storage, &key_id);
 
-	if (r < 0 || (claims.plain && claims.count == 0))
-		return r;
-
-	r = slot_files_read(storage, &files, error);
 	if (r < 0)
 		return r;
-
-	drop_foreign(&files, &claims);
-	if (slot_files_newest(&files))
-		return slots_new(&files, ret) ?: 1;
-	if (claims.count == 0)
+	if (unfit && key_id != 0 && unfit->key_id == key_id)
+		return error_set(error, -EUCLEAN,
+				 "the manifest is another store's, and KEYS is right; put MANIFEST "
+				 "and MANIFEST.copy back, or move both away and run lsmfsck -y");
+	if (is_plain)
+		return 0;
+	if (claims->count == 0 && key_id == 0)
 		return error_set(error, -ENOENT, "there is no store here");
 	return error_set(
 		error, -ENOKEY,
 		"the store is encrypted, but its key slots are lost: KEYS and KEYS.copy are "
 		"damaged, missing or another store's; copy KEYS from a fork or a backup");
+}
+
+static int read_slots(struct lsm_storage *storage, struct lsm_slots **ret, struct lsm_error *error)
+{
+	struct slot_files files, fitting;
+	struct claims claims;
+	bool is_plain;
+	int r = claims_read(storage, &claims);
+
+	if (r < 0)
+		return r;
+
+	is_plain = claims.plain && claims.count == 0;
+	r = slot_files_read(storage, &files, error);
+	if (r < 0)
+		return is_plain ? 0 : r;
+
+	fitting = files;
+	drop_foreign(&fitting, &claims);
+	if (!is_plain && slot_files_newest(&fitting))
+		return slots_new(&fitting, ret) ?: 1;
+	return judge_without_slots(storage, &claims, slot_files_newest(&files), error);
 }
 
 int lsm_slots_read(const char *path, struct lsm_storage *storage, struct lsm_slots **ret,
@@ -179,17 +178,21 @@ static int try_slot(struct attempt *attempt, const struct slot *slot, unsigned n
 
 static int try_kind(struct attempt *attempt, enum lsm_slot_kind kind)
 {
-	const struct slot_copy *copies = attempt->files->copies;
+	const struct slot_files *files = attempt->files;
+	const struct slot_list *lists[SLOT_COPIES];
 	int r = 0;
+
+	for (size_t i = 0; i < SLOT_COPIES; i++)
+		lists[i] = files->copies[i].error == 0 ? &files->copies[i].list
+						       : slot_files_newest(files);
 
 	for (unsigned number = 0; number < LSM_SLOTS_MAX && r == 0; number++) {
 		const struct slot *tried = NULL;
 
 		for (size_t i = 0; i < SLOT_COPIES && r == 0; i++) {
-			const struct slot *slot = &copies[i].list.slots[number];
+			const struct slot *slot = &lists[i]->slots[number];
 
-			if (copies[i].error < 0 || slot->kind != kind ||
-			    (tried && same_slot(tried, slot)))
+			if (slot->kind != kind || (tried && same_slot(tried, slot)))
 				continue;
 			tried = slot;
 			r = try_slot(attempt, slot, number);

@@ -3,7 +3,7 @@
 
 #include "keys/slot_files.h"
 
-/* At least one copy is sound, by its checksum. */
+/* At least one copy is sound, by its checksum, or the list was salvaged. */
 struct lsm_slots {
 	struct slot_files files;
 };

@@ -47,6 +47,7 @@ int scheduler_new(const struct scheduler_parts *parts, struct scheduler **ret)
 	scheduler->versions = parts->versions;
 	scheduler->compactor = parts->compactor;
 	scheduler->controller = parts->controller;
+	scheduler->keyring = parts->keyring;
 	scheduler->pipeline = parts->pipeline;
 	pthread_mutex_init(&scheduler->run_mutex, NULL);
 	pthread_mutex_init(&scheduler->mutex, NULL);

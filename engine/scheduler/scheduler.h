@@ -14,6 +14,7 @@
 #include "compaction/compactor.h"
 #include "write/pipeline.h"
 
+struct keyring;
 struct scheduler;
 
 /* The components whose work it runs. They must outlive it. */
@@ -22,6 +23,7 @@ struct scheduler_parts {
 	struct compactor *compactor;
 	struct write_controller *controller;
 	struct pipeline *pipeline;
+	struct keyring *keyring; /* NULL for a plain store */
 };
 
 /* Registers its hooks with the controller. */

@@ -42,6 +42,7 @@ struct scheduler {
 	struct compactor *compactor;
 	struct write_controller *controller;
 	struct pipeline *pipeline;
+	struct keyring *keyring;
 
 	pthread_t threads[COMPACTION_THREADS_MAX + 2];
 	unsigned thread_count;

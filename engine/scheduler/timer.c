@@ -2,6 +2,7 @@
 #include "scheduler/scheduler_private.h"
 
 #include "base/deadline.h"
+#include "keys/keyring.h"
 
 /* Dead space is only found in tables, so memtables are flushed at this age however small. */
 #define FLUSH_AFTER_NS (8 * NS_PER_S)
@@ -64,6 +65,8 @@ int timer_tick(struct scheduler *scheduler)
 		r = sync_on_time(scheduler->versions);
 	if (seal && r >= 0)
 		r = seal_old_memtables(scheduler) ?: r;
+	if (scheduler->keyring)
+		keyring_tick(scheduler->keyring);
 	mutex_lock(&scheduler->mutex);
 	return r;
 }

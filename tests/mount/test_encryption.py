@@ -299,7 +299,8 @@ def test_lost_slots_come_back_from_the_other_copy_the_daemon_or_a_fork(vault, sa
     assert one.stat().st_nlink == 1
     one.unlink()
     other.write_bytes(b"")
-    assert "KEYS.copy" in lsmctl("scrub", vault.point, check=False).stdout
+    said = lsmctl("scrub", vault.point, check=False).stdout
+    assert "KEYS.copy" in said + vault.log.read_text()  # the daemon's timer may be first
     assert one.read_bytes() == other.read_bytes() == sound
     vault.unmount()
 
