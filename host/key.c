@@ -5,12 +5,17 @@
 #include "fs_store.h"
 #include "secret.h"
 
+#include <err.h>
 #include <sys/prctl.h>
+#include <sys/stat.h>
 
 /* Both must be spelled out, so that nobody gets a slot that can be guessed by accident. */
 #define WEAK_SLOTS_VARIABLE "LSMFS_TEST_WEAK_KEY_SLOTS"
 #define WEAK_SLOTS_VALUE "insecure"
 #define WEAK_MEMORY_KIB 8
+
+/* With its end. The kernel drops the rest of a longer line, and says nothing. */
+#define TERMINAL_LINE_MAX 4096
 
 void fs_key_guard_process(void)
 {
@@ -143,7 +148,7 @@ int fs_key_unlock(const struct fs_key_source *source, const char *store,
 
 	if (r > 0)
 		return fs_key_unlock_slots(source, store, slots, ret, NULL, error) ?: 1;
-	if (r == -ENOKEY || r == -EPROTONOSUPPORT || r == -ENOMEM)
+	if (r == -ENOKEY || r == -EUCLEAN || r == -EPROTONOSUPPORT || r == -ENOMEM)
 		return escape_message(error, r);
 	if (!fs_key_is_given(source) || !fs_store_exists(store))
 		return 0;
@@ -173,16 +178,60 @@ int fs_key_check_given(const struct fs_key_source *source, const char *store,
 	return 0;
 }
 
+/* With no echo, nothing shows that the terminal has passed on something else than was meant. */
+static int check_typed(const struct secret *secret, struct lsm_error *error)
+{
+	if (secret->size >= TERMINAL_LINE_MAX)
+		return fail_with(error, -EINVAL,
+				 "that passphrase is too long for a terminal; use a key file");
+	if (memchr(secret->data, '\033', secret->size) || memchr(secret->data, '\b', secret->size))
+		return fail_with(
+			error, -EINVAL,
+			"that passphrase holds the code of an arrow or another editing key; "
+			"type it without them");
+	return 0;
+}
+
+/* A command may ask for a passphrase too, or make up a secret that nobody keeps. */
 static int confirm(const struct fs_key_source *source, const char *name,
 		   const struct secret *secret, struct lsm_error *error)
 {
 	CLEANUP(secret_release) struct secret again = { 0 };
-	int r = ask(source, name, "The same passphrase again", &again, error);
+	int r = obtain(source, name, "The same passphrase again", &again, error);
 
-	if (r == 0 &&
-	    !slice_equal(slice_of(secret->data, secret->size), slice_of(again.data, again.size)))
-		return fail_with(error, -EINVAL, "the two passphrases differ; nothing was changed");
-	return r;
+	if (r < 0 ||
+	    slice_equal(slice_of(secret->data, secret->size), slice_of(again.data, again.size)))
+		return r;
+	return fail_with(error, -EINVAL, "%s; nothing was changed",
+			 source->command ? "the key command's output differed when it was run "
+					   "again, so it would never open the store"
+					 : "the two passphrases differ");
+}
+
+int fs_key_check_outside(const struct fs_key_source *source, const char *store,
+			 struct lsm_error *error)
+{
+	CLEANUP(fs_mounts_release) struct fs_mounts mounts = { 0 };
+	struct stat status;
+	int r;
+
+	/* One that cannot be read is reported when it is read. */
+	if (!source->file || stat(source->file, &status) < 0)
+		return 0;
+
+	r = fs_mounts_read(&mounts);
+	if (r < 0)
+		return fail_with(error, r, "cannot read the table of mounts: %s", strerror(-r));
+
+	for (size_t i = 0; i < mounts.count; i++)
+		if (mounts.items[i].device == status.st_dev &&
+		    strcmp(mounts.items[i].store, store) == 0)
+			return fail_with(
+				error, -EINVAL,
+				"the key file %.300s lies in the file system that it would "
+				"lock; move it somewhere else",
+				escape(source->file).text);
+	return 0;
 }
 
 int fs_key_new_recipe(const struct fs_key_source *source, const char *name,
@@ -193,6 +242,8 @@ int fs_key_new_recipe(const struct fs_key_source *source, const char *name,
 	int r = obtain(source, name, "New passphrase", &secret, error);
 
 	if (r == 0 && !fs_key_is_given(source))
+		r = check_typed(&secret, error);
+	if (r == 0 && !source->file)
 		r = confirm(source, name, &secret, error);
 	if (r < 0)
 		return r;
@@ -201,6 +252,10 @@ int fs_key_new_recipe(const struct fs_key_source *source, const char *name,
 			error, -EINVAL,
 			"the %s is UTF-16 text, which no prompt could match; save it as UTF-8",
 			origin_of(source));
+	if (is_several_lines(&secret))
+		warnx("warning: the %s has several lines, and all of them count; after a change to "
+		      "any, it no longer opens the store",
+		      origin_of(source));
 
 	*ret = (struct lsm_slot_recipe){ .kind = LSM_SLOT_PASSPHRASE };
 	if (weak && strcmp(weak, WEAK_SLOTS_VALUE) == 0) {

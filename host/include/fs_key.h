@@ -53,7 +53,11 @@ MUST_CHECK int fs_key_unlock_slots(const struct fs_key_source *source, const cha
 				   const struct lsm_slots *slots, struct lsm_master_key **ret,
 				   unsigned *number, struct lsm_error *error);
 
-/* A fresh key for the store `name`, with one slot. A passphrase is asked for twice. */
+/* Refuses a new key file that lies on a mount of the canonical `store`. */
+MUST_CHECK int fs_key_check_outside(const struct fs_key_source *source, const char *store,
+				    struct lsm_error *error);
+
+/* A fresh key for the store `name`, with one slot. A prompt or a command must answer twice. */
 MUST_CHECK int fs_key_create(const struct fs_key_source *source, const char *name,
 			     struct lsm_master_key **ret, struct lsm_error *error);
 

@@ -31,6 +31,7 @@ foreach name : [
   'encryption',
   'golden',
   'installed',
+  'lockout',
   'kill',
   'mount_history',
   'mount_options',

@@ -132,8 +132,10 @@ static int open_source(struct conversion *c)
 static int make_key(struct conversion *c)
 {
 	struct lsm_error error;
-	int r = c->arguments->encrypt ? fs_key_create(&c->new_source, c->path, &c->new_key, &error)
-				      : 0;
+	int r = c->arguments->encrypt
+			? fs_key_check_outside(&c->new_source, c->store, &error)
+				  ?: fs_key_create(&c->new_source, c->path, &c->new_key, &error)
+			: 0;
 
 	return r < 0 ? fail(r, "%s", error.message) : 0;
 }

@@ -311,14 +311,18 @@ static int set_passphrase(const struct subject *subject, const struct arguments 
 	int r;
 
 	source.options = "--new-keyfile or --new-key-command";
-	r = fs_key_new_recipe(&source, subject->store, &change->recipe, &error);
+	r = fs_key_check_outside(&source, subject->store, &error)
+		    ?: fs_key_new_recipe(&source, subject->store, &change->recipe, &error);
 	if (r < 0)
 		return fail(r, "%s", error.message);
 
 	r = apply(subject, change);
 	if (r == 0)
-		printf("%s key slot %u\n", change->action == FS_SLOT_ADD ? "added" : "changed",
-		       change->number);
+		printf("%s key slot %u%s\n", change->action == FS_SLOT_ADD ? "added" : "changed",
+		       change->number,
+		       kind_of(subject, change->number) == LSM_SLOT_RECOVERY
+			       ? ", whose recovery key no longer opens the store"
+			       : "");
 	return r;
 }
 
