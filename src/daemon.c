@@ -316,6 +316,8 @@ static int start(struct daemon *daemon)
 		return r;
 
 	check_root(daemon);
+	if (daemon->key && is_heir(daemon))
+		mount_key_check_slots(daemon->paths.store, daemon->paths.point);
 	remote_mount_announce(&daemon->remote, daemon->volume.fs, daemon->paths.store,
 			      daemon->volume.control);
 

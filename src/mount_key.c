@@ -74,3 +74,15 @@ void mount_key_advise(const char *point)
 		 "makes a recovery key to write down",
 		 escape(point).text);
 }
+
+void mount_key_check_slots(const char *store, const char *point)
+{
+	CLEANUP(lsm_slots_freep) struct lsm_slots *slots = NULL;
+
+	if (!s3_is_url(store) && lsm_slots_read(store, NULL, &slots, NULL) == -ENOKEY)
+		log_line(LOG_WARNING,
+			 "warning: the key slots are lost, so nothing will open the store again; "
+			 "run "
+			 "`lsmctl key add %s` before it is unmounted",
+			 escape(point).text);
+}

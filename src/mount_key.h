@@ -13,3 +13,6 @@ MUST_CHECK int mount_key_obtain(const struct options *options, const char *store
 
 /* For a store that has just been created with a key. */
 void mount_key_advise(const char *point);
+
+/* For a daemon that has inherited the key, but not the slots: warns if the store has lost them. */
+void mount_key_check_slots(const char *store, const char *point);

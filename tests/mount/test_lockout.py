@@ -1,9 +1,14 @@
 """Ways to lock oneself out of an encrypted store by accident."""
 
+import os
+import signal
+from pathlib import Path
+
 import pytest
 
 from harness import LSMFS, wait_until
 from s3_servers import lsmctl
+from supervised import daemon_of
 from test_encryption import LSMCTL, Terminal, planted, refused, saved
 from test_encryption import key, vault, weak_slots  # noqa: F401
 
@@ -18,6 +23,21 @@ def test_slots_that_are_deleted_under_a_mount_come_back(vault, crash):  # noqa: 
     else:
         vault.unmount()
     assert planted(vault.mount().point) == ["first"]
+
+
+def test_a_successor_that_finds_no_slots_says_what_to_do(vault, key):  # noqa: F811
+    vault.remount("supervise")
+    daemon = daemon_of(vault)
+    os.kill(daemon, signal.SIGSTOP)
+    wait_until(lambda: all(") T " in path.read_text()
+                           for path in Path(f"/proc/{daemon}/task").glob("*/stat")), "a stop")
+    for name in "KEYS", "KEYS.copy":
+        (vault.store / name).unlink()
+    os.kill(daemon, signal.SIGKILL)
+    wait_until(lambda: "run `lsmctl key add" in vault.log.read_text(), "a warning")
+    lsmctl("key", "add", vault.point, "--new-keyfile", key)
+    vault.remount()
+    assert planted(vault.point) == ["first"]
 
 
 def test_a_key_file_is_not_locked_in(vault, sandbox, key):  # noqa: F811
