@@ -134,8 +134,9 @@ void fs_settings_take(struct fs_settings *settings, const struct lsm_config *con
 
 	remote = remote_lines(settings);
 	settings->must_approve = false;
-	settings->is_approved =
-		!remote.text[0] || fs_approval_exists(settings->home, settings->store, remote.text);
+	settings->is_approved = !remote.text[0] ||
+				(settings->vouched && strcmp(settings->vouched, text) == 0) ||
+				fs_approval_exists(settings->home, settings->store, remote.text);
 }
 
 int fs_settings_read(struct fs_settings *settings, const struct lsm_master_key *key,
@@ -286,6 +287,25 @@ static int apply_edit(struct fs_settings *settings, const char *edit, struct lsm
 	return *edit == EDIT_UNSET ? 0 : store_word(text, row, word, error);
 }
 
+/* Lines that do not count become notes, so that the warning lasts until `remote` is decided. */
+static int demote_remote(struct fs_settings *settings, struct lsm_error *error)
+{
+	struct fs_settings old = *settings;
+	char *text = settings->config.text;
+
+	drop_remote(text, "");
+	if (!fs_settings_value(&old, "remote").text[0])
+		return 0;
+
+	drop_remote(text, NOTE_MARK);
+	FOR_EACH_OPTION(row)
+		if (row->storage == OPTION_APPROVED &&
+		    put_line(text, NOTE_MARK, row->name, fs_settings_value(&old, row->name).text) <
+			    0)
+			return fail_with(error, -E2BIG, "the settings are too long; unset some");
+	return 0;
+}
+
 int fs_settings_edit(struct fs_settings *settings, struct slice edits, struct lsm_error *error)
 {
 	CLEANUP(options_release) struct options options = { 0 };
@@ -293,7 +313,7 @@ int fs_settings_edit(struct fs_settings *settings, struct slice edits, struct ls
 
 	if (fs_edits_touch(edits, NULL)) {
 		if (!settings->is_approved)
-			drop_remote(settings->config.text, "");
+			r = demote_remote(settings, error);
 		settings->is_approved = settings->must_approve = true;
 	}
 	FOR_EACH_EDIT(edits)

@@ -19,23 +19,28 @@ static void describe_remote(const struct remote_options *options, const char *cr
 		 credentials);
 }
 
-static int leave_credentials(struct handover *handover, const struct remote_options *options,
-			     const struct s3_access *access)
+int bequest_update(struct handover *handover, const struct mount_settings *settings)
 {
 	CLEANUP(buffer_release) struct buffer exported = { 0 };
+	const struct s3_access *access = settings->remote->current;
 	struct handover_record *record = handover->record;
 	int r;
 
-	snprintf(record->credentials, sizeof(record->credentials), "%s", access->credentials ?: "");
+	snprintf(record->approved, sizeof(record->approved), "%s",
+		 settings->stored.is_approved ? settings->stored.config.text : "");
+	/* Whatever a death interrupts, no keys then pass for those of another remote. */
+	record->remote[0] = '\0';
 	if (!access->remote.objects)
 		return 0;
 
-	describe_remote(options, record->credentials, record->remote);
 	s3_export(access->remote.objects, &exported);
 	r = buffer_status(&exported)
-		    ?: handover_put_secret(handover, HANDOVER_CREDENTIALS, buffer_slice(&exported));
+		    ?: handover_replace_credentials(handover, buffer_slice(&exported));
 	if (exported.data)
 		explicit_bzero(exported.data, exported.size);
+	if (r == 0)
+		describe_remote(&settings->running.remote, access->credentials ?: "",
+				record->remote);
 	return r;
 }
 
@@ -50,18 +55,26 @@ static int leave_key(struct handover *handover, const struct lsm_master_key *key
 	return r;
 }
 
-int bequest_leave(struct handover *handover, const struct options *options,
-		  const struct remote_mount *remote, const struct lsm_master_key *key)
+int bequest_leave(struct handover *handover, const struct mount_settings *settings,
+		  const struct lsm_master_key *key)
 {
+	const struct options *options = &settings->running;
+	struct handover_record *record = handover->record;
+
+	memcpy(record->home, settings->home, sizeof(record->home));
+	snprintf(record->credentials, sizeof(record->credentials), "%s",
+		 settings->remote->access.credentials ?: "");
+
 	/* A stored setting may change meanwhile, but the kernel and the supervisor rely on these.
 	 */
-	snprintf(handover->record->pinned, sizeof(handover->record->pinned),
+	snprintf(record->pinned, sizeof(record->pinned),
 		 "nocreate,writeback=%s,strictopen=%s,supervise=%s,durability=%s",
 		 yes_or_no(options->fs.writeback), yes_or_no(options->strict_open),
 		 yes_or_no(options->supervise),
 		 option_format(options, option_find("durability")).text);
 
-	return leave_credentials(handover, &options->remote, remote->current)
+	return handover_put_secret(handover, HANDOVER_CREDENTIALS, slice_of(NULL, 0))
+		       ?: bequest_update(handover, settings)
 		       ?: (key ? leave_key(handover, key) : 0);
 }
 

@@ -4,13 +4,15 @@
  */
 #pragma once
 
-#include "options.h"
-#include "remote_mount.h"
+#include "mount_settings.h"
 #include "restart/handover.h"
 
 /* `key` is NULL for a plain store. */
-MUST_CHECK int bequest_leave(struct handover *handover, const struct options *options,
-			     const struct remote_mount *remote, const struct lsm_master_key *key);
+MUST_CHECK int bequest_leave(struct handover *handover, const struct mount_settings *settings,
+			     const struct lsm_master_key *key);
+
+/* After the remote's settings have changed, so that the next daemon pushes as this one does. */
+MUST_CHECK int bequest_update(struct handover *handover, const struct mount_settings *settings);
 
 /* The rest log their failures. */
 

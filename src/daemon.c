@@ -49,8 +49,7 @@ static int bequeath(void *context, struct handover *handover)
 {
 	const struct daemon *daemon = context;
 
-	memcpy(handover->record->home, daemon->settings.home, sizeof(handover->record->home));
-	return bequest_leave(handover, &daemon->settings.running, &daemon->remote, daemon->key);
+	return bequest_leave(handover, &daemon->settings, daemon->key);
 }
 
 static int prepare_succession(struct daemon *daemon)
@@ -77,6 +76,8 @@ static int inherit_paths_and_key(struct daemon *daemon)
 	int r = bequest_take_key(&daemon->succession.handover, &daemon->key);
 
 	daemon->settings.typed = record->options;
+	daemon->settings.handover = &daemon->succession.handover;
+	daemon->settings.stored.vouched = record->approved;
 	memcpy(daemon->settings.home, record->home, sizeof(record->home));
 	daemon->paths.store = strdup(record->store);
 	daemon->paths.point = strdup(record->point);

@@ -12,6 +12,7 @@ struct mount_settings {
 	const struct options *given; /* with what an earlier daemon has pinned */
 	const char *typed;           /* the list that the user gave */
 	char home[PATH_MAX];         /* for approvals; empty if the mount hides it */
+	struct handover *handover;   /* to tell of changes; NULL in the first daemon */
 
 	/* Once the session has started, the rest changes only under the mutex. */
 	mutex_t mutex;

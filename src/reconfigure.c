@@ -1,6 +1,7 @@
 #include "reconfigure.h"
 
 #include "base/escape.h"
+#include "bequest.h"
 #include "control/job.h"
 #include "fs_store.h"
 #include "log/log.h"
@@ -85,13 +86,36 @@ static void complete_remote(const struct mount_settings *settings, struct slice 
 		fs_edits_suggest(edits, "endpoint", endpoint);
 }
 
+/* The next daemon must start, and so must the next mount with the same command line. */
+static int check_with_typed(const struct mount_settings *settings, const struct fs_settings *next,
+			    struct lsm_error *error)
+{
+	CLEANUP(options_release) struct options options = { 0 };
+	struct lsm_error cause;
+	int r;
+
+	options_init(&options);
+	r = options_parse(&options, settings->typed);
+	if (r < 0) {
+		snprintf(error->message, sizeof(error->message), "%s", strerror(-r));
+		return r;
+	}
+
+	fs_settings_apply(next, &options, &cause);
+	r = options_check_together(&options, &cause);
+	if (r < 0)
+		snprintf(error->message, sizeof(error->message), "with this mount's -o, %.400s",
+			 cause.message);
+	return r;
+}
+
 /* The new size is in force before it is written, so that a full store has room for that. */
 static int change(struct mount_settings *settings, struct slice edits, struct lsm_error *error)
 {
 	struct options before = settings->running, wanted = *settings->given;
 	struct fs_settings next = settings->stored;
 	struct lsm_error other;
-	int r = fs_settings_edit(&next, edits, error) ?: fs_settings_approve(&next, error);
+	int r = fs_settings_edit(&next, edits, error) ?: check_with_typed(settings, &next, error) ?: fs_settings_approve(&next, error);
 
 	if (r < 0)
 		return r;
@@ -104,6 +128,10 @@ static int change(struct mount_settings *settings, struct slice edits, struct ls
 	else if (put_in_force(settings, &before, &other) < 0)
 		log_line(LOG_ERR, "%s: settings that could not be stored stay in force: %s",
 			 escape(next.store).text, escape(other.message).text);
+
+	if (settings->handover && bequest_update(settings->handover, settings) < 0)
+		log_line(LOG_NOTICE, "the next daemon of %s will have to find its keys anew",
+			 escape(next.store).text);
 
 	reconfigure_note_lapse(settings);
 	return r;

@@ -317,7 +317,9 @@ int lsm_scrub(struct lsm *db, const struct lsm_verify_options *how, struct lsm_v
 		r = scrub_manifest(&check) ?: scrub_log(&check, read_state);
 	/* After the log, whose mending adds its segments to the listed files. */
 	if (r == 0)
-		r = scrub_files(&check) ?: check_tables(&check, read_state->version);
+		r = scrub_files(&check);
+	if (r == 0 && !check.how.recovery_only)
+		r = check_tables(&check, read_state->version);
 	if (r == 0 && ret)
 		*ret = check.result;
 	return r;

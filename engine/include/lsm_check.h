@@ -75,7 +75,12 @@ struct lsm_verify_options {
 	int (*on_progress)(void *context, uint64_t done, uint64_t total);
 	int (*on_problem)(void *context, const struct lsm_problem *problem);
 	void *context;
-	uint64_t reserved[4];
+	/* For lsm_scrub(): only what the next open needs, and not the contents of tables. */
+	union {
+		bool recovery_only;
+		uint64_t recovery_only_word;
+	};
+	uint64_t reserved[3];
 };
 
 struct lsm_verify_result {

@@ -24,10 +24,12 @@ void fs_approval_remove(const char *home, const char *store, const char *text);
 
 /* ---- Settings ---- */
 
-/* Set the first two fields, which are borrowed, and zero the rest. It may be copied. */
+/* Set the first three fields, which are borrowed, and zero the rest. It may be copied. */
 struct fs_settings {
 	const char *home; /* empty if it is out of reach, and then nothing is approved */
 	const char *store;
+	const char *
+		vouched; /* or NULL: a text that counted earlier in this mount, and so still does */
 	struct lsm_config config;
 	bool is_approved;  /* the remote's lines count */
 	bool must_approve; /* they were edited since they were read or written */

@@ -147,9 +147,23 @@ int handover_put_secret(struct handover *handover, enum handover_descriptor whic
 	r = send(ends[0], secret.data, secret.size, MSG_DONTWAIT) < 0
 		    ? -errno
 		    : handover_keep(handover, which, ends[1]);
+	if (r == 0 && which == HANDOVER_CREDENTIALS)
+		r = handover_keep(handover, HANDOVER_CREDENTIALS_INLET, ends[0]);
 	close(ends[0]);
 	close(ends[1]);
 	return r;
+}
+
+int handover_replace_credentials(struct handover *handover, struct slice secret)
+{
+	const int32_t *descriptors = handover->record->descriptors;
+
+	while (recv(descriptors[HANDOVER_CREDENTIALS], NULL, 0, MSG_DONTWAIT) >= 0)
+		continue;
+	return send(descriptors[HANDOVER_CREDENTIALS_INLET], secret.data, secret.size,
+		    MSG_DONTWAIT) < 0
+		       ? -errno
+		       : 0;
 }
 
 ssize_t handover_get_secret(const struct handover *handover, enum handover_descriptor which,

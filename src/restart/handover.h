@@ -36,6 +36,7 @@ enum handover_descriptor {
 	HANDOVER_LOOKUPS,    /* fs_handover.h */
 	HANDOVER_MASTER_KEY, /* these two are from handover_put_secret() */
 	HANDOVER_CREDENTIALS,
+	HANDOVER_CREDENTIALS_INLET, /* for handover_replace_credentials() */
 	HANDOVER_DESCRIPTORS = 16,
 };
 
@@ -62,11 +63,12 @@ struct handover_record {
 	char restart_failure[1024];
 	char program[PATH_MAX]; /* where lsmfs is installed */
 	char store[PATH_MAX], point[PATH_MAX];
-	char options[HANDOVER_OPTIONS_SIZE]; /* as they were given */
-	char pinned[HANDOVER_OPTIONS_SIZE];  /* options that go over those, and over stored ones */
-	char credentials[PATH_MAX];          /* that option, made absolute */
-	char remote[HANDOVER_OPTIONS_SIZE];  /* what HANDOVER_CREDENTIALS is for */
-	char home[PATH_MAX];                 /* of approvals; empty if the mount hides it */
+	char options[HANDOVER_OPTIONS_SIZE];  /* as they were given */
+	char pinned[HANDOVER_OPTIONS_SIZE];   /* options that go over those, and over stored ones */
+	char credentials[PATH_MAX];           /* that option, made absolute */
+	char remote[HANDOVER_OPTIONS_SIZE];   /* what HANDOVER_CREDENTIALS is for */
+	char home[PATH_MAX];                  /* of approvals; empty if the mount hides it */
+	char approved[HANDOVER_OPTIONS_SIZE]; /* the store's settings, if the remote's count */
 	struct receipts receipts;
 };
 
@@ -100,6 +102,9 @@ void handover_drop_connection(struct handover *handover);
  */
 MUST_CHECK int handover_put_secret(struct handover *handover, enum handover_descriptor which,
 				   struct slice secret);
+
+/* For HANDOVER_CREDENTIALS, in any daemon. After a failure there is no secret. */
+MUST_CHECK int handover_replace_credentials(struct handover *handover, struct slice secret);
 
 /* Copies it, and leaves it for the next daemon. Returns its size, or 0 if there is none. */
 MUST_CHECK ssize_t handover_get_secret(const struct handover *handover,

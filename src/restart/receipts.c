@@ -87,14 +87,25 @@ static void begin_request(void *context, const struct session_request *request)
 	fs_receipt_use(&(slot ?: slot_take(receipts, request))->receipt);
 }
 
+static void note_answered(struct receipts *receipts, uint64_t sequence)
+{
+	uint64_t highest = receipts->answered_sequence;
+
+	while (sequence > highest &&
+	       !atomic_compare_exchange_weak(&receipts->answered_sequence, &highest, sequence))
+		continue;
+}
+
 static void end_request(void *context, const struct session_request *request)
 {
 	struct receipts *receipts = context;
 
 	if (request->resent && !request->is_command)
 		receipts->resent_now--;
-	if (request->may_change)
+	if (request->may_change) {
+		note_answered(receipts, fs_receipt_in_use()->sequence);
 		slot_free(container_of(fs_receipt_in_use(), struct receipt_slot, receipt));
+	}
 	fs_receipt_use(NULL);
 }
 

@@ -32,6 +32,7 @@ struct receipts {
 	uint64_t expired_below;      /* the kernel has been told of the generations before this */
 	_Atomic uint64_t resent_now; /* being handled, commands aside */
 	struct receipt_slot slots[RECEIPT_SLOTS];
+	_Atomic uint64_t answered_sequence; /* the log must reach this far */
 };
 
 /* For a new daemon, before anything is written to `fs`. */

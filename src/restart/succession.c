@@ -4,7 +4,9 @@
 #include "control/control.h"
 #include "fs_store.h"
 #include "log/log.h"
+#include "restart/fitness.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdarg.h>
@@ -50,10 +52,24 @@ void succession_init(struct succession *succession)
 	succession->in_utab = record->in_utab;
 }
 
+static const int *locks_of(const struct succession *succession)
+{
+	const struct handover_record *record = succession->handover.record;
+
+	static_assert(HANDOVER_LOCK_FILE == HANDOVER_LOCK_DIRECTORY + 1, "as in lsm_handover");
+	return record ? &record->descriptors[HANDOVER_LOCK_DIRECTORY] : succession->engine.locks;
+}
+
 int succession_configure(struct succession *succession, struct session_config *config)
 {
 	struct handover_record *record = succession->handover.record;
 	int fd = record->descriptors[HANDOVER_CLONE] ?: record->descriptors[HANDOVER_CONNECTION];
+
+	/* The open takes no lock, and says by itself that a store is absent. */
+	if (access(record->store, F_OK) == 0 &&
+	    fitness_is_displaced(record->store, locks_of(succession)))
+		return log_error(-ESTALE, "%s is no longer the store that was mounted",
+				 escape(record->store).text);
 
 	config->terms = &record->terms;
 	config->crashed = &record->crashed;
@@ -70,6 +86,13 @@ int succession_inherit(struct succession *succession, struct volume *volume)
 {
 	struct handover_record *record = succession->handover.record;
 	int r;
+
+	/* The kernel and the programs would go on as if those changes were there. */
+	if (lsm_sequence(fs_store(volume->fs)) < record->receipts.answered_sequence)
+		return log_error(-EUCLEAN,
+				 "%s lacks changes that programs have seen: its log is damaged, or "
+				 "an older copy has taken its place",
+				 escape(record->store).text);
 
 	receipts_settle(&record->receipts, volume->fs);
 	volume->counts_may_be_high = record->deaths > 0;
@@ -169,7 +192,7 @@ static int make_record(struct succession *succession, const struct volume *volum
 	return keep_descriptors(succession, volume);
 }
 
-static int fill_record(struct succession *succession, const struct volume *volume)
+static int fill_record(struct succession *succession, const struct volume *volume, uint64_t synced)
 {
 	struct handover *handover = &succession->handover;
 	int r = 0;
@@ -180,6 +203,7 @@ static int fill_record(struct succession *succession, const struct volume *volum
 	if (r != 0)
 		return r;
 
+	handover->record->receipts.answered_sequence = synced;
 	return fs_bequeath_lookups(volume->fs, handover->record->descriptors[HANDOVER_LOOKUPS]);
 }
 
@@ -197,10 +221,8 @@ static void serve_on(struct succession *succession, struct volume *volume)
 int succession_prepare(struct succession *succession, struct volume *volume,
 		       struct lsm_error *error)
 {
+	uint64_t sequence;
 	int r;
-
-	if (succession->refusal)
-		return explain(error, -EOPNOTSUPP, "%s", succession->refusal);
 
 	/* The first sync leaves little for the second, during which programs wait. */
 	r = fs_sync(volume->fs);
@@ -208,9 +230,10 @@ int succession_prepare(struct succession *succession, struct volume *volume,
 		return explain(error, -EBUSY, "some requests took more than %d s; try again later",
 			       PAUSE_LIMIT_MS / 1000);
 
+	sequence = lsm_sequence(fs_store(volume->fs));
 	if (r < 0 || fs_sync(volume->fs) < 0)
 		r = explain(error, -EIO, "the store cannot be written; unmount it and run lsmfsck");
-	else if ((r = fill_record(succession, volume)) < 0)
+	else if ((r = fill_record(succession, volume, sequence)) < 0)
 		explain(error, r, "its state cannot be saved: %s", strerror(-r));
 	if (r < 0)
 		serve_on(succession, volume);
@@ -259,11 +282,26 @@ static int check_program(const struct succession *succession, const struct volum
 		     : 0;
 }
 
+static int check_store(const struct succession *succession, const struct volume *volume,
+		       struct lsm_error *error)
+{
+	if (succession->refusal)
+		return explain(error, -EOPNOTSUPP, "%s", succession->refusal);
+	if (fitness_is_displaced(volume->store, locks_of(succession)))
+		return explain(
+			error, -ESTALE,
+			"%s was moved, deleted or replaced, so the old daemon goes on; put it "
+			"back, or copy out what you need before you unmount",
+			escape(volume->store).text);
+	return fitness_mend(volume->fs, volume->store, error);
+}
+
 void succession_restart(struct succession *succession, struct volume *volume)
 {
 	uint64_t unique = volume->control->restart_unique;
 	struct lsm_error error;
 	int r = check_program(succession, volume, &error)
+			?: check_store(succession, volume, &error)
 			?: succession_prepare(succession, volume, &error);
 
 	if (r == 0) {

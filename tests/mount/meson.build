@@ -45,6 +45,7 @@ foreach name : [
   'rewrite',
   'restart',
   'restart_load',
+  'restart_losses',
   's3_client',
   's3_commands',
   's3_seaweed',
