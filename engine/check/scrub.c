@@ -108,8 +108,12 @@ static int audit_log(struct lsm *db, struct log_audit *audit)
 	while (r == 0) {
 		struct counters counters = version_set_counters(db_versions(db));
 
-		*audit = (struct log_audit){ counters.replay_segment, end.segment, end.size,
-					     .ends_log = true, .last_seq = counters.last_seq };
+		*audit = (struct log_audit){ counters.replay_segment,
+					     end.segment,
+					     end.size,
+					     .ends_log = true,
+					     .last_seq = counters.last_seq,
+					     .link = counters.replay_link };
 		r = log_audit(db_env(db), audit);
 		if (audit->fault == 0 && audit->last_seq < end.last_seq)
 			audit->fault = audit->stop ?: address_of(audit->first, 0);

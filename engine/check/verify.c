@@ -114,7 +114,10 @@ static int check_log(struct check *check, const struct memtable_set *replayed)
 		uint64_t offset = address_offset(damage->addresses[i]);
 
 		file.number = address_segment(damage->addresses[i]);
-		if (listing_has(&recovery->listing, FILE_SEGMENT, file.number))
+		if (offset == FOREIGN_SEGMENT_OFFSET)
+			r = check_report(check, &file, error_of(LSM_PROBLEM_LOG, 0, affected),
+					 FOREIGN_SEGMENT_PHRASE);
+		else if (listing_has(&recovery->listing, FILE_SEGMENT, file.number))
 			r = check_report(check, &file, error_of(LSM_PROBLEM_LOG, offset, affected),
 					 "%s damaged",
 					 offset > 0 ? "synced records are" : "header is");

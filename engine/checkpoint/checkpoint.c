@@ -94,6 +94,7 @@ static int end_state(struct checkpoint *checkpoint)
 	struct edit_field field = { .tag = FIELD_COUNTERS, .counters = rewind->pin.counters };
 
 	field.counters.replay_segment = rewind->replay_segment;
+	field.counters.replay_link = first_replay_link(rewind->target);
 	field.counters.last_seq = rewind->last_seq;
 	field.counters.next_file = atomic_load(&rewind->target->next_file);
 	field.counters.settled = false;

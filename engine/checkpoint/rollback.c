@@ -73,6 +73,10 @@ int rollback_open_store(struct lsm *db, const struct lsm_rollback_options *optio
 		r = rewind_write(&rewind, &progress);
 	if (r == 0)
 		r = remote_state_note_undoing(db_env(db), rewind.seq);
+
+	/* With one number used up, no log of a copy that was not rolled back can follow. */
+	if (db_env(db)->options.key)
+		rewind.last_seq = MAX(rewind.last_seq, rewind.pin.stamp.seq + 1);
 	return r < 0 ? r : commit_rewind(db, &rewind);
 }
 

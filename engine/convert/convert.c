@@ -169,6 +169,7 @@ static int end_state(const struct conversion *c, struct inventory *inventory)
 		.last_seq = c->pin.stamp.seq,
 		.next_file = atomic_load(&c->destination.env->next_file),
 		.next_snapshot = c->pin.counters.next_snapshot,
+		.replay_link = first_replay_link(c->destination.env),
 	};
 
 	edit_field_encode(&(struct edit_field){ .tag = FIELD_COUNTERS, .counters = counters },

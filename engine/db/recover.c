@@ -117,8 +117,10 @@ static int read_catalog(struct recovery *recovery, const struct lsm_options *giv
 	if (r == -ENOENT && is_empty(recovery)) {
 		if (!db->env->options.create)
 			return error_set(recovery->error, r, "there is no store here");
-		recovery->catalog.counters = (struct counters){ 1, 0, 1, 1, true };
-		return env_new_id(db->env, &db->env->store);
+		r = env_new_id(db->env, &db->env->store);
+		recovery->catalog.counters =
+			(struct counters){ 1, 0, 1, 1, true, first_replay_link(db->env) };
+		return r;
 	}
 
 	ours = check_key_by_files(recovery) ?: holds_store_files(recovery);
@@ -193,6 +195,9 @@ int recovery_read_catalog(struct recovery *recovery, const struct lsm_options *g
 	if (r < 0)
 		return r;
 
+	/* In a plain store, bytes in that place are a later release's. */
+	if (!db->env->options.key)
+		recovery->catalog.counters.replay_link = 0;
 	return adopt_trees(recovery, given);
 }
 
@@ -313,7 +318,8 @@ static int replay_log(struct recovery *recovery, struct memtable_set *memtables)
 		.apply = apply_batch,
 		.argument = memtables,
 		.position = { recovery->catalog.counters.replay_segment,
-			      .last_seq = recovery->catalog.counters.last_seq },
+			      .last_seq = recovery->catalog.counters.last_seq,
+			      .link = recovery->catalog.counters.replay_link },
 	};
 	int r;
 

@@ -99,6 +99,8 @@ static int audit_segment(const struct env *env, struct log_audit *audit, uint64_
 	reader.size = MIN(reader.size, valid_size ?: UINT32_MAX);
 	reader.salt = file_id_salt(&header.id);
 	reader.sync_marker_salt = sync_marker_salt(&env->store, number);
+	reader.link = audit->link;
+	reader.chain_end = audit->link != 0 && audit->fault == 0 ? FILE_HEADER_SIZE : 0;
 
 	/* Where the length is not known, what follows the first bad record may be a torn tail. */
 	while ((r = (valid_size > 0 ? record_search : record_read)(&reader, offset, &record)) > 0) {
@@ -111,6 +113,7 @@ static int audit_segment(const struct env *env, struct log_audit *audit, uint64_
 	if (offset < MAX(valid_size, reader.forged_end))
 		note_fault(audit, number, offset);
 	audit->stop = address_of(number, offset);
+	audit->link = audit->link ? reader.link : 0;
 	return r;
 }
 

@@ -9,6 +9,8 @@ struct log_audit {
 	bool ends_log;       /* any later segment is part of a torn tail, and is not asked */
 	/* In: the last operation before the stretch, or 0 to accept any. Out: the last one read. */
 	uint64_t last_seq;
+	/* Likewise, the link that the next record must have (log/chain.h). A 0 stays. */
+	uint64_t link;
 
 	/* The results. Zero them. */
 	uint64_t fault; /* the address of the first place that a replay would not get past, or 0 */

@@ -25,6 +25,7 @@ UNSHARED int log_new(struct env *env, struct value_store *values, const struct l
 		.mapped = options->mapped_log,
 		.next_segment = position->next_segment,
 		.previous_size = position->previous_size,
+		.previous_link = position->link,
 		.witness = position->witness,
 		.appended_seq = position->last_seq,
 		.durable_seq = position->last_seq,
@@ -123,8 +124,8 @@ static int open_head(struct log *log, enum space_class class) REQUIRES(log->mute
 	}
 
 	segment->number = log->next_segment++;
-	segment->chain =
-		(struct record_chain){ log->env->options.key, .salt = file_id_salt(&header.id) };
+	segment->chain = (struct record_chain){ log->env->options.key, file_id_salt(&header.id),
+						log->previous_link };
 	segment->size = FILE_HEADER_SIZE;
 	log->bytes += FILE_HEADER_SIZE;
 	list_append(&log->segments, &segment->link);
@@ -176,6 +177,7 @@ static int seal_segment(struct log *log) REQUIRES(log->mutex)
 		log->to_uncache = log->head->number - 1;
 
 	log->previous_size = log->head->size;
+	log->previous_link = log->head->chain.link;
 	log->head = NULL;
 	return 0;
 }
@@ -196,6 +198,12 @@ uint64_t log_sealed_size(struct log *log)
 {
 	WITH_MUTEX(&log->mutex);
 	return log->previous_size;
+}
+
+uint64_t log_sealed_link(struct log *log)
+{
+	WITH_MUTEX(&log->mutex);
+	return log->previous_link;
 }
 
 /* Returns room for `size` more pending bytes, or NULL; a failure does not stick. */

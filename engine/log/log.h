@@ -32,6 +32,7 @@ struct log_position {
 	uint64_t last_seq;
 	bool lacks_sync_marker; /* none covers the last batches yet */
 	struct witness witness;
+	uint64_t link; /* for the next record: log/chain.h */
 };
 
 struct log;
@@ -70,6 +71,9 @@ MUST_CHECK int log_seal(struct log *log, uint64_t *ret);
 
 /* The valid length of the last segment that was sealed, or recovered. */
 uint64_t log_sealed_size(struct log *log);
+
+/* The link that the segment after that one starts with. 0 in a plain store. */
+uint64_t log_sealed_link(struct log *log);
 
 /* Blocks until every batch up to `seq` is durable. Concurrent callers share one sync. */
 MUST_CHECK int log_sync(struct log *log, uint64_t seq);

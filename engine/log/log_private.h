@@ -36,6 +36,7 @@ struct log {
 	struct segment *head GUARDED_BY(mutex);
 	uint64_t next_segment GUARDED_BY(mutex);
 	uint64_t previous_size GUARDED_BY(mutex);
+	uint64_t previous_link GUARDED_BY(mutex);
 	/* Whole records that belong at the end of the head. */
 	struct buffer pending GUARDED_BY(mutex);
 

@@ -1,5 +1,6 @@
 engine_sources += files(
   'audit.c',
+  'chain.c',
   'gather.c',
   'log.c',
   'op.c',

@@ -226,6 +226,7 @@ static int open_record(struct record_reader *reader, const uint8_t *head, struct
 
 	reader->chain_end = record_end(record);
 	reader->link = load_le64(head + MAC_OFFSET);
+	reader->followed_link = load_le64(head + LINK_OFFSET);
 	return 1;
 }
 

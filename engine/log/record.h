@@ -11,7 +11,8 @@
  * In an encrypted store, link:8 mac:16 follow frames_size and come under head_check too, and the
  * body of a batch or an edit is outline:bytes message (format/message.h). The body is encrypted
  * before its place is known. The MAC then binds it to its head, its file and its offset, and the
- * link, which is the start of the MAC before, to the record that it follows.
+ * link, which is the start of the MAC before, to the record that it follows. In a segment's first
+ * record, that is the last one of the log before it: see log/chain.h.
  *
  * A sync marker is appended after a sync. Its body is durable:le64, the place
  * before which everything was durable by then. Damage before such a place is rot;
@@ -76,7 +77,7 @@ MUST_CHECK int record_seal_body(struct record *record, const struct lsm_master_k
 struct record_chain {
 	const struct lsm_master_key *key; /* or NULL */
 	uint64_t salt;
-	uint64_t link; /* of the record before; 0 for the first */
+	uint64_t link; /* of the record before; 0 for a manifest's first */
 };
 
 /* A record's head, or all of a sync marker. */
@@ -128,6 +129,7 @@ struct record_reader {
 	bool lacks_key;
 	/* The last record that was read ends here, and gives the next one this link. */
 	uint64_t chain_end, link;
+	uint64_t followed_link; /* the link in that record itself */
 	/* Just past the start of the furthest record whose checksums held and whose MAC did not. */
 	uint64_t forged_end;
 

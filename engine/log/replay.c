@@ -1,5 +1,6 @@
 #include "log/replay.h"
 
+#include "log/chain.h"
 #include "log/gather.h"
 
 #include <inttypes.h>
@@ -10,7 +11,10 @@ struct segment {
 	uint64_t records_end;
 	bool intact;    /* its header is, or was corrected */
 	bool corrected; /* only in a salvage */
+	bool foreign;
 	struct file_header header;
+	struct segment_links links;
+	uint64_t start_link; /* 0 if it is not known */
 };
 
 struct state {
@@ -68,6 +72,15 @@ static int note_unreadable(struct state *state, uint64_t segment, uint64_t offse
 	return note_damage(state, segment, offset);
 }
 
+/* The segment with the next number, if it has been scanned and can be believed. Else NULL. */
+static const struct segment *successor_of(const struct segment *segment)
+{
+	/* The array ends with a spare, which is not intact. */
+	const struct segment *next = segment + 1;
+
+	return next->intact && next->number == segment->number + 1 ? next : NULL;
+}
+
 /* Reads the header, and every sync marker, also those that lie beyond damage. */
 static int scan_segment(struct state *state, struct segment *segment)
 {
@@ -75,6 +88,7 @@ static int scan_segment(struct state *state, struct segment *segment)
 	CLEANUP(record_reader_release) struct record_reader reader = { 0 };
 	const struct lsm_master_key *key = state->replay->env->options.key;
 	const struct file_header *header = &segment->header;
+	const struct segment *successor = successor_of(segment);
 	struct record record;
 	int r;
 
@@ -97,10 +111,15 @@ static int scan_segment(struct state *state, struct segment *segment)
 
 	reader = reader_of(state, segment, file);
 	segment->records_end = FILE_HEADER_SIZE;
+	segment->links =
+		(struct segment_links){ .valid_size =
+						successor ? successor->header.previous_size : 0 };
 	for (uint64_t offset = FILE_HEADER_SIZE; (r = record_search(&reader, offset, &record)) > 0;
 	     offset = record_end(&record)) {
 		if (record.offset == segment->records_end || record.type == RECORD_SYNC_MARKER)
 			segment->records_end = record_end(&record);
+		if (segment->links.valid_size > 0 || segment->records_end == record_end(&record))
+			segment_links_note(&segment->links, &reader, &record);
 		if (record.type == RECORD_SYNC_MARKER) {
 			state->durable = MAX(state->durable, sync_marker_durable(&record));
 			state->durable_seq = MAX(state->durable_seq, record.seq);
@@ -141,6 +160,38 @@ static int rescan_unsynced(struct state *state, struct segment *segment)
 
 	file_drop_cache(file, synced_size);
 	return scan_segment(state, segment);
+}
+
+/* Only a salvage gets past one. */
+static int find_foreign_segments(struct state *state)
+{
+	const struct replay *replay = state->replay;
+	struct log_chain chain = { .link = replay->position.link };
+	uint64_t number = replay->position.next_segment;
+
+	for (size_t i = 0; i < replay->segment_count; i++) {
+		struct segment *segment = &state->segments[i];
+		/* A rebuilt manifest may go back past a place where the log was begun anew. */
+		bool may_restart = replay->position.link == 0 && segment->header.previous_size == 0;
+
+		if (!segment->intact)
+			continue;
+		if (segment->number != number || may_restart)
+			chain = (struct log_chain){ 0 };
+
+		segment->start_link = log_chain_advance(&chain, &segment->links);
+		segment->foreign = chain.foreign;
+		if (segment->foreign && !replay->salvage)
+			return error_set(state->error, -EUCLEAN,
+					 "%s " FOREIGN_SEGMENT_PHRASE
+					 "; put this store's own back, or lsmfsck -y sets it aside",
+					 file_name_of(FILE_SEGMENT, segment->number).text);
+		if (segment->foreign)
+			state->durable =
+				MAX(state->durable, address_of(segment->number, FILE_HEADER_SIZE));
+		number = segment->number + 1;
+	}
+	return 0;
 }
 
 static int verify_frames(struct state *state, const struct op *op, const struct value_file *file)
@@ -213,6 +264,16 @@ static int meet_gap(struct state *state, uint64_t segment, uint64_t offset)
 	return note_damage(state, segment, offset) ?: 1;
 }
 
+/* As meet_gap(). Nothing says how much the segment held that belongs in its place. */
+static int meet_foreign_segment(struct state *state, uint64_t segment)
+{
+	struct file_name name = file_name_of(FILE_SEGMENT, segment);
+
+	env_warn(state->replay->env, "%s " FOREIGN_SEGMENT_PHRASE ", and is left out", name.text);
+	state->after_gap = true;
+	return note_unreadable(state, segment, FOREIGN_SEGMENT_OFFSET) ?: 1;
+}
+
 /* Counts as lost the operations after the last one that was applied, up to `seq`. */
 static void note_lost_ops(struct replay *replay, uint64_t seq)
 {
@@ -267,6 +328,7 @@ static int replay_records(struct state *state, struct record_reader *reader, uin
 			r = take_record(state, &record, file);
 		if (r > 0) {
 			offset = position->previous_size = record_end(&record);
+			position->link = reader->link;
 			continue;
 		}
 
@@ -283,9 +345,9 @@ static int replay_records(struct state *state, struct record_reader *reader, uin
 	return 1;
 }
 
-static int replay_segment(struct state *state, const struct segment *segment,
-			  const struct segment *successor)
+static int replay_segment(struct state *state, const struct segment *segment)
 {
+	const struct segment *successor = successor_of(segment);
 	CLEANUP(file_closep) struct file *file = NULL;
 	CLEANUP(record_reader_release) struct record_reader reader = { 0 };
 	struct replay *replay = state->replay;
@@ -298,7 +360,7 @@ static int replay_segment(struct state *state, const struct segment *segment,
 	int r;
 
 	/* A segment that was begun with an empty log does not know the length of the one before. */
-	if (successor && successor->intact && successor->number == segment->number + 1)
+	if (successor && !successor->foreign)
 		size = successor->header.previous_size ?: segment->records_end;
 
 	r = open_segment(state, segment, &file);
@@ -314,6 +376,7 @@ static int replay_segment(struct state *state, const struct segment *segment,
 	}
 
 	replay->position.next_segment = segment->number + 1;
+	replay->position.link = segment->start_link ?: replay->position.link;
 	reader = reader_of(state, segment, file);
 	r = replay_records(state, &reader, MIN(size, UINT32_MAX), values);
 	if (reader.key)
@@ -356,13 +419,14 @@ static int replay_segments(struct state *state)
 
 		if (segment->number != position->next_segment)
 			r = meet_gap(state, position->next_segment, 0);
-		if (r > 0 && (!segment->intact || segment->corrected))
+		if (r > 0 && segment->foreign)
+			r = meet_foreign_segment(state, segment->number);
+		else if (r > 0 && (!segment->intact || segment->corrected))
 			r = meet_gap(state, segment->number, 0);
-		if (r > 0 && !segment->intact)
+		if (r > 0 && (!segment->intact || segment->foreign))
 			position->next_segment = segment->number + 1;
-		if (r > 0 && segment->intact)
-			r = replay_segment(state, segment,
-					   i + 1 < replay->segment_count ? segment + 1 : NULL);
+		else if (r > 0)
+			r = replay_segment(state, segment);
 	}
 	if (r >= 0 && replay->witness.address > 0)
 		r = reach_witness(state);
@@ -411,5 +475,5 @@ int log_replay(struct replay *replay, struct lsm_error *error)
 					 file_name_of(FILE_SEGMENT, segment->number).text,
 					 lsm_strerror(r));
 	}
-	return replay_segments(&state);
+	return find_foreign_segments(&state) ?: replay_segments(&state);
 }

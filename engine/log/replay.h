@@ -4,6 +4,10 @@
 #include "log/log.h"
 #include "log/op.h"
 
+/* Stands for the offset of the damage in a segment of another history: log/chain.h. */
+#define FOREIGN_SEGMENT_OFFSET 1
+#define FOREIGN_SEGMENT_PHRASE "continues the log of another copy of the store"
+
 /* The rot that a salvage passed over. */
 struct log_damage {
 	uint64_t *addresses; /* to free(); at offset 0 the header is bad or the file is missing */
@@ -40,7 +44,8 @@ struct replay {
 	void *argument;
 
 	/*
-	 * In: next_segment is the replay point, and last_seq the last in the tables.
+	 * In: next_segment is the replay point, last_seq the last in the tables, and link the
+	 * manifest's, or 0 to accept any.
 	 * Out: where the log ends. Segments from next_segment on are part of a torn
 	 * tail, and must be durably removed before the log is written to.
 	 */

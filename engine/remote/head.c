@@ -76,6 +76,7 @@ int head_encode(const struct head *head, const struct lsm_master_key *key, struc
 	}
 	if (key) {
 		encode_bytes(out, buffer_slice(&head->slots));
+		encode_le64(out, head->log_link);
 		envelope_sign(key, out);
 	}
 	return envelope_end(out);
@@ -111,6 +112,7 @@ static int decode_lists(struct decoder *d, struct head *head)
 	}
 	if (head->key_id != 0 && buffer_assign(&head->slots, decode_bytes(d)) < 0)
 		return -ENOMEM;
+	head->log_link = head->key_id != 0 ? decode_le64(d) : 0;
 	return d->failed ? -EUCLEAN : 0;
 }
 

@@ -24,7 +24,7 @@
  * In an encrypted store's head, the stored `state` only declares the required feature "encryption",
  * by which earlier releases refuse it. The feature's data is key_id:le64 and the real state as a
  * message (format/message.h). The body ends with slots:bytes, which are those of the
- * file KEYS or none, and a MAC of all that comes before.
+ * file KEYS or none, log_link:le64, and a MAC of all that comes before.
  */
 #pragma once
 
@@ -51,7 +51,8 @@ struct head {
 	bool claim;  /* a new writer's first: the contents are still those of the old one */
 	bool evicts; /* the store has files that are nowhere else, or soon may */
 	uint64_t log_end;
-	uint64_t key_id; /* of a head that was fetched; 0 if it is not encrypted */
+	uint64_t log_link; /* for the record after log_end: log/chain.h */
+	uint64_t key_id;   /* of a head that was fetched; 0 if it is not encrypted */
 	struct buffer state;
 	struct buffer slots;     /* an encoded list (keys/slot_list.h), or empty */
 	struct head_file *files; /* in order */

@@ -70,7 +70,7 @@ static int add_last_segment(const struct head *head, const struct lsm_master_key
 			    struct image *image)
 {
 	struct file_header header = { .kind = FILE_SEGMENT, .previous_size = head->log_end };
-	struct record_chain chain = { .key = key };
+	struct record_chain chain = { .key = key, .link = head->log_link };
 
 	for (size_t i = 0; i < head->file_count && head->files[i].kind == FILE_SEGMENT; i++)
 		header.number = head->files[i].number + 1;

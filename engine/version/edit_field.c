@@ -49,6 +49,8 @@ static void fields_encode(const struct edit_field *field, struct buffer *out)
 		encode_varint(out, field->counters.next_file);
 		encode_varint(out, field->counters.next_snapshot);
 		encode_varint(out, field->counters.settled);
+		if (field->counters.replay_link != 0)
+			encode_le64(out, field->counters.replay_link);
 		break;
 	case FIELD_TABLE:
 		table_info_encode(&field->table, out);
@@ -163,6 +165,7 @@ static void counters_decode(struct decoder *d, struct counters *counters)
 	counters->next_file = decode_bounded(d, FILE_NUMBER_MAX);
 	counters->next_snapshot = decode_bounded(d, INT64_MAX);
 	counters->settled = decode_bounded(d, 1);
+	counters->replay_link = d->rest.size >= sizeof(uint64_t) ? decode_le64(d) : 0;
 	if (counters->replay_segment == 0)
 		decoder_fail(d);
 }

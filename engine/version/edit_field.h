@@ -7,7 +7,8 @@
  * NOTE     := time_ns:varint text:bytes
  * FEATURE  := class:u8 name:bytes data
  * TREE     := tree:varint name:bytes merge_operator:bytes
- * COUNTERS := replay_segment last_seq next_file next_snapshot settled, all varint
+ * COUNTERS := replay_segment last_seq next_file next_snapshot settled, all varint,
+ *             [replay_link:le64]
  * TABLE    := file tree:varint level:varint run:varint flags:varint summary
  *             [first_segment:varint last_segment:varint]
  * VALUES   := file [a pack's root | a segment's torn_size:varint]
@@ -52,7 +53,15 @@ struct counters {
 	uint64_t next_file;      /* for tables and packs */
 	uint64_t next_snapshot;
 	bool settled; /* no space is waiting to be freed, so an open need not look for any */
+	/* What replay_segment starts with (log/chain.h). 0 if the store is plain, or rebuilt. */
+	uint64_t replay_link;
 };
+
+/* The replay_link of a store that is being made. */
+static inline uint64_t first_replay_link(const struct env *env)
+{
+	return env->options.key ? file_id_salt(&env->store) : 0;
+}
 
 /*
  * Levels from 1 on are one sorted run each. Level 0 has many, and a higher

@@ -21,6 +21,7 @@ struct memtable_set {
 	uint64_t last_seq; /* 0 while it is empty */
 	uint64_t log_bytes;
 	uint64_t last_segment;
+	uint64_t end_link; /* that end_segment starts with */
 	_Atomic uint64_t bytes;
 	struct op_reader ops;
 

@@ -70,6 +70,7 @@ int version_set_pin(struct version_set *versions, struct pin *pin)
 	if (env_writable(versions->env) == 0 && pin->stamp.seq > pin->counters.last_seq) {
 		r = log_seal(versions->log, &pin->sealed_end);
 		pin->sealed_size = log_sealed_size(versions->log);
+		pin->sealed_link = log_sealed_link(versions->log);
 	}
 
 	capacity = pin->value_count;

@@ -28,6 +28,7 @@ struct pin {
 	/* If the log was sealed: the first segment past the pin, and the length of the one before.
 	 */
 	uint64_t sealed_end, sealed_size;
+	uint64_t sealed_link; /* that the first of those starts with */
 };
 
 void pin_release(struct pin *pin);

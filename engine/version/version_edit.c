@@ -53,6 +53,7 @@ struct counters version_edit_counters(const struct version_edit *edit, struct co
 	counters.last_seq = MAX(counters.last_seq, edit->last_seq);
 	if (edit->flushed) {
 		counters.replay_segment = edit->flushed->end_segment;
+		counters.replay_link = edit->flushed->end_link;
 		counters.last_seq = edit->flushed->last_seq;
 	}
 	if (edit->field && edit->field->tag == FIELD_SNAPSHOT)

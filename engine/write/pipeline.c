@@ -73,6 +73,7 @@ static int rotate(struct pipeline *pipeline) REQUIRES(pipeline->mutex)
 	if (r != 0)
 		return r;
 
+	sealed->end_link = log_sealed_link(version_set_log(pipeline->versions));
 	atomic_store(&sealed->end_segment, segment);
 	version_set_add_memtables(pipeline->versions, fresh, TAKE(memory));
 	pipeline->active = fresh;

@@ -19,6 +19,7 @@ SEGMENT, TABLE, PACK = range(3)
 SUFFIXES = ["log", "sst", "pack"]
 # What is added to a codec.
 ENCRYPTED, AUTHENTICATED = 128, 64
+NO_LINK = bytes(8)
 
 
 def file_name(kind, number):
@@ -162,8 +163,9 @@ def read_item(body, seen, key=None):
             "note": lambda: [f.varint("time_ns"), f.bytes("text")],
             "feature": lambda: [f.fixed(8, "class"), f.bytes("name"), f.raw(f.left, "data")],
             "tree": lambda: [f.varint("tree"), f.bytes("name"), f.bytes("merge_operator")],
-            "counters": lambda: f.varints(
-                "replay_segment last_seq next_file next_snapshot settled"),
+            "counters": lambda: [
+                *f.varints("replay_segment last_seq next_file next_snapshot settled"),
+                f.raw(8, "replay_link") if key and f.left else NO_LINK],
             "table": lambda: read_table_item(f),
             "remove": lambda: f.varints("file_kind number"),
             "snapshot": lambda: [*f.varints("snapshot_id seq time_ns"), f.bytes("name")],
@@ -211,9 +213,14 @@ class File:
             assert self.id[8:] == key.mac(b"H", 0, 0, data[:32] + bytes(8) + data[40:72])[:8]
 
     def read_link_and_mac(self, f, offset, salt, body_size):
-        assert f.raw(8, "link") == self.last_mac[:8]
-        covered, self.last_mac = f.since(offset + 12), f.raw(16, "mac")
-        assert self.last_mac == self.key.mac(b"R", salt, offset, covered + f.rest()[:body_size][-40:])
+        link = f.raw(8, "link")
+        covered, mac = f.since(offset + 12), f.raw(16, "mac")
+        assert mac == self.key.mac(b"R", salt, offset, covered + f.rest()[:body_size][-40:])
+        if offset == 80:
+            self.first_link = link
+        else:
+            assert link == self.next_link
+        self.next_link = mac[:8]
 
     def open_body(self, body):
         """Returns the outline of a batch or an edit, or None, and its operations or items."""
@@ -244,7 +251,7 @@ class File:
             frames.end()
             return offset, f.offset, kind, seq, contents
 
-        records, self.last_mac = [], bytes(16)
+        records, self.first_link, self.next_link = [], None, None
         while any(self.fields.rest()[:28]):
             records.append(read(self.fields))
         return records
@@ -299,6 +306,7 @@ class Manifest(File):
         super().__init__(data, b"LSMFSMAN", seen, key)
         self.contents = self.records(salt_of(self.store) ^ self.salt, self.read_edit)
         self.fields.end()
+        assert not key or self.first_link == NO_LINK
         self.edits = [(seq, items) for _, _, kind, seq, items in self.contents if kind == "E"]
         for offset, _, kind, _, durable in self.contents:
             assert kind == "E" or durable <= offset

@@ -1,7 +1,7 @@
 """Reads a remote, and a store with evicted files, as lsmfs-format(5) says."""
 
 from fields import Fields, hash_of, open_envelope
-from files import PACK, SUFFIXES, file_name, read_item
+from files import NO_LINK, PACK, SUFFIXES, file_name, read_item
 from slots import unlock
 from store import Store, files_under
 
@@ -42,7 +42,7 @@ class Head:
         assert set(self.objects) == {"head", "probe", *(object_name(*each) for each in used)}
 
     def decrypt(self, f, secret):
-        self.slots = f.bytes("slots")
+        self.slots, self.log_link = f.bytes("slots"), f.raw(8, "log_link")
         self.key, covered = unlock(self.slots, secret), f.since(0)
         assert f.raw(16, "mac") == self.key.mac(b"E", 0, 0, covered)
         ((item, (feature_class, name, data)),) = self.state.repeat(lambda f: read_item(f, set()))
@@ -63,6 +63,7 @@ def bucket_store(bucket, secret=None):
     items = head.state.repeat(lambda f: read_item(f, seen, head.key))
     store = Store(data, head.store, items, seen, head.key)
     assert (store.last_seq, store.log_end) == (head.seq, head.log_end)
+    assert not head.key or head.log_link == (store.link if head.log_end else NO_LINK)
     seen.update(["remote log"] * bool(head.log_end), ["remote dead object"] * bool(head.dead))
     return store
 

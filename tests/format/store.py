@@ -5,8 +5,8 @@ from collections import defaultdict
 from itertools import zip_longest
 
 from fields import Fields, expand, salt_of
-from files import (DELETE, MERGE, OPS, PACK, RANGE_DELETE, REF, SEGMENT, SUFFIXES, TABLE, Manifest,
-                   Pack, Segment, Version, file_name)
+from files import (DELETE, MERGE, NO_LINK, OPS, PACK, RANGE_DELETE, REF, SEGMENT, SUFFIXES, TABLE,
+                   Manifest, Pack, Segment, Version, file_name)
 from slots import unlock
 from table import Table, filter_holds
 
@@ -135,7 +135,7 @@ class Store:
         if name == "tree":
             self.trees[values[0]] = Tree(*values[1:])
         elif name == "counters":
-            self.replay_segment, self.last_seq = values[:2]
+            self.replay_segment, self.last_seq, *_, self.link = values
         elif name in ("table", "values"):
             self.listed[tuple(values[:2])] = values[2:]
         elif name == "remove":
@@ -196,6 +196,9 @@ class Store:
             if previous:
                 assert segment.previous_size == previous.valid_size
                 self.seen.add("several replayed segments")
+            if segment.first_link:
+                assert self.link in (segment.first_link, NO_LINK), "a segment of another history"
+                self.link = segment.next_link
             for _, _, kind, _, ops in segment.contents:
                 for tree, op, version in ops if kind == "B" else []:
                     assert version.seq == self.last_seq + 1

@@ -5,7 +5,7 @@ from cryptography.exceptions import InvalidTag
 
 import cipher
 import fields
-from files import Manifest, Pack, Segment
+from files import NO_LINK, Manifest, Pack, Segment
 from releases import PASSPHRASE, RECOVERY_KEY, RELEASES
 from remote import Head
 from slots import WrongSecret, unlock
@@ -84,6 +84,16 @@ def test_no_unit_in_a_pack_can_be_changed(without_checksums):
     pack.data = changed(pack.data, pack.locate(span.address)[0])
     with pytest.raises(InvalidTag):
         store.read_units(span)
+
+
+def test_the_log_is_chained_to_the_manifest():
+    store = Store.in_directory(FOLDER / "store", PASSPHRASE)
+    *_, link = [values for _, items in store.manifest.edits
+                for name, values in items if name == "counters"][-1]
+    log = [file for _, file in sorted(store.files.items())
+           if isinstance(file, Segment) and file.number >= store.replay_segment]
+    assert link != NO_LINK and len(log) > 1
+    assert [each.first_link for each in log] == [link, *(each.next_link for each in log[:-1])]
 
 
 def test_no_byte_of_the_slots_can_be_changed():

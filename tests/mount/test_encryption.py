@@ -356,6 +356,30 @@ def test_kills_lose_nothing(vault, key):
     assert planted(vault.point) == ["0-moved", "1-moved", "2-moved", "first"]
 
 
+def test_a_segment_of_a_diverged_copy_is_refused(sandbox, key):
+    ours, theirs = (sandbox.volume(name, f"keyfile={key}") for name in ("ours", "theirs"))
+    ours.check_options = theirs.check_options = ["--keyfile", key]
+    (ours.mount("encrypt") / "file").write_text("common")
+    ours.unmount()
+    shutil.copytree(ours.store, theirs.store, dirs_exist_ok=True)
+    for volume, text in ((ours, "AAAA"), (theirs, "BBBB")):
+        (volume.mount() / "file").write_text(text)
+        volume.unmount()
+
+    with open(theirs.mount() / "file", "a") as file:
+        file.write("more")
+        file.flush()
+        os.fsync(file.fileno())
+    segment = Path(shutil.copy(max(theirs.store.glob("*.log")), ours.store))
+    saying = f"{segment.name} continues the log of another copy"
+    refused(LSMFS, "-o", f"keyfile={key}", ours.store, ours.point, saying=saying)
+    assert "another copy" in ours.fsck("--keyfile", key, check=False).stdout
+
+    ours.fsck("--keyfile", key, "-y", check=False)
+    assert (ours.store / f"{segment.name}.damaged").exists()
+    assert (ours.mount() / "file").read_text() == "AAAA"
+
+
 def test_lsmdump_reads_with_the_key(vault, sandbox, key):
     vault.unmount()
     for arguments in (["keys", vault.store], ["html", vault.store], [vault.store / "MANIFEST"],

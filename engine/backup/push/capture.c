@@ -76,6 +76,7 @@ int capture_take(struct lsm *db, struct capture *ret)
 	ret->stamp = pin.stamp;
 	ret->read_state = read_state_ref(pin.read_state);
 	ret->log_end = pin.sealed_size;
+	ret->log_link = pin.sealed_link;
 
 	/* This flag changes at a reopen, which alone must not call for a new head. */
 	pin.counters.settled = false;

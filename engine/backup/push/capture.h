@@ -17,7 +17,7 @@ struct capture {
 	struct read_state *read_state; /* may be let go of early */
 	struct buffer state;
 	struct buffer slots; /* as in a head */
-	uint64_t log_end;
+	uint64_t log_end, log_link;
 	struct captured_file *files; /* in a head's order */
 	size_t count, capacity;
 };

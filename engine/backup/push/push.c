@@ -189,6 +189,7 @@ static int commit_capture(struct session *session, const struct capture *capture
 		.sequence = capture->stamp.seq,
 		.time_ns = env_realtime_ns(env),
 		.log_end = capture->log_end,
+		.log_link = capture->log_link,
 		.files = calloc(capture->count + 1, sizeof(*next.files)),
 	};
 

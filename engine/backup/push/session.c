@@ -147,6 +147,7 @@ int session_recommit(struct session *session, bool claim)
 		.time_ns = head->time_ns,
 		.claim = claim || head->claim,
 		.log_end = head->log_end,
+		.log_link = head->log_link,
 		.files = calloc(head->file_count + 1, sizeof(*head->files)),
 		.dead = calloc(head->dead_count + 1, sizeof(*head->dead)),
 	};

@@ -2,7 +2,7 @@ check_fixture = static_library('check_fixture', 'fixture.c', 'findings.c', 'piec
   dependencies: test_support)
 
 foreach name : ['bad_manifest', 'damage', 'later_release', 'rebuild', 'repair_faults', 'rot', 'scrub',
-    'stale', 'loss', 'witness', 'keyless', 'tamper']
+    'stale', 'loss', 'witness', 'keyless', 'tamper', 'chain']
   program = executable(name + '_test', name + '_test.c', link_with: check_fixture,
     dependencies: [test_support, alloc_faults])
   test(name, program, suite: 'engine', timeout: 300)

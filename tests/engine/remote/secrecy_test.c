@@ -366,6 +366,30 @@ static void a_segment_of_another_history_is_refused(void **state)
 	assert_int_equal(lsm_pull(site->client, NULL, &site->options, NULL, NULL, NULL), -EUCLEAN);
 }
 
+/* The pull's own segment, which holds only a sync marker, must continue the head's log. */
+static void a_head_with_a_log_outlasts_a_takeover_and_a_crash(void **state)
+{
+	CLEANUP(server_freep) struct server *server = NULL;
+	SITE *origin = site_started(*state, 0), *rival = NULL, *site = NULL, *crashed = NULL;
+
+	site_write(origin, 3);
+	assert_ok(site_push(origin, false));
+	server = server_after_put(*state, "ours");
+
+	/* Its first head repeats the old writer's contents. */
+	rival = site_new(server, NULL);
+	rival->remote.transfer.takeover = true;
+	site_push_continuously(rival, UINT64_MAX);
+	assert_ok(site_open(rival));
+
+	site = site_pulled(server, NULL);
+	site_write(site, 2);
+	assert_ok(lsm_sync(site->db));
+	crashed = site_crashed(site, server, CRASH_KEEP_ALL, 0);
+	assert_ok(site_open(crashed));
+	expect_store(crashed->db, 5);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -375,6 +399,7 @@ int main(void)
 		server_test(a_remote_and_evicted_files_are_checked_without_the_key),
 		server_test(an_altered_head_is_refused),
 		server_test(a_segment_of_another_history_is_refused),
+		server_test(a_head_with_a_log_outlasts_a_takeover_and_a_crash),
 	};
 
 	test_key_always();
