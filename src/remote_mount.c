@@ -189,9 +189,11 @@ static bool is_same_place(const struct remote_options *a, const struct remote_op
 	       strcmp(a->credentials, b->credentials) == 0;
 }
 
-static int connect_anew(const struct remote_options *options, struct later_client **ret,
-			struct lsm_error *error)
+static int connect_anew(const struct remote_mount *remote, const struct remote_options *options,
+			struct later_client **ret, struct lsm_error *error)
 {
+	/* A relative path is from the directory that the mount was made in. */
+	bool keeps_keys = strcmp(options->credentials, remote->options.credentials) == 0;
 	struct later_client *client = *ret = calloc(1, sizeof(*client));
 
 	if (!client) {
@@ -200,7 +202,8 @@ static int connect_anew(const struct remote_options *options, struct later_clien
 	}
 	client->options = *options;
 	s3_access_init(&client->access, unless_empty(client->options.endpoint),
-		       unless_empty(client->options.credentials));
+		       keeps_keys ? remote->access.credentials
+				  : unless_empty(client->options.credentials));
 	return options->url[0] ? s3_access_open(&client->access, options->url, error) : 0;
 }
 
@@ -212,7 +215,7 @@ int remote_mount_change(struct remote_mount *remote, const struct remote_options
 		remote->later ? &remote->later->options : &remote->options;
 	struct lsm_remote_options engine;
 	struct s3_access *access;
-	int r = is_same_place(now, options) ? 0 : connect_anew(options, &client, error);
+	int r = is_same_place(now, options) ? 0 : connect_anew(remote, options, &client, error);
 
 	if (r != 0)
 		return r;

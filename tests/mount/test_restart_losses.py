@@ -30,6 +30,12 @@ def write_small_files(volume):
     return files
 
 
+def write_keys(sandbox):
+    keys = sandbox.path / "keys"
+    keys.write_text(f"[default]\naws_access_key_id={KEY_ID}\naws_secret_access_key={SECRET}\n")
+    return keys
+
+
 def newest_segment(volume):
     return max(volume.store.glob("*.log"))
 
@@ -109,8 +115,7 @@ def test_a_daemon_never_hides_that_answered_changes_are_gone(volume):
 @pytest.mark.parametrize("replace", [restart, kill_daemon])
 def test_a_remote_that_was_stored_meanwhile_outlives_its_keys_and_approval(mock, sandbox, volume,
                                                                            replace):
-    keys = sandbox.path / "keys"
-    keys.write_text(f"[default]\naws_access_key_id={KEY_ID}\naws_secret_access_key={SECRET}\n")
+    keys = write_keys(sandbox)
     volume.mount("supervise")
     lsmctl("config", volume.point, "remote=s3://bucket/first")
     lsmctl("config", volume.point, f"remote={URL}", f"credentials={keys}")
@@ -143,3 +148,13 @@ def test_only_a_choice_of_remote_ends_the_warning_of_a_moved_store(mock, sandbox
     lsmctl("config", volume.point, "--unset", "remote")
     volume.remount()
     assert "no longer pushed" not in volume.log.read_text()
+
+
+def test_a_remote_can_be_stored_on_a_mount_with_relative_credentials(mock, sandbox, volume,
+                                                                     monkeypatch):
+    write_keys(sandbox)
+    monkeypatch.chdir(sandbox.path)
+    monkeypatch.delenv("AWS_SECRET_ACCESS_KEY")
+    lsmctl("config", volume.mount("credentials=keys").point, f"remote={URL}")
+    volume.remount()
+    lsmctl("sync", "--remote", volume.point)
