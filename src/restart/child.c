@@ -35,7 +35,7 @@ int child_start(struct handover *handover, int program)
 
 	record->phase = HANDOVER_STARTING;
 	record->crashed = false;
-	record->receipts.resent_now = 0;
+	record->receipts.oldest_resent = 0;
 	child = fork();
 	if (child < 0)
 		return -errno;

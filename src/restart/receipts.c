@@ -73,13 +73,22 @@ static struct receipt_slot *slot_take(struct receipts *receipts,
 	}
 }
 
+static void note_resent(struct receipts *receipts, uint64_t unique)
+{
+	uint64_t oldest = receipts->oldest_resent;
+
+	while ((oldest == 0 || unique < oldest) &&
+	       !atomic_compare_exchange_weak(&receipts->oldest_resent, &oldest, unique))
+		continue;
+}
+
 static void begin_request(void *context, const struct session_request *request)
 {
 	struct receipts *receipts = context;
 	struct receipt_slot *slot;
 
 	if (request->resent && !request->is_command)
-		receipts->resent_now++;
+		note_resent(receipts, request->unique);
 	if (!request->may_change)
 		return;
 
@@ -99,9 +108,10 @@ static void note_answered(struct receipts *receipts, uint64_t sequence)
 static void end_request(void *context, const struct session_request *request)
 {
 	struct receipts *receipts = context;
+	uint64_t unique = request->unique;
 
 	if (request->resent && !request->is_command)
-		receipts->resent_now--;
+		atomic_compare_exchange_strong(&receipts->oldest_resent, &unique, 0);
 	if (request->may_change) {
 		note_answered(receipts, fs_receipt_in_use()->sequence);
 		slot_free(container_of(fs_receipt_in_use(), struct receipt_slot, receipt));

@@ -30,7 +30,8 @@ struct receipt_slot {
 struct receipts {
 	uint64_t generation;         /* counts the daemons */
 	uint64_t expired_below;      /* the kernel has been told of the generations before this */
-	_Atomic uint64_t resent_now; /* being handled, commands aside */
+	/* The oldest resent request that is being handled, commands aside; or 0. */
+	_Atomic uint64_t oldest_resent;
 	struct receipt_slot slots[RECEIPT_SLOTS];
 	_Atomic uint64_t answered_sequence; /* the log must reach this far */
 };

@@ -19,8 +19,10 @@
 #define LOOK_MS 200
 #define START_LIMIT_S 60
 #define STRIKES_MAX 10
-/* A daemon that has lasted this long wipes out the strikes of those before it. */
+/* A daemon that has served this long, or until SIGKILL, wipes out the strikes before it. */
 #define HEALTHY_S 60
+/* No daemon does that while one request has outlived all daemons for this long. */
+#define STUCK_S 10
 /* Before the next try of a daemon that could not start, for each strike after the first. */
 #define BACK_OFF_MS 50
 
@@ -31,6 +33,7 @@ struct supervisor {
 	int program;   /* the one that has last served */
 	int candidate; /* the installed one, until it serves or has failed; or -1 */
 	uint64_t started_ns;
+	uint64_t stuck, stuck_since_ns; /* a resent request that the last daemon died with, or 0 */
 	bool stopping, overdue;
 };
 
@@ -197,14 +200,23 @@ static void accept_candidate(struct supervisor *supervisor)
 	supervisor->candidate = -1;
 }
 
-/*
- * A daemon that was killed from outside has done good if it had caught up with its predecessor's
- * requests. Otherwise one of those may be what kills them all, by its use of memory for example.
- */
+/* Such a request may be what kills the daemons, by its use of memory for example. */
+static bool has_stuck_request(struct supervisor *supervisor)
+{
+	uint64_t oldest = supervisor->record->receipts.oldest_resent;
+	uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
+
+	if (oldest != supervisor->stuck) {
+		supervisor->stuck = oldest;
+		supervisor->stuck_since_ns = now_ns;
+	}
+	return oldest != 0 && now_ns - supervisor->stuck_since_ns >= STUCK_S * NS_PER_S;
+}
+
 static void count_strike(struct supervisor *supervisor, int status)
 {
 	struct handover_record *record = supervisor->record;
-	bool served = record->phase == HANDOVER_SERVING && record->receipts.resent_now == 0;
+	bool served = record->phase == HANDOVER_SERVING && !has_stuck_request(supervisor);
 	bool killed = WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL && !record->crashed;
 
 	record->deaths++;

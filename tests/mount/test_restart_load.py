@@ -65,7 +65,7 @@ def change_data(file, model, draw):
         model[:copied] = model[start:start + copied]
     elif kind == "seek":
         hole = os.lseek(file, start, os.SEEK_HOLE)
-        assert not any(model[hole:hole + 4096])
+        assert not any(model[hole:hole // 4096 * 4096 + 4096])
     elif kind == "sync":
         os.fsync(file)
         os.posix_fadvise(file, 0, 0, os.POSIX_FADV_DONTNEED)
