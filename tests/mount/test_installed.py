@@ -18,6 +18,7 @@ from pathlib import Path
 import pytest
 
 from harness import BUILD, NOBODY, SOURCE, TIMEOUT_S, child_processes, opened, run, wait_until
+from supervised import children
 
 pytestmark = pytest.mark.root
 
@@ -263,6 +264,24 @@ def test_a_user_mounts_and_unmounts_by_fstab(system):
     assert {"nosuid", "nodev", "noexec", f"user_id={NOBODY}"} <= system.mounts()[0]
     system.as_nobody("touch", system.point / "file")
     assert umount_waits(system, *system.nobody, "umount")
+
+
+def test_a_user_supervises_and_restarts_an_encrypted_mount_from_fstab(system, monkeypatch):
+    monkeypatch.setenv("LSMFS_TEST_WEAK_KEY_SLOTS", "insecure")
+    system.store.mkdir()
+    for path in system.store, system.point:
+        os.chown(path, NOBODY, NOBODY)
+    system.fstab("user,noauto,create,supervise,encrypt,key_command=id")
+    system.as_nobody("mount", system.point)
+    system.as_nobody("lsmctl", "restart", system.point)
+    (child,) = children(daemon())
+    for pid in daemon(), child:
+        wait_until(lambda: Path(f"/proc/{pid}/mem").stat().st_uid == 0, "the key to be guarded")
+    os.kill(child, signal.SIGKILL)
+    wait_until(lambda: child not in children(daemon()), "the daemon to die")
+    system.as_nobody("touch", system.point / "file")
+    system.as_nobody("umount", system.point)
+    assert system.is_closed()
 
 
 def test_a_users_key_command_runs_as_the_user_and_the_daemon_guards_the_key(system, monkeypatch):

@@ -142,16 +142,14 @@ def test_the_store_stays_locked_between_two_daemons(sandbox, volume, installed):
     volume.mount()
     os.mkfifo(gate := sandbox.path / "gate")
     installed.unlink()
-    installed.write_text(f'#!/bin/sh\nread line <{gate}; exec {LSMFS} "$@"')
+    installed.write_text(f'#!/bin/sh\n[ ! -e {gate} ] || {{ read line <{gate}; rm {gate}; }}\n'
+                         f'exec {LSMFS} "$@"')
     installed.chmod(0o755)
     with subprocess.Popen([tool("lsmctl"), "restart", volume.point]) as command:
         with gate.open("w") as waiting:
             assert is_locked(volume.store) and is_locked(volume.store / "LOCK")
             waiting.write("\n")
     assert command.returncode == 0
-    gate.unlink()
-    installed.unlink()
-    shutil.copy(LSMFS, installed)
 
 
 def test_a_restart_waits_for_no_long_command(volume):
@@ -353,6 +351,21 @@ def test_a_daemon_that_keeps_dying_ends_in_an_unmount(volume, dying):
     assert (f"giving up and unmounting {volume.point}: its daemon has died 10 times in a row "
             "(User defined signal 1)") in volume.log.read_text()
     assert (volume.mount() / "file").read_text() == "kept"
+
+
+def test_no_caller_hangs_if_each_daemon_crashes_while_it_waits_for_dirty_pages(volume, dying):
+    volume.mount("supervise")
+    file = os.open(volume / "file", os.O_CREAT | os.O_RDWR)
+    os.ftruncate(file, MIB)
+    with contextlib.suppress(OSError), open(file, "rb"), mmap.mmap(file, MIB) as pages:
+        pages[8192:8197] = b"dirty"
+        dying.write_text(str(signal.SIGTRAP.value))
+        with pytest.raises(OSError):
+            os.lseek(file, 0, os.SEEK_DATA)
+        dying.unlink()
+    assert "died (it crashed)" in volume.log.read_text()
+    if RESENDS:
+        assert volume.wait() == 1 and not volume.entry()
 
 
 def test_a_store_that_no_longer_opens_ends_in_an_unmount(volume):
