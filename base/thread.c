@@ -12,7 +12,7 @@ int quiet_thread_start(pthread_t *thread, void *(*function)(void *), void *argum
 	pthread_sigmask(SIG_SETMASK, &all, &before);
 	r = -pthread_create(thread, NULL, function, argument);
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
-	if (r == 0)
+	if (r == 0 && name)
 		pthread_setname_np(*thread, name);
 	return r;
 }

@@ -4,6 +4,8 @@
 #include "lsm_keys.h"
 
 #include <stdio.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #define CREDENTIALS_MAX ((size_t)64 << 10)
 
@@ -44,6 +46,17 @@ int bequest_update(struct handover *handover, const struct mount_settings *setti
 	return r;
 }
 
+static int leave_bucket_head(struct handover *handover, const struct lsm_bucket_head *head)
+{
+	int fd = head->data ? memfd_create("lsmfs-head", MFD_CLOEXEC) : 0;
+
+	if (fd <= 0)
+		return fd < 0 ? -errno : 0;
+
+	handover->record->descriptors[HANDOVER_BUCKET_HEAD] = fd;
+	return write(fd, head->data, head->size) == (ssize_t)head->size ? 0 : -ENOMEM;
+}
+
 static int leave_key(struct handover *handover, const struct lsm_master_key *key)
 {
 	uint8_t bytes[LSM_MASTER_KEY_SIZE];
@@ -75,6 +88,7 @@ int bequest_leave(struct handover *handover, const struct mount_settings *settin
 
 	return handover_put_secret(handover, HANDOVER_CREDENTIALS, slice_of(NULL, 0))
 		       ?: bequest_update(handover, settings)
+?: leave_bucket_head(handover, &settings->remote->head)
 		       ?: (key ? leave_key(handover, key) : 0);
 }
 
@@ -111,6 +125,19 @@ int bequest_take_credentials(const struct handover *handover, const struct remot
 	return size < 0 ? log_error((int)size, "cannot take over the keys of the remote: %s",
 				    strerror((int)-size))
 			: 0;
+}
+
+int bequest_take_bucket_head(const struct handover *handover, struct lsm_bucket_head *ret)
+{
+	int fd = handover->record->descriptors[HANDOVER_BUCKET_HEAD];
+	off_t size = lseek(fd, 0, SEEK_END);
+	CLEANUP(freep) void *data = size > 0 ? malloc((size_t)size) : NULL;
+
+	if (!data || pread(fd, data, (size_t)size, 0) != size)
+		return log_error(-ENOMEM, "cannot take over the state of the bucket");
+
+	*ret = (struct lsm_bucket_head){ TAKE(data), (size_t)size };
+	return 0;
 }
 
 int bequest_take_key(const struct handover *handover, struct lsm_master_key **ret)

@@ -23,5 +23,9 @@ MUST_CHECK int bequest_take_credentials(const struct handover *handover,
 					const struct remote_options *options,
 					struct remote_mount *remote);
 
+/* For a bucket that is read in place. */
+MUST_CHECK int bequest_take_bucket_head(const struct handover *handover,
+					struct lsm_bucket_head *ret);
+
 /* Leaves `ret` alone for a plain store. */
 MUST_CHECK int bequest_take_key(const struct handover *handover, struct lsm_master_key **ret);

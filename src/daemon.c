@@ -52,6 +52,14 @@ static int bequeath(void *context, struct handover *handover)
 	return bequest_leave(handover, &daemon->settings, daemon->key);
 }
 
+/* The old daemon goes on by opening the store again, and a bucket may be out of reach or swept. */
+static int check_bucket(void *context, struct lsm_error *error)
+{
+	struct daemon *daemon = context;
+
+	return remote_mount_try_again(&daemon->remote, daemon->fs_options, error);
+}
+
 static int prepare_succession(struct daemon *daemon)
 {
 	const struct options *options = &daemon->settings.running;
@@ -61,13 +69,10 @@ static int prepare_succession(struct daemon *daemon)
 	succession->bequeath = bequeath;
 	succession->context = daemon;
 	daemon->fs_options.lsm.handover = &succession->engine;
-	if (daemon->remote.is_bucket)
-		succession->refusal = "a bucket may have changed since it was mounted, so no other "
-				      "daemon can take over; unmount it, then mount it again";
-
-	if (options->supervise && daemon->remote.is_bucket)
-		return log_error(-EINVAL, "supervise is for a store in a directory; leave it out");
-	return 0;
+	succession->check_bucket = daemon->remote.is_bucket ? check_bucket : NULL;
+	return is_heir(daemon) && daemon->remote.is_bucket
+		       ? bequest_take_bucket_head(&succession->handover, &daemon->remote.head)
+		       : 0;
 }
 
 static int inherit_paths_and_key(struct daemon *daemon)
@@ -160,7 +165,9 @@ static int prepare(struct daemon *daemon)
 
 	process_tune();
 	if (store && s3_is_url(store)) {
-		r = configure(daemon, true) ?: find_paths_and_key(daemon, daemon->remote.store);
+		r = configure(daemon, true)
+			    ?: (is_heir(daemon) ? inherit_paths_and_key(daemon)
+						: find_paths_and_key(daemon, daemon->remote.store));
 	} else {
 		r = is_heir(daemon) ? inherit_paths_and_key(daemon)
 				    : find_paths_and_key(daemon, store);

@@ -142,6 +142,7 @@ int remote_mount_attach(struct remote_mount *remote, const char *store, struct l
 			       : 0;
 	}
 
+	remote->access.bucket.head = &remote->head;
 	r = s3_access_bucket(&remote->access, lsm, &error);
 	return r != 0 ? log_error(r, "%s", escape(error.message).text) : 0;
 }
@@ -150,6 +151,22 @@ static void tell_control(const struct remote_mount *remote, struct control *cont
 {
 	control->objects = remote->current->remote.objects;
 	control->grace_s = remote->current->remote.transfer.grace_s;
+}
+
+int remote_mount_try_again(struct remote_mount *remote, struct fs_options options,
+			   struct lsm_error *error)
+{
+	struct lsm_storage *storage = NULL;
+	struct fs *fs = NULL;
+	int r = lsm_bucket_open(remote->access.remote.objects, &remote->access.bucket, &storage,
+				NULL, error);
+
+	options.lsm.storage = storage;
+	if (r == 0)
+		r = fs_open(remote->store, &options, &fs, error);
+	fs_close(fs);
+	lsm_bucket_free(storage);
+	return r;
 }
 
 void remote_mount_announce(const struct remote_mount *remote, struct fs *fs, const char *store,
@@ -288,6 +305,7 @@ void remote_mount_release(struct remote_mount *remote)
 	if (remote->note > 0)
 		close(remote->note);
 	buffer_release(&remote->exported);
+	free(remote->head.data);
 	s3_access_release(&remote->access);
 	for (struct later_client *client = remote->later, *older; client; client = older) {
 		older = client->older;

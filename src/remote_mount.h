@@ -18,6 +18,8 @@ struct remote_mount {
 	const char *store;      /* as it was typed, but a URL is made canonical */
 	int note;               /* a descriptor of FS_UNSENT_NAME while the store closes, or 0 */
 	struct buffer exported; /* an earlier daemon's client, if that is to be used */
+	struct lsm_bucket_head
+		head; /* of a bucket that is read in place; an earlier daemon may set it */
 	bool read_only;
 	bool is_bucket; /* the store is a bucket, read in place */
 };
@@ -33,6 +35,10 @@ MUST_CHECK int remote_mount_prepare(struct remote_mount *remote,
 /* Just before the canonical `store` is opened with `lsm`. A bucket's head is fetched here. */
 MUST_CHECK int remote_mount_attach(struct remote_mount *remote, const char *store,
 				   struct lsm_options *lsm);
+
+/* Whether a bucket that is open with `options` could be opened again as it is. Logs nothing. */
+MUST_CHECK int remote_mount_try_again(struct remote_mount *remote, struct fs_options options,
+				      struct lsm_error *error);
 
 /*
  * After the open: tells `control` of the bucket, and warns if the store depends on one that

@@ -253,6 +253,12 @@ LSM_MUST_CHECK int lsm_slots_fetch(struct lsm_objects *objects, struct lsm_slots
 
 /* ---- Reading a remote in place ---- */
 
+/* The bytes of a remote's head, for opening the same state again. The caller frees `data`. */
+struct lsm_bucket_head {
+	void *data;
+	size_t size;
+};
+
 /* Zero-initialise it. */
 struct lsm_bucket_options {
 	/* Where to keep the cache, in a file without a name; NULL for memory. */
@@ -271,7 +277,12 @@ struct lsm_bucket_options {
 		const struct lsm_master_key *key;
 		uint64_t key_word;
 	};
-	uint64_t reserved[2];
+	/* If not NULL and not empty, it stands for the present head. If empty, it gets that. */
+	union {
+		struct lsm_bucket_head *head;
+		uint64_t head_word;
+	};
+	uint64_t reserved[1];
 };
 
 /*

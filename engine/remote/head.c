@@ -230,22 +230,34 @@ static int explain(const struct lsm_objects *objects, int r, const struct lsm_er
 			 cause->message[0] ? cause->message : lsm_strerror(r));
 }
 
-int head_fetch(struct lsm_objects *objects, const struct lsm_master_key *key, struct head *ret,
-	       struct lsm_object_tag *tag, struct lsm_error *error)
+static int get_head(struct lsm_objects *objects, struct lsm_bucket_head *ret,
+		    struct lsm_object_tag *tag, struct lsm_error *error)
 {
 	struct lsm_object_get get = { .name = HEAD_NAME, .size_max = HEAD_SIZE_MAX };
-	struct lsm_error cause = { "" };
 	int r = objects->ops->get(objects, &get, error);
 
 	if (r == -ENOENT)
-		return error_set(error, r, "%s: no store has been pushed there", objects->url);
+		error_set(error, r, "%s: no store has been pushed there", objects->url);
 	if (r != 0)
 		return r;
 
 	if (tag)
 		*tag = get.tag;
-	r = head_decode(slice_of(get.data, get.size), key, ret, &cause);
-	free(get.data);
+	*ret = (struct lsm_bucket_head){ get.data, get.size };
+	return 0;
+}
+
+int head_fetch_once(struct lsm_objects *objects, const struct lsm_master_key *key,
+		    struct lsm_bucket_head *bytes, struct head *ret, struct lsm_object_tag *tag,
+		    struct lsm_error *error)
+{
+	struct lsm_error cause = { "" };
+	int r = bytes->size > 0 ? 0 : get_head(objects, bytes, tag, error);
+
+	if (r != 0)
+		return r;
+
+	r = head_decode(slice_of(bytes->data, bytes->size), key, ret, &cause);
 	if (r == -EUCLEAN)
 		return error_set(error, r,
 				 "%s: the object \"" HEAD_NAME
@@ -253,6 +265,16 @@ int head_fetch(struct lsm_objects *objects, const struct lsm_master_key *key, st
 				 "a push with takeover replaces it",
 				 objects->url);
 	return explain(objects, r, &cause, error);
+}
+
+int head_fetch(struct lsm_objects *objects, const struct lsm_master_key *key, struct head *ret,
+	       struct lsm_object_tag *tag, struct lsm_error *error)
+{
+	struct lsm_bucket_head bytes = { 0 };
+	int r = head_fetch_once(objects, key, &bytes, ret, tag, error);
+
+	free(bytes.data);
+	return r;
 }
 
 int head_check_writing(const struct lsm_objects *objects, const struct head *head,

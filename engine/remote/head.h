@@ -74,6 +74,12 @@ MUST_CHECK int head_encode(const struct head *head, const struct lsm_master_key 
 MUST_CHECK int head_fetch(struct lsm_objects *objects, const struct lsm_master_key *key,
 			  struct head *ret, struct lsm_object_tag *tag, struct lsm_error *error);
 
+/* The same from `bytes`, which are fetched first if there are none. They are the caller's to free.
+ */
+MUST_CHECK int head_fetch_once(struct lsm_objects *objects, const struct lsm_master_key *key,
+			       struct lsm_bucket_head *bytes, struct head *ret,
+			       struct lsm_object_tag *tag, struct lsm_error *error);
+
 /* As features_check_writing(), for one who is about to replace the head. */
 MUST_CHECK int head_check_writing(const struct lsm_objects *objects, const struct head *head,
 				  struct lsm_error *error);

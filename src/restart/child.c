@@ -111,6 +111,14 @@ bool child_has_ended(pid_t child, int *status)
 	return ended < 0 || only_waiters_remain(child);
 }
 
+bool child_is_dying(pid_t child)
+{
+	char path[32];
+
+	snprintf(path, sizeof(path), "/proc/%d", child);
+	return thread_state(AT_FDCWD, path) == THREAD_GONE && access(path, F_OK) == 0;
+}
+
 bool children_remain(void)
 {
 	pid_t ended;

@@ -13,5 +13,8 @@ MUST_CHECK int child_start(struct handover *handover, int program);
  */
 bool child_has_ended(pid_t child, int *status);
 
+/* Whether it is dying: its main thread has ended, whatever the others do. */
+bool child_is_dying(pid_t child);
+
 /* Reaps what it can, and returns whether any child is left. */
 bool children_remain(void);

@@ -37,6 +37,7 @@ enum handover_descriptor {
 	HANDOVER_MASTER_KEY, /* these two are from handover_put_secret() */
 	HANDOVER_CREDENTIALS,
 	HANDOVER_CREDENTIALS_INLET, /* for handover_replace_credentials() */
+	HANDOVER_BUCKET_HEAD, /* a memfd: the kernel has cached that state, and no later one */
 	HANDOVER_DESCRIPTORS = 16,
 };
 

@@ -28,8 +28,8 @@ struct receipt_slot {
 
 /* Part of struct handover_record. */
 struct receipts {
-	uint64_t generation;         /* counts the daemons */
-	uint64_t expired_below;      /* the kernel has been told of the generations before this */
+	uint64_t generation;    /* counts the daemons */
+	uint64_t expired_below; /* the kernel has been told of the generations before this */
 	/* The oldest resent request that is being handled, commands aside; or 0. */
 	_Atomic uint64_t oldest_resent;
 	struct receipt_slot slots[RECEIPT_SLOTS];

@@ -285,8 +285,8 @@ static int check_program(const struct succession *succession, const struct volum
 static int check_store(const struct succession *succession, const struct volume *volume,
 		       struct lsm_error *error)
 {
-	if (succession->refusal)
-		return explain(error, -EOPNOTSUPP, "%s", succession->refusal);
+	if (succession->check_bucket)
+		return succession->check_bucket(succession->context, error);
 	if (fitness_is_displaced(volume->store, locks_of(succession)))
 		return explain(
 			error, -ESTALE,

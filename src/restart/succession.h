@@ -18,10 +18,11 @@ struct succession {
 
 	/* For the first daemon to set, before it leaves. */
 	bool supervised, detached, in_utab;
-	const char *refusal; /* why this mount cannot change hands, or NULL */
 
 	/* Adds the options and the secrets to a new record. */
 	int (*bequeath)(void *context, struct handover *handover);
+	/* Set for a mounted bucket: fails if not even this program could open that again. */
+	int (*check_bucket)(void *context, struct lsm_error *error);
 	void *context;
 };
 

@@ -33,6 +33,7 @@ struct supervisor {
 	int program;   /* the one that has last served */
 	int candidate; /* the installed one, until it serves or has failed; or -1 */
 	uint64_t started_ns;
+	unsigned dying_looks;           /* how often it has been seen dying, and not dead */
 	uint64_t stuck, stuck_since_ns; /* a resent request that the last daemon died with, or 0 */
 	bool stopping, overdue;
 };
@@ -83,6 +84,7 @@ static int start_daemon(struct supervisor *supervisor, int program)
 
 	record->failure[0] = '\0';
 	supervisor->overdue = false;
+	supervisor->dying_looks = 0;
 	supervisor->started_ns = clock_ns(CLOCK_MONOTONIC);
 	r = child_start(&supervisor->handover, program);
 	if (r == 0 && supervisor->stopping)
@@ -307,6 +309,11 @@ static int supervise(struct supervisor *supervisor)
 
 		if (accepted)
 			accept_candidate(supervisor);
+		/* No other may start while this one might still write to the store. */
+		if (!ended && child_is_dying(record->daemon) &&
+		    ++supervisor->dying_looks > START_LIMIT_S * 1000 / LOOK_MS &&
+		    record->phase != HANDOVER_CLOSING)
+			return give_up(supervisor, "its dead daemon is stuck in the kernel");
 		if (!ended)
 			tend(supervisor, accepted);
 		else if (!follow(supervisor, status, &exit_status))

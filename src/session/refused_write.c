@@ -84,7 +84,7 @@ void session_drop_refused_write(fuse_req_t req, fuse_ino_t ino, off_t offset, si
 		return;
 
 	sem_init(&drop.started, 0, 0);
-	if (quiet_thread_start(&thread, drop_pages, &drop, "drop-pages") != 0) {
+	if (quiet_thread_start(&thread, drop_pages, &drop, NULL) != 0) {
 		pool_end_dependent(&session->pool);
 		return;
 	}

@@ -124,7 +124,7 @@ static int notify(struct session *session, int code, struct iovec body, struct i
 	pthread_t thread;
 
 	if (session->hooks.begin && !session->terms.can_resend &&
-	    quiet_thread_start(&thread, send_in_isolation, &notice, "notify") == 0)
+	    quiet_thread_start(&thread, send_in_isolation, &notice, NULL) == 0)
 		pthread_join(thread, NULL);
 	else
 		send_notice(&notice);

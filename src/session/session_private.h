@@ -102,7 +102,8 @@ struct self_wait {
 	char former_name[16];
 };
 
-/* Around a system call that may wait for a request. The thread must not touch the store meanwhile.
+/* Around a system call that may wait for a request. The thread must not touch the store meanwhile,
+ * and no other may set its name.
  */
 struct self_wait self_wait_begin(void);
 void self_wait_end(struct self_wait *wait);

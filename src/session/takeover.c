@@ -66,7 +66,7 @@ int session_run_errand(struct session *session, void (*run)(void *), void *argum
 	}
 
 	*errand = (struct errand){ session, run, argument };
-	r = quiet_thread_start(&thread, errand_main, errand, "errand");
+	r = quiet_thread_start(&thread, errand_main, errand, NULL);
 	if (r != 0) {
 		pool_end_dependent(&session->pool);
 		free(errand);

@@ -130,7 +130,7 @@ int session_sync_pages(struct session *session, bool *synced)
 	if (r < 0)
 		return r;
 
-	if (quiet_thread_start(&thread, sync_main, &call, "syncfs") == 0)
+	if (quiet_thread_start(&thread, sync_main, &call, NULL) == 0)
 		pthread_join(thread, NULL);
 	pool_end_dependent(&session->pool);
 	*synced = call.synced;

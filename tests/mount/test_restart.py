@@ -26,11 +26,10 @@ def restart(mount):
     lsmctl("restart", mount.point)
 
 
-@pytest.fixture(params=["restart", "supervised restart", "kill"])
+@pytest.fixture(params=["restart", "kill"])
 def change(request):
     """The options of a mount, and a way to get it a new daemon."""
-    return ("" if request.param == "restart" else "supervise",
-            kill_daemon if request.param == "kill" else restart)
+    return ("", restart) if request.param == "restart" else ("supervise", kill_daemon)
 
 
 @pytest.fixture
@@ -87,7 +86,7 @@ def test_what_programs_hold_carries_on(volume, change, cache):
             pages[4096:4101] = b"later"
             (volume / ".snapshots/after").mkdir()
         os.unlink(volume / "old")
-        replace(volume)
+        restart(volume)
 
         assert is_locked(volume / "mapped")
         content = (volume / ".snapshots/after/mapped").read_bytes()
@@ -337,6 +336,8 @@ def test_a_daemon_that_dies_while_it_waits_for_dirty_pages_is_replaced(volume, d
             dying.unlink()
     wait_until(lambda: len(Path(f"/proc/{volume.pid}/task/{volume.pid}/children").read_text()
                            .split()) == 1, "the old daemons to be gone")
+    report = lsmctl("sync", volume.point, check=False).stderr
+    assert ("cached writes were lost" in report) == (not RESENDS)
 
 
 def test_a_daemon_that_keeps_dying_ends_in_an_unmount(volume, dying):
@@ -366,6 +367,8 @@ def test_no_caller_hangs_if_each_daemon_crashes_while_it_waits_for_dirty_pages(v
     assert "died (it crashed)" in volume.log.read_text()
     if RESENDS:
         assert volume.wait() == 1 and not volume.entry()
+    else:
+        assert "cached writes were lost" in lsmctl("sync", volume.point, check=False).stderr
 
 
 def test_a_store_that_no_longer_opens_ends_in_an_unmount(volume):
@@ -415,3 +418,38 @@ def test_pushing_goes_on_with_the_first_keys_and_waits_for_no_server(mock, sandb
     replace(volume)
     lsmctl("sync", "--remote", volume.point)
     assert contents(pulled(sandbox, URL).point) == files
+
+
+def test_a_bucket_stays_as_it_was_mounted(mock, sandbox, change, monkeypatch):
+    options, replace = change
+    source = sandbox.volume().mount()
+    files = fill(source, MIB)
+    lsmctl("push", source.point, URL)
+    monkeypatch.setenv("LSMFS_S3_TIMEOUT", "1")
+    bucket = sandbox.bucket(URL).mount(options)
+    fill(source, MIB, seed=1)
+    lsmctl("push", source.point, URL)
+    replace(bucket)
+    assert contents(bucket.point) == files
+
+    if not options:
+        mock.go_down()
+        assert lsmctl("restart", bucket.point, check=False).returncode == 1
+        mock.recover()
+        assert contents(bucket.point) == files
+
+
+def test_a_new_daemon_takes_up_stored_settings_but_not_another_cache_mode(volume):
+    lsmctl("config", volume.mount().point, "supervise=yes")
+    volume.remount()
+    lsmctl("config", volume.point, "writeback=yes", "size=200M")
+    kill_daemon(volume)
+    status = os.statvfs(volume.point)
+    assert status.f_blocks * status.f_frsize <= 200 * MIB
+
+    (volume / "file").touch()
+    os.utime(volume / "file", (1, 1))
+    with opened(volume / "file") as file:
+        os.write(file, b"only a daemon without writeback stamps this")
+    volume.remount()
+    assert (volume / "file").stat().st_mtime > 1

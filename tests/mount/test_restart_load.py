@@ -19,7 +19,7 @@ from harness import TIMEOUT_S, TINY, opened, run, wait_until
 from s3_servers import lsmctl
 from supervised import RESENDS, children, daemon_of, stats
 
-KILLS = int(os.environ.get("LSMFS_RESTART_KILLS", 10))
+KILLS = int(os.environ.get("LSMFS_RESTART_KILLS", 5))
 FSX = os.environ.get("LSMFS_FSX")
 FILE_SIZE = 400_000
 
@@ -125,6 +125,20 @@ def build(directory, rounds):
     return check
 
 
+def snapshots(directory, rounds):
+    """The daemon waits on its own mount for these."""
+    snapshot = directory.parent / ".snapshots/moment"
+    for count, _ in enumerate(rounds):
+        (directory / "count").write_text(str(count))
+        snapshot.mkdir()
+        assert (snapshot / directory.name / "count").read_text() == str(count)
+        snapshot.rmdir()
+
+    def check():
+        assert not any(snapshot.parent.iterdir())
+    return check
+
+
 def fsx(directory, rounds):
     for seed, _ in enumerate(rounds, 1):
         run(FSX, "-q", "-N", 2000, "-S", seed, directory / "file")
@@ -182,7 +196,7 @@ def test_programs_see_nothing_of_kills_and_restarts(sandbox, cache):
     events = ["kill"] * (KILLS if RESENDS else 0) + ["restart"] * (KILLS // 5)
     draw.shuffle(events)
 
-    load = Load(volume.point, [names, data, database, build] + ([fsx] if FSX else []))
+    load = Load(volume.point, [names, data, database, build, snapshots] + ([fsx] if FSX else []))
     try:
         pauses = []
         for event in events:

@@ -217,7 +217,10 @@ static int set_up(struct bucket *bucket, const struct lsm_bucket_options *option
 	const char *directory = options->cache_directory;
 	uint64_t size = options->cache_size ?: directory ? DISK_CACHE_SIZE : MEMORY_CACHE_SIZE;
 	struct file *file = NULL;
-	int r = head_fetch(bucket->objects, options->key, &bucket->head, NULL, error);
+	int r = options->head
+			? head_fetch_once(bucket->objects, options->key, options->head,
+					  &bucket->head, NULL, error)
+			: head_fetch(bucket->objects, options->key, &bucket->head, NULL, error);
 
 	if (r != 0 && r != -ENOKEY)
 		return r;
