@@ -271,9 +271,11 @@ int mount_write_back(const struct mount_paths *paths)
 		return 0;
 
 	r = syncfs(root) < 0 ? -errno : 0;
-	/* syncfs only queues the writes. The daemon logs a failure, which must not keep the mount.
-	 */
+	/* syncfs only queues the writes. The daemon logs a failure of this. */
 	ioctl(root, SESSION_IOC_WRITE_BACK);
+	/* Only this tells of a store that has failed. */
+	if (r == 0 && fsync(root) < 0 && errno == EIO)
+		r = -EIO;
 	close(root);
 	if (r == 0 || r == -ENOTCONN)
 		return 0;

@@ -152,7 +152,9 @@ def test_writing_ends_when_the_store_is_deleted_or_replaced(volume, harm):
             os.write(file, b"later")
         assert os.pread(file, 6, 0) == b"before"
     assert "deleted or replaced while in use" in volume.log.read_text()
-    assert volume.kill(15) == 1
+    result = run(LSMFS, "-u", volume.point, check=False)
+    assert result.returncode == 1 and "writes were lost" in result.stderr
+    assert volume.wait() == 1
 
 
 def test_a_store_that_is_only_moved_goes_on(volume):
