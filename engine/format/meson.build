@@ -7,6 +7,7 @@ engine_sources += files(
   'master_key.c',
   'message.c',
   'nonce.c',
+  'padding.c',
   'seal.c',
   'unit.c',
   'unseal.c',

@@ -30,6 +30,35 @@ int message_decrypt(const struct lsm_master_key *key, struct slice associated, s
 	return cipher_decrypt(key, trailer, associated, message, out, trailer + NONCE_SIZE);
 }
 
+int message_append(const struct lsm_master_key *key, struct nonce_source *nonces,
+		   struct slice associated, struct slice contents, struct buffer *out)
+{
+	uint8_t *message = buffer_extend(out, marked_size(contents.size) + MESSAGE_OVERHEAD);
+
+	if (!message)
+		return -ENOMEM;
+	return message_encrypt(key, nonces, associated, padding_add(contents, message), message);
+}
+
+int message_open(const struct lsm_master_key *key, struct slice associated, struct slice message,
+		 struct buffer *out)
+{
+	struct slice contents;
+	int r;
+
+	if (message.size <= MESSAGE_OVERHEAD)
+		return -EUCLEAN;
+
+	buffer_clear(out);
+	if (!buffer_extend(out, message.size - MESSAGE_OVERHEAD))
+		return -ENOMEM;
+
+	contents = buffer_slice(out);
+	r = message_decrypt(key, associated, message, out->data) ?: padding_remove(&contents);
+	out->size = r < 0 ? 0 : contents.size;
+	return r;
+}
+
 void message_mac(const struct lsm_master_key *key, enum mac_domain domain, struct seal_place place,
 		 struct slice bytes, uint8_t mac[MAC_SIZE])
 {

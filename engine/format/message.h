@@ -9,6 +9,7 @@
 #pragma once
 
 #include "format/nonce.h"
+#include "format/padding.h"
 #include "format/seal.h"
 
 #define MESSAGE_OVERHEAD (NONCE_SIZE + TAG_SIZE)
@@ -20,6 +21,14 @@ MUST_CHECK int message_encrypt(const struct lsm_master_key *key, struct nonce_so
 /* Writes MESSAGE_OVERHEAD fewer bytes than `message` has to `out`. -EUCLEAN or -ENOMEM. */
 MUST_CHECK int message_decrypt(const struct lsm_master_key *key, struct slice associated,
 			       struct slice message, uint8_t *out);
+
+/* Pads `contents`, and appends them to `out` as a message. */
+MUST_CHECK int message_append(const struct lsm_master_key *key, struct nonce_source *nonces,
+			      struct slice associated, struct slice contents, struct buffer *out);
+
+/* The way back: replaces what is in `out` with the contents. -EUCLEAN or -ENOMEM. */
+MUST_CHECK int message_open(const struct lsm_master_key *key, struct slice associated,
+			    struct slice message, struct buffer *out);
 
 /* The first byte under every MAC, so that none passes for one of another kind. KEYS has 'L'. */
 enum mac_domain {

@@ -6,7 +6,7 @@
  *
  * An encrypted unit is bound to its nonce alone, which is in the reference that names it. So one
  * from anywhere else fails, and yet it is encrypted before its place is known. `size` lets a check
- * without the key walk a run of units from its end.
+ * without the key walk a run of units from its end. Here a unit's bytes include their padding.
  */
 #pragma once
 

@@ -2,15 +2,29 @@
 
 #include <assert.h>
 
+uint32_t span_padded_size(const struct span *span)
+{
+	uint32_t tail = span->raw_size % CHUNK_SIZE;
+
+	if (span->codec == LSM_CODEC_NONE)
+		return span->raw_size - tail +
+		       (span->encrypted ? (uint32_t)padded_size(tail) : tail);
+	if (!span->encrypted)
+		return span->stored_size;
+
+	/* Large files are made of whole chunks, and must stay about as small as in a plain store.
+	 */
+	return (uint32_t)(tail == 0 ? round_up_to_step(span->stored_size, PADDING_STEP_FINE)
+				    : padded_size(span->stored_size));
+}
+
 struct address_range span_range(const struct span *span)
 {
-	uint64_t size = (uint64_t)span->stored_size + span_trailer_size(span);
+	uint64_t units = span->codec == LSM_CODEC_NONE
+				 ? ((uint64_t)span->raw_size + CHUNK_SIZE - 1) / CHUNK_SIZE
+				 : 1;
+	uint64_t size = span_padded_size(span) + units * span_trailer_size(span);
 
-	if (span->codec == LSM_CODEC_NONE) {
-		uint64_t chunks = ((uint64_t)span->raw_size + CHUNK_SIZE - 1) / CHUNK_SIZE;
-
-		size = span->raw_size + chunks * span_trailer_size(span);
-	}
 	return (struct address_range){ span->address, span->address + size };
 }
 

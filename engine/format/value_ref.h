@@ -12,10 +12,12 @@
  *         [random:20 index:varint, if encrypted]
  *
  * In an encrypted store, CODEC_ENCRYPTED is added to `codec`, and the span ends with the nonce of
- * its first unit. Each further unit has the next index.
+ * its first unit. Each further unit has the next index. The sizes in a span leave out the padding
+ * of its last unit, which follows from them.
  */
 #pragma once
 
+#include "format/padding.h"
 #include "format/unit.h"
 
 #define FRAME_SIZE ((uint32_t)64 << 10)
@@ -48,7 +50,7 @@ struct span {
 	uint64_t address; /* of the first unit */
 	enum lsm_codec codec;
 	uint32_t raw_size;     /* of all the units */
-	uint32_t stored_size;  /* of a compressed frame, without its trailer */
+	uint32_t stored_size;  /* of a compressed frame, without its padding and trailer */
 	uint32_t skip, length; /* the part of the raw bytes that belongs to the value */
 	bool encrypted;
 	struct nonce nonce; /* of the first unit */
@@ -82,6 +84,9 @@ static inline bool span_is_lost(const struct span *span)
 {
 	return address_segment(span->address) == 0;
 }
+
+/* What the span's units take, with padding and without trailers. */
+uint32_t span_padded_size(const struct span *span);
 
 /* The bytes of the log that the span keeps alive, trailers included. */
 struct address_range span_range(const struct span *span);

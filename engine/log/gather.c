@@ -149,7 +149,7 @@ static size_t scratch_needed(const struct gather_piece *piece)
 	return 2 * CHUNK_SIZE + chunk_count(piece) * span_trailer_size(&piece->span);
 }
 
-/* Whole chunks go straight to the caller; the partly wanted ones go through scratch. */
+/* Whole chunks go straight to the caller; padded or partly wanted ones go through scratch. */
 static bool chunk_is_direct(const struct gather_piece *piece, uint32_t start, uint32_t size)
 {
 	return piece->buffer && start >= piece->span.skip &&
@@ -168,6 +168,7 @@ static void add_vector(struct gather *gather, void *buffer, size_t size)
 static void add_piece_vectors(struct gather *gather, struct gather_piece *piece)
 {
 	const struct span *span = &piece->span;
+	uint32_t padded = span_padded_size(span);
 
 	piece->first_vector = gather->vector_count;
 	if (!is_chunked(piece)) {
@@ -175,7 +176,7 @@ static void add_piece_vectors(struct gather *gather, struct gather_piece *piece)
 		return;
 	}
 	for (uint32_t start = 0; start < span->raw_size; start += CHUNK_SIZE) {
-		uint32_t size = MIN(span->raw_size - start, CHUNK_SIZE);
+		uint32_t size = MIN(padded - start, CHUNK_SIZE);
 		bool direct = chunk_is_direct(piece, start, size);
 
 		add_vector(gather, direct ? piece->buffer + (start - span->skip) : NULL, size);
@@ -314,7 +315,8 @@ static int finish_frame(struct gather *gather, const struct gather_piece *piece,
 	if (!piece->repeats) {
 		uint8_t *bytes = gather->vectors[piece->first_vector].iov_base;
 		struct slice stored = slice_of(bytes, span->stored_size);
-		int r = open_unit(gather, piece, 0, bytes, stored.size, bytes + stored.size);
+		uint32_t padded = span_padded_size(span);
+		int r = open_unit(gather, piece, 0, bytes, padded, bytes + padded);
 
 		if (r < 0)
 			return r;

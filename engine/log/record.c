@@ -37,13 +37,11 @@ int record_seal_body(struct record *record, const struct lsm_master_key *key,
 	struct slice bytes = record->body;
 
 	if (key) {
-		uint8_t *message;
 		int r;
 
 		buffer_clear(memory);
 		encode_bytes(memory, outline);
-		message = buffer_extend(memory, record->body.size + MESSAGE_OVERHEAD);
-		r = buffer_status(memory) ?: message_encrypt(key, nonces, outline, bytes, message);
+		r = buffer_status(memory) ?: message_append(key, nonces, outline, bytes, memory);
 		if (r < 0)
 			return r;
 
@@ -194,16 +192,11 @@ static int open_body(struct record_reader *reader, struct record *record)
 		return -EUCLEAN;
 
 	if (reader->key) {
-		int r;
+		int r = message_open(reader->key, body, d.rest, &reader->decrypted);
 
-		buffer_clear(&reader->decrypted);
-		if (!buffer_extend(&reader->decrypted, d.rest.size))
-			return -ENOMEM;
-
-		r = message_decrypt(reader->key, body, d.rest, reader->decrypted.data);
 		if (r < 0)
 			return r;
-		body = slice_of(reader->decrypted.data, d.rest.size - MESSAGE_OVERHEAD);
+		body = buffer_slice(&reader->decrypted);
 	}
 	record->overhead += (uint32_t)(record->body.size - body.size);
 	record->body = body;

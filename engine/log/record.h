@@ -66,8 +66,8 @@ struct sealed_body {
 };
 
 /*
- * With a key, encrypts the body into `memory` and sets the record's overhead. `outline` is then
- * stored with it, authenticated but not hidden.
+ * With a key, pads and encrypts the body into `memory` and sets the record's overhead. `outline` is
+ * then stored with it, authenticated but not hidden.
  */
 MUST_CHECK int record_seal_body(struct record *record, const struct lsm_master_key *key,
 				struct nonce_source *nonces, struct slice outline,

@@ -25,7 +25,6 @@ static int encode_state(struct slice state, const struct lsm_master_key *key, st
 	CLEANUP(buffer_release) struct buffer data = { 0 }, stored = { 0 };
 	struct edit_field field = { .tag = FIELD_FEATURE };
 	struct nonce_source nonces = { 0 };
-	uint8_t *message;
 	int r;
 
 	if (!key) {
@@ -34,9 +33,7 @@ static int encode_state(struct slice state, const struct lsm_master_key *key, st
 	}
 
 	encode_le64(&data, key->id);
-	message = buffer_extend(&data, state.size + MESSAGE_OVERHEAD);
-	r = buffer_status(&data)
-		    ?: message_encrypt(key, &nonces, slice_of(NULL, 0), state, message);
+	r = buffer_status(&data) ?: message_append(key, &nonces, slice_of(NULL, 0), state, &data);
 	if (r < 0)
 		return r;
 
@@ -176,11 +173,9 @@ static int decode_state(struct slice envelope, struct slice stored,
 		return error_wrong_key(error, r, "the store there", head->key_id);
 	if (!key)
 		return buffer_assign(&head->state, stored);
-	if (!envelope_is_authentic(envelope, key) || message.size < MESSAGE_OVERHEAD)
+	if (!envelope_is_authentic(envelope, key))
 		return -EUCLEAN;
-	if (!buffer_extend(&head->state, message.size - MESSAGE_OVERHEAD))
-		return -ENOMEM;
-	return message_decrypt(key, slice_of(NULL, 0), message, head->state.data);
+	return message_open(key, slice_of(NULL, 0), message, &head->state);
 }
 
 static int head_decode(struct slice in, const struct lsm_master_key *key, struct head *ret,

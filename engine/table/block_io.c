@@ -112,35 +112,48 @@ static int protect(struct writer *writer, uint8_t *block, size_t payload_size)
 	return 0;
 }
 
+/* Returns the size of the payload. `codec` becomes the one that was used. */
+static size_t make_payload(enum lsm_codec *codec, struct slice raw, bool pads, uint8_t *payload)
+{
+	size_t limit = raw.size - (raw.size + 7) / 8;
+	size_t size = seal_compress(*codec, raw, payload, limit);
+
+	if (size > 0 && raw.size > (uint64_t)size * EXPANSION_MAX) {
+		*codec = LSM_CODEC_LZ4;
+		size = seal_compress(*codec, raw, payload, limit);
+	}
+	if (size > 0)
+		return pads ? padding_add(slice_of(payload, size), payload).size : size;
+
+	*codec = LSM_CODEC_NONE;
+	slice_copy_to(raw, payload);
+	return raw.size;
+}
+
 int block_write(struct writer *writer, enum block_kind kind, enum lsm_codec codec, struct slice raw,
 		struct buffer *scratch, struct block_ref *ret)
 {
-	size_t limit = raw.size - (raw.size + 7) / 8, size;
 	uint64_t offset = writer_offset(writer);
 	uint8_t protection = protection_of(writer_file(writer)), *block;
 	uint32_t overhead = overhead_of(protection);
+	bool pads = protection == CODEC_ENCRYPTED;
+	size_t raw_size = pads ? marked_size(raw.size) : raw.size, size;
 	int r;
 
 	assert(kind >= BLOCK_DATA && kind <= BLOCK_ROOT);
 
-	if (raw.size > BLOCK_RAW_MAX)
+	if (raw_size > BLOCK_RAW_MAX)
 		return -EFBIG;
 
+	/* The padded contents go behind the room for the block. */
 	buffer_clear(scratch);
-	block = buffer_extend(scratch, raw.size + overhead);
+	block = buffer_extend(scratch, raw_size + overhead + (pads ? raw_size : 0));
 	if (!block)
 		return -ENOMEM;
 
-	size = seal_compress(codec, raw, block + BLOCK_HEADER_SIZE, limit);
-	if (size > 0 && raw.size > (uint64_t)size * EXPANSION_MAX) {
-		codec = LSM_CODEC_LZ4;
-		size = seal_compress(codec, raw, block + BLOCK_HEADER_SIZE, limit);
-	}
-	if (size == 0) {
-		codec = LSM_CODEC_NONE;
-		size = raw.size;
-		slice_copy_to(raw, block + BLOCK_HEADER_SIZE);
-	}
+	if (pads)
+		raw = padding_add(raw, block + raw_size + overhead);
+	size = make_payload(&codec, raw, pads, block + BLOCK_HEADER_SIZE);
 
 	block[0] = (uint8_t)kind;
 	block[1] = (uint8_t)codec | protection;
@@ -204,9 +217,9 @@ static int block_decrypt(struct store_file *file, struct block_ref ref,
 		slice_of(stored + BLOCK_HEADER_SIZE, header->payload_size + MESSAGE_OVERHEAD), out);
 }
 
-/* Leaves `stored` as it is: a window or a batch of reads may be asked for the same block again. */
-static int block_expand(struct store_file *file, struct block_ref ref,
-			const struct block_header *header, const uint8_t *stored, uint8_t *out)
+/* Fills `out` with the header's `raw_size` bytes, padding included. */
+static int expand_padded(struct store_file *file, struct block_ref ref,
+			 const struct block_header *header, const uint8_t *stored, uint8_t *out)
 {
 	struct slice payload = slice_of(stored + BLOCK_HEADER_SIZE, header->payload_size);
 	CLEANUP(freep) uint8_t *decrypted = NULL;
@@ -219,16 +232,39 @@ static int block_expand(struct store_file *file, struct block_ref ref,
 
 	payload.data = decrypted = malloc(payload.size + 1);
 	r = decrypted ? block_decrypt(file, ref, header, stored, decrypted) : -ENOMEM;
-	return r ?: unseal_expand(header->codec, payload, out, header->raw_size);
+	return r ?: padding_remove(&payload) ?: unseal_expand(header->codec, payload, out, header->raw_size);
+}
+
+/*
+ * Returns the size of the contents, or -errno. Leaves `stored` as it is: a window or a batch of
+ * reads may be asked for the same block again.
+ */
+static int block_expand(struct store_file *file, struct block_ref ref,
+			const struct block_header *header, const uint8_t *stored, uint8_t *out)
+{
+	struct slice contents = slice_of(out, header->raw_size);
+	int r = expand_padded(file, ref, header, stored, out);
+
+	if (r == 0 && header->protection == CODEC_ENCRYPTED)
+		r = padding_remove(&contents);
+	return r < 0 ? r : (int)contents.size;
 }
 
 static int expand_into(struct store_file *file, struct block_ref ref,
 		       const struct block_header *header, const uint8_t *stored, struct buffer *out)
 {
+	int r;
+
 	buffer_clear(out);
 	if (!buffer_extend(out, header->raw_size))
 		return -ENOMEM;
-	return block_expand(file, ref, header, stored, out->data);
+
+	r = block_expand(file, ref, header, stored, out->data);
+	if (r < 0)
+		return r;
+
+	out->size = (size_t)r;
+	return 0;
 }
 
 int block_read(struct store_file *file, struct block_ref ref, enum block_kind kind,
@@ -269,7 +305,7 @@ static int cache_verified(const struct block_request *request, const struct bloc
 		return r;
 	}
 	return cache_insert(request->cache, key, request->priority, memory,
-			    slice_of(raw, header->raw_size), ret);
+			    slice_of(raw, (size_t)r), ret);
 }
 
 int block_admit(const struct block_request *request, const void *stored, struct block **ret)

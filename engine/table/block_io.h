@@ -14,6 +14,9 @@
  * of a message (format/message.h), whose associated data is salt:le64 offset:le64 and the block's
  * header. A pack's blocks say only where its units are, which a check without the key must know,
  * so they are left readable and get a MAC.
+ *
+ * Both sizes in a header are readable. So an encrypted block's contents are padded before they are
+ * compressed, and the result is padded again: see format/padding.h.
  */
 #pragma once
 

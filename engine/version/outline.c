@@ -58,7 +58,8 @@ int edit_seal(const struct lsm_master_key *key, struct slice edit, struct record
 uint64_t edit_stored_size_max(const struct lsm_master_key *key, uint64_t size)
 {
 	/* Each item is shorter than its field, and one varint gives the length of all. */
-	return record_head_size(key) + size + (key ? size + VARINT_SIZE_MAX + MESSAGE_OVERHEAD : 0);
+	return record_head_size(key) + size +
+	       (key ? size + VARINT_SIZE_MAX + PADDING_MAX + MESSAGE_OVERHEAD : 0);
 }
 
 void outline_release(struct outline *outline)

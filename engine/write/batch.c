@@ -43,6 +43,7 @@ void lsm_batch_clear(struct lsm_batch *batch)
 		buffer_release(&batch->encrypted_body);
 	buffer_clear(&batch->body);
 	batch->nonces = (struct nonce_source){ 0 };
+	batch->padding_size = 0;
 	batch->error = 0;
 	batch->op_count = batch->user_bytes = batch->frames_size = batch->frames_raw_size = 0;
 	batch->unit_count = 0;
@@ -97,7 +98,8 @@ static bool begin_op(struct lsm_batch *batch, enum op_kind kind, unsigned tree, 
 		return refuse(batch, -ENAMETOOLONG);
 	if (value_size > (kind == OP_MERGE ? LSM_INLINE_MAX : LSM_VALUE_MAX))
 		return refuse(batch, -EFBIG);
-	if (MAX(batch->user_bytes, batch->body.size) + key.size + value_size > LSM_BATCH_MAX)
+	if (MAX(batch->user_bytes, batch->body.size + batch->padding_size) + key.size + value_size >
+	    LSM_BATCH_MAX)
 		return refuse(batch, -E2BIG);
 
 	/* One reservation covers all of a small operation. */
@@ -169,19 +171,41 @@ static void add_plain_units(struct lsm_batch *batch, struct slice bytes, size_t 
 	}
 }
 
-/* Encrypts `bytes` into the frame memory, where a single unit may be already. */
-static int add_encrypted_units(struct lsm_batch *batch, struct slice bytes, size_t unit_size,
-			       struct nonce *first)
+/* Returns `bytes` with zeros up to `size`. If it needs any it is in `room`, as it may be already.
+ */
+static struct slice pad_unit(struct slice bytes, size_t size, uint8_t *room)
 {
-	uint32_t count = (uint32_t)((bytes.size + unit_size - 1) / unit_size);
-	int r = nonce_take(&batch->nonces, count, first);
+	if (bytes.size == size)
+		return bytes;
 
+	if (bytes.data != room)
+		slice_copy_to(bytes, room);
+	memset(room + bytes.size, 0, size - bytes.size);
+	return slice_of(room, size);
+}
+
+/* Encrypts `bytes` into the frame memory, where a single unit may be already. Sets the nonce. */
+static int add_encrypted_units(struct lsm_batch *batch, struct slice bytes, struct span *frame)
+{
+	uint32_t padded = span_padded_size(frame);
+	uint32_t unit_size = frame->codec == LSM_CODEC_NONE ? CHUNK_SIZE : padded;
+	uint32_t count = (padded + unit_size - 1) / unit_size;
+	int r;
+
+	/* Only a frame from a crafted store can be so badly compressed. */
+	if (unit_size > UINT16_MAX)
+		return -EUCLEAN;
+
+	batch->padding_size += padded - bytes.size;
+	r = nonce_take(&batch->nonces, count, &frame->nonce);
 	for (uint32_t i = 0; i < count && r == 0; i++) {
-		size_t at = i * unit_size;
-		struct slice plain = slice_of(bytes.data + at, MIN(bytes.size - at, unit_size));
+		uint32_t at = i * unit_size;
 		uint8_t *room = batch->memory->bytes + batch->memory->used;
+		struct slice plain =
+			pad_unit(slice_of(bytes.data + at, MIN(bytes.size - at, unit_size)),
+				 MIN(padded - at, unit_size), room);
 		struct log_unit unit = { .bytes = slice_of(room, plain.size + UNIT_TAG_SIZE) };
-		struct nonce nonce = nonce_after(*first, i);
+		struct nonce nonce = nonce_after(frame->nonce, i);
 
 		r = unit_encrypt(batch->env->options.key, &nonce, plain, room, &unit.seal);
 		batch->memory->used += unit.bytes.size;
@@ -195,7 +219,9 @@ static size_t room_needed(const struct lsm_batch *batch, size_t size)
 {
 	size_t chunks = (size + CHUNK_SIZE - 1) / CHUNK_SIZE;
 
-	return batch->env->options.key ? size + chunks * UNIT_TAG_SIZE : size;
+	return batch->env->options.key
+		       ? round_up_to_step(size, PADDING_STEP) + chunks * UNIT_TAG_SIZE
+		       : size;
 }
 
 /* Returns the room for a frame of `size` bytes, or NULL. `more` is as for frame_room(). */
@@ -211,16 +237,21 @@ static uint8_t *begin_frame(struct lsm_batch *batch, size_t size, size_t more)
 	return NULL;
 }
 
-/* `bytes` are what `codec` made of the frame. */
-static bool end_frame(struct lsm_batch *batch, enum lsm_codec codec, struct slice bytes,
-		      bool borrowed)
+/* `bytes` are what `codec` made of the frame's `raw_size` bytes. */
+static bool end_frame(struct lsm_batch *batch, enum lsm_codec codec, size_t raw_size,
+		      struct slice bytes, bool borrowed)
 {
-	struct span frame = { .codec = codec, .encrypted = batch->env->options.key };
+	struct span frame = {
+		.codec = codec,
+		.raw_size = (uint32_t)raw_size,
+		.stored_size = (uint32_t)bytes.size,
+		.encrypted = batch->env->options.key,
+	};
 	size_t unit_size = codec == LSM_CODEC_NONE ? CHUNK_SIZE : bytes.size;
 	int r = 0;
 
 	if (frame.encrypted)
-		r = add_encrypted_units(batch, bytes, unit_size, &frame.nonce);
+		r = add_encrypted_units(batch, bytes, &frame);
 	else
 		add_plain_units(batch, bytes, unit_size, borrowed);
 	if (r < 0)
@@ -264,8 +295,8 @@ static bool add_frame(struct lsm_batch *batch, struct slice raw, size_t more, bo
 		return false;
 
 	size = try_compress(options, raw, room, doubtful);
-	return size > 0 ? end_frame(batch, options->codec, slice_of(room, size), borrowed)
-			: end_frame(batch, LSM_CODEC_NONE, raw, borrowed);
+	return size > 0 ? end_frame(batch, options->codec, raw.size, slice_of(room, size), borrowed)
+			: end_frame(batch, LSM_CODEC_NONE, raw.size, raw, borrowed);
 }
 
 void batch_put_compressed(struct lsm_batch *batch, unsigned tree, struct slice key,
@@ -277,7 +308,8 @@ void batch_put_compressed(struct lsm_batch *batch, unsigned tree, struct slice k
 	batch->frames_raw_size += frame->raw_size;
 	encode_varint(&batch->body, frame->raw_size);
 	if (begin_frame(batch, frame->stored_size, MIB))
-		end_frame(batch, frame->codec, slice_of(stored, frame->stored_size), true);
+		end_frame(batch, frame->codec, frame->raw_size,
+			  slice_of(stored, frame->stored_size), true);
 }
 
 static void put(struct lsm_batch *batch, unsigned tree, struct slice key, struct slice value,

@@ -23,6 +23,7 @@ struct lsm_batch {
 
 	/* In an encrypted store. */
 	struct nonce_source nonces;
+	uint64_t padding_size; /* within frames_size */
 	struct buffer encrypted_body;
 
 	struct read_state **pins; /* on what its shared parts refer to */

@@ -16,6 +16,7 @@ foreach name : [
   'memory_storage',
   'memtable',
   'pacing',
+  'padding',
   'reserve',
   'seal',
   'slots',

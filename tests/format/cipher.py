@@ -28,6 +28,17 @@ def blake(key, size, data):
     return hashlib.blake2b(data, key=key, digest_size=size).digest()
 
 
+def padded_size(size):
+    return size + -size % (64 if size <= 2048 else 256)
+
+
+def unpadded(f):
+    """The contents of the rest of `f`, to be read by themselves."""
+    marked = f.rest().rstrip(b"\0")
+    assert marked[-1] == 0x80 and f.left == padded_size(len(marked))
+    return Fields(marked[:-1])
+
+
 class Key:
     """A master key. It refuses a nonce that it has met with other bytes."""
 
@@ -45,9 +56,10 @@ class Key:
         return plaintext
 
     def read_message(self, f, size, associated=b""):
-        """Returns the plaintext, of `size` bytes, to be read by itself."""
+        """Returns the plaintext of `size` bytes, less its padding, to be read by itself."""
         ciphertext = f.begin("message").raw(size, "ciphertext")
-        return Fields(self.decrypt(f.raw(24, "nonce"), ciphertext, f.raw(16, "tag"), associated))
+        nonce, tag = f.raw(24, "nonce"), f.raw(16, "tag")
+        return unpadded(Fields(self.decrypt(nonce, ciphertext, tag, associated)))
 
     def read_last_message(self, f, associated=b""):
         """Likewise, for a message that fills the rest of `f`."""

@@ -6,6 +6,7 @@ Every byte is read, and all that can be worked out from other bytes is compared 
 import struct
 from typing import NamedTuple
 
+from cipher import padded_size, unpadded
 from fields import Fields, check, check_hash, expand, hash_of, salt_of
 
 CODECS = ["none", "lz4", "zstd"]
@@ -47,8 +48,12 @@ class Span(NamedTuple):
             return [self.stored_size]
         return [min(4096, self.raw_size - at) for at in range(0, self.raw_size, 4096)]
 
+    def ciphertext_size(self, size):
+        return size + -size % 64 if self.raw_size % 4096 == 0 else padded_size(size)
+
     def end(self):
-        return self.address + sum(size + (26 if self.nonce else 8) for size in self.unit_sizes())
+        return self.address + sum(self.ciphertext_size(size) + 26 if self.nonce else size + 8
+                                  for size in self.unit_sizes())
 
     def read_units(self, f, salt, key):
         """Their contents, joined. `f` counts offsets as their segment does."""
@@ -57,17 +62,20 @@ class Span(NamedTuple):
                         for number, size in enumerate(self.unit_sizes()))
 
     def read_unit(self, f, number, size, salt, key):
-        offset, data = f.offset, f.begin("unit").raw(size, "contents")
+        stored_size = self.ciphertext_size(size) if key else size
+        offset, data = f.offset, f.begin("unit").raw(stored_size, "contents")
         hashed = hash_of(data)
         if key:
             tag = f.raw(16, "tag")
-            assert f.fixed(16, "size") == size
-            hashed ^= hash_of(f.since(offset + size))
+            assert f.fixed(16, "size") == stored_size
+            hashed ^= hash_of(f.since(offset + stored_size))
         assert f.checksum(64, "check") == check_hash(hashed, salt, offset)
         if not key:
             return data
         random, index = self.nonce
-        return key.decrypt(random + struct.pack("<I", index + number), data, tag)
+        padded = key.decrypt(random + struct.pack("<I", index + number), data, tag)
+        assert not any(padded[size:])
+        return padded[:size]
 
 
 def read_codec(f):
@@ -338,8 +346,10 @@ class BlockFile(File):
         assert payload_size <= raw_size <= 256 * payload_size
         payload = self.read_protected(f, payload_size) if self.key else f.part(payload_size)
         if codec:
-            payload = Fields(expand(codec, payload.raw(payload_size, "payload"), raw_size))
-        assert len(payload.data) == raw_size
+            payload = Fields(expand(codec, payload.raw(payload.left, "payload"), raw_size))
+        assert (len(payload.data) if codec else payload_size) == raw_size
+        if codec and self.key and self.PROTECTION == ENCRYPTED:
+            payload = unpadded(payload)
         assert f.checksum(64, "check") == check(f.data[:-8], self.salt, offset)
         f.end()
         self.taken.append(ref)

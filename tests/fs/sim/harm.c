@@ -101,7 +101,9 @@ static struct slice decrypt(struct slice file, uint64_t at, struct slice payload
 	assert_non_null(buffer_extend(out, payload.size));
 	payload.size += MESSAGE_OVERHEAD;
 	assert_ok(message_decrypt(test_key(), buffer_slice(&associated), payload, out->data));
-	return buffer_slice(out);
+	payload = buffer_slice(out);
+	assert_ok(padding_remove(&payload));
+	return payload;
 }
 
 static void expand(struct slice file, uint64_t at, const struct block_header *header,
@@ -118,6 +120,10 @@ static void expand(struct slice file, uint64_t at, const struct block_header *he
 	}
 	assert_non_null(buffer_extend(ret, header->raw_size));
 	assert_ok(codec_decompress(header->codec, payload, ret->data, ret->size));
+	payload = buffer_slice(ret);
+	if (header->protection == CODEC_ENCRYPTED)
+		assert_ok(padding_remove(&payload));
+	ret->size = payload.size;
 }
 
 /* Each kind of part is about as likely as the next, and data blocks more so. */
