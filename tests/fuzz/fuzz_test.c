@@ -44,7 +44,7 @@ static void survives_mutations(const struct fuzz_target *target)
 {
 	CLEANUP(seeds_release) struct seeds seeds = { 0 };
 	CLEANUP(buffer_release) struct buffer input = { 0 };
-	struct random random = { test_setting("LSMFS_TEST_SEED", 1) };
+	struct random random = { test_setting("LSMFS_TEST_SEED", 2) };
 	uint64_t rounds =
 		test_setting("LSMFS_FUZZ_ROUNDS", target->protection == PLAIN ? 600 : 200);
 	uint64_t accepted = 0, refused = 0;
