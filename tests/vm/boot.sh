@@ -40,7 +40,8 @@ make_initramfs "$@"
 mkfs.ext4 -q -E lazy_journal_init=1 "$work/disk" 16G >/dev/null
 
 machine=(-nodefaults -display none -no-reboot -smp "$(nproc)" -m 4G)
-if [[ -w /dev/kvm ]]; then
+# Some virtual machines have a /dev/kvm without the hardware, and no stock kernel boots on that.
+if [[ -w /dev/kvm ]] && grep -qwE 'vmx|svm' /proc/cpuinfo; then
 	machine+=(-accel kvm -cpu host)
 else
 	# Emulated vector instructions are slower than the plain code that they replace.
