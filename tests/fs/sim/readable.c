@@ -296,6 +296,18 @@ void readable_forget(struct readable *readable, uint64_t ino, enum piece_kind ki
 	readable->count = kept;
 }
 
+void readable_excuse_joined(struct readable *readable, uint64_t ino, uint64_t offset)
+{
+	for (size_t i = 0; i < readable->count; i++) {
+		struct piece *piece = &readable->pieces[i];
+
+		if (piece->view == 0 && piece->ino == ino && piece->kind == PIECE_DATA &&
+		    piece->detail / DATA_PIECE_SIZE == offset / DATA_PIECE_SIZE &&
+		    piece->detail <= offset)
+			piece->state = PIECE_UNREADABLE;
+	}
+}
+
 void readable_roll_back(struct readable *readable, unsigned view)
 {
 	struct readable result = { 0 };

@@ -58,6 +58,8 @@ size_t readable_count(const struct readable *readable, enum piece_state state);
 
 /* Drops those pieces of one inode of the live tree. */
 void readable_forget(struct readable *readable, uint64_t ino, enum piece_kind kind);
+/* Excuses the live piece of data that a write at `offset` may join to the data behind a hole. */
+void readable_excuse_joined(struct readable *readable, uint64_t ino, uint64_t offset);
 /* Puts the pieces of a snapshot in place of those of the live tree. */
 void readable_roll_back(struct readable *readable, unsigned view);
 

@@ -287,6 +287,8 @@ static void forget_changed(struct readable *readable, const struct request *requ
 	} else if (request->kind == REQUEST_WRITE || request->kind == REQUEST_FALLOCATE ||
 		   request->kind == REQUEST_SETATTR) {
 		readable_forget(readable, request->ino, PIECE_HOLE);
+		if (request->kind == REQUEST_WRITE)
+			readable_excuse_joined(readable, request->ino, request->offset);
 	} else if (request->kind == REQUEST_SETXATTR) {
 		readable_forget(readable, request->ino, PIECE_XATTR);
 	} else if (request->kind <= REQUEST_RENAME) {
