@@ -20,6 +20,7 @@ MUST_CHECK int gc_mark_live(struct version_set *versions, struct compactor *comp
 			    struct held_states *ret);
 
 struct gc_result {
+	bool speculative; /* it copied, or tried to copy, more than that would free */
 	struct job_result job;
 	uint64_t dead_bytes; /* known before the job */
 	/*

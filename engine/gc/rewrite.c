@@ -190,6 +190,7 @@ int gc_rewrite(struct version_set *versions, struct compactor *compactor, enum u
 	if (r < 0 || rewrite.count == 0)
 		return r;
 
+	result->speculative = copies_more_than_it_frees(&rewrite);
 	r = rewrite.victims[0]->live > 0 ? copy_live_bytes(env, &rewrite, &pack) : 0;
 	if (r < 0 || rewrite.count == 0)
 		return r < 0 ? r : 1;

@@ -274,7 +274,8 @@ static int run_rewrite(struct scheduler *scheduler, enum urgency urgency) REQUIR
 		scheduler->stats.reclamation_bytes += job->bytes_out;
 		scheduler->stats.reclaimed_bytes += minus_or_zero(job->bytes_in, job->bytes_out);
 	}
-	return r;
+	/* The deadest files go first, so nothing that matters is left undone. */
+	return r == -ENOSPC && result.speculative ? 0 : r;
 }
 
 int job_reclaim(struct scheduler *scheduler, enum urgency urgency, bool paced)

@@ -273,6 +273,7 @@ static void a_small_gain_does_not_stake_the_whole_reserve(void **state)
 	f->quick_neighbour = true;
 	for (unsigned index = 0; index < f->count; index += 8)
 		assert_ok(delete_key(f, index));
+	assert_ok(lsm_compact(f->db));
 	for (int i = 0; i < 20; i++)
 		assert_int_equal(put_bulk(f), -ENOSPC);
 	assert_in_range(reserved(f), whole * 3 / 4, whole);

@@ -15,6 +15,8 @@ SOURCE = Path(__file__).resolve().parents[2]
 LSMFS = BUILD / "src" / "lsmfs"
 FULL_SIZE = bool(os.environ.get("LSMFS_TEST_FULL_SIZE"))  # gigabytes, and the slow programs
 SLOWDOWN = int(os.environ.get("LSMFS_TEST_SLOWDOWN", 1))  # of an emulator; it stretches every limit
+# All that LeakSanitizer says of a process that was killed as it was exiting.
+KILLED_IN_LEAK_CHECK = re.compile(r"(==\d+==Unable to get registers from thread \d+\.\n)+")
 TIMEOUT_S = SLOWDOWN * float(os.environ.get("LSMFS_TEST_TIMEOUT", 1200 if FULL_SIZE else 120))
 KERNEL = tuple(map(int, re.match(r"(\d+)\.(\d+)", os.uname().release).groups()))
 NOBODY = 65534
@@ -241,4 +243,4 @@ class Sandbox:
                 print(mount.log.read_text(errors="replace"), end="")
         reports = [path.read_text(errors="replace") for path in self.path.glob("sanitizer.*")]
         shutil.rmtree(self.path)
-        return reports
+        return [report for report in reports if not KILLED_IN_LEAK_CHECK.fullmatch(report)]
