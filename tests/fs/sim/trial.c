@@ -417,7 +417,8 @@ void trial_expect_service(struct trial *trial)
 static bool lacks_table(const struct harms *harms)
 {
 	for (const struct harm *harm = harms->items; harm < harms->items + harms->count; harm++)
-		if (harm->target == TARGET_TABLE && harm->kind == HARM_DELETION)
+		if (harm->target == TARGET_TABLE &&
+		    (harm->kind == HARM_DELETION || harm->kind == HARM_TRUNCATION))
 			return true;
 	return false;
 }
@@ -433,7 +434,8 @@ static void work_and_crash(struct trial *trial)
 		return;
 
 	trial->counts->crashes++;
-	/* A job's output beside a missing input is just what an outdated manifest would show. */
+	/* Leftovers beside a table that is missing or short are just what a live copy would show.
+	 */
 	trial->refused |= lacks_table(&trial->harms);
 }
 
