@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import signal
 import threading
 
 import pytest
@@ -28,6 +29,8 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "root: needs to run as root")
     # A daemon in the background then stays our child, and its exit status can be checked.
     ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, *map(ctypes.c_ulong, (1, 0, 0, 0)))
+    # A shell's background job ignores this, and the programs under test would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     keep_mounts_apart()
 
 
