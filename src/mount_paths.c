@@ -262,6 +262,12 @@ void mount_await_close(const struct mount_paths *paths)
 		log_line(LOG_NOTICE, "unmounted, but %s", in_use.message);
 }
 
+/* As against a daemon that does not know the request, or does not take it from this user. */
+static bool is_lost_write(int error)
+{
+	return error == EIO || error == ENOSPC || error == ENOMEM;
+}
+
 int mount_write_back(const struct mount_paths *paths)
 {
 	/* This fails for a dead mount and for a stranger, and the unmount deals with both. */
@@ -271,11 +277,10 @@ int mount_write_back(const struct mount_paths *paths)
 		return 0;
 
 	r = syncfs(root) < 0 ? -errno : 0;
-	/* syncfs only queues the writes. The daemon logs a failure of this. */
-	ioctl(root, SESSION_IOC_WRITE_BACK);
-	/* Only this tells of a store that has failed. */
-	if (r == 0 && fsync(root) < 0 && errno == EIO)
-		r = -EIO;
+	/* syncfs only queues the writes, and only fsync tells of a store that has failed. */
+	if ((ioctl(root, SESSION_IOC_WRITE_BACK) < 0 && is_lost_write(errno)) ||
+	    (fsync(root) < 0 && is_lost_write(errno)))
+		r = r ?: -errno;
 	close(root);
 	if (r == 0 || r == -ENOTCONN)
 		return 0;

@@ -178,10 +178,14 @@ def test_a_repair_makes_missing_stubs_anew_or_gives_nothing_up(mock, sandbox, co
 
 def test_an_unmount_tells_of_cached_writes_that_were_lost(volume):
     volume.mount("size=24M")
-    with opened(volume / "file") as file:
-        os.ftruncate(file, 30 * MIB)
-        with mmap.mmap(file, 0) as mapped:
-            mapped[:] = random.Random(1).randbytes(30 * MIB)
+    file = os.open(volume / "file", os.O_RDWR | os.O_CREAT)
+    os.ftruncate(file, 30 * MIB)
+    with mmap.mmap(file, 0) as mapped:
+        mapped[:] = random.Random(1).randbytes(30 * MIB)
+    try:
+        os.close(file)
+    except OSError as error:  # Linux 6.1 tells of it here too
+        assert error.errno == errno.ENOSPC
     result = run(LSMFS, "-u", volume.point, check=False)
     assert result.returncode == 1 and "cached writes were lost: No space" in result.stderr
     assert volume.entry() is None

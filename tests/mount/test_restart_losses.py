@@ -68,6 +68,7 @@ def test_a_restart_first_mends_what_only_the_old_daemon_has(volume, damage):
 @pytest.mark.parametrize("fate", ["moved", "copied back"])
 def test_a_restart_is_refused_if_the_store_is_not_in_its_place(sandbox, volume, fate):
     files = write_small_files(volume.mount())
+    volume.remount("noatime")  # a timed sync would notice the copy, and end all writing
     aside = volume.store.rename(sandbox.path / "aside")
     if fate == "copied back":
         run("cp", "-a", aside, volume.store)
