@@ -25,7 +25,8 @@ enum mark {
 
 struct survey {
 	const struct fs_usage_request *request;
-	uint64_t tree_id; /* of the snapshot that the tree is in, or 0 */
+	uint64_t tree_id;  /* of the snapshot that the tree is in, or 0 */
+	uint64_t id_shift; /* as in the table of snapshots */
 	struct pinned_view pinned;
 	struct tree_members tree;
 	struct range_union ranges;
@@ -111,10 +112,12 @@ static int place_moments(struct survey *survey, const struct lsm_history *histor
 	survey->selected_before = before;
 	survey->present = survey->tree_moment = count;
 	for (size_t i = 0; i < count; i++) {
-		for (; ranges_left > 0 && range->last < snapshots[i].id; ranges_left--)
+		uint64_t id = snapshots[i].id + survey->id_shift;
+
+		for (; ranges_left > 0 && range->last < id; ranges_left--)
 			range++;
-		before[i + 1] = before[i] + (ranges_left > 0 && range->first <= snapshots[i].id);
-		if (snapshots[i].id == survey->tree_id)
+		before[i + 1] = before[i] + (ranges_left > 0 && range->first <= id);
+		if (id == survey->tree_id)
 			survey->tree_moment = i;
 	}
 	before[count + 1] = before[count];
@@ -202,6 +205,7 @@ int fs_usage(struct fs *fs, const struct fs_usage_request *request, struct fs_us
 	struct survey survey = {
 		.request = request,
 		.tree_id = request->ino / FS_INO_LIMIT,
+		.id_shift = fs->snapshots.id_shift,
 		.tree = { &survey.pinned.view, .top = ino_stored(request->ino) },
 		.ino_limit = read_ino_limit(&fs->live),
 	};

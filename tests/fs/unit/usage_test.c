@@ -3,6 +3,7 @@
 
 #include "fs_branch.h"
 #include "fs_dedupe.h"
+#include "fs_follow.h"
 #include "fs_usage.h"
 #include "snapshot/range_union.h"
 #include "support/random.h"
@@ -210,6 +211,20 @@ static void deduplicated_data_counts_once(void **state)
 	assert_int_equal(usage_of(fs, first, 0, 0).unshared, 0);
 }
 
+static void snapshots_count_under_the_ids_that_a_follower_shows(void **state)
+{
+	struct fs *fs = fs_of(state);
+
+	make_noise(fs, FS_ROOT_INO, "big", 1, MIB);
+	snap(fs, "only");
+	assert_ok(fs_unlink(fs, FS_ROOT_INO, "big"));
+	fs_number_snapshots(fs, NULL, &(struct fs_snapshot_numbering){ .shift = 5, .highest = 5 });
+
+	assert_stored(usage_of(fs, 0, 6, 6).selected_only, MIB);
+	assert_stored(usage_of(fs, fs_snapshot_ino(6, FS_ROOT_INO), 0, 0).stored, MIB);
+	assert_int_equal(usage_of(fs, 0, 1, 1).selected_only, 0);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -219,6 +234,7 @@ int main(void)
 		FS_TEST(deletions_free_what_was_predicted),
 		FS_TEST(a_branch_owns_its_base),
 		FS_TEST(deduplicated_data_counts_once),
+		FS_TEST(snapshots_count_under_the_ids_that_a_follower_shows),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
