@@ -1,6 +1,7 @@
 #include "merge/watch.h"
 
 #include "core/txn.h"
+#include "names/cycle_guard.h"
 
 /* 32 MiB. */
 #define CHANGED_MAX 1000000
@@ -19,8 +20,9 @@ static bool is_top(struct region region, uint64_t ino)
 /* Returns 1, 0 or -errno. */
 static int directory_lies_in(struct fs *fs, struct region region, uint64_t ino)
 {
-	/* A damaged store may hold a cycle. */
-	for (uint64_t steps = fs->inodes; steps > 0; steps--) {
+	struct cycle_guard guard = { 0 };
+
+	while (!cycle_guard_trips(&guard, ino)) {
 		struct inode inode;
 		int r;
 

@@ -1,6 +1,7 @@
 #include "names/path.h"
 
 #include "format/dir_bucket.h"
+#include "names/cycle_guard.h"
 
 int first_link(const struct fs_view *view, uint64_t ino, struct link *ret)
 {
@@ -64,10 +65,10 @@ static int terminate(struct buffer *out)
 
 int path_of_link(const struct fs_view *view, struct link link, struct buffer *out)
 {
-	uint64_t landmark = 0;
+	struct cycle_guard guard = { 0 };
 
 	buffer_clear(out);
-	for (uint64_t steps = 1;; steps++) {
+	for (;;) {
 		int r = append_backwards(view, link, out);
 
 		if (r < 0)
@@ -75,11 +76,8 @@ int path_of_link(const struct fs_view *view, struct link link, struct buffer *ou
 		if (link.parent == FS_ROOT_INO)
 			break;
 
-		/* A damaged store may hold a cycle, which Brent's algorithm finds. */
-		if (link.parent == landmark)
+		if (cycle_guard_trips(&guard, link.parent))
 			return -EIO;
-		if ((steps & (steps - 1)) == 0)
-			landmark = link.parent;
 
 		r = first_link(view, link.parent, &link);
 		if (r <= 0)
@@ -107,9 +105,9 @@ int path_of_inode(const struct fs_view *view, uint64_t ino, struct buffer *out)
  */
 static int climb(const struct fs_view *view, uint64_t ino, uint64_t goal, uint32_t *orphan_flags)
 {
-	uint64_t landmark = 0;
+	struct cycle_guard guard = { 0 };
 
-	for (uint64_t steps = 1; ino != goal; steps++) {
+	while (ino != goal) {
 		CLEANUP(lsm_value_release) struct lsm_value value = { 0 };
 		struct inode inode;
 		int r = ino == FS_ROOT_INO ? 0 : fs_view_get_inode(view, ino, &value, &inode);
@@ -121,11 +119,8 @@ static int climb(const struct fs_view *view, uint64_t ino, uint64_t goal, uint32
 			return 0;
 		}
 
-		/* A damaged store may hold a cycle, which Brent's algorithm finds. */
-		if (ino == landmark)
+		if (cycle_guard_trips(&guard, ino))
 			return -EIO;
-		if ((steps & (steps - 1)) == 0)
-			landmark = ino;
 		ino = inode.parent;
 	}
 	return 1;

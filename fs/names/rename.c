@@ -1,5 +1,6 @@
 #include "attr/rights.h"
 #include "names/create.h"
+#include "names/cycle_guard.h"
 #include "names/directory.h"
 #include "names/orphan.h"
 #include "names/snapshot_directory.h"
@@ -46,20 +47,17 @@ static int side_lock_child(struct txn *txn, struct side *side)
 /* Returns whether `ino` is `ancestor` or lies below it, or -errno. */
 static int is_within(struct fs *fs, uint64_t ino, uint64_t ancestor)
 {
-	uint64_t landmark = 0;
+	struct cycle_guard guard = { 0 };
 
-	for (uint64_t steps = 1; ino != ancestor; steps++) {
+	while (ino != ancestor) {
 		struct inode inode;
 		int r;
 
 		if (ino == FS_ROOT_INO)
 			return 0;
 
-		/* A damaged store may hold a cycle, which Brent's algorithm finds. */
-		if (ino == landmark)
+		if (cycle_guard_trips(&guard, ino))
 			return -EIO;
-		if ((steps & (steps - 1)) == 0)
-			landmark = ino;
 
 		r = inode_read(fs, ino, &inode);
 		if (r < 0)

@@ -1,5 +1,7 @@
 #include "snapshot/tree_members.h"
 
+#include "names/cycle_guard.h"
+
 static struct known_directory *slot_of(struct tree_members *tree, uint64_t ino)
 {
 	return &tree->known[ino % KNOWN_DIRECTORIES];
@@ -29,17 +31,15 @@ static int find_parent(const struct fs_view *view, uint64_t directory, uint64_t 
 /* Whether the directory is the top or lies below it: 1, 0 or -errno. */
 static int climb(struct tree_members *tree, uint64_t directory)
 {
-	uint64_t landmark = 0;
+	struct cycle_guard guard = { 0 };
 
-	for (uint64_t steps = 1; directory != tree->top; steps++) {
+	while (directory != tree->top) {
 		int r;
 
 		if (slot_of(tree, directory)->ino == directory)
 			return slot_of(tree, directory)->is_inside;
-		if (directory == landmark)
+		if (cycle_guard_trips(&guard, directory))
 			return -EIO;
-		if ((steps & (steps - 1)) == 0)
-			landmark = directory;
 
 		r = find_parent(tree->view, directory, &directory);
 		if (r <= 0)

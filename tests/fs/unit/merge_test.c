@@ -112,6 +112,29 @@ static void a_write_before_the_commit_is_kept(void **state)
 	}
 }
 
+/* A mount that cannot read the counters starts from one inode. */
+static int write_with_lost_counters(void *context)
+{
+	struct race *race = context;
+	int r = write_before_commit(race);
+
+	race->fs->inodes = 1;
+	return r;
+}
+
+static void a_write_elsewhere_is_no_obstacle_when_the_counters_are_lost(void **state)
+{
+	struct race race = { fs_of(state), .path = "far/away/f" };
+
+	set_scene(race.fs);
+	write_path(race.fs, race.path, "base");
+	assert_merge(
+		race.fs,
+		(struct fs_merge){ .kernel = { write_with_lost_counters, NULL, .context = &race } },
+		0, SCENE);
+	assert_text(race.fs, at(race.fs, race.path), "racing");
+}
+
 static int touch_before_commit(void *context)
 {
 	touch_path(context, "p/f", 1);
@@ -319,6 +342,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		FS_TEST(a_branch_of_a_branch_merges_into_that),
 		FS_TEST(a_write_before_the_commit_is_kept),
+		FS_TEST(a_write_elsewhere_is_no_obstacle_when_the_counters_are_lost),
 		FS_TEST(it_gives_up_on_a_file_that_keeps_changing),
 		FS_TEST(a_branch_that_is_deleted_meanwhile_is_not_merged),
 		FS_TEST(a_write_after_the_commit_is_refused),
