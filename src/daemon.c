@@ -245,7 +245,7 @@ static int publish(struct daemon *daemon, int parent)
 	if (r == 0 && succession->supervised)
 		r = succession_leave(succession, &daemon->volume, &error);
 	return r < 0 ? log_error(r, "cannot supervise %s: %s", escape(daemon->paths.point).text,
-				 error.message)
+				 escape(error.message).text)
 		     : 0;
 }
 

@@ -2,6 +2,7 @@
 
 #include "base/escape.h"
 #include "control/control.h"
+#include "failure.h"
 #include "fs_store.h"
 #include "log/log.h"
 #include "restart/fitness.h"
@@ -9,7 +10,6 @@
 #include <assert.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
@@ -17,16 +17,6 @@
 
 /* Programs stand still for this long at most, if a restart is then refused. */
 #define PAUSE_LIMIT_MS 5000
-
-PRINTF_LIKE(3, 4) static int explain(struct lsm_error *error, int r, const char *format, ...)
-{
-	va_list arguments;
-
-	va_start(arguments, format);
-	vsnprintf(error->message, sizeof(error->message), format, arguments);
-	va_end(arguments);
-	return r;
-}
 
 /* The path as it was run. Its links are not resolved, since an upgrade may turn them. */
 static void find_program(char ret[PATH_MAX])
@@ -109,7 +99,8 @@ int succession_inherit(struct succession *succession, struct volume *volume)
 
 static void refuse_restart(struct volume *volume, uint64_t unique, int r, const char *why)
 {
-	log_line(LOG_WARNING, "%s was not restarted: %s", escape(volume->control->point).text, why);
+	log_line(LOG_WARNING, "%s was not restarted: %s", escape(volume->control->point).text,
+		 escape(why).text);
 	control_answer_restart(volume->control, volume->session, unique, r, why);
 }
 
@@ -119,8 +110,8 @@ static void report_restart(struct handover_record *record, struct volume *volume
 	struct lsm_error error;
 
 	if (record->restart_failed) {
-		explain(&error, 0, "%s did not start (%s); the old daemon goes on",
-			escape(record->program).text, record->restart_failure);
+		describe(&error, "%s did not start (%s); the old daemon goes on", record->program,
+			 record->restart_failure);
 		refuse_restart(volume, unique, -ENOEXEC, error.message);
 	} else if (unique != 0) {
 		record->restarts++;
@@ -228,14 +219,16 @@ int succession_prepare(struct succession *succession, struct volume *volume,
 	/* The first sync leaves little for the second, during which programs wait. */
 	r = fs_sync(volume->fs);
 	if (r == 0 && session_pause(volume->session, PAUSE_LIMIT_MS) < 0)
-		return explain(error, -EBUSY, "some requests took more than %d s; try again later",
-			       PAUSE_LIMIT_MS / 1000);
+		return fail_with(error, -EBUSY,
+				 "some requests took more than %d s; try again later",
+				 PAUSE_LIMIT_MS / 1000);
 
 	sequence = lsm_sequence(fs_store(volume->fs));
 	if (r < 0 || fs_sync(volume->fs) < 0)
-		r = explain(error, -EIO, "the store cannot be written; unmount it and run lsmfsck");
+		r = fail_with(error, -EIO,
+			      "the store cannot be written; unmount it and run lsmfsck");
 	else if ((r = fill_record(succession, volume, sequence)) < 0)
-		explain(error, r, "its state cannot be saved: %s", strerror(-r));
+		describe(error, "its state cannot be saved: %s", strerror(-r));
 	if (r < 0)
 		serve_on(succession, volume);
 	return r;
@@ -259,7 +252,7 @@ int succession_leave(struct succession *succession, struct volume *volume, struc
 		close(self);
 	}
 	serve_on(succession, volume);
-	return explain(error, r, "no supervisor can be started: %s", strerror(-r));
+	return fail_with(error, r, "no supervisor can be started: %s", strerror(-r));
 }
 
 /* Nobody would be there to answer while the program is read. */
@@ -274,12 +267,12 @@ static int check_program(const struct succession *succession, const struct volum
 			: fs_path_canonical(program, &canonical);
 
 	if (r == 0 && (!canonical || fs_path_within(canonical, volume->control->point)))
-		return explain(error, -EDEADLK, "%s lies within the mount; unmount it instead",
-			       escape(program).text);
+		return fail_with(error, -EDEADLK, "%s lies within the mount; unmount it instead",
+				 program);
 	if (r == 0 && access(program, X_OK) < 0)
 		r = -errno;
-	return r < 0 ? explain(error, r, "%s cannot be run (%s); the old daemon goes on",
-			       escape(program).text, strerror(-r))
+	return r < 0 ? fail_with(error, r, "%s cannot be run (%s); the old daemon goes on", program,
+				 strerror(-r))
 		     : 0;
 }
 
@@ -289,11 +282,11 @@ static int check_store(const struct succession *succession, const struct volume 
 	if (succession->check_bucket)
 		return succession->check_bucket(succession->context, error);
 	if (fitness_is_displaced(volume->store, locks_of(succession)))
-		return explain(
+		return fail_with(
 			error, -ESTALE,
 			"%s was moved, deleted or replaced, so the old daemon goes on; put it "
 			"back, or copy out what you need before you unmount",
-			escape(volume->store).text);
+			volume->store);
 	return fitness_mend(volume->fs, volume->store, error);
 }
 

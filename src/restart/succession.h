@@ -3,7 +3,7 @@
  *
  * A daemon that leaves pauses its session, syncs the log, and ends without closing the store. So
  * its successor starts just as after a crash, and no handover waits for a flush or a push.
- * Failures are logged.
+ * Failures are logged, or else left in `error` without escaping.
  */
 #pragma once
 

@@ -81,6 +81,23 @@ def test_a_restart_is_refused_if_the_store_is_not_in_its_place(sandbox, volume, 
     restart(volume)
 
 
+@pytest.mark.parametrize("source", ["store", "backup"])
+def test_a_refused_restart_shows_a_name_escaped_once(sandbox, volume, source):
+    place = sandbox.path / "odd\x1b[2J"
+    if source == "store":
+        volume.store = place
+    else:
+        lsmctl("push", volume.mount().point, place, "--create")
+        volume = sandbox.bucket(place)
+    volume.mount()
+    aside = place.rename(sandbox.path / "aside")
+    result = lsmctl("restart", volume.point, check=False)
+    aside.rename(place)
+    refusal = volume.log.read_text().partition("was not restarted")[2]
+    assert result.returncode == 1
+    assert r"odd\x1b[2J" in result.stderr and r"odd\x1b[2J" in refusal
+
+
 def check_that_a_death_ends_the_mount(volume, daemon, cause):
     os.kill(daemon, signal.SIGKILL)
     assert volume.wait() == 1 and not volume.entry()
