@@ -10,6 +10,7 @@
  */
 #include "check/revert.h"
 
+#include "format/order.h"
 #include "lsm_check.h"
 
 static void ino_set_add(struct checker *check, struct ino_set *set, uint64_t ino)
@@ -20,13 +21,6 @@ static void ino_set_add(struct checker *check, struct ino_set *set, uint64_t ino
 	checker_found(check, ARRAY_RESERVE(set->items, set->capacity, set->count + 1));
 	if (check->error == 0)
 		set->items[set->count++] = ino;
-}
-
-static int compare_inos(const void *left, const void *right)
-{
-	uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
-
-	return (a > b) - (a < b);
 }
 
 static void ino_set_sort(struct ino_set *set)

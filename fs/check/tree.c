@@ -3,6 +3,7 @@
  * and the bases has a name, each directory has only one, and their parents form no cycle.
  */
 #include "check/passes.h"
+#include "format/order.h"
 
 enum {
 	UNVISITED,
@@ -85,20 +86,13 @@ void check_reachable(struct checker *check, struct walked_inode *walked)
 		remember_directory(check, walked);
 }
 
-static int compare_ino(const void *key, const void *element)
-{
-	uint64_t a = *(const uint64_t *)key, b = ((const struct directory_link *)element)->ino;
-
-	return (a > b) - (a < b);
-}
-
 static struct directory_link *parent_of(const struct survey *survey,
 					const struct directory_link *directory)
 {
 	uint64_t ino = directory->parent;
 
 	return bsearch(&ino, survey->directories, survey->directory_count, sizeof(*directory),
-		       compare_ino);
+		       compare_inos);
 }
 
 static void break_cycle(struct checker *check, uint64_t ino)

@@ -1,17 +1,7 @@
 #include "core/ino_allocator.h"
 
 #include "base/lock.h"
-#include "format/totals.h"
-
-static int read_lease(const struct fs_view *live, uint64_t *ret)
-{
-	CLEANUP(lsm_value_release) struct lsm_value value = { 0 };
-	int r = fs_view_get(live, key_of_kind(0, KEY_LEASE), &value);
-
-	if (r <= 0)
-		return r < 0 ? r : -EIO;
-	return engine_result(lease_decode(slice_of_value(&value), ret));
-}
+#include "core/view_totals.h"
 
 static int write_lease(const struct fs_view *live, uint64_t limit, struct lsm_write_options options)
 {
@@ -54,7 +44,7 @@ int ino_allocator_take(struct ino_allocator *allocator, const struct fs_view *li
 
 	/* Read at the first use, so that a damaged lease stops only the making of inodes. */
 	if (allocator->next == 0) {
-		r = read_lease(live, &allocator->limit);
+		r = fs_view_get_lease(live, &allocator->limit);
 		if (r < 0)
 			return r;
 		allocator->next = allocator->limit;

@@ -1,6 +1,7 @@
 #include "core/txn.h"
 
 #include "core/receipt.h"
+#include "format/order.h"
 
 #include <assert.h>
 #include <time.h>
@@ -53,18 +54,11 @@ static int lock_another(struct txn *txn, uint64_t ino, bool in_order, struct txn
 	return 0;
 }
 
-static int compare_with_locked(const void *ino, const void *locked)
-{
-	uint64_t a = *(const uint64_t *)ino, b = ((const struct txn_inode *)locked)->ino;
-
-	return (a > b) - (a < b);
-}
-
 int txn_lock_any(struct txn *txn, uint64_t ino, struct txn_inode **ret)
 {
 	unsigned sorted = txn->sorted_count;
 	struct txn_inode *locked =
-		bsearch(&ino, txn->inodes, sorted, sizeof(*locked), compare_with_locked);
+		bsearch(&ino, txn->inodes, sorted, sizeof(*locked), compare_inos);
 	bool in_order = sorted == 0 || txn->inodes[sorted - 1].ino < ino;
 
 	assert(!txn->contended);

@@ -8,6 +8,7 @@
  * The engine is called directly, since fs_view_*() would hide an outage among the other errors.
  */
 #include "core/context.h"
+#include "format/order.h"
 #include "fs_follow.h"
 #include "lsm_history.h"
 #include "names/directory.h"
@@ -150,11 +151,6 @@ static int judge_keys(const struct fs_comparison *comparison, uint64_t ino, enum
 	if (r < 0 && kind == KEY_DIR_BUCKET)
 		*verdict |= FS_DIFFERS_UNTOLD;
 	return may_pass(r) ? r : 0;
-}
-
-static bool same_time(struct timespec a, struct timespec b)
-{
-	return a.tv_sec == b.tv_sec && a.tv_nsec == b.tv_nsec;
 }
 
 static bool is_same_file_system(const struct fs_comparison *comparison)

@@ -5,6 +5,7 @@
  */
 #include "follow/sqlite.h"
 
+#include "core/view_totals.h"
 #include "fs_follow.h"
 
 #define SUFFIX_SIZE 4
@@ -16,13 +17,11 @@
 /* Its number is the first that the snapshot had not leased, which every state of it agrees on. */
 int sqlite_stand_in_make(struct fs *fs)
 {
-	CLEANUP(lsm_value_release) struct lsm_value value = { 0 };
 	const struct inode empty = { .mode = S_IFREG | 0444, .links = 1 };
 	uint64_t ino;
 	int r;
 
-	if (fs_view_get(&fs->live, key_of_kind(0, KEY_LEASE), &value) <= 0 ||
-	    lease_decode(slice_of_value(&value), &ino) < 0 || !ino_is_valid(ino))
+	if (fs_view_get_lease(&fs->live, &ino) < 0 || !ino_is_valid(ino))
 		return 0;
 
 	r = inode_cache_pin_new(fs->inode_cache, ino, empty.target, &fs->stand_in);

@@ -1,5 +1,6 @@
 /* Setting a file system up as one state of a mount. */
 #include "core/context.h"
+#include "core/view_totals.h"
 #include "follow/sqlite.h"
 #include "fs_follow.h"
 
@@ -11,18 +12,11 @@ struct fs_lookups {
 /* A repair may have given the present another secret, and statfs counts the inodes. */
 static int load_totals(struct fs *fs)
 {
-	CLEANUP(lsm_value_release) struct lsm_value value = { 0 };
 	struct counters counters;
-	int r = fs_view_get(&fs->live, key_of_kind(0, KEY_SUPERBLOCK), &value);
 
-	if (r <= 0 || superblock_decode(slice_of_value(&value), &fs->superblock) < 0)
-		return r < 0 ? r : -EIO;
-
-	lsm_value_release(&value);
-	if (fs_view_get(&fs->live, key_of_kind(0, KEY_COUNTERS), &value) > 0 &&
-	    counters_decode(slice_of_value(&value), &counters) == 0)
+	if (fs_view_get_counters(&fs->live, &counters) == 0)
 		fs->inodes = counters.inodes;
-	return 0;
+	return fs_view_get_superblock(&fs->live, &fs->superblock);
 }
 
 UNSHARED int fs_show_snapshot(struct fs *fs, uint64_t id)

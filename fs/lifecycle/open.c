@@ -7,6 +7,7 @@
  * A close drops all lookups, frees the orphans that this leaves, and gives back the unused
  * inode numbers.
  */
+#include "core/view_totals.h"
 #include "data/read.h"
 #include "lsm_remote.h"
 #include "names/orphan.h"
@@ -217,11 +218,10 @@ static int synthesize_root(struct fs *fs)
 /* Only statfs needs them, so damage here must not keep the file system from opening. */
 static int load_counters(struct fs *fs)
 {
-	CLEANUP(lsm_value_release) struct lsm_value value = { 0 };
 	struct counters counters;
-	int r = fs_view_get(&fs->live, key_of_kind(0, KEY_COUNTERS), &value);
+	int r = fs_view_get_counters(&fs->live, &counters);
 
-	if (r > 0 && counters_decode(slice_of_value(&value), &counters) == 0)
+	if (r == 0)
 		fs->inodes = counters.inodes;
 	return r == -ENOMEM ? r : 0;
 }

@@ -3,7 +3,7 @@
  *
  * 1. Plan: walk views of one instant, with no lock that a request needs (plan.h).
  * 2. Stage: copy what is to come into an orphan directory, in as many batches as it takes
- * (stage.h).
+ *    (stage.h).
  * 3. Commit: one batch exchanges the entries and sets the attributes (commit.h). If other writers
  *    have got in the way (watch.h), all starts again instead.
  * 4. Have the kernel forget what it has cached (stale.h), and free what was displaced.

@@ -2,17 +2,11 @@
 
 #include "attr/rights.h"
 #include "attr/xattr.h"
+#include "format/order.h"
 #include "merge/stage.h"
 #include "names/directory.h"
 
 /* ---- Locks ---- */
-
-static int compare_numbers(const void *left, const void *right)
-{
-	uint64_t a = *(const uint64_t *)left, b = *(const uint64_t *)right;
-
-	return (a > b) - (a < b);
-}
 
 static int lock_inodes(const struct plan *plan, uint64_t staging, uint64_t also, struct txn *txn)
 {
@@ -30,7 +24,7 @@ static int lock_inodes(const struct plan *plan, uint64_t staging, uint64_t also,
 		inos[count++] = step->action != STEP_NONE ? step->have : 0;
 		inos[count++] = step->copy;
 	}
-	qsort(inos, count, sizeof(*inos), compare_numbers);
+	qsort(inos, count, sizeof(*inos), compare_inos);
 	for (size_t i = 0; i < count; i++)
 		if (inos[i] != 0 && (distinct == 0 || inos[i] != inos[distinct - 1]))
 			inos[distinct++] = inos[i];
@@ -55,7 +49,7 @@ static int compare_edits(const void *left, const void *right)
 {
 	const struct edit *a = left, *b = right;
 
-	return compare_numbers(&a->directory, &b->directory)
+	return compare_inos(&a->directory, &b->directory)
 		       ?: (a->hash > b->hash) - (a->hash < b->hash);
 }
 

@@ -28,11 +28,6 @@ static inline bool node_has_several_names(const struct node *node)
 	return !node_is_directory(node) && node->inode.links > 1;
 }
 
-static inline bool same_time(struct timespec a, struct timespec b)
-{
-	return a.tv_sec == b.tv_sec && a.tv_nsec == b.tv_nsec;
-}
-
 /* These return 1, 0 or -errno. Absent nodes are alike. */
 
 /*

@@ -1,6 +1,7 @@
 #include "merge/plan.h"
 
 #include "attr/rights.h"
+#include "format/order.h"
 #include "merge/listener.h"
 #include "merge/permission.h"
 
@@ -9,9 +10,8 @@
 #define MTIMES_MAX 500000
 
 #define TEXT_OF(number) #number
-#define TOO_MANY(number)                                                                           \
-	"one step can make " TEXT_OF(                                                              \
-		number) " changes, with 64 MiB of paths and attributes, and this needs more"
+#define EXPANDED_TEXT_OF(number) TEXT_OF(number)
+#define CHANGES_MAX_TEXT EXPANDED_TEXT_OF(FS_CHANGES_MAX)
 
 void plan_release(struct plan *plan)
 {
@@ -32,7 +32,9 @@ static int add_step(struct plan *plan, const struct pairing *pairing, enum step_
 
 	plan->bytes += path_size + name_size;
 	if (plan->count == FS_CHANGES_MAX || plan->bytes > PLAN_BYTES_MAX)
-		return refuse(plan->listener, -E2BIG, NULL, TOO_MANY(FS_CHANGES_MAX));
+		return refuse(plan->listener, -E2BIG, NULL,
+			      "one step can make " CHANGES_MAX_TEXT " changes, with 64 MiB of "
+			      "paths and attributes, and this needs more");
 	if (ARRAY_RESERVE(plan->steps, plan->capacity, plan->count + 1) < 0)
 		return -ENOMEM;
 

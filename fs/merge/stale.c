@@ -85,19 +85,16 @@ int stale_tell_all(const struct plan *plan, const struct fs_kernel *kernel)
 
 static int tell_names(struct fs *fs, const struct fs_kernel *kernel, uint64_t ino)
 {
-	CLEANUP(lsm_iter_freep) struct lsm_iter *iter = NULL;
+	CLEANUP(link_scan_end) struct link_scan scan = { &fs->live, .ino = ino };
 	CLEANUP(buffer_release) struct buffer path = { 0 };
-	struct key_fields key;
-	int r = fs_view_scan(&fs->live, ino, KEY_LINK, NULL, NULL, &iter);
+	struct link link;
+	int r;
 
-	if (r < 0)
-		return r;
-
-	for (r = lsm_iter_first(iter); (r = scan_parse(r, iter, &key)) > 0;
-	     r = lsm_iter_next(iter)) {
+	while ((r = link_scan_next(&scan, &link)) > 0) {
 		/* A name that has gone again meanwhile has no path. */
-		if (path_of_link(&fs->live, (struct link){ key.parent, key.cookie }, &path) > 0)
-			r = stale_tell(fs, kernel, key.parent, strrchr((char *)path.data, '/') + 1);
+		if (path_of_link(&fs->live, link, &path) > 0)
+			r = stale_tell(fs, kernel, link.parent,
+				       strrchr((char *)path.data, '/') + 1);
 		if (r < 0)
 			return r;
 	}

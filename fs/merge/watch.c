@@ -2,8 +2,9 @@
 
 #include "core/txn.h"
 #include "names/cycle_guard.h"
+#include "names/path.h"
 
-/* 32 MiB. */
+/* The set of so many takes 32 MiB. */
 #define CHANGED_MAX 1000000
 
 /* Directories and files whose whereabouts matter: a set, or a single one. */
@@ -43,16 +44,12 @@ struct name_count {
 
 static int count_names(struct fs *fs, struct region region, uint64_t ino, struct name_count *count)
 {
-	CLEANUP(lsm_iter_freep) struct lsm_iter *iter = NULL;
-	struct key_fields key;
-	int r = fs_view_scan(&fs->live, ino, KEY_LINK, NULL, NULL, &iter);
+	CLEANUP(link_scan_end) struct link_scan scan = { &fs->live, .ino = ino };
+	struct link link;
+	int r;
 
-	if (r < 0)
-		return r;
-
-	for (r = lsm_iter_first(iter); (r = scan_parse(r, iter, &key)) > 0;
-	     r = lsm_iter_next(iter)) {
-		r = directory_lies_in(fs, region, key.parent);
+	while ((r = link_scan_next(&scan, &link)) > 0) {
+		r = directory_lies_in(fs, region, link.parent);
 		if (r < 0)
 			return r;
 		count->inside += r > 0;
@@ -146,9 +143,10 @@ int watch_check(struct watch *watch, const struct lookup_counts *doomed)
 		uint64_t ino = changed.slots[i].ino;
 		struct name_count count = { 0 };
 
-		if (ino != 0)
-			r = count_names(watch->fs, region, ino, &count);
-		if (ino != 0 && (count.inside > 0 || is_top(region, ino)))
+		if (ino == 0)
+			continue;
+		r = count_names(watch->fs, region, ino, &count);
+		if (count.inside > 0 || is_top(region, ino))
 			r = -EAGAIN;
 	}
 	return r;

@@ -1,6 +1,7 @@
 #include "names/directory.h"
 
 #include "attr/rights.h"
+#include "core/view_totals.h"
 #include "names/path.h"
 #include "names/snapshot_directory.h"
 
@@ -23,11 +24,9 @@ static int read_bucket(struct dirent_location *location, const struct fs_view *v
 
 bool view_shares_secret(const struct fs *fs, const struct fs_view *view)
 {
-	CLEANUP(lsm_value_release) struct lsm_value value = { 0 };
 	struct superblock own;
 
-	return fs_view_get(view, key_of_kind(0, KEY_SUPERBLOCK), &value) > 0 &&
-	       superblock_decode(slice_of_value(&value), &own) == 0 &&
+	return fs_view_get_superblock(view, &own) == 0 &&
 	       memcmp(own.name_secret, fs->superblock.name_secret, NAME_SECRET_SIZE) == 0;
 }
 

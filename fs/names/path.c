@@ -3,17 +3,33 @@
 #include "format/dir_bucket.h"
 #include "names/cycle_guard.h"
 
-int first_link(const struct fs_view *view, uint64_t ino, struct link *ret)
+int link_scan_next(struct link_scan *scan, struct link *ret)
 {
-	CLEANUP(lsm_iter_freep) struct lsm_iter *iter = NULL;
+	bool is_first = !scan->iter;
 	struct key_fields key;
-	int r = fs_view_scan(view, ino, KEY_LINK, NULL, NULL, &iter);
+	int r = is_first ? fs_view_scan(scan->view, scan->ino, KEY_LINK, NULL, NULL, &scan->iter)
+			 : 0;
 
-	if (r >= 0)
-		r = scan_parse(lsm_iter_first(iter), iter, &key);
+	if (r < 0)
+		return r;
+
+	r = scan_parse(is_first ? lsm_iter_first(scan->iter) : lsm_iter_next(scan->iter),
+		       scan->iter, &key);
 	if (r > 0)
 		*ret = (struct link){ key.parent, key.cookie };
 	return r;
+}
+
+void link_scan_end(struct link_scan *scan)
+{
+	lsm_iter_freep(&scan->iter);
+}
+
+int first_link(const struct fs_view *view, uint64_t ino, struct link *ret)
+{
+	CLEANUP(link_scan_end) struct link_scan scan = { view, .ino = ino };
+
+	return link_scan_next(&scan, ret);
 }
 
 static void reverse(uint8_t *bytes, size_t size)
@@ -55,12 +71,7 @@ static int append_backwards(const struct fs_view *view, struct link link, struct
 
 static int terminate(struct buffer *out)
 {
-	buffer_append(out, slice_of("", 1));
-	if (out->failed)
-		return -ENOMEM;
-
-	out->size--;
-	return 1;
+	return buffer_terminate(out) ? 1 : -ENOMEM;
 }
 
 int path_of_link(const struct fs_view *view, struct link link, struct buffer *out)

@@ -9,6 +9,17 @@ struct link {
 	uint32_t cookie;
 };
 
+/* The names of one inode, in the order of their keys. Set `view` and `ino`, and zero the rest. */
+struct link_scan {
+	const struct fs_view *view;
+	uint64_t ino;
+	struct lsm_iter *iter;
+};
+
+/* Returns 1, 0 at the end, or -errno. */
+MUST_CHECK int link_scan_next(struct link_scan *scan, struct link *ret);
+void link_scan_end(struct link_scan *scan);
+
 /* Returns 1, 0 if the inode has no name, or -errno. */
 MUST_CHECK int first_link(const struct fs_view *view, uint64_t ino, struct link *ret);
 

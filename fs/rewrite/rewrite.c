@@ -45,23 +45,18 @@ static const char *below_top(const struct rewriting *w)
 	return (const char *)w->path.data + size;
 }
 
-/* Finds the inode's first name below the top, and leaves its path in `path`. Returns 1 or 0. */
-static int first_link_below_top(struct rewriting *w, uint64_t ino, struct link *ret)
+/* Finds the inode's first name below the top, and leaves its path in `path`. */
+static bool first_link_below_top(struct rewriting *w, uint64_t ino, struct link *ret)
 {
-	CLEANUP(lsm_iter_freep) struct lsm_iter *iter = NULL;
-	const struct fs_view *view = &w->fs->live;
-	struct key_fields key;
+	CLEANUP(link_scan_end) struct link_scan scan = { &w->fs->live, .ino = ino };
 
-	if (path_of_inode(view, w->request->ino, &w->top) <= 0 ||
-	    fs_view_scan(view, ino, KEY_LINK, NULL, NULL, &iter) < 0)
-		return 0;
+	if (path_of_inode(scan.view, w->request->ino, &w->top) <= 0)
+		return false;
 
-	for (int r = lsm_iter_first(iter); scan_parse(r, iter, &key) > 0; r = lsm_iter_next(iter)) {
-		*ret = (struct link){ key.parent, key.cookie };
-		if (path_of_link(view, *ret, &w->path) > 0 && below_top(w))
-			return 1;
-	}
-	return 0;
+	while (link_scan_next(&scan, ret) > 0)
+		if (path_of_link(scan.view, *ret, &w->path) > 0 && below_top(w))
+			return true;
+	return false;
 }
 
 static int tell_unreadable(void *context, uint64_t ino)

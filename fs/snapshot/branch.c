@@ -1,6 +1,7 @@
 #include "snapshot/branch.h"
 
 #include "core/receipt.h"
+#include "core/view_totals.h"
 #include "lsm_config.h"
 #include "names/directory.h"
 #include "names/orphan.h"
@@ -22,19 +23,15 @@ int branch_find(const struct fs_view *view, uint64_t root, struct branch_record 
 /* The rename mutex stands in for the lock that the superblock lacks. */
 static int raise_version(struct txn *txn, void *unused)
 {
-	CLEANUP(lsm_value_release) struct lsm_value value = { 0 };
-	struct fs_key key = key_of_kind(0, KEY_SUPERBLOCK);
 	struct superblock superblock;
-	int r = txn_lock_renames(txn) ?: fs_view_get(txn->view, key, &value);
+	int r = txn_lock_renames(txn) ?: fs_view_get_superblock(txn->view, &superblock);
 
-	if (r <= 0 || superblock_decode(slice_of_value(&value), &superblock) < 0)
-		return r < 0 ? r : -EIO;
-	if (superblock.version >= FS_FORMAT_VERSION_BRANCHES)
-		return 0;
+	if (r != 0 || superblock.version >= FS_FORMAT_VERSION_BRANCHES)
+		return r;
 
 	superblock.version = FS_FORMAT_VERSION_BRANCHES;
 	superblock_encode(&superblock, txn_record(txn));
-	txn_put_record(txn, key);
+	txn_put_record(txn, key_of_kind(0, KEY_SUPERBLOCK));
 	txn->incidental = true;
 	return 0;
 }

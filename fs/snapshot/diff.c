@@ -3,6 +3,7 @@
  * back pointers say which names came and went, so no directory is compared.
  */
 #include "base/codec.h"
+#include "format/order.h"
 #include "names/path.h"
 #include "snapshot/pinned_view.h"
 #include "snapshot/same_data.h"
@@ -104,11 +105,9 @@ static int note_link(struct comparison *c)
 /* Leaves out what reading, linking and changing a directory's entries do to an inode. */
 static bool differs(const struct inode *a, const struct inode *b)
 {
-	bool same_mtime =
-		a->mtime.tv_sec == b->mtime.tv_sec && a->mtime.tv_nsec == b->mtime.tv_nsec;
-
 	return a->mode != b->mode || a->uid != b->uid || a->gid != b->gid || a->size != b->size ||
-	       ((a->flags ^ b->flags) & FS_FLAGS_ALL) || (!S_ISDIR(a->mode) && !same_mtime);
+	       ((a->flags ^ b->flags) & FS_FLAGS_ALL) ||
+	       (!S_ISDIR(a->mode) && !same_time(a->mtime, b->mtime));
 }
 
 static int note_inode(struct comparison *c)
@@ -197,9 +196,9 @@ static int tell_name(struct comparison *c, size_t at)
 /* Reports the inode under each of its names, except those already reported as added. */
 static int tell_changed(struct comparison *c)
 {
-	CLEANUP(lsm_iter_freep) struct lsm_iter *iter = NULL;
+	CLEANUP(link_scan_end) struct link_scan scan = { &c->to.view, .ino = c->ino };
 	size_t added = c->removed.count;
-	struct key_fields key;
+	struct link link;
 	int r;
 
 	if (c->ino == FS_ROOT_INO) {
@@ -207,18 +206,13 @@ static int tell_changed(struct comparison *c)
 		return r < 0 ? r : tell(c, FS_CHANGE_CHANGED);
 	}
 
-	r = fs_view_scan(&c->to.view, c->ino, KEY_LINK, NULL, NULL, &iter);
-	if (r < 0)
-		return r;
-
-	for (r = lsm_iter_first(iter); (r = scan_parse(r, iter, &key)) > 0;
-	     r = lsm_iter_next(iter)) {
-		if (added < c->added.count && c->added.items[added].parent == key.parent &&
-		    c->added.items[added].cookie == key.cookie) {
+	while ((r = link_scan_next(&scan, &link)) > 0) {
+		if (added < c->added.count && c->added.items[added].parent == link.parent &&
+		    c->added.items[added].cookie == link.cookie) {
 			added++;
 			continue;
 		}
-		r = path_of_link(&c->to.view, (struct link){ key.parent, key.cookie }, &c->path);
+		r = path_of_link(&c->to.view, link, &c->path);
 		if (r > 0)
 			r = tell(c, FS_CHANGE_CHANGED);
 		if (r < 0)

@@ -1,4 +1,4 @@
-/* Fork and rollback. The lease is kept from the present, so inode numbers never go back. */
+/* Fork, rollback and pull. The lease is kept from the present, so inode numbers never go back. */
 #include "core/context.h"
 
 int fs_fork(struct fs *fs, const char *path, struct lsm_checkpoint_options options,

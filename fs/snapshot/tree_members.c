@@ -65,22 +65,15 @@ static int note_link(struct tree_members *tree, struct link link, struct members
 
 int tree_members_find(struct tree_members *tree, uint64_t ino, struct membership *ret)
 {
-	CLEANUP(lsm_iter_freep) struct lsm_iter *iter = NULL;
+	CLEANUP(link_scan_end) struct link_scan scan = { tree->view, .ino = ino };
 	struct membership membership = { 0 };
-	struct key_fields key;
+	struct link link;
 	uint64_t links = 0;
-	int r = fs_view_scan(tree->view, ino, KEY_LINK, NULL, NULL, &iter);
+	int r;
 
-	if (r < 0)
-		return r;
-
-	for (r = lsm_iter_first(iter); (r = scan_parse(r, iter, &key)) > 0;
-	     r = lsm_iter_next(iter)) {
+	while ((r = link_scan_next(&scan, &link)) > 0 &&
+	       (r = note_link(tree, link, &membership)) == 0)
 		links++;
-		r = note_link(tree, (struct link){ key.parent, key.cookie }, &membership);
-		if (r < 0)
-			break;
-	}
 	if (r < 0)
 		return r;
 

@@ -5,6 +5,7 @@
  * right however extents came to be shared.
  */
 #include "base/codec.h"
+#include "core/view_totals.h"
 #include "fs_usage.h"
 #include "lsm_share.h"
 #include "names/subtree.h"
@@ -190,13 +191,9 @@ static int make_pass(struct survey *survey, struct lsm *db)
 /* Extents come by inode number, so that is the measure of progress. 0 if it is not known. */
 static uint64_t read_ino_limit(const struct fs_view *view)
 {
-	CLEANUP(lsm_value_release) struct lsm_value value = { 0 };
 	uint64_t limit;
 
-	return fs_view_get(view, key_of_kind(0, KEY_LEASE), &value) > 0 &&
-			       lease_decode(slice_of_value(&value), &limit) == 0
-		       ? limit
-		       : 0;
+	return fs_view_get_lease(view, &limit) == 0 ? limit : 0;
 }
 
 int fs_usage(struct fs *fs, const struct fs_usage_request *request, struct fs_usage *ret)

@@ -1,4 +1,5 @@
 /* The path is looked up in each snapshot, so the time follows their number and not the store. */
+#include "format/order.h"
 #include "fs_versions.h"
 #include "names/directory.h"
 #include "snapshot/pinned_view.h"
@@ -68,11 +69,6 @@ static int find_path(const struct fs *fs, struct moment *moment, const char *pat
 	}
 	return fs_view_get_inode(&moment->pinned.view, moment->ino, &moment->value, &moment->inode)
 		       ?: -EIO;
-}
-
-static bool same_time(struct timespec a, struct timespec b)
-{
-	return a.tv_sec == b.tv_sec && a.tv_nsec == b.tv_nsec;
 }
 
 /* A write just after a snapshot may get the ctime of one just before it, since that clock is
