@@ -3,9 +3,9 @@
 #include "base/escape.h"
 #include "fs_store.h"
 #include "log/log.h"
-#include "mount_paths.h"
-#include "remote_mount.h"
-#include "remount.h"
+#include "mount/paths.h"
+#include "mount/remote_mount.h"
+#include "mount/remount.h"
 
 #include <fcntl.h>
 #include <sched.h>

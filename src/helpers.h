@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "daemon.h"
+#include "daemon/daemon.h"
 
 /* mount.fuse.lsmfs STORE MOUNTPOINT [-sfnv] [-N NAMESPACE] [-o OPTIONS] [-t TYPE] */
 int mount_helper_run(struct daemon_config *config, int argc, char **argv);

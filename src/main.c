@@ -1,12 +1,12 @@
 /* The command line of lsmfs. */
 #include "base/usage.h"
-#include "daemon.h"
+#include "daemon/daemon.h"
+#include "daemon/process.h"
 #include "fs_store.h"
 #include "helpers.h"
 #include "log/log.h"
-#include "mount_paths.h"
-#include "process.h"
-#include "remount.h"
+#include "mount/paths.h"
+#include "mount/remount.h"
 #include "restart/supervisor.h"
 
 #define EXIT_USAGE 2

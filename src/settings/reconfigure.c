@@ -1,13 +1,13 @@
-#include "reconfigure.h"
+#include "settings/reconfigure.h"
 
 #include "base/escape.h"
-#include "bequest.h"
 #include "control/job.h"
 #include "control/scrub_schedule.h"
 #include "fs_dedupe.h"
 #include "fs_store.h"
 #include "log/log.h"
-#include "snapshot_schedule.h"
+#include "schedule/snapshot_schedule.h"
+#include "settings/bequest.h"
 
 #include <unistd.h>
 

@@ -1,4 +1,4 @@
-#include "options.h"
+#include "mount/options.h"
 
 #include "log/log.h"
 

@@ -1,9 +1,9 @@
-#include "mount_settings.h"
+#include "settings/mount_settings.h"
 
 #include "base/escape.h"
 #include "fs_store.h"
 #include "log/log.h"
-#include "reconfigure.h"
+#include "settings/reconfigure.h"
 
 void mount_settings_init(struct mount_settings *settings, const struct options *given)
 {

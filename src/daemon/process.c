@@ -1,4 +1,4 @@
-#include "process.h"
+#include "daemon/process.h"
 
 #include "base/descriptors.h"
 #include "log/log.h"

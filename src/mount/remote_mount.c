@@ -1,4 +1,4 @@
-#include "remote_mount.h"
+#include "mount/remote_mount.h"
 
 #include "base/escape.h"
 #include "base/size.h"

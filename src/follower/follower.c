@@ -1,9 +1,9 @@
-#include "follower.h"
+#include "follower/follower.h"
 
 #include "base/clock.h"
 #include "base/escape.h"
-#include "follower_record.h"
-#include "follower_state.h"
+#include "follower/record.h"
+#include "follower/state.h"
 #include "log/log.h"
 
 #include <stdio.h>

@@ -1,4 +1,4 @@
-#include "utab.h"
+#include "mount/utab.h"
 
 #include "base/escape.h"
 #include "fs_store.h"

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "fs_settings.h"
-#include "remote_mount.h"
+#include "mount/remote_mount.h"
 
 /* It must stay where it is. */
 struct mount_settings {

@@ -1,7 +1,7 @@
 /* Opening one state of the store that a mount follows. */
 #pragma once
 
-#include "follower.h"
+#include "follower/follower.h"
 
 /* What to open. Zeros mean the newest state. */
 struct state_wish {

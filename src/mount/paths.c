@@ -1,11 +1,11 @@
-#include "mount_paths.h"
+#include "mount/paths.h"
 
 #include "base/escape.h"
 #include "fs_store.h"
 #include "log/log.h"
-#include "remote_mount.h"
+#include "mount/remote_mount.h"
+#include "mount/utab.h"
 #include "session/session.h"
-#include "utab.h"
 
 #include <dirent.h>
 #include <fcntl.h>

@@ -11,7 +11,7 @@
  */
 #pragma once
 
-#include "options.h"
+#include "mount/options.h"
 #include "restart/handover.h"
 
 struct daemon_config {

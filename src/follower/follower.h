@@ -11,8 +11,8 @@
 #pragma once
 
 #include "follow/move.h"
+#include "mount/remote_mount.h"
 #include "ops/ops.h"
-#include "remote_mount.h"
 #include "restart/handover.h"
 
 /* Set the first six fields and zero the rest. It must stay where it is. */

@@ -1,15 +1,15 @@
-#include "daemon_private.h"
+#include "daemon/daemon_private.h"
 
 #include "base/escape.h"
-#include "bequest.h"
 #include "control/control.h"
+#include "daemon/process.h"
 #include "fs_branch.h"
 #include "fs_dedupe.h"
 #include "fs_store.h"
 #include "log/log.h"
-#include "mount_key.h"
-#include "process.h"
-#include "utab.h"
+#include "mount/key.h"
+#include "mount/utab.h"
+#include "settings/bequest.h"
 
 #include <fcntl.h>
 #include <unistd.h>

@@ -1,4 +1,4 @@
-#include "follower_record.h"
+#include "follower/record.h"
 
 #include "base/codec.h"
 

@@ -1,17 +1,17 @@
 /* What the files of the daemon share. */
 #pragma once
 
-#include "daemon.h"
+#include "daemon/daemon.h"
 
 #include "control/scrub_schedule.h"
-#include "follower.h"
-#include "hint_sweep.h"
-#include "mount_paths.h"
-#include "mount_settings.h"
+#include "follower/follower.h"
+#include "mount/paths.h"
+#include "mount/remote_mount.h"
 #include "ops/ops.h"
-#include "remote_mount.h"
 #include "restart/succession.h"
-#include "snapshot_schedule.h"
+#include "schedule/hint_sweep.h"
+#include "schedule/snapshot_schedule.h"
+#include "settings/mount_settings.h"
 #include "timer/timer.h"
 
 struct daemon {

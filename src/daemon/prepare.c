@@ -1,15 +1,15 @@
 /* From the command line, the stored settings or a predecessor to the options for opening the store.
  */
-#include "daemon_private.h"
+#include "daemon/daemon_private.h"
 
 #include "base/escape.h"
-#include "bequest.h"
 #include "control/control.h"
+#include "daemon/process.h"
 #include "fs_dedupe.h"
 #include "fs_store.h"
 #include "log/log.h"
-#include "mount_key.h"
-#include "process.h"
+#include "mount/key.h"
+#include "settings/bequest.h"
 
 static void log_event(void *context, const struct lsm_event *event)
 {

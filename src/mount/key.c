@@ -1,4 +1,4 @@
-#include "mount_key.h"
+#include "mount/key.h"
 
 #include "base/escape.h"
 #include "fs_store.h"

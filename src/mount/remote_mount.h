@@ -5,7 +5,7 @@
 #pragma once
 
 #include "control/control.h"
-#include "options.h"
+#include "mount/options.h"
 #include "remote_access.h"
 
 /* Zero-initialise it. It must outlive the store, and stay where it is. */

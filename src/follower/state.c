@@ -1,4 +1,4 @@
-#include "follower_state.h"
+#include "follower/state.h"
 
 #include "fs_retention.h"
 

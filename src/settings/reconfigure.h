@@ -1,7 +1,7 @@
 /* `lsmctl config` on a mount: it stores settings, and puts in force those that can be at once. */
 #pragma once
 
-#include "mount_settings.h"
+#include "settings/mount_settings.h"
 
 /* For control.run_settings, with a struct mount_settings. */
 MUST_CHECK int reconfigure_run(void *context, struct job *job);

@@ -1,10 +1,10 @@
-#include "remount.h"
+#include "mount/remount.h"
 
 #include "base/escape.h"
 #include "fs_control.h"
 #include "fs_settings.h"
 #include "log/log.h"
-#include "mount_paths.h"
+#include "mount/paths.h"
 #include "ops/ops.h"
 
 #include <fcntl.h>

@@ -1,4 +1,4 @@
-#include "snapshot_schedule.h"
+#include "schedule/snapshot_schedule.h"
 
 #include "base/clock.h"
 #include "control/control.h"

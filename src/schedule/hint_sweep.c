@@ -1,4 +1,4 @@
-#include "hint_sweep.h"
+#include "schedule/hint_sweep.h"
 
 #include "fs_dedupe.h"
 

@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "mount_settings.h"
 #include "restart/handover.h"
+#include "settings/mount_settings.h"
 
 /* `key` is NULL for a plain store. */
 MUST_CHECK int bequest_leave(struct handover *handover, const struct mount_settings *settings,

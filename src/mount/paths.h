@@ -1,7 +1,7 @@
 /* The mount point and the store that a command line means. Failures are logged. */
 #pragma once
 
-#include "options.h"
+#include "mount/options.h"
 
 #include <stdbool.h>
 #include <sys/types.h>

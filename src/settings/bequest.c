@@ -1,4 +1,4 @@
-#include "bequest.h"
+#include "settings/bequest.h"
 
 #include "log/log.h"
 #include "lsm_keys.h"
