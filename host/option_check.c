@@ -35,13 +35,15 @@ static int check_following(const struct options *options, struct lsm_error *erro
 int options_check_values(const struct options *options, struct lsm_error *error)
 {
 	const struct lsm_options *lsm = &options->fs.lsm;
+	int r;
 
 	if (lsm->capacity > 0 && lsm->capacity < MIB)
 		return fail_with(error, -EINVAL, "size= must be at least 1M, or 0 for no cap");
 	if (lsm->zstd_level == 0 || lsm->zstd_level > LSM_ZSTD_LEVEL_MAX)
 		return fail_with(error, -EINVAL, "zstd_level= must be from 1 to %d",
 				 LSM_ZSTD_LEVEL_MAX);
-	return lsm_options_check(lsm, error) ?: check_remote(&options->remote, error) ?: check_following(options, error);
+	r = lsm_options_check(lsm, error) ?: check_remote(&options->remote, error);
+	return r ?: check_following(options, error);
 }
 
 int options_check_together(const struct options *options, struct lsm_error *error)

@@ -42,7 +42,8 @@ static void set_number(struct options *options, const struct option_row *row, ui
 		memcpy(field, &value, sizeof(value));
 }
 
-uint64_t option_number(const struct options *options, const struct option_row *row)
+/* Of any kind but a text or a label. */
+static uint64_t option_number(const struct options *options, const struct option_row *row)
 {
 	uint64_t wide = 0;
 	uint32_t narrow = 0;

@@ -2,12 +2,12 @@
 #include "fs_store.h"
 
 #include "base/escape.h"
+#include "failure.h"
 #include "history.h"
 #include "lsm_directory.h"
 
 #include <dirent.h>
 #include <err.h>
-#include <stdio.h>
 #include <unistd.h>
 
 struct store_names {
@@ -54,27 +54,25 @@ bool fs_store_is_certain(const char *path)
 
 static int explain(struct lsm_error *error, const char *path, int r)
 {
-	snprintf(error->message, sizeof(error->message), "%.400s: %s", escape(path).text,
-		 r == -ENOENT ? "no such store, and no mount point that has one"
-		 : r == -EREMOTE
-			 ? "a bucket is mounted there, not a store; give its URL, or pull it"
-		 : r == -EROFS ? "a snapshot is mounted there, not a store; `lsmctl list` shows "
-				 "whose it is"
-		 : r == -EMEDIUMTYPE
-			 ? "that is a backup, not a store; `lsmctl pull` makes a store of it"
-			 : strerror(-r));
-	return r;
+	return fail_with(
+		error, r, "%.400s: %s", escape(path).text,
+		r == -ENOENT    ? "no such store, and no mount point that has one"
+		: r == -EREMOTE ? "a bucket is mounted there, not a store; give its URL, or pull it"
+		: r == -EROFS   ? "a snapshot is mounted there, not a store; `lsmctl list` shows "
+				  "whose it is"
+		: r == -EMEDIUMTYPE
+			? "that is a backup, not a store; `lsmctl pull` makes a store of it"
+			: strerror(-r));
 }
 
 static int explain_loss(struct lsm_error *error, const char *point, const char *store)
 {
-	snprintf(error->message, sizeof(error->message),
-		 "%.180s last had the store %.180s, %s, or name the store", escape(point).text,
-		 escape(store).text,
-		 fs_history_explain_absence(store) == FS_STORE_UNPLUGGED
-			 ? "whose disk is not mounted; mount that"
-			 : "which is gone or cannot be read; bring it back");
-	return -ENOMEDIUM;
+	return fail_with(error, -ENOMEDIUM,
+			 "%.180s last had the store %.180s, %s, or name the store",
+			 escape(point).text, escape(store).text,
+			 fs_history_explain_absence(store) == FS_STORE_UNPLUGGED
+				 ? "whose disk is not mounted; mount that"
+				 : "which is gone or cannot be read; bring it back");
 }
 
 int fs_store_of_point(const char *point, char **ret, struct lsm_error *error)

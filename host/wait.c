@@ -6,9 +6,9 @@
 #include "fs_store.h"
 
 #include "base/escape.h"
+#include "failure.h"
 
 #include <fcntl.h>
-#include <stdio.h>
 #include <sys/file.h>
 #include <unistd.h>
 
@@ -73,8 +73,7 @@ static bool is_mounted(const char *store, struct lsm_error *error)
 		fs_mounts_read(&mounts) == 0 ? fs_mounts_live_of(&mounts, store) : NULL;
 
 	if (mount)
-		snprintf(error->message, sizeof(error->message),
-			 "%.220s is in use: it is mounted on %.220s; unmount it first",
+		describe(error, "%.220s is in use: it is mounted on %.220s; unmount it first",
 			 escape(store).text, escape(mount->point).text);
 	return mount;
 }
@@ -88,15 +87,13 @@ static int wait_unlocked(int directory, const char *store, bool read_only, struc
 			return -EBUSY;
 
 		unexplained_ms += POLL_MS;
-		if (unexplained_ms > GRACE_MS) {
-			snprintf(
-				error->message, sizeof(error->message),
+		if (unexplained_ms > GRACE_MS)
+			return fail_with(
+				error, -EBUSY,
 				"%.300s is in use by a tool, by a lazily unmounted file system, by "
 				"a mount that is not visible here or by another machine; lslocks "
 				"there names the process",
 				escape(store).text);
-			return -EBUSY;
-		}
 	}
 	return 0;
 }

@@ -1,11 +1,10 @@
 #include "helpers.h"
 
 #include "base/escape.h"
-#include "fs_store.h"
 #include "log/log.h"
-#include "mount/paths.h"
 #include "mount/remote_mount.h"
 #include "mount/remount.h"
+#include "mount/unmount.h"
 
 #include <fcntl.h>
 #include <sched.h>

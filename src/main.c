@@ -5,8 +5,8 @@
 #include "fs_store.h"
 #include "helpers.h"
 #include "log/log.h"
-#include "mount/paths.h"
 #include "mount/remount.h"
+#include "mount/unmount.h"
 #include "restart/supervisor.h"
 
 #define EXIT_USAGE 2

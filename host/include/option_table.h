@@ -136,9 +136,6 @@ MUST_CHECK int options_check_together(const struct options *options, struct lsm_
 
 #define OPTION_NO_TEXT "none"
 
-/* Of any kind but a text or a label. */
-uint64_t option_number(const struct options *options, const struct option_row *row);
-
 bool option_differs(const struct options *a, const struct options *b, const struct option_row *row);
 void option_copy(struct options *to, const struct options *from, const struct option_row *row);
 

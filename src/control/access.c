@@ -117,6 +117,18 @@ int job_check_access(struct job *job, fuse_ino_t ino)
 				   : "it is read-only; use a writable mount");
 }
 
+int job_check_mounter(struct job *job, const char *deed)
+{
+	uid_t caller = fuse_req_ctx(job->req)->uid;
+	char why[128];
+
+	if (caller == 0 || caller == geteuid())
+		return 0;
+
+	snprintf(why, sizeof(why), "only root or the user who mounted it may %s", deed);
+	return job_explain(job, -EPERM, why);
+}
+
 /* Whether `path` under `root` is the directory that it is for us, and on a writable mount. */
 static bool is_shared_and_writable(int root, const char *path)
 {

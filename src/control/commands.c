@@ -1,19 +1,9 @@
-/* The commands that work on the file system. */
+/* Which function runs each command, and those that are too short for a file of their own. */
 #include "control/job.h"
 
-#include "base/clock.h"
 #include "fs_scrub.h"
 #include "fs_store.h"
-
-#include <time.h>
-#include <unistd.h>
-
-#define NAP_MAX_NS (50 * NS_PER_MS)
-
-static const char *unless_empty(const char *word)
-{
-	return *word ? word : NULL;
-}
+#include "optional_text.h"
 
 static int emit_snapshot(void *context, const struct lsm_snapshot_info *info, uint64_t held_bytes)
 {
@@ -79,13 +69,13 @@ static int fork_store(struct job *job)
 		.progress = job_progress,
 		.progress_context = job,
 	};
-	uid_t caller = fuse_req_ctx(job->req)->uid;
 	struct lsm_error error = { "" };
 	int r;
 
 	/* The new store is made with the daemon's rights, which must not exceed the caller's. */
-	if (caller != 0 && caller != geteuid())
-		return job_explain(job, -EPERM, "only root or the user who mounted it may fork it");
+	r = job_check_mounter(job, "fork it");
+	if (r < 0)
+		return r;
 	if (job->request->path[0] != '/')
 		return -EINVAL;
 
@@ -117,58 +107,6 @@ static int show_layout(struct job *job)
 						  layout.inline_extents, layout.stored_bytes,
 						  layout.evicted_bytes },
 			     });
-}
-
-struct scrub {
-	struct job *job;
-	uint64_t start_ns;
-};
-
-/* Keeps to the rate limit, by sleeping for as long as the work is ahead of it. */
-static int pace(void *context, uint64_t done, uint64_t total)
-{
-	const struct scrub *scrub = context;
-	uint64_t rate = scrub->job->request->numbers[0];
-	double due_ns = rate > 0 ? (double)done / (double)rate * (double)NS_PER_S : 0;
-
-	for (;;) {
-		double ahead_ns = due_ns - (double)(clock_ns(CLOCK_MONOTONIC) - scrub->start_ns);
-		int r = job_progress(scrub->job, done, total);
-
-		if (r < 0 || ahead_ns <= 0)
-			return r;
-		nanosleep(&(struct timespec){ .tv_nsec = (long)MIN(ahead_ns, (double)NAP_MAX_NS) },
-			  NULL);
-	}
-}
-
-static int emit_problem(void *context, const struct lsm_problem *problem, const char *path)
-{
-	struct fs_record record = {
-		FS_RECORD_PROBLEM,
-		{ problem->severity == LSM_SEVERITY_ERROR, problem->offset, problem->healed },
-		{ path, problem->file, problem->text, lsm_source_name(problem->source) },
-	};
-
-	return job_emit(((const struct scrub *)context)->job, &record);
-}
-
-static int scrub_store(struct job *job)
-{
-	struct scrub scrub = { job, clock_ns(CLOCK_MONOTONIC) };
-	struct lsm_verify_result result;
-	bool heal = job->request->command == FS_COMMAND_HEAL;
-	int r = fs_scrub(job->fs, &(struct fs_scrub){ pace, emit_problem, &scrub, heal }, &result);
-
-	if (r < 0)
-		return r;
-
-	return job_emit(job,
-			&(struct fs_record){
-				FS_RECORD_SCRUBBED,
-				.numbers = { result.errors, result.notes, result.tables,
-					     result.value_bytes, result.healed, result.healable },
-			});
 }
 
 int command_run(struct job *job)
@@ -224,7 +162,7 @@ int command_run(struct job *job)
 		return command_rewrite(job);
 	case FS_COMMAND_SCRUB:
 	case FS_COMMAND_HEAL:
-		return scrub_store(job);
+		return command_scrub(job);
 	case FS_COMMAND_RESTART:
 		return command_restart(job);
 	case FS_COMMAND_PUSH:

@@ -61,6 +61,9 @@ void control_free(struct control *control);
 /* From any thread. */
 void control_note_event(struct control *control, const struct lsm_event *event);
 
+/* From any thread: logs a warning about the store, and notes it as an event. */
+void control_warn(struct control *control, const char *store, const char *text);
+
 /* Answers `lsmctl restart`, perhaps for an earlier daemon. `why` explains a failure, or is NULL. */
 void control_answer_restart(struct control *control, struct session *session, uint64_t unique,
 			    int result, const char *why);

@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "base/lock.h"
+#include "log/log.h"
 #include "lsm_activity.h"
 
 static const char *name_of(enum lsm_event_kind kind)
@@ -37,6 +38,12 @@ void control_note_event(struct control *control, const struct lsm_event *event)
 	record.numbers[4] = control->event_count++;
 	buffer_clear(kept);
 	fs_record_encode(&record, kept);
+}
+
+void control_warn(struct control *control, const char *store, const char *text)
+{
+	log_about(LOG_WARNING, store, text);
+	control_note_event(control, &(struct lsm_event){ LSM_EVENT_WARNING, .text = text });
 }
 
 /*

@@ -45,6 +45,9 @@ MUST_CHECK int job_admit(struct job *job, fuse_ino_t ino);
 /* Before output is handed over. Call it under the jobs' mutex. */
 void job_note_output_taken(struct job *job);
 
+/* For what the daemon does with its own rights: refuses `deed` to all but root and its user. */
+MUST_CHECK int job_check_mounter(struct job *job, const char *deed);
+
 /* Refuses a path to create that a caller in a container sees otherwise, or read-only. */
 MUST_CHECK int job_check_destination(struct job *job, const char *path);
 
@@ -78,6 +81,7 @@ MUST_CHECK int command_versions(struct job *job);
 MUST_CHECK int command_usage(struct job *job);
 MUST_CHECK int command_fetch(struct job *job);
 MUST_CHECK int command_rewrite(struct job *job);
+MUST_CHECK int command_scrub(struct job *job);
 MUST_CHECK int command_restart(struct job *job);
 MUST_CHECK int command_push(struct job *job);
 MUST_CHECK int command_await_push(struct job *job);

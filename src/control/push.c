@@ -3,8 +3,6 @@
 
 #include "remote_access.h"
 
-#include <unistd.h>
-
 static int emit_result(struct job *job, struct lsm_objects *objects,
 		       const struct lsm_transfer_result *result)
 {
@@ -31,14 +29,14 @@ int command_push(struct job *job)
 {
 	const struct fs_control_request *request = job->request;
 	CLEANUP(remote_access_release) struct remote_access access = { 0 };
-	uid_t caller = fuse_req_ctx(job->req)->uid;
 	struct lsm_transfer_result result;
 	struct lsm_error error = { "" };
 	int r;
 
 	/* The request names files, which the daemon reads with its own rights. */
-	if (caller != 0 && caller != geteuid())
-		return job_explain(job, -EPERM, "only root or the user who mounted it may push it");
+	r = job_check_mounter(job, "push it");
+	if (r < 0)
+		return r;
 	if (volume_of(job->req)->read_only)
 		return job_explain(job, -EROFS,
 				   "it is read-only, and a store must remember its pushes; unmount "

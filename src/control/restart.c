@@ -21,12 +21,11 @@ static bool is_alone(struct job *job)
 int command_restart(struct job *job)
 {
 	uint64_t end_ns = clock_ns(CLOCK_MONOTONIC) + OTHERS_WAIT_NS, none = 0;
-	uid_t caller = fuse_req_ctx(job->req)->uid;
 	bool alone;
+	int r = job_check_mounter(job, "restart it");
 
-	if (caller != 0 && caller != geteuid())
-		return job_explain(job, -EPERM,
-				   "only root or the user who mounted it may restart it");
+	if (r < 0)
+		return r;
 
 	while (!(alone = is_alone(job)) && clock_ns(CLOCK_MONOTONIC) < end_ns)
 		usleep(OTHERS_POLL_US);

@@ -1,13 +1,14 @@
 #include "control/scrub_schedule.h"
 
 #include "base/clock.h"
-#include "base/escape.h"
 #include "fs_scrub.h"
 #include "log/log.h"
-#include "ops/request.h"
+#include "ops/ops.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <stdarg.h>
+#include <stdio.h>
 #include <time.h>
 
 #define RETRY_NS (600 * NS_PER_S)
@@ -33,10 +34,10 @@ static void announce(const struct scrub_schedule *schedule, int priority, const 
 		text = NULL;
 	va_end(arguments);
 	message = text ?: "scrub: no memory for a message; run `lsmctl scrub`";
-	log_about(priority, schedule->volume->store, message);
-	if (priority <= LOG_WARNING)
-		control_note_event(schedule->volume->control,
-				   &(struct lsm_event){ LSM_EVENT_WARNING, .text = message });
+	if (priority == LOG_WARNING)
+		control_warn(schedule->volume->control, schedule->volume->store, message);
+	else
+		log_about(priority, schedule->volume->store, message);
 }
 
 static int report(void *context, const struct lsm_problem *problem, const char *path)

@@ -4,7 +4,6 @@
 #include "control/control.h"
 #include "daemon/process.h"
 #include "fs_branch.h"
-#include "fs_dedupe.h"
 #include "fs_store.h"
 #include "log/log.h"
 #include "mount/key.h"

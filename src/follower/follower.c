@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/escape.h"
+#include "failure.h"
 #include "follower/record.h"
 #include "follower/state.h"
 #include "log/log.h"
@@ -96,7 +97,7 @@ static int inherit(struct follower *follower, struct state **ret, struct lsm_err
 	int r;
 
 	if (follower_record_load(follower->handover, &bytes, &record) < 0)
-		return follower_no_memory(error);
+		return fail_with(error, -ENOMEM, "out of memory");
 
 	follower->numbering = record.numbering;
 	follower->states.snapshot.id = record.snapshot_id;
@@ -191,8 +192,7 @@ static int move_on(struct follower *follower, struct lsm_error *error)
 	r = follower->options->follow ? move_to_push(follower, next)
 				      : move_within_snapshot(follower, next);
 	if (r < 0)
-		snprintf(error->message, sizeof(error->message), "%.300s: %s", follower->store,
-			 lsm_strerror(r));
+		describe(error, "%.300s: %s", follower->store, lsm_strerror(r));
 	return r;
 }
 
@@ -281,7 +281,7 @@ int follower_open(struct follower *follower, struct lsm_error *error)
 	follower->volume->states = &follower->states;
 	follower->job = (struct timer_job){ .name = "follower", .run = run, .context = follower };
 	if (fs_lookups_new(&follower->lookups) < 0)
-		return follower_no_memory(error);
+		return fail_with(error, -ENOMEM, "out of memory");
 
 	r = follower->handover->record
 		    ? inherit(follower, &state, error)

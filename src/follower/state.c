@@ -1,5 +1,6 @@
 #include "follower/state.h"
 
+#include "failure.h"
 #include "fs_retention.h"
 
 #include <stdio.h>
@@ -37,9 +38,7 @@ static int explain_absence(struct follower *follower, struct fs *fs, struct lsm_
 		fs_snapshot_unknown(fs, follower->options->snapshot, &cause);
 	else if (!states_present(&follower->states))
 		cause = (struct lsm_error){ "the snapshot has been deleted" };
-	snprintf(error->message, sizeof(error->message), "%.150s: %.350s", follower->store,
-		 cause.message);
-	return -ESRCH;
+	return fail_with(error, -ESRCH, "%.150s: %.350s", follower->store, cause.message);
 }
 
 static int show_snapshot(struct follower *follower, struct fs *fs, struct lsm_error *error)
@@ -52,9 +51,8 @@ static int show_snapshot(struct follower *follower, struct fs *fs, struct lsm_er
 
 	r = fs_show_snapshot(fs, info.id);
 	if (r < 0)
-		snprintf(error->message, sizeof(error->message),
-			 "%.150s: the snapshot cannot be read: %s; run lsmfsck", follower->store,
-			 strerror(-r));
+		describe(error, "%.150s: the snapshot cannot be read: %s; run lsmfsck",
+			 follower->store, strerror(-r));
 	else if (!states_present(&follower->states))
 		follower->states.snapshot = info;
 	return r;
@@ -94,7 +92,7 @@ static int open_storage(const struct follower *follower, struct state_wish wish,
 					 ?: 1;
 
 	if (buffer_assign(&head, wish.head) < 0)
-		return follower_no_memory(error);
+		return fail_with(error, -ENOMEM, "out of memory");
 
 	if (head.size > 0)
 		state->head = (struct lsm_bucket_head){ TAKE(head.data), head.size };
@@ -109,7 +107,7 @@ static int open_once(struct follower *follower, struct state_wish wish, struct s
 	int r;
 
 	if (!state)
-		return follower_no_memory(error);
+		return fail_with(error, -ENOMEM, "out of memory");
 
 	*state = (struct state){ .is_frugal = wish.frugal, .references = 1 };
 	r = open_storage(follower, wish, state, error);
@@ -130,10 +128,9 @@ int follower_open_state(struct follower *follower, struct state_wish wish, struc
 	while ((r == -ESTALE || r == -EUCLEAN) && --attempts > 0);
 
 	if (r == -EMFILE && !follower->remote->is_bucket)
-		snprintf(error->message, sizeof(error->message),
+		describe(error,
 			 "%.300s: a mount of a snapshot keeps each file of the store open; raise "
-			 "the "
-			 "limit with `ulimit -n` or LimitNOFILE=",
+			 "the limit with `ulimit -n` or LimitNOFILE=",
 			 follower->store);
 	return r;
 }

@@ -16,9 +16,3 @@ struct state_wish {
  */
 MUST_CHECK int follower_open_state(struct follower *follower, struct state_wish wish,
 				   struct state **ret, struct lsm_error *error);
-
-static inline int follower_no_memory(struct lsm_error *error)
-{
-	snprintf(error->message, sizeof(error->message), "out of memory");
-	return -ENOMEM;
-}

@@ -3,12 +3,8 @@
 #include "base/escape.h"
 #include "fs_store.h"
 #include "log/log.h"
+#include "optional_text.h"
 #include "remote_access.h"
-
-static const char *unless_empty(const char *text)
-{
-	return *text ? text : NULL;
-}
 
 /* With a client of its own: one that has made a request would not survive the fork. */
 static int unlock_bucket(const struct options *options, const struct fs_key_source *source,
@@ -82,7 +78,6 @@ void mount_key_check_slots(const char *store, const char *point)
 	if (!names_remote(store) && lsm_slots_read(store, NULL, &slots, NULL) == -ENOKEY)
 		log_line(LOG_WARNING,
 			 "warning: the key slots are lost, so nothing will open the store again; "
-			 "run "
-			 "`lsmctl key add %s` before it is unmounted",
+			 "run `lsmctl key add %s` before it is unmounted",
 			 escape(point).text);
 }

@@ -46,12 +46,3 @@ bool mount_is_live(const char *point);
 
 /* Removes the dead mount, if there is one. */
 MUST_CHECK int mount_remove_dead(const struct mount_paths *paths);
-
-/* After an unmount: waits until the store is closed, unless it is mounted elsewhere too. */
-void mount_await_close(const struct mount_paths *paths);
-
-/* Unmounts `point`, and waits until its store is closed. */
-MUST_CHECK int mount_detach_and_wait(const char *point);
-
-/* Before an unmount, which would drop the error of a cached write that nobody has been told of. */
-int mount_write_back(const struct mount_paths *paths);

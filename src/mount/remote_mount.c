@@ -2,8 +2,10 @@
 
 #include "base/escape.h"
 #include "base/size.h"
+#include "failure.h"
 #include "fs_store.h"
 #include "log/log.h"
+#include "optional_text.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -14,11 +16,6 @@
 #define CACHE_DIRECTORY "/var/tmp" /* /tmp is often memory */
 /* For the message about an unfinished push, which has a URL and a cause in it. */
 #define UNSENT_TEXT_SIZE 3072
-
-static const char *unless_empty(const char *text)
-{
-	return text && *text ? text : NULL;
-}
 
 static int check_options(const struct remote_options *options, bool is_bucket, bool read_only)
 {
@@ -186,8 +183,7 @@ void remote_mount_announce(const struct remote_mount *remote, struct fs *fs, con
 	if (status.evicted_files > 0 && !remote->current->remote.push)
 		log_line(LOG_WARNING,
 			 "%s of %s is only in a bucket or a backup, and is read from there; "
-			 "without remote= "
-			 "nothing new is pushed",
+			 "without remote= nothing new is pushed",
 			 size_format(status.evicted_bytes).text, escape(store).text);
 }
 
@@ -217,10 +213,8 @@ static int connect_anew(const struct remote_mount *remote, const struct remote_o
 	bool keeps_keys = strcmp(options->credentials, remote->options.credentials) == 0;
 	struct later_client *client = *ret = calloc(1, sizeof(*client));
 
-	if (!client) {
-		snprintf(error->message, sizeof(error->message), "out of memory");
-		return -ENOMEM;
-	}
+	if (!client)
+		return fail_with(error, -ENOMEM, "out of memory");
 	client->options = *options;
 	remote_access_init(&client->access, unless_empty(client->options.endpoint),
 			   keeps_keys ? remote->access.credentials

@@ -1,12 +1,12 @@
 #include "restart/fitness.h"
 
 #include "base/escape.h"
+#include "failure.h"
 #include "log/log.h"
 #include "lsm_check.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <stdio.h>
 
 static bool leads_to(int directory, const char *name, int fd)
 {
@@ -40,12 +40,11 @@ int fitness_mend(struct fs *fs, const char *store, struct lsm_error *error)
 	int r = lsm_scrub(fs_store(fs), &how, &result);
 
 	if (r < 0)
-		snprintf(error->message, sizeof(error->message),
-			 "its store cannot be checked (%s); the old daemon goes on",
+		describe(error, "its store cannot be checked (%s); the old daemon goes on",
 			 lsm_strerror(r));
 	else if (!result.opens)
-		snprintf(
-			error->message, sizeof(error->message),
+		describe(
+			error,
 			"its store is damaged and would not open again, so the old daemon goes on; "
 			"run `lsmctl scrub`, and copy out what you need before you unmount");
 	return r ?: result.opens ? 0 : -EUCLEAN;

@@ -2,7 +2,6 @@
 
 #include "base/clock.h"
 #include "control/control.h"
-#include "log/log.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -56,8 +55,7 @@ static void warn(const struct volume *volume, const char *what, const char *why)
 	char text[2 * sizeof(struct lsm_error)];
 
 	snprintf(text, sizeof(text), "%s: %s", what, why);
-	log_about(LOG_WARNING, volume->store, text);
-	control_note_event(volume->control, &(struct lsm_event){ LSM_EVENT_WARNING, .text = text });
+	control_warn(volume->control, volume->store, text);
 }
 
 static int check_room(struct fs *fs)

@@ -73,6 +73,7 @@ int bequest_leave(struct handover *handover, const struct mount_settings *settin
 {
 	const struct options *options = &settings->running;
 	struct handover_record *record = handover->record;
+	int r;
 
 	memcpy(record->home, settings->home, sizeof(record->home));
 	snprintf(record->credentials, sizeof(record->credentials), "%s",
@@ -86,10 +87,10 @@ int bequest_leave(struct handover *handover, const struct mount_settings *settin
 		 yes_or_no(options->supervise),
 		 option_format(options, option_find("durability")).text);
 
-	return handover_put_secret(handover, HANDOVER_CREDENTIALS, slice_of(NULL, 0))
-		       ?: bequest_update(handover, settings)
-?: leave_bucket_head(handover, &settings->remote->head)
-		       ?: (key ? leave_key(handover, key) : 0);
+	r = handover_put_secret(handover, HANDOVER_CREDENTIALS, slice_of(NULL, 0));
+	r = r ?: bequest_update(handover, settings);
+	r = r ?: leave_bucket_head(handover, &settings->remote->head);
+	return r == 0 && key ? leave_key(handover, key) : r;
 }
 
 int bequest_take_options(const struct handover *handover, struct options *options)

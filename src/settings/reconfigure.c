@@ -3,13 +3,12 @@
 #include "base/escape.h"
 #include "control/job.h"
 #include "control/scrub_schedule.h"
+#include "failure.h"
 #include "fs_dedupe.h"
 #include "fs_store.h"
 #include "log/log.h"
 #include "schedule/snapshot_schedule.h"
 #include "settings/bequest.h"
-
-#include <unistd.h>
 
 /* ---- One function for each enum option_effect. A failure must change nothing. ---- */
 
@@ -31,11 +30,10 @@ static int tune_remote(struct mount_settings *settings, const struct options *wa
 {
 	const char *keys = wanted->remote.credentials;
 
-	if (keys[0] == '/' && fs_path_within(keys, settings->control->point)) {
-		snprintf(error->message, sizeof(error->message),
-			 "the next mount could not read credentials that lie within it; move them");
-		return -EINVAL;
-	}
+	if (keys[0] == '/' && fs_path_within(keys, settings->control->point))
+		return fail_with(
+			error, -EINVAL,
+			"the next mount could not read credentials that lie within it; move them");
 	return remote_mount_change(settings->remote, &wanted->remote, settings->db,
 				   settings->control, error);
 }
@@ -121,16 +119,13 @@ static int check_with_typed(const struct mount_settings *settings, const struct 
 
 	options_init(&options);
 	r = options_parse(&options, settings->typed);
-	if (r < 0) {
-		snprintf(error->message, sizeof(error->message), "%s", strerror(-r));
-		return r;
-	}
+	if (r < 0)
+		return fail_with(error, r, "%s", strerror(-r));
 
 	fs_settings_apply(next, &options, &cause);
 	r = options_check_together(&options, &cause);
 	if (r < 0)
-		snprintf(error->message, sizeof(error->message), "with this mount's -o, %.400s",
-			 cause.message);
+		describe(error, "with this mount's -o, %.400s", cause.message);
 	return r;
 }
 
@@ -140,8 +135,9 @@ static int change(struct mount_settings *settings, struct slice edits, struct ls
 	struct options before = settings->running, wanted = *settings->given;
 	struct fs_settings next = settings->stored;
 	struct lsm_error other;
-	int r = fs_settings_edit(&next, edits, error) ?: check_with_typed(settings, &next, error) ?: fs_settings_approve(&next, error);
+	int r = fs_settings_edit(&next, edits, error) ?: check_with_typed(settings, &next, error);
 
+	r = r ?: fs_settings_approve(&next, error);
 	if (r < 0)
 		return r;
 
@@ -180,7 +176,6 @@ static int configure(struct mount_settings *settings, struct job *job)
 	const struct fs_control_request *request = job->request;
 	struct slice asked = slice_of(request->data, request->data_size);
 	CLEANUP(buffer_release) struct buffer edits = { 0 };
-	uid_t caller = fuse_req_ctx(job->req)->uid;
 	struct lsm_error error;
 	int r;
 
@@ -189,9 +184,9 @@ static int configure(struct mount_settings *settings, struct job *job)
 	if (settings->running.fs.lsm.read_only)
 		return job_explain(job, -EROFS, "it is read-only; unmount it, and name the store");
 	/* The daemon would sign with its own user's keys. */
-	if (fs_edits_touch(asked, NULL) && caller != 0 && caller != geteuid())
-		return job_explain(job, -EPERM,
-				   "only root or the user who mounted it may change its remote");
+	r = fs_edits_touch(asked, NULL) ? job_check_mounter(job, "change its remote") : 0;
+	if (r < 0)
+		return r;
 
 	complete_remote(settings, asked, &edits);
 	if (edits.failed)

@@ -1,6 +1,7 @@
 /* The command config. */
 #include "lsmctl/config.h"
 
+#include "failure.h"
 #include "lsm_directory.h"
 #include "lsmctl/commands.h"
 #include "lsmctl/output.h"
@@ -100,11 +101,9 @@ static int write_and_tune(struct fs_settings *next, const struct fs_settings *ol
 
 	lsm_config_get(db, &config);
 	fs_settings_take(&present, &config);
-	if (strcmp(present.config.text, old->config.text) != 0) {
-		snprintf(error->message, sizeof(error->message),
-			 "another program has just changed them; try again");
-		return -EAGAIN;
-	}
+	if (strcmp(present.config.text, old->config.text) != 0)
+		return fail_with(error, -EAGAIN,
+				 "another program has just changed them; try again");
 	return fs_settings_write(next, old, db, error) ?: lsm_tune(db, &options.lsm, error);
 }
 

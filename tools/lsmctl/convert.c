@@ -192,8 +192,7 @@ static void tell_what_is_left(const struct conversion *c)
 	       escape(c->store).text);
 	if (c->new_key)
 		puts("Only the new passphrase opens it; `lsmctl key add` adds others, or a "
-		     "recovery "
-		     "key.");
+		     "recovery key.");
 	printf("The old store, its forks and its backups still hold all the old bytes, %s.\n",
 	       c->old_key ? "under the old key" : "unencrypted");
 	if (c->new_key)

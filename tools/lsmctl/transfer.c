@@ -7,6 +7,7 @@
 #include "lsmctl/output.h"
 #include "lsmctl/store.h"
 #include "lsmctl/target.h"
+#include "optional_text.h"
 #include "remote_access.h"
 
 #include <inttypes.h>
@@ -191,11 +192,6 @@ static int recall_destination(const struct configured_store *store, struct lsm_r
 			"name the destination once",
 			escape(store->path).text, escape(ret->url).text);
 	return 0;
-}
-
-static const char *unless_empty(const char *text)
-{
-	return *text ? text : NULL;
 }
 
 /* The one that is named, else the store's `remote`, else the last. It borrows from its inputs. */
