@@ -1,6 +1,5 @@
 /* lsmctl branch create, list and delete. */
 #include "base/escape.h"
-#include "fs_snapshot.h"
 #include "lsmctl/commands.h"
 #include "lsmctl/output.h"
 #include "lsmctl/target.h"
@@ -38,10 +37,9 @@ static int print_branch(void *context, const struct fs_record *record)
 
 static int print_branch_json(void *context, const struct fs_record *record)
 {
-	return print_json(
-		json_pack("{so so sI}", "path", json_of_name(record->words[0]), "source",
-			  *record->words[1] ? json_of_name(record->words[1]) : json_null(),
-			  "created_ns", (json_int_t)record->numbers[0]));
+	return print_json(json_pack("{so so sI}", "path", json_of_name(record->words[0]), "source",
+				    json_of_optional(record->words[1]), "created_ns",
+				    (json_int_t)record->numbers[0]));
 }
 
 int run_branch_list(const struct arguments *arguments)

@@ -21,9 +21,9 @@ int configured_store_find(struct configured_store *store, const struct arguments
 	if (r < 0)
 		return r;
 
-	r = fs_mounts_read(&store->mounts);
+	r = read_mounts(&store->mounts);
 	if (r < 0)
-		return fail(r, "cannot read the table of mounts: %s", strerror(-r));
+		return r;
 	if (fs_store_home(&store->home) < 0)
 		store->home = strdup("");
 	if (!store->home)
@@ -336,8 +336,7 @@ static int show(void *context, const struct fs_setting *setting)
 		return print_json(json_pack(
 			"{so so ss so ss}", "name", json_of_name(setting->name), "value",
 			json_of_name(setting->value), "source", sources[setting->source], "stored",
-			*setting->stored ? json_of_name(setting->stored) : json_null(), "state",
-			states[setting->state]));
+			json_of_optional(setting->stored), "state", states[setting->state]));
 
 	if (!listing->has_heading)
 		printf("%-19s %-24s %s\n", "SETTING", "VALUE", "FROM");

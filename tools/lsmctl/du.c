@@ -34,11 +34,6 @@ static int select_range(struct snapshot_list *list, const struct target *target,
 	return 0;
 }
 
-static const char *plural(uint64_t count)
-{
-	return count == 1 ? "" : "s";
-}
-
 static void print_report(const struct report *report)
 {
 	const struct fs_usage *usage = &report->usage;
@@ -71,8 +66,7 @@ static int print_report_json(const struct report *report)
 		(json_int_t)usage->files, "apparent_bytes", (json_int_t)usage->apparent,
 		"stored_bytes", (json_int_t)usage->stored, "unshared_bytes",
 		(json_int_t)usage->unshared, "snapshot_bytes", (json_int_t)usage->snapshots_only,
-		"range_bytes",
-		report->has_range ? json_integer((json_int_t)usage->selected_only) : json_null()));
+		"range_bytes", json_if_known(report->has_range, (json_int_t)usage->selected_only)));
 
 	return r < 0 ? fail(r, "out of memory") : 0;
 }

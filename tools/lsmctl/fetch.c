@@ -13,11 +13,11 @@ static int print_outcome(void *context, const struct fs_record *record)
 	const char *path = arguments->operands[0];
 
 	if (arguments->json)
-		return print_json(json_pack(
-			"{so sb sI sI so}", "path", json_of_name(path), "dry_run",
-			arguments->dry_run, "fetched_bytes", (json_int_t)moved, "held_bytes",
-			(json_int_t)held, "room_bytes",
-			room == UINT64_MAX ? json_null() : json_integer((json_int_t)room)));
+		return print_json(json_pack("{so sb sI sI so}", "path", json_of_name(path),
+					    "dry_run", arguments->dry_run, "fetched_bytes",
+					    (json_int_t)moved, "held_bytes", (json_int_t)held,
+					    "room_bytes",
+					    json_if_known(room != UINT64_MAX, (json_int_t)room)));
 
 	if (arguments->dry_run)
 		printf("would fetch %s for %s\n", size_format(moved).text, escape(path).text);

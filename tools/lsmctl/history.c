@@ -6,8 +6,6 @@
 #include "lsmctl/output.h"
 #include "lsmctl/target.h"
 
-#include <inttypes.h>
-
 #define ROW "%-19s  %-19s  %12s  %s\n"
 
 struct listing {
@@ -50,11 +48,6 @@ static int print_row(const struct version *version, const char *snapshot)
 	return 0;
 }
 
-static json_t *number_if(bool known, int64_t number)
-{
-	return known ? json_integer(number) : json_null();
-}
-
 static int print_row_json(const struct version *version, const char *snapshot)
 {
 	bool exists = version->state == FS_VERSION_EXISTS;
@@ -62,11 +55,11 @@ static int print_row_json(const struct version *version, const char *snapshot)
 			version->mtime_s < INT64_MAX / (int64_t)NS_PER_S;
 	int64_t mtime_ns = has_time ? version->mtime_s * (int64_t)NS_PER_S + version->mtime_ns : 0;
 
-	return print_json(json_pack(
-		"{so so ss so so}", "snapshot", *snapshot ? json_of_name(snapshot) : json_null(),
-		"created_ns", number_if(*snapshot, (int64_t)version->taken_ns), "type",
-		type_name(version), "size", number_if(exists, (int64_t)version->size), "mtime_ns",
-		number_if(has_time, mtime_ns)));
+	return print_json(
+		json_pack("{so so ss so so}", "snapshot", json_of_optional(snapshot), "created_ns",
+			  json_if_known(*snapshot, (int64_t)version->taken_ns), "type",
+			  type_name(version), "size", json_if_known(exists, (int64_t)version->size),
+			  "mtime_ns", json_if_known(has_time, mtime_ns)));
 }
 
 static int print_version(void *context, const struct fs_record *record)

@@ -121,9 +121,9 @@ static int find_subject(struct subject *subject, const char *argument, bool adds
 	if (r < 0)
 		return r;
 
-	r = fs_mounts_read(&subject->mounts);
+	r = read_mounts(&subject->mounts);
 	if (r < 0)
-		return fail(r, "cannot read the table of mounts: %s", strerror(-r));
+		return r;
 
 	subject->mount = fs_mounts_live_of(&subject->mounts, subject->store);
 	r = subject->mount ? 0 : store_approach(subject->store, false);

@@ -2,6 +2,7 @@
 #include "fs_store.h"
 #include "lsmctl/commands.h"
 #include "lsmctl/output.h"
+#include "lsmctl/target.h"
 
 #include <dirent.h>
 #include <sys/stat.h>
@@ -141,10 +142,10 @@ static int list_unmounted(const struct listing *listing)
 int run_list(const struct arguments *arguments)
 {
 	struct listing listing = { .json = arguments->json };
-	int r = fs_mounts_read(&listing.mounts);
+	int r = read_mounts(&listing.mounts);
 
 	if (r < 0)
-		return fail(r, "cannot read the table of mounts: %s", strerror(-r));
+		return r;
 
 	r = list_mounts(&listing);
 	if (r >= 0)

@@ -47,9 +47,8 @@ static json_t *push_json(const struct origin *origin)
 
 	return json_pack("{sI sI so so}", "sequence", (json_int_t)origin->sequence, "time_ns",
 			 (json_int_t)origin->pushed_ns, "checked_ns",
-			 origin->checked_ns != 0 ? json_integer((json_int_t)origin->checked_ns)
-						 : json_null(),
-			 "failure", *failure ? json_of_name(failure) : json_null());
+			 json_if_known(origin->checked_ns != 0, (json_int_t)origin->checked_ns),
+			 "failure", json_of_optional(failure));
 }
 
 static json_t *snapshot_json(const struct origin *origin)

@@ -20,8 +20,24 @@ MUST_CHECK int print_name(const char *name);
 /* Prints a tab, which no escaped name holds, and then a path. A directory's ends in a slash. */
 MUST_CHECK int print_path_field(const char *path, bool is_directory);
 
+/* As json_of_name(), but null for an empty one. */
+static inline json_t *json_of_optional(const char *name)
+{
+	return *name ? json_of_name(name) : json_null();
+}
+
+static inline json_t *json_if_known(bool known, json_int_t number)
+{
+	return known ? json_integer(number) : json_null();
+}
+
 /* Prints `value` as one line, and frees it. -ENOMEM if it is NULL. */
 MUST_CHECK int print_json(json_t *value);
+
+static inline const char *plural(uint64_t count)
+{
+	return count == 1 ? "" : "s";
+}
 
 struct time_text {
 	char text[32];

@@ -53,11 +53,6 @@ static int print_unreadable(struct report *report, const struct fs_record *recor
 	return r;
 }
 
-static json_t *json_unless(bool unknown, uint64_t number)
-{
-	return unknown ? json_null() : json_integer((json_int_t)number);
-}
-
 static int print_totals_json(const struct report *report, const uint64_t *n)
 {
 	bool dry_run = report->arguments->dry_run;
@@ -67,15 +62,15 @@ static int print_totals_json(const struct report *report, const uint64_t *n)
 		json_of_name(report->arguments->operands[0]), "dry_run", dry_run, "files",
 		(json_int_t)n[FILES], "data_bytes", (json_int_t)n[DATA_BYTES], "extents_before",
 		(json_int_t)n[EXTENTS_BEFORE], "stored_bytes_before", (json_int_t)n[STORED_BEFORE],
-		"extents_after", json_unless(dry_run, n[EXTENTS_AFTER]), "stored_bytes_after",
-		json_unless(dry_run, n[STORED_AFTER]), "unreadable_count",
-		(json_int_t)report->unreadable));
+		"extents_after", json_if_known(!dry_run, (json_int_t)n[EXTENTS_AFTER]),
+		"stored_bytes_after", json_if_known(!dry_run, (json_int_t)n[STORED_AFTER]),
+		"unreadable_count", (json_int_t)report->unreadable));
 }
 
 static void print_totals(bool dry_run, const uint64_t *n)
 {
 	printf("%s %" PRIu64 " file%s with %s of data\n", dry_run ? "would rewrite" : "rewrote",
-	       n[FILES], n[FILES] == 1 ? "" : "s", size_format(n[DATA_BYTES]).text);
+	       n[FILES], plural(n[FILES]), size_format(n[DATA_BYTES]).text);
 	if (n[FILES] == 0)
 		return;
 
@@ -102,7 +97,7 @@ static int print_savings(const struct report *report, const uint64_t *n)
 			(json_int_t)n[SAVED_BYTES], "unreadable_count",
 			(json_int_t)report->unreadable));
 
-	printf("read %" PRIu64 " file%s with %s of data\n", n[FILES], n[FILES] == 1 ? "" : "s",
+	printf("read %" PRIu64 " file%s with %s of data\n", n[FILES], plural(n[FILES]),
 	       size_format(n[DATA_BYTES]).text);
 	if (n[SHARED_BYTES] == 0)
 		puts("found nothing more to share");

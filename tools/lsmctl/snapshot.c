@@ -116,12 +116,12 @@ static int print_snapshot_json(void *context, const struct fs_record *record)
 {
 	uint64_t held = record->numbers[2];
 
-	return print_json(json_pack(
-		"{so sI sI so sb ss}", "name", json_of_name(record->words[0]), "id",
-		(json_int_t)record->numbers[0], "created_ns", (json_int_t)record->numbers[1],
-		"held_bytes", held == UINT64_MAX ? json_null() : json_integer((json_int_t)held),
-		"on_hold", (record->numbers[3] & LSM_SNAPSHOT_HELD) != 0, "origin",
-		origin_name(record->numbers[4])));
+	return print_json(json_pack("{so sI sI so sb ss}", "name", json_of_name(record->words[0]),
+				    "id", (json_int_t)record->numbers[0], "created_ns",
+				    (json_int_t)record->numbers[1], "held_bytes",
+				    json_if_known(held != UINT64_MAX, (json_int_t)held), "on_hold",
+				    (record->numbers[3] & LSM_SNAPSHOT_HELD) != 0, "origin",
+				    origin_name(record->numbers[4])));
 }
 
 int run_snapshot_list(const struct arguments *arguments)

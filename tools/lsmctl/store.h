@@ -16,6 +16,9 @@ int phase_progress_show(void *context, uint64_t done, uint64_t total);
 /* The directory that a STORE argument means, to free(). */
 MUST_CHECK int store_resolve(const char *argument, char **ret);
 
+/* The same. `for_a_part` ends the message for a path that lies within a mount and is no store. */
+MUST_CHECK int store_resolve_whole(const char *argument, const char *for_a_part, char **ret);
+
 /* Checks the caller's right to an unmounted store, and waits if it is closing. */
 MUST_CHECK int store_approach(const char *store, bool read_only);
 

@@ -21,6 +21,13 @@ static int fail_to_reach(const char *path, int r)
 		    r == -EIO ? "; if it is on an lsmfs mount, unmount that and run lsmfsck" : "");
 }
 
+int read_mounts(struct fs_mounts *ret)
+{
+	int r = fs_mounts_read(ret);
+
+	return r < 0 ? fail(r, "cannot read the table of mounts: %s", strerror(-r)) : 0;
+}
+
 const struct fs_mount *mount_above(const struct fs_mounts *mounts, const char *path)
 {
 	const struct fs_mount *found = NULL;
@@ -45,9 +52,9 @@ static int open_existing(struct target *target, const char *path)
 	if (r < 0 || !canonical)
 		return fail_to_reach(path, r < 0 ? r : -EIO);
 
-	r = fs_mounts_read(&target->mounts);
+	r = read_mounts(&target->mounts);
 	if (r < 0)
-		return fail(r, "cannot read the table of mounts: %s", strerror(-r));
+		return r;
 
 	mount = mount_above(&target->mounts, canonical);
 	if (!mount || stat(mount->point, &root) < 0 || root.st_dev != target->status.st_dev)

@@ -6,6 +6,9 @@
 
 #include <sys/stat.h>
 
+/* As fs_mounts_read(), and tells of a failure. */
+MUST_CHECK int read_mounts(struct fs_mounts *ret);
+
 struct target {
 	struct fs_mounts mounts;
 	const struct fs_mount *mount;
