@@ -52,17 +52,25 @@ bool fs_store_is_certain(const char *path)
 	return found.manifest_copy || (found.numbered && found.fixed);
 }
 
+static const char *cause_of(int r)
+{
+	switch (r) {
+	case -ENOENT:
+		return "no such store, and no mount point that has one";
+	case -EREMOTE:
+		return "a bucket is mounted there, not a store; give its URL, or pull it";
+	case -EROFS:
+		return "a snapshot is mounted there, not a store; `lsmctl list` shows whose it is";
+	case -EMEDIUMTYPE:
+		return "that is a backup, not a store; `lsmctl pull` makes a store of it";
+	default:
+		return strerror(-r);
+	}
+}
+
 static int explain(struct lsm_error *error, const char *path, int r)
 {
-	return fail_with(
-		error, r, "%.400s: %s", escape(path).text,
-		r == -ENOENT    ? "no such store, and no mount point that has one"
-		: r == -EREMOTE ? "a bucket is mounted there, not a store; give its URL, or pull it"
-		: r == -EROFS   ? "a snapshot is mounted there, not a store; `lsmctl list` shows "
-				  "whose it is"
-		: r == -EMEDIUMTYPE
-			? "that is a backup, not a store; `lsmctl pull` makes a store of it"
-			: strerror(-r));
+	return fail_with(error, r, "%.400s: %s", escape(path).text, cause_of(r));
 }
 
 static int explain_loss(struct lsm_error *error, const char *point, const char *store)

@@ -122,8 +122,7 @@ void revert_inode(struct revert *revert, struct cursor *stale)
 		inode.data_end = found.end;
 		inode.data_bytes = found.bytes;
 	} else if (found.end > inode.data_end) {
-		/* It counts all that was added as data, so that a gap there is not taken for a
-		 * hole. */
+		/* All that was added counts as data, so that a gap is not taken for a hole. */
 		inode.size = MAX(inode.size, found.end);
 		inode.data_bytes += found.end - inode.data_end;
 		inode.data_end = found.end;

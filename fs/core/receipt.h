@@ -9,8 +9,7 @@
 #include "core/txn.h"
 #include "fs_handover.h"
 
-/* Just before the batch is written. An incidental one is not the request's effect, and is left out.
- */
+/* Just before the write. An incidental batch is not the request's effect, and is left out. */
 void receipt_fill(struct txn *txn);
 
 /* The receipt, if an earlier daemon has applied the request; or NULL. */

@@ -23,8 +23,7 @@ struct operation {
 	uint64_t also_locks; /* in the commit, or 0 */
 	void *context;
 
-	/* Fills in a plan that has its `present`. Returns whether there is work even with no step.
-	 */
+	/* Fills in a plan that has its `present`. Returns 1 if there is work without a step. */
 	int (*plan)(void *context, struct plan *plan);
 	int (*stage)(void *context, const struct plan *plan);
 	int (*commit)(void *context, struct txn *txn);

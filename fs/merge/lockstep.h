@@ -27,8 +27,7 @@ struct lockstep {
 	uint64_t *visited;                  /* counts on for the progress, or is NULL */
 	/* Its caller must be able to list each directory. Nothing is reported to it. */
 	const struct fs_listener *listener;
-	/* Returns -errno, 0, or LOCKSTEP_DESCEND to go on inside on the sides that are directories.
-	 */
+	/* Returns -errno, 0, or LOCKSTEP_DESCEND to enter the sides that are directories. */
 	int (*visit)(void *context, const struct place *place);
 	void *context;
 	size_t window_bytes; /* 0 for the default */

@@ -96,8 +96,7 @@ static int check_xattr(void *context, struct slice name, const struct lsm_value 
 	return r > 0 && slice_equal(slice_of_value(&found), slice_of_value(value)) ? 0 : -EPERM;
 }
 
-/* Whether an inode that has the group `gid` and the xattrs of `node`, if any, may become `model`.
- */
+/* Whether an inode with the group `gid` and the xattrs of `node`, if any, may become `model`. */
 static int may_become(const struct fs_listener *listener, const struct node *node, uint32_t gid,
 		      const struct node *model, const char *path)
 {

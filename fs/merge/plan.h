@@ -70,8 +70,7 @@ MUST_CHECK int plan_keep(struct plan *plan, const struct pairing *pairing);
 MUST_CHECK int plan_note(struct plan *plan, const struct pairing *pairing,
 			 enum fs_difference_kind kind);
 
-/* Visits what is to be copied for a step, each directory before its entries. `visit` returns 0 or
- * -errno. */
+/* Visits what a step copies, each directory before its entries. `visit` returns 0 or -errno. */
 MUST_CHECK int plan_walk_wanted(struct plan *plan, const struct node *want, const char *path,
 				int (*visit)(void *context, const struct place *place),
 				void *context);

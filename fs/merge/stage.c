@@ -44,8 +44,7 @@ int staging_create(struct fs *fs, uint64_t *ret)
 	return r;
 }
 
-/* Gives `child` one more name, which no path shows yet: its ctime and the directory's mtime stay.
- */
+/* Gives `child` a name that no path shows yet, so its ctime and the directory's mtime stay. */
 static int add_entry(struct txn *txn, struct txn_inode *directory, const char *name,
 		     struct txn_inode *child)
 {

@@ -26,8 +26,7 @@ static void list_add(struct buffer *list, uint64_t ino, const char *name)
 static int list_plan(const struct plan *plan, struct buffer *list)
 {
 	for (const struct step *step = plan->steps; step < plan->steps + plan->count; step++) {
-		/* With writeback the kernel takes a file's mtime only when it first meets the
-		 * inode. */
+		/* With writeback the kernel takes an mtime only on first meeting the inode. */
 		bool hides_mtime = step->action == STEP_UPDATE && S_ISREG(step->type) &&
 				   plan->is_restore && plan->fs->options.writeback;
 

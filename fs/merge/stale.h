@@ -20,7 +20,6 @@ MUST_CHECK int stale_store(const struct plan *plan, uint64_t staging);
 /* After it. */
 MUST_CHECK int stale_tell_all(const struct plan *plan, const struct fs_kernel *kernel);
 
-/* If the step's copy is no longer where the commit has put it, invalidates the names that it has.
- */
+/* If the step's copy has moved since the commit, invalidates the names that it has now. */
 MUST_CHECK int stale_tell_moved(struct fs *fs, const struct fs_kernel *kernel,
 				const struct step *step);

@@ -125,8 +125,7 @@ int fs_snapshot_list(struct fs *fs, bool measure, fs_snapshot_fn *take, void *co
 	struct lsm_snapshot_info info = { 0 };
 	size_t at = 0;
 
-	/* If the pass fails, the diffs still measure the snapshots that the cause does not touch.
-	 */
+	/* If the pass fails, diffs still measure the snapshots that the cause spares. */
 	if (measure && snapshots_directory(fs).entries > DIFFED_SNAPSHOTS_MAX)
 		measure_all(fs, &known);
 

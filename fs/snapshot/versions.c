@@ -71,8 +71,7 @@ static int find_path(const struct fs *fs, struct moment *moment, const char *pat
 		       ?: -EIO;
 }
 
-/* A write just after a snapshot may get the ctime of one just before it, since that clock is
- * coarse. */
+/* The clock is coarse: a write just after a snapshot may get the ctime of one just before it. */
 static bool is_untouched(const struct moment *earlier, const struct moment *later)
 {
 	return earlier->ino == later->ino && same_time(earlier->inode.ctime, later->inode.ctime) &&

@@ -13,8 +13,10 @@
  * with EPROTONOSUPPORT for another version.
  *
  * A container may be given one subdirectory, or a read-only view. So a command fails with
- * EACCES unless its ioctl is on the file system's root; CLONE, LAYOUT and REWRITE may instead be on
- * their own inode, and SYNC and ORIGIN on any. An ioctl does not tell which mount it came through.
+ * EACCES unless its ioctl is on the file system's root; CLONE, FETCH, LAYOUT and REWRITE may
+ * instead be on their own inode, and SYNC and ORIGIN on any.
+ *
+ * An ioctl does not tell which mount it came through.
  * A command that writes therefore fails with EROFS unless it follows a proof: a removexattr of
  * FS_CONTROL_PROOF_PREFIX and its ticket in hexadecimal, which only a writable mount passes on.
  * That goes to the parent for CLONE, to the inode for REWRITE, else to the root. It gives ENODATA.
@@ -39,8 +41,7 @@ enum fs_command {
 	FS_COMMAND_FORK,      /* name: a snapshot, or empty; path: the new store */
 	FS_COMMAND_LAYOUT,    /* numbers: inode */
 	FS_COMMAND_STATS,     /* numbers: FS_STATS_* */
-	/* numbers: to follow them, the last FS_RECORD_DAEMON's or UINT64_MAX; the first one wanted
-	 */
+	/* numbers: to follow, the last FS_RECORD_DAEMON's or UINT64_MAX; the first wanted */
 	FS_COMMAND_EVENTS,
 	FS_COMMAND_SYNC,
 	FS_COMMAND_COMPACT,

@@ -28,8 +28,7 @@ void fs_approval_remove(const char *home, const char *store, const char *text);
 struct fs_settings {
 	const char *home; /* empty if it is out of reach, and then nothing is approved */
 	const char *store;
-	const char *
-		vouched; /* or NULL: a text that counted earlier in this mount, and so still does */
+	const char *vouched; /* or NULL: a text that has counted in this mount, and still does */
 	struct lsm_config config;
 	bool is_approved;  /* the remote's lines count */
 	bool must_approve; /* they were edited since they were read or written */

@@ -37,8 +37,7 @@ bool retention_parse(const char *text, struct retention *ret);
 
 bool retention_is_empty(const struct retention *retention);
 
-/* Whether no period of any unit in use starts between the two times. All times are since the epoch.
- */
+/* Whether no period of a unit in use starts between the two. All times are since the epoch. */
 bool retention_same_period(const struct retention *retention, uint64_t a_ns, uint64_t b_ns);
 
 /* When the next period starts, or UINT64_MAX. */

@@ -37,8 +37,7 @@ struct control {
 	_Atomic uint64_t restart_unique; /* of the request that the session was woken for, or 0 */
 	atomic_bool push_has_lapsed;     /* the store was pushed continuously, and is not now */
 
-	/* Runs FS_COMMAND_SETTINGS and FS_COMMAND_CONFIGURE, which concern more than this folder.
-	 */
+	/* Runs FS_COMMAND_SETTINGS and FS_COMMAND_CONFIGURE, which belong to settings/. */
 	int (*run_settings)(void *settings, struct job *job);
 	void *settings;
 	struct scrub_schedule *scrub_schedule;

@@ -56,8 +56,7 @@ static int report(void *context, const struct lsm_problem *problem, const char *
 	return 0;
 }
 
-/* Sleeps for as long as the last piece of work was ahead of the rate, which may change meanwhile.
- */
+/* Sleeps while the last piece of work is ahead of the rate, which may change meanwhile. */
 static int pace(void *context, uint64_t done, uint64_t total)
 {
 	struct run *run = context;

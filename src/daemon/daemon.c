@@ -224,8 +224,7 @@ static void announce(struct daemon *daemon, int parent)
 	process_notify_ready();
 }
 
-/* Under supervision it returns only on failure, and no request is answered after the announcement.
- */
+/* Under supervision it returns only on failure, and answers no request after announcing. */
 static int publish(struct daemon *daemon, int parent)
 {
 	struct succession *succession = &daemon->succession;

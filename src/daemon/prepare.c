@@ -1,5 +1,4 @@
-/* From the command line, the stored settings or a predecessor to the options for opening the store.
- */
+/* From the command line, the stored settings or a predecessor to the store's options. */
 #include "daemon/daemon_private.h"
 
 #include "base/escape.h"

@@ -3,8 +3,6 @@
 #include "failure.h"
 #include "fs_retention.h"
 
-#include <stdio.h>
-
 /* For each cache of an earlier state, which serves only a few open files. */
 #define FRUGAL_CACHE_SIZE MIB
 /* A writer that is starting, closing or compacting may be a step ahead of several tries. */

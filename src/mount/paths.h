@@ -22,8 +22,7 @@ MUST_CHECK int mount_paths_resolve(struct mount_paths *paths, const char *store,
 				   const struct options *options);
 void mount_paths_release(struct mount_paths *paths);
 
-/* Sets `snapshot`, unless `name` is empty. It is logged, so it leaves out an encrypted store's
- * name. */
+/* Sets `snapshot`, unless `name` is empty. That is logged, so an encrypted store hides `name`. */
 MUST_CHECK int mount_paths_name_snapshot(struct mount_paths *paths, const char *name,
 					 bool is_encrypted);
 

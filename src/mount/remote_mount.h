@@ -18,8 +18,7 @@ struct remote_mount {
 	const char *store;      /* as it was typed, but a URL is made canonical */
 	int note;               /* a descriptor of FS_UNSENT_NAME while the store closes, or 0 */
 	struct buffer exported; /* an earlier daemon's client, if that is to be used */
-	struct lsm_bucket_head
-		head; /* of a bucket that is read in place; an earlier daemon may set it */
+	struct lsm_bucket_head head; /* if is_bucket; an earlier daemon may set it */
 	bool read_only;
 	bool is_bucket; /* the store is a bucket, read in place */
 };

@@ -1,5 +1,4 @@
-/* Reading directories. A cookie is enough to resume a listing, so no state is kept between
- * requests. */
+/* Reading directories. A cookie is enough to resume a listing, so no state is kept. */
 #include "ops/request.h"
 
 /* The reply takes the first half of the scratch, and the numbers of its inodes the second. */

@@ -22,8 +22,7 @@ struct control_hooks {
 	/* Answers the ioctl and returns true if it is a command. */
 	bool (*ioctl)(fuse_req_t req, fuse_ino_t ino, unsigned command, const void *in,
 		      size_t in_size);
-	/* Returns true if the removexattr of `name` is a proof for a command. It answers nothing.
-	 */
+	/* Whether the removexattr of `name` is a proof for a command. It answers nothing. */
 	bool (*note_proof)(fuse_req_t req, fuse_ino_t ino, const char *name);
 };
 
@@ -62,8 +61,7 @@ void volume_start_freeing(struct volume *volume);
  */
 MUST_CHECK int volume_write_back(const struct volume *volume);
 
-/* Tells the kernel that a snapshot's name has come or gone. Not for a handler that holds a lock of
- * the kernel's. */
+/* Tells the kernel that a snapshot's name has come or gone. Not while that holds a lock for us. */
 void volume_expire_snapshot(const struct volume *volume, const char *name);
 
 /* fs_snapshot_create_automatic(), and then that. Call volume_write_back() first. */

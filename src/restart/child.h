@@ -3,8 +3,7 @@
 
 #include "restart/handover.h"
 
-/* Starts the open `program` as the daemon, and notes its id. It says in the record why it failed.
- */
+/* Starts the open `program` as the daemon. The record gets its id, and later why it failed. */
 MUST_CHECK int child_start(struct handover *handover, int program);
 
 /*

@@ -40,12 +40,13 @@ int fitness_mend(struct fs *fs, const char *store, struct lsm_error *error)
 	int r = lsm_scrub(fs_store(fs), &how, &result);
 
 	if (r < 0)
-		describe(error, "its store cannot be checked (%s); the old daemon goes on",
-			 lsm_strerror(r));
-	else if (!result.opens)
-		describe(
-			error,
+		return fail_with(error, r,
+				 "its store cannot be checked (%s); the old daemon goes on",
+				 lsm_strerror(r));
+	if (!result.opens)
+		return fail_with(
+			error, -EUCLEAN,
 			"its store is damaged and would not open again, so the old daemon goes on; "
 			"run `lsmctl scrub`, and copy out what you need before you unmount");
-	return r ?: result.opens ? 0 : -EUCLEAN;
+	return 0;
 }

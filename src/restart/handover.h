@@ -74,8 +74,7 @@ struct handover_record {
 	struct receipts receipts;
 	_Atomic uint64_t follower_place;        /* of the record in HANDOVER_FOLLOWER */
 	_Atomic uint32_t follower_is_unsettled; /* the kernel may have cached another state */
-	uint32_t
-		source_is_gone; /* a starting daemon found no remote or snapshot to go on showing */
+	uint32_t source_is_gone;                /* a new daemon found no remote or snapshot */
 };
 
 /* Zero-initialise it. */
@@ -88,8 +87,7 @@ struct handover {
 /* Makes an empty record. */
 MUST_CHECK int handover_create(struct handover *handover);
 
-/* Takes the record and its descriptors after an exec. `fd` is as on the command line. Logs a
- * failure. */
+/* After an exec: takes the record, from `fd` as on the command line. Logs a failure. */
 MUST_CHECK int handover_adopt(struct handover *handover, const char *fd);
 
 /* Closes this process's share of it all. */
@@ -98,8 +96,7 @@ void handover_release(struct handover *handover);
 /* Keeps a duplicate of `fd`, unless that is negative. */
 MUST_CHECK int handover_keep(struct handover *handover, enum handover_descriptor which, int fd);
 
-/* Closes this process's descriptors of the connection. The record is of no use for another daemon.
- */
+/* Closes this process's descriptors of the connection. No other daemon can follow then. */
 void handover_drop_connection(struct handover *handover);
 
 /*

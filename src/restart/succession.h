@@ -56,8 +56,7 @@ MUST_CHECK int succession_prepare(struct succession *succession, struct volume *
 MUST_CHECK int succession_leave(struct succession *succession, struct volume *volume,
 				struct lsm_error *error);
 
-/* Does both for the request of lsmctl that has woken the session, and returns if that is refused.
- */
+/* Does both for the request of lsmctl that has woken the session. Returns if that is refused. */
 void succession_restart(struct succession *succession, struct volume *volume);
 
 /* Once the session is freed: tells the supervisor that no successor is wanted. */

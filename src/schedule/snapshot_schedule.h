@@ -20,8 +20,7 @@ struct snapshot_schedule {
 	struct retention retention GUARDED_BY(mutex);
 	uint64_t checked_ns GUARDED_BY(mutex); /* when it last looked for changes, or 0 */
 	int failure GUARDED_BY(mutex);         /* of that time, so that one is logged once */
-	bool kernel_may_lag
-		GUARDED_BY(mutex); /* a daemon died, perhaps before it told of a change */
+	bool kernel_may_lag GUARDED_BY(mutex); /* a dead daemon may not have told it all */
 };
 
 /* Once the store is open. `setting` is valid, and has no effect on a read-only volume. */

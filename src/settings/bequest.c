@@ -79,8 +79,7 @@ int bequest_leave(struct handover *handover, const struct mount_settings *settin
 	snprintf(record->credentials, sizeof(record->credentials), "%s",
 		 settings->remote->access.credentials ?: "");
 
-	/* A stored setting may change meanwhile, but the kernel and the supervisor rely on these.
-	 */
+	/* Stored settings may change, but the kernel and the supervisor rely on these. */
 	snprintf(record->pinned, sizeof(record->pinned),
 		 "nocreate,writeback=%s,strictopen=%s,supervise=%s,durability=%s",
 		 yes_or_no(options->fs.writeback), yes_or_no(options->strict_open),

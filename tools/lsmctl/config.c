@@ -324,8 +324,7 @@ static int show(void *context, const struct fs_setting *setting)
 	const struct option_row *row = option_find(setting->name);
 	struct listing *listing = context;
 
-	/* The remote's settings bring each other along, so an edit of one shows all that are set.
-	 */
+	/* The remote's settings go together, so an edit of one shows all that are set. */
 	if (listing->edits.size > 0 &&
 	    !(row && (fs_edits_touch(listing->edits, row) ||
 		      (row->storage == OPTION_APPROVED && *setting->stored &&

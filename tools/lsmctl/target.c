@@ -117,8 +117,7 @@ int target_open_root(struct target *target, const char *path)
 	return 0;
 }
 
-/* The size of the longest start of `path` that is a directory. A link at its end is not followed.
- */
+/* The size of the longest start of `path` that is a directory, and no link to one. */
 static size_t find_directory(char *path)
 {
 	size_t size = strlen(path);

@@ -17,8 +17,7 @@ struct target {
 	struct stat status; /* of the path */
 };
 
-/* The innermost mount that holds a canonical path, and the newest of several on one point; or NULL.
- */
+/* The innermost mount that holds a canonical path, the newest of several on a point; or NULL. */
 const struct fs_mount *mount_above(const struct fs_mounts *mounts, const char *path);
 
 /* Zero-initialise `target`, and close it whatever this returns. It follows symbolic links. */
@@ -52,7 +51,7 @@ struct call {
 	const char *phase;                 /* for the line of progress */
 	const char *subject; /* the path of the inode in numbers[0], if the command has one */
 	bool is_optional;    /* a daemon that is too old to know the command is no failure */
-	/* May be NULL. It gets all records but errors and progress. */
+	/* May be NULL. It gets all records but errors, notices and progress. */
 	int (*on_record)(void *context, const struct fs_record *record);
 	void *context;
 };
