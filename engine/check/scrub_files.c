@@ -4,6 +4,7 @@
  */
 #include "check/healing.h"
 #include "check/scrub.h"
+#include "env/suffixed.h"
 #include "remote/fetch/tier.h"
 #include "version/pin.h"
 
@@ -20,10 +21,6 @@ struct file_pair {
 	struct file_name name;
 	struct file *in_use, *named;
 	uint8_t *buffer; /* of twice COPY_SIZE */
-};
-
-struct suffixed_name {
-	char text[sizeof(struct file_name) + 32];
 };
 
 static void file_pair_release(struct file_pair *pair)
@@ -85,26 +82,26 @@ static int save_in_use(const struct file_pair *pair, bool stays)
 {
 	struct lsm_storage *storage = pair->env->storage;
 	CLEANUP(file_closep) struct file *copy = NULL;
-	struct suffixed_name temporary, replaced;
+	const char *name = pair->name.text;
+	struct suffixed_name temporary;
 	struct file_id unique; /* two scrubs may run at once */
 	int r = env_writable(pair->env) ?: env_new_id(pair->env, &unique);
 
 	if (r != 0)
 		return r;
 
-	snprintf(temporary.text, sizeof(temporary.text), "%s.%016" PRIx64, pair->name.text,
+	snprintf(temporary.text, sizeof(temporary.text), "%s.%016" PRIx64, name,
 		 file_id_salt(&unique));
-	snprintf(replaced.text, sizeof(replaced.text), "%s" REPLACED_SUFFIX, pair->name.text);
 	r = storage_open(storage, temporary.text, OPEN_CREATE, &copy);
 	if (r != 0)
 		return r;
 
 	r = copy_in_use(pair, copy);
 	if (r == 0 && pair->named && !stays)
-		r = storage_rename(storage, pair->name.text, replaced.text);
+		r = suffixed_keep(storage, name, name, REPLACED_SUFFIX);
 	if (r == 0)
-		r = storage_rename(storage, temporary.text,
-				   stays ? replaced.text : pair->name.text);
+		r = stays ? suffixed_keep(storage, temporary.text, name, REPLACED_SUFFIX)
+			  : storage_rename(storage, temporary.text, name);
 	if (r != 0 && storage_remove(storage, temporary.text) < 0)
 		env_warn(pair->env, "cannot remove %s", temporary.text);
 	return r ?: env_sync_directory(pair->env);

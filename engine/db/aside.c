@@ -1,60 +1,26 @@
 #include "db/aside.h"
 
-#include <stdio.h>
+#include "env/suffixed.h"
+#include "env/whole_file.h"
 
 #define PAGE_BYTES (4 * KIB)
 
-struct aside_name {
-	char text[sizeof(struct file_name) + 24];
-};
-
-/* Earlier files of the same name are NAME.1.damaged and so on. */
-static struct aside_name aside_name_of(const struct listed_file *file, unsigned earlier)
+static struct suffixed_name aside_name_of(const struct listed_file *file)
 {
-	struct file_name name = file_name_of(file->kind, file->number);
-	struct aside_name aside;
-
-	if (earlier == 0)
-		snprintf(aside.text, sizeof(aside.text), "%s" DAMAGED_SUFFIX, name.text);
-	else
-		snprintf(aside.text, sizeof(aside.text), "%s.%u" DAMAGED_SUFFIX, name.text,
-			 earlier);
-	return aside;
-}
-
-/* 1 with its size, or 0 if there is no such file. */
-static int find_size(struct lsm_storage *storage, const char *name, uint64_t *ret)
-{
-	CLEANUP(file_closep) struct file *file = NULL;
-	int r = storage_open(storage, name, OPEN_READ, &file);
-
-	if (r == 0)
-		r = file_size(file, ret);
-	return r == 0 ? 1 : r == -ENOENT ? 0 : r;
+	return suffixed_name_of(file_name_of(file->kind, file->number).text, DAMAGED_SUFFIX);
 }
 
 /* Opens an empty NAME.damaged, after moving any that holds something to a free name. */
 static int open_empty(struct lsm_storage *storage, const struct listed_file *file,
 		      struct file **ret)
 {
-	struct aside_name name = aside_name_of(file, 0), older = name;
-	uint64_t size = 0;
-	int r = find_size(storage, name.text, &size);
+	struct file_name name = file_name_of(file->kind, file->number);
+	int r = suffixed_vacate(storage, name.text, DAMAGED_SUFFIX);
 
-	if (r > 0 && size == 0)
-		return storage_open(storage, name.text, OPEN_WRITE, ret);
-
-	if (r > 0) {
-		for (unsigned earlier = 1; r > 0; earlier++) {
-			older = aside_name_of(file, earlier);
-			r = find_size(storage, older.text, &size);
-		}
-		if (r == 0)
-			r = storage_rename(storage, name.text, older.text);
-		if (r == 0)
-			r = storage_sync(storage);
-	}
-	return r < 0 ? r : storage_open(storage, name.text, OPEN_CREATE, ret);
+	if (r < 0)
+		return r;
+	return storage_open(storage, aside_name_of(file).text, r > 0 ? OPEN_WRITE : OPEN_CREATE,
+			    ret);
 }
 
 int aside_condemn(struct lsm_storage *storage, const struct listed_file *file)
@@ -67,7 +33,7 @@ int aside_condemn(struct lsm_storage *storage, const struct listed_file *file)
 int aside_remember(struct lsm_storage *storage, const struct listed_file *file)
 {
 	CLEANUP(file_closep) struct file *empty = NULL;
-	int r = storage_open(storage, aside_name_of(file, 0).text, OPEN_CREATE, &empty);
+	int r = storage_open(storage, aside_name_of(file).text, OPEN_CREATE, &empty);
 
 	return r == -EEXIST ? 0 : r;
 }
@@ -77,7 +43,7 @@ int aside_is_condemned(struct lsm_storage *storage, const struct listing *listin
 {
 	uint64_t size = 0;
 	int r = listing_has_damaged(listing, file)
-			? find_size(storage, aside_name_of(file, 0).text, &size)
+			? whole_file_size(storage, aside_name_of(file).text, &size)
 			: 0;
 
 	return r <= 0 ? r : size == 0;
@@ -90,7 +56,7 @@ int aside_or_remove(struct lsm_storage *storage, const struct listing *listing,
 	int r = aside_is_condemned(storage, listing, file);
 
 	if (r > 0)
-		return storage_rename(storage, name.text, aside_name_of(file, 0).text);
+		return storage_rename(storage, name.text, aside_name_of(file).text);
 	return r < 0 ? r : storage_remove(storage, name.text);
 }
 
@@ -98,7 +64,7 @@ int aside_move(struct lsm_storage *storage, const struct listed_file *file)
 {
 	return aside_condemn(storage, file)
 		       ?: storage_rename(storage, file_name_of(file->kind, file->number).text,
-					 aside_name_of(file, 0).text);
+					 aside_name_of(file).text);
 }
 
 int aside_forget_missing(struct lsm_storage *storage, const struct listing *listing)
@@ -110,7 +76,7 @@ int aside_forget_missing(struct lsm_storage *storage, const struct listing *list
 
 		if (file->kind == FILE_SEGMENT && !listing_has(listing, file->kind, file->number) &&
 		    (r = aside_is_condemned(storage, listing, file)) > 0)
-			r = storage_remove(storage, aside_name_of(file, 0).text);
+			r = storage_remove(storage, aside_name_of(file).text);
 	}
 	return r;
 }

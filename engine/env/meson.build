@@ -15,6 +15,7 @@ engine_sources += files(
   'reserve.c',
   'space.c',
   'store_file.c',
+  'suffixed.c',
   'tuning.c',
   'uring.c',
   'whole_file.c',

@@ -3,11 +3,10 @@
 #include "base/list.h"
 #include "base/lock.h"
 #include "env/health.h"
+#include "env/suffixed.h"
 
 #include <assert.h>
-#include <limits.h>
 #include <stdatomic.h>
-#include <stdio.h>
 
 /* A file's `state` is its number of pins, times PIN, plus IS_OPEN. */
 #define IS_OPEN 1U
@@ -395,15 +394,6 @@ struct store_file *store_file_ref(struct store_file *file)
 	return file;
 }
 
-static int set_aside(struct store_file *file)
-{
-	char name[NAME_MAX + 1];
-
-	if (snprintf(name, sizeof(name), "%s" DAMAGED_SUFFIX, file->name) >= (int)sizeof(name))
-		return -ENAMETOOLONG;
-	return storage_rename(file->set->storage, file->name, name);
-}
-
 /* A file that stays, through a failure or a freeze, lingers until the set is freed. */
 static void remove_retired(struct store_file *file)
 {
@@ -419,7 +409,7 @@ static void remove_retired(struct store_file *file)
 		store_file_count_parity(file, 0);
 
 	if (damaged)
-		r = set_aside(file);
+		r = suffixed_keep(set->storage, file->name, file->name, DAMAGED_SUFFIX);
 	else if (set->space)
 		r = space_remove(set->space, file->name, file->identity.kind == FILE_TABLE,
 				 store_file_size(file));

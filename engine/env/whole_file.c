@@ -3,6 +3,21 @@
 #include <limits.h>
 #include <stdio.h>
 
+int whole_file_size(struct lsm_storage *storage, const char *name, uint64_t *ret)
+{
+	CLEANUP(file_closep) struct file *file = NULL;
+	int r = storage_open(storage, name, OPEN_READ, &file) ?: file_size(file, ret);
+
+	return r == -ENOENT ? 0 : r ?: 1;
+}
+
+int whole_file_remove(struct lsm_storage *storage, const char *name)
+{
+	int r = storage_remove(storage, name);
+
+	return r == -ENOENT ? 0 : r;
+}
+
 int whole_file_read(struct lsm_storage *storage, const char *name, uint64_t size_max,
 		    struct buffer *ret)
 {
@@ -44,9 +59,9 @@ int whole_file_write(struct lsm_storage *storage, struct space *space, const cha
 		     struct slice bytes)
 {
 	struct file *file = NULL;
-	int r = storage_remove(storage, name);
+	int r = whole_file_remove(storage, name);
 
-	if (r == 0 || r == -ENOENT)
+	if (r == 0)
 		r = space ? space_create(space, name, SPACE_MAINTENANCE, &file)
 			  : storage_open(storage, name, OPEN_CREATE, &file);
 	if (r != 0)

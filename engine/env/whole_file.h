@@ -7,6 +7,12 @@
 /* Ends the name of a file that is about to replace another. */
 #define REPLACEMENT_SUFFIX ".new"
 
+/* 1 with its size, or 0 if there is no such file. */
+MUST_CHECK int whole_file_size(struct lsm_storage *storage, const char *name, uint64_t *ret);
+
+/* As storage_remove(), but a file that is absent is no failure. */
+MUST_CHECK int whole_file_remove(struct lsm_storage *storage, const char *name);
+
 /* Replaces the contents of `ret`. A file larger than `size_max` is -EUCLEAN. */
 MUST_CHECK int whole_file_read(struct lsm_storage *storage, const char *name, uint64_t size_max,
 			       struct buffer *ret);

@@ -183,6 +183,23 @@ static void a_file_that_stays_is_still_counted(void **state)
 	assert_int_equal(counted(f), FILE_COUNT);
 }
 
+static void a_file_that_was_set_aside_before_is_kept(void **state)
+{
+	struct fixture *f = *state;
+
+	assert_ok(memory_storage_put(f->st, "000000.sst.damaged", slice_of_string("earlier")));
+	assert_ok(memory_storage_put(f->st, "000001.sst.damaged", slice_of_string("the last")));
+	assert_ok(storage_remove(f->st, "000001.sst"));
+	for (unsigned i = 0; i < 2; i++) {
+		assert_true(store_file_mark_damaged(f->files[i]));
+		discard(f, i);
+	}
+
+	assert_int_equal(memory_size_of(f->st, "000000.sst.damaged"), 1);
+	assert_int_equal(memory_size_of(f->st, "000000.sst.1.damaged"), strlen("earlier"));
+	assert_int_equal(memory_size_of(f->st, "000001.sst.damaged"), strlen("the last"));
+}
+
 struct reader {
 	struct fixture *f;
 	struct random random;
@@ -378,6 +395,7 @@ int main(void)
 		TEST(the_last_reference_removes_a_retired_file),
 		TEST(a_removal_during_a_sync_still_lingers),
 		TEST(a_file_that_stays_is_still_counted),
+		TEST(a_file_that_was_set_aside_before_is_kept),
 		TEST(threads_share_few_descriptors),
 		TEST(a_finished_file_is_whole_and_durable),
 		TEST(bytes_are_sealed_to_the_file_and_their_offset),

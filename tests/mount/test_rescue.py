@@ -125,6 +125,19 @@ def test_a_scrub_saves_a_file_that_only_a_descriptor_holds(packed, pattern, harm
     assert unreadable(packed, packed.files) == set()
 
 
+def test_a_scrub_keeps_what_an_earlier_one_has_kept(packed):
+    assert unreadable(packed.mount("noatime"), packed.files) == set()
+    path = remove_parity(packed.pack)
+    kept = path.with_name(f"{path.name}.replaced")
+    kept.write_bytes(b"earlier")
+    path.unlink()
+    path.write_bytes(b"later")
+
+    assert scrub(packed)[0] == 1
+    assert kept.read_bytes() == b"later"
+    assert path.with_name(f"{path.name}.1.replaced").read_bytes() == b"earlier"
+
+
 def test_a_scrub_of_a_read_only_mount_reports_a_deleted_file_and_writes_nothing(packed):
     assert unreadable(packed.mount("ro"), packed.files) == set()
     packed.pack.unlink()
