@@ -6,6 +6,7 @@
 #include "checkpoint/rollback.h"
 #include "db/listing.h"
 #include "env/health.h"
+#include "env/suffixed.h"
 #include "env/whole_file.h"
 #include "remote/image.h"
 #include "remote/remote.h"
@@ -52,6 +53,18 @@ static const struct value_file_info *stays_evicted(const struct pull *pull,
 
 /* ---- The directory ---- */
 
+/* What a pull of a snapshot may add, while it has the store open for writing. */
+static bool is_left_by_rollback(const char *name)
+{
+	struct witness witness;
+	enum file_kind kind;
+	uint64_t number;
+
+	return witness_parse(name, &witness) || is_healing_name(name) || is_reserve_name(name) ||
+	       parity_name_parse(name, &kind, &number) ||
+	       suffixed_name_parse(name, DAMAGED_SUFFIX, &kind, &number);
+}
+
 static bool is_own(const char *name)
 {
 	const char *suffix = strrchr(name, '.');
@@ -63,8 +76,8 @@ static bool is_own(const char *name)
 		suffix = name + strlen(name);
 	snprintf(stem, sizeof(stem), "%.*s", (int)(suffix - name), name);
 	return file_name_parse(stem, &kind, &number) || stub_name_parse(stem, &kind, &number) ||
-	       strcmp(stem, REMOTE_STATE_NAME) == 0 || is_reserve_name(stem) ||
-	       is_slot_file(stem) || parity_name_parse(stem, &kind, &number);
+	       strcmp(stem, REMOTE_STATE_NAME) == 0 || is_slot_file(stem) ||
+	       is_left_by_rollback(name);
 }
 
 static int note_content(void *context, const char *name)

@@ -218,9 +218,9 @@ static void crash_pull(void *context, const struct memory_call *call,
 	expect_store(next->db, 20);
 }
 
-static void a_pull_of_a_snapshot_survives_a_crash_at_every_call(void **state)
+static void crash_pull_of_snapshot(struct server *server, bool with_log)
 {
-	SITE *site = site_started(*state, 0), *twin = site_new(*state, NULL);
+	SITE *site = site_started(server, 0), *twin = site_new(server, NULL);
 	struct lsm_pull_options options = { .snapshot = "at-20" };
 	struct pull_crashes crashes = { twin, &options, 0, 0 };
 
@@ -228,6 +228,10 @@ static void a_pull_of_a_snapshot_survives_a_crash_at_every_call(void **state)
 	site_snapshot(site);
 	site_write(site, 10);
 	site_snapshot(site);
+	if (with_log) {
+		refuse_tables(site);
+		twin->options.parity = 10;
+	}
 	assert_ok(site_push(site, false));
 
 	memory_storage_set_hook(twin->storage, crash_pull, &crashes);
@@ -238,6 +242,17 @@ static void a_pull_of_a_snapshot_survives_a_crash_at_every_call(void **state)
 
 	assert_ok(site_open(twin));
 	assert_int_equal(site_push(twin, false), -EPERM);
+}
+
+static void a_pull_of_a_snapshot_survives_a_crash_at_every_call(void **state)
+{
+	crash_pull_of_snapshot(*state, false);
+}
+
+/* The replay leaves a witness in the directory, and parity is made under a temporary name. */
+static void a_pull_that_replays_a_log_survives_a_crash_at_every_call(void **state)
+{
+	crash_pull_of_snapshot(*state, true);
 }
 
 static void a_pull_refuses_what_it_must(void **state)
@@ -531,6 +546,7 @@ int main(void)
 		server_test(an_interrupted_push_resumes),
 		server_test(an_interrupted_pull_is_no_store_and_resumes),
 		server_test(a_pull_of_a_snapshot_survives_a_crash_at_every_call),
+		server_test(a_pull_that_replays_a_log_survives_a_crash_at_every_call),
 		server_test(a_pull_refuses_what_it_must),
 		cmocka_unit_test(damaged_files_are_not_pushed),
 		cmocka_unit_test(files_that_parity_can_heal_are_pushed_sound),
