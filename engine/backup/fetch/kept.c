@@ -3,6 +3,7 @@
 #include "env/whole_file.h"
 #include "format/envelope.h"
 #include "lsm_fetch.h"
+#include "table/table.h"
 
 #define KEPT_MAGIC "LSMFSFET"
 #define KEPT_SIZE_MAX (256 * MIB)
@@ -66,7 +67,7 @@ int kept_load(struct env *env, struct kept_set *ret)
 			?: envelope_open(buffer_slice(&bytes), KEPT_MAGIC, &d);
 
 	if (r != 0)
-		return r == -ENOENT || r == -EUCLEAN || r == -EPROTONOSUPPORT ? 0 : r;
+		return r == -ENOENT || r == -EPROTONOSUPPORT || error_is_damage(r) ? 0 : r;
 
 	for (uint64_t left = decode_varint(&d); left > 0 && !d.failed && r == 0; left--) {
 		uint64_t segment = decode_varint(&d), time_ns = decode_bounded(&d, INT64_MAX);

@@ -163,12 +163,15 @@ int tier_find_remote(struct tier *tier, struct file_id *ret)
 	CLEANUP(buffer_release) struct buffer bytes = { 0 };
 	struct stub stub = { 0 };
 	int r = tier_copy_evicted(tier, &set);
+	bool met_bad_sector = false;
 
-	for (size_t i = 0; i < set.count && r == 0; i++)
+	for (size_t i = 0; i < set.count && (r == 0 || r == -EIO); i++) {
 		r = load_stub(tier, &set.items[i].file, &bytes, &stub);
+		met_bad_sector |= r == -EIO;
+	}
 	if (r > 0)
 		*ret = stub.remote;
-	return r;
+	return r == 0 && met_bad_sector ? -EIO : r;
 }
 
 static int note_evicted(struct tier *tier, struct store_file *file, const struct object_ref *object)
@@ -203,7 +206,7 @@ int tier_evict(struct tier *tier, struct store_file *file, const struct object_r
 	return r;
 }
 
-int tier_object_of(struct tier *tier, const struct file_identity *file, struct object_ref *ret)
+static int find_object(struct tier *tier, const struct file_identity *file, struct object_ref *ret)
 {
 	CLEANUP(buffer_release) struct buffer bytes = { 0 };
 	struct evicted_file copy = { .file = { .kind = file->kind, .number = file->number } };
@@ -231,6 +234,14 @@ int tier_object_of(struct tier *tier, const struct file_identity *file, struct o
 	return 1;
 }
 
+int tier_object_of(struct tier *tier, const struct file_identity *file, struct object_ref *ret)
+{
+	int r = find_object(tier, file, ret);
+
+	return r == -EIO ? 0 : r;
+}
+
+/* An I/O error may pass, and the object that such a stub names must not be deleted meanwhile. */
 int tier_objects(struct tier *tier, struct object_ref **ret, size_t *count)
 {
 	CLEANUP(evicted_release) struct evicted_set set = { 0 };
@@ -247,7 +258,7 @@ int tier_objects(struct tier *tier, struct object_ref **ret, size_t *count)
 	for (size_t i = 0; i < set.count; i++) {
 		const struct head_file *file = &set.items[i].file;
 
-		r = tier_object_of(
+		r = find_object(
 			tier, &(struct file_identity){ .kind = file->kind, .number = file->number },
 			&objects[found]);
 		if (r < 0)

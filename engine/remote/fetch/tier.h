@@ -28,7 +28,7 @@ uint64_t tier_evicted_bytes(struct tier *tier);
 /* Sets the evicted files and bytes, the cache's bytes and the traffic. */
 void tier_report(struct tier *tier, struct lsm_remote_status *status);
 
-/* Finds the remote that the stubs name: 1, or 0 if there is no readable stub. */
+/* Finds the remote that the stubs name: 1, or 0 if none is sound. One that reads is enough. */
 MUST_CHECK int tier_find_remote(struct tier *tier, struct file_id *ret);
 
 struct connection *tier_connection(struct tier *tier);
@@ -46,7 +46,7 @@ MUST_CHECK int tier_download(struct tier *tier, const struct file_identity *file
 /* Durably puts those bytes in the place of the stub, if any. Not during a tier_evict(). */
 MUST_CHECK int tier_readmit(struct tier *tier, struct store_file *file, struct slice bytes);
 
-/* The object that an evicted file is read from: 1, or 0 if its stub is damaged. */
+/* The object that an evicted file is read from: 1, or 0 if its stub is damaged or unreadable. */
 MUST_CHECK int tier_object_of(struct tier *tier, const struct file_identity *file,
 			      struct object_ref *ret);
 /* The objects that stubs name, sorted, in an array to free(). */

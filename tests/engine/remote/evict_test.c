@@ -281,6 +281,22 @@ static void a_damaged_stub_is_made_anew(void **state)
 	expect_store(site->db, SITE_KEYS);
 }
 
+static void a_stub_with_a_bad_sector_is_made_anew(void **state)
+{
+	static const char name[] = "000001.log.evicted";
+	SITE *site = evicted_site(*state, SITE_KEYS);
+
+	site_close(site);
+	assert_ok(memory_storage_flip(site->storage, name, 40, 1));
+	memory_storage_set_fault(site->storage,
+				 &(struct memory_fault){ CALL_READ, name, .persistent = true,
+							 .outcome.error = -EIO });
+	assert_ok(site_open(site));
+	assert_ok(site_wait(site));
+	memory_storage_set_fault(site->storage, NULL);
+	expect_store(site->db, SITE_KEYS);
+}
+
 /* Closes the store, and keeps the next open from pushing, which would mend the stub. */
 static void damage_stub(struct site *site, const char *suffix)
 {
@@ -633,6 +649,7 @@ int main(void)
 		server_test(a_file_whose_object_has_vanished_is_not_evicted),
 		server_test(a_vanished_evicted_file_stops_pushes_until_a_repair_and_a_takeover),
 		server_test(a_damaged_stub_is_made_anew),
+		server_test(a_stub_with_a_bad_sector_is_made_anew),
 		server_test(a_repair_makes_a_damaged_stub_anew_or_leaves_it),
 		server_test(a_repair_finds_an_object_that_no_head_names),
 		server_test(a_repair_makes_the_stub_of_a_pack_without_a_manifest),

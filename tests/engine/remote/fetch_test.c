@@ -104,6 +104,20 @@ static void later_fetches_displace_the_earliest(void **state)
 	assert_true(count_evicted(site, SITE_KEYS / 2, FEW) > 0);
 }
 
+static void a_bad_sector_in_the_list_stops_neither_eviction_nor_a_fetch(void **state)
+{
+	SITE *site = site_evicted(*state);
+
+	assert_ok(fetch_keys(site, 0, FEW, false));
+	memory_storage_set_fault(site->storage,
+				 &(struct memory_fault){ CALL_READ, "FETCHED", .persistent = true,
+							 .outcome.error = -EIO });
+	crowd(site);
+	assert_true(site_status(site).local_bytes <= LOCAL_SIZE);
+	assert_ok(fetch_keys(site, 0, FEW, false));
+	assert_int_equal(count_evicted(site, 0, FEW), 0);
+}
+
 static void what_does_not_fit_is_refused_whole(void **state)
 {
 	SITE *site = site_evicted(*state);
@@ -166,6 +180,7 @@ int main(void)
 		server_test(
 			fetched_values_stay_through_new_writes_and_a_reopening_until_their_time),
 		server_test(later_fetches_displace_the_earliest),
+		server_test(a_bad_sector_in_the_list_stops_neither_eviction_nor_a_fetch),
 		server_test(what_does_not_fit_is_refused_whole),
 		server_test(nothing_comes_from_a_silent_remote_or_a_damaged_object),
 		server_test(a_fetch_survives_a_crash_anywhere_and_is_durable),
