@@ -202,8 +202,7 @@ static int load_process(struct config *config, const char *command, const char *
 	}
 
 	config->process = strdup(command);
-	config->credentials = settings->credentials ? strdup(path) : NULL;
-	if (!config->process || (settings->credentials && !config->credentials))
+	if (!config->process)
 		return s3_no_memory(error);
 	return process_check_command(command, config->keys_origin, error);
 }
@@ -226,6 +225,12 @@ static int load_keys_of_profile(struct config *config, const struct sources *sou
 			       "another profile, with " PROCESS_SETTING
 			       " = aws configure export-credentials --profile %s",
 			       sources->name, indirect, sources->name);
+	if (given) {
+		config->credentials = strdup(path);
+		if (!config->credentials)
+			return s3_no_memory(error);
+	}
+
 	if (command && !(in_credentials && has_keys(profile)))
 		return load_process(config, command, sources->name, path, settings, error);
 	if (!has_keys(profile))
@@ -243,8 +248,7 @@ static int load_keys_of_profile(struct config *config, const struct sources *sou
 	if (in_credentials) {
 		config->keys_file = strdup(path);
 		config->profile = strdup(sources->name);
-		config->credentials = given ? strdup(path) : NULL;
-		if (!config->keys_file || !config->profile || (given && !config->credentials))
+		if (!config->keys_file || !config->profile)
 			return s3_no_memory(error);
 	}
 	return set_keys_from(&config->keys, profile, config->keys_origin, error);

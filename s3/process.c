@@ -133,8 +133,7 @@ static int collect(struct run *run, int input)
 	while (!*run->cancelled && clock_ns(CLOCK_MONOTONIC) < end_ns) {
 		ssize_t size;
 
-		/* An error means that SIGCHLD is ignored; the output then has to speak for itself.
-		 */
+		/* An error means that SIGCHLD is ignored, and only the output can tell. */
 		if (run->child > 0 && waitpid(run->child, &run->status, WNOHANG) != 0)
 			run->child = 0;
 		if (poll(&source, 1, run->child > 0 ? POLL_MS : 0) <= 0) {

@@ -2,6 +2,7 @@
 #include "backup/continuous/pusher.h"
 #include "check/protect.h"
 #include "check/readmit.h"
+#include "env/explain.h"
 
 /* A store in use may change between the reads of its manifest and of its log. */
 #define UNLOCKED_ATTEMPTS 8
@@ -20,8 +21,7 @@ static int open_once(const char *path, const struct lsm_options *options, struct
 
 	if (r == 0 && !options->read_only) {
 		protect_attach(db);
-		/* A loss that is left makes the remote refuse the store, and that says what to do.
-		 */
+		/* A loss that is left makes the remote refuse the store, with advice. */
 		if (remote_of(db)->options.push)
 			readmit_from_backup(db);
 		r = backup_attach(db, error) ?: db_start(db) ?: pusher_start(db);
@@ -48,10 +48,7 @@ int lsm_open(const char *path, const struct lsm_options *options, struct lsm **r
 		if (r != -EUCLEAN && r != -ESTALE)
 			break;
 	}
-	if (r == 0)
-		return 0;
-	return error_set(error, r, "%s: %s", path ?: "store",
-			 cause.message[0] ? cause.message : lsm_strerror(r));
+	return error_explain(error, r, path, NULL, &cause);
 }
 
 int lsm_close(struct lsm *db)

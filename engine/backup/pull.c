@@ -5,6 +5,7 @@
 #include "backup/parallel_for.h"
 #include "checkpoint/rollback.h"
 #include "db/listing.h"
+#include "env/explain.h"
 #include "env/health.h"
 #include "env/suffixed.h"
 #include "env/whole_file.h"
@@ -168,14 +169,11 @@ static int download(struct pull *pull, const struct head_file *file, struct buff
 static int keep_damaged(struct pull *pull, const struct head_file *file, const char *name,
 			struct slice bytes)
 {
-	int r;
-
 	pull->damaged_files++;
 	if (bytes.size > 0 && !head_file_is_swapped(file, bytes))
 		return whole_file_write(pull->store.storage, NULL, name, bytes);
 
-	r = storage_remove(pull->store.storage, name);
-	return r == -ENOENT ? 0 : r;
+	return whole_file_remove(pull->store.storage, name);
 }
 
 static bool is_bad_object(int error)
@@ -362,8 +360,7 @@ int lsm_pull(struct lsm_objects *objects, const char *path, const struct lsm_opt
 
 	r = run_pull(&pull, path);
 	if (r != 0)
-		return error_set(error, r, "%s: cannot pull: %s", path ?: "store",
-				 cause.message[0] ? cause.message : lsm_strerror(r));
+		return error_explain(error, r, path, "pull", &cause);
 	if (ret) {
 		*ret = (struct lsm_transfer_result){ .moved_files = pull.moved_files,
 						     .moved_bytes = pull.moved_bytes,

@@ -44,14 +44,6 @@ void check_release(struct check *check)
 	recovery_freep(&check->recovery);
 }
 
-int check_explain(int r, const char *path, const struct lsm_error *cause, struct lsm_error *error)
-{
-	if (r >= 0)
-		return r;
-	return error_set(error, r, "%s: %s", path ?: "store",
-			 cause->message[0] ? cause->message : lsm_strerror(r));
-}
-
 int check_deliver(struct check *check, const struct lsm_problem *problem)
 {
 	bool is_error = problem->severity == LSM_SEVERITY_ERROR;

@@ -36,8 +36,7 @@ struct check {
 	size_t healable_count, healable_capacity;
 	uint64_t healed_late; /* files that only the reading of their contents led to */
 
-	/* The tables that refer to unreadable bytes, through any version, and whether the log does.
-	 */
+	/* The tables in which any version refers to unreadable bytes; likewise the log. */
 	uint64_t *tainted;
 	size_t tainted_count, tainted_capacity;
 	bool log_tainted;
@@ -58,9 +57,6 @@ MUST_CHECK int check_open(struct check *check, const char *path, const struct ls
 			  struct lsm_error *error);
 /* Also frees a store that check_open() opened. */
 void check_release(struct check *check);
-
-/* Puts the path before `cause`, or before the meaning of `r` if that is empty. Returns `r`. */
-int check_explain(int r, const char *path, const struct lsm_error *cause, struct lsm_error *error);
 
 /* Counts a problem, and hands it to the caller. */
 MUST_CHECK int check_deliver(struct check *check, const struct lsm_problem *problem);
@@ -109,6 +105,16 @@ static inline bool check_wants_segment(const struct check *check, uint32_t segme
 						 sizeof(segment), compare_segments);
 }
 
+/* NULL if the pack has nothing of the segment. A member starts with its segment's number. */
+static inline const struct pack_member *pack_member_at(const struct value_file_info *pack,
+						       uint64_t address)
+{
+	uint32_t segment = address_segment(address);
+
+	return bsearch(&segment, pack->members, pack->member_count, sizeof(*pack->members),
+		       compare_segments);
+}
+
 /* All of a verification, after check_open(). */
 MUST_CHECK int check_store(struct check *check);
 
@@ -147,6 +153,9 @@ MUST_CHECK int check_put_back(struct check *check);
 /* Reports the damaged and the lost values under `cursor`. 1 if any version has damaged bytes. */
 MUST_CHECK int check_values(struct check *check, struct cursor *cursor, unsigned tree,
 			    const struct file_identity *holder);
+
+/* The same for memtables. Damage sets `log_tainted`. */
+MUST_CHECK int check_memtable_values(struct check *check, const struct memtable_set *memtables);
 
 /* Every version that is a reference. One that does not decode is a fault of its table. */
 MUST_CHECK int check_each_ref(struct cursor *cursor,
@@ -188,7 +197,6 @@ MUST_CHECK int check_value(struct check *check, unsigned tree, const struct entr
 MUST_CHECK int check_prepare_spans(struct check *check);
 /* Whether it is remembered as sound. */
 bool check_knows_span(struct check *check, const struct span *span);
-/* 1 if all are sound, else 0. For a single span, `fault` then says where it is and what is wrong.
- */
+/* 1 if all are sound, else 0. For a single span, `fault` then describes the damage. */
 MUST_CHECK int check_read_spans(struct check *check, const struct span *spans, size_t count,
 				struct value_fault *fault);

@@ -239,7 +239,6 @@ static int check_summary(struct check *check, const struct table_handle *handle,
 
 int check_pass_damage(void *context, const struct table_damage *damage)
 {
-	(void)context;
 	return error_is_damage(damage->error) ? 0 : damage->error;
 }
 

@@ -112,16 +112,9 @@ int repair_slots(struct repair *repair)
 	if (r == -ENOSPC)
 		return 0;
 
-	for (size_t i = 0; i < SLOT_COPIES && r == 0; i++) {
-		struct lsm_action action = { LSM_ACTION_MENDED, slot_file_names[i],
-					     "is written anew", .affected = AFFECTS_NOTHING };
-
-		if (audit.files.copies[i].error == 0)
-			continue;
-
-		repair->result.mended++;
-		r = repair->how.on_action ? repair->how.on_action(repair->how.context, &action) : 0;
-		r = MIN(r, 0);
-	}
+	for (size_t i = 0; i < SLOT_COPIES && r == 0; i++)
+		if (audit.files.copies[i].error < 0)
+			r = repair_tell_healed(repair, slot_file_names[i], LSM_SOURCE_NONE,
+					       "is written anew");
 	return r;
 }

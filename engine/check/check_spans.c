@@ -87,16 +87,16 @@ static int give_up_on_evicted(struct check *check, const struct file_identity *f
 {
 	struct lsm_problem note = { LSM_SEVERITY_NOTE, LSM_PROBLEM_EVICTED, .repairable = false };
 	struct lsm_error cause = { "its remote gave no answer" };
-	struct lsm_remote_status status = { 0 };
+	struct tier *tier = remote_of(check->db)->tier;
+	uint64_t count = tier_evicted_files(tier);
 
-	connection_is_up(tier_connection(remote_of(check->db)->tier), &cause);
-	tier_report(remote_of(check->db)->tier, &status);
+	connection_is_up(tier_connection(tier), &cause);
 	check->out_of_reach = true;
-	check->result.unread_files = status.evicted_files;
-	return check_report(
-		check, file, note,
-		"is evicted, not lost; the data of %" PRIu64 " such file%s is not checked: %s",
-		status.evicted_files, status.evicted_files == 1 ? "" : "s", cause.message);
+	check->result.unread_files = count;
+	return check_report(check, file, note,
+			    "is evicted, not lost; the data of %" PRIu64
+			    " such file%s is not checked: %s",
+			    count, count == 1 ? "" : "s", cause.message);
 }
 
 int check_read_spans(struct check *check, const struct span *spans, size_t count,

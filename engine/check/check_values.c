@@ -143,3 +143,18 @@ int check_values(struct check *check, struct cursor *cursor, unsigned tree,
 		r = check_each_ref(cursor, examine, &sweep);
 	return r < 0 ? r : sweep.tainted;
 }
+
+int check_memtable_values(struct check *check, const struct memtable_set *memtables)
+{
+	struct file_identity file = { .kind = FILE_SEGMENT, .number = memtables->first_segment };
+	int r = 0;
+
+	for (unsigned tree = 0; tree < memtables->tree_count && r >= 0; tree++) {
+		struct memtable_cursor cursor;
+
+		memtable_cursor_init(&cursor, memtables->trees[tree]);
+		r = check_values(check, &cursor.cursor, tree, &file);
+		check->log_tainted |= r > 0;
+	}
+	return MIN(r, 0);
+}

@@ -121,8 +121,10 @@ static int check_listed(struct keyless *k, const struct outlined_file *listed)
 	struct subject s = { .identity = { .kind = listed->kind, .number = listed->number } };
 	int r = read_header(k, &s);
 
-	*(listed->kind == FILE_TABLE ? &k->check->result.tables : &k->check->result.value_files) +=
-		1;
+	if (listed->kind == FILE_TABLE)
+		k->check->result.tables++;
+	else
+		k->check->result.value_files++;
 	if (r < 0 || s.header_error < 0)
 		return r ?: report_damage(k, &s, 0, s.header_error);
 	if (listed->size > 0 && file_id_salt(&s.header.id) != listed->salt)
@@ -178,7 +180,7 @@ static int check_log_segment(struct keyless *k, uint64_t number, uint64_t *valid
 /* From the last segment, since the sync markers in each speak for those before it. */
 static int check_log(struct keyless *k, const struct listing *listing, const struct file_id *store)
 {
-	uint64_t next = 0, valid = 0, first = k->outline.replay_segment;
+	uint64_t next, valid = 0, first = k->outline.replay_segment;
 	int r = 0;
 
 	for (size_t i = 0; i < listing->witness_count; i++)
@@ -224,11 +226,9 @@ static int outline_listing(struct keyless *k, const struct listing *listing)
 static int check_files(struct keyless *k)
 {
 	struct recovery *recovery = k->check->recovery;
-	struct lsm_remote_status status = { 0 };
 	int r = recovery->had_catalog ? 0 : outline_listing(k, &recovery->listing);
 
-	tier_report(remote_of(k->check->db)->tier, &status);
-	k->check->result.evicted_files = status.evicted_files;
+	k->check->result.evicted_files = tier_evicted_files(remote_of(k->check->db)->tier);
 	for (size_t i = 0; i < k->outline.count; i++)
 		k->check->total += k->outline.files[i].size;
 

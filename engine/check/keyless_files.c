@@ -131,14 +131,11 @@ static int walk_page(struct keyless_walk *walk, const struct value_file_info *pa
 
 	while (r == 0 && page.rest.size > 0) {
 		const struct pack_member *member;
-		uint32_t segment;
 
 		if (!address_page_next(&page, &range))
 			return -EUCLEAN;
 
-		segment = address_segment(range.start);
-		member = bsearch(&segment, pack->members, pack->member_count, sizeof(*member),
-				 compare_segments);
+		member = pack_member_at(pack, range.start);
 		if (!member || range.end - range.start > footer_offset(walk) - *position)
 			return -EUCLEAN;
 

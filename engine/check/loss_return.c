@@ -41,17 +41,6 @@ static int undo(struct check *check, const struct loss *loss)
 							     : "can be read again");
 }
 
-static int list_open_losses(struct lsm *db, struct loss_list *ret)
-{
-	CLEANUP(version_unrefp) struct version *version = version_set_current(db_versions(db));
-	int r = 0;
-
-	for (size_t i = 0; i < version->losses.count && r == 0; i++)
-		if (version->losses.items[i]->accepted_seq == 0)
-			r = loss_list_put(ret, version->losses.items[i]);
-	return r;
-}
-
 static int undo_all(struct check *check, const struct loss_list *losses)
 {
 	int r = 0;
@@ -65,7 +54,7 @@ static int undo_all(struct check *check, const struct loss_list *losses)
 int scrub_losses(struct check *check)
 {
 	CLEANUP(loss_list_release) struct loss_list losses = { 0 };
-	int r = list_open_losses(check->db, &losses) ?: undo_all(check, &losses);
+	int r = readmit_list_open_losses(check->db, &losses) ?: undo_all(check, &losses);
 
 	return r == -ENOSPC ? 0 : r;
 }
@@ -84,7 +73,7 @@ int readmit_from_backup(struct lsm *db)
 	struct backup_source *source = remote_of(db)->source;
 	struct lsm_error cause;
 	uint64_t misses = backup_source_misses(source, &cause), numbers = 0;
-	int r = list_open_losses(db, &losses);
+	int r = readmit_list_open_losses(db, &losses);
 
 	for (size_t i = 0; i < losses.count; i++)
 		numbers += loss_number(losses.items[i]);

@@ -275,14 +275,15 @@ static int vacate_name_of(struct repair *repair, struct strays *strays, const st
 	if (r == -ENOENT)
 		return 0;
 
-	r = park_those_aside(strays, &stray->own_name) ?: aside_move(env->storage, &own) ?: env_sync_directory(env);
-	return r
-		       ?: repair_tell(
-				  repair, LSM_ACTION_SET_ASIDE,
-				  &(struct file_identity){ .kind = own.kind, .number = own.number },
-				  AFFECTS_NOTHING,
-				  "the file that had its name is kept as %s" DAMAGED_SUFFIX,
-				  stray->own_name.text);
+	r = park_those_aside(strays, &stray->own_name);
+	if (r == 0)
+		r = aside_move(env->storage, &own) ?: env_sync_directory(env);
+	if (r != 0)
+		return r;
+	return repair_tell(
+		repair, LSM_ACTION_SET_ASIDE,
+		&(struct file_identity){ .kind = own.kind, .number = own.number }, AFFECTS_NOTHING,
+		"the file that had its name is kept as %s" DAMAGED_SUFFIX, stray->own_name.text);
 }
 
 int misnamed_repair(struct repair *repair)

@@ -8,7 +8,6 @@
  * before it, and no further from it than in the log.
  */
 #include "check/check.h"
-#include "format/unseal.h"
 
 #define WINDOW_SIZE MIB
 /* A search hashes a unit at every position, so those that fail get this many passes in all. */
@@ -39,15 +38,6 @@ static void pack_salvage_release(struct pack_salvage *s)
 static uint64_t range_size(struct address_range range)
 {
 	return range.end - range.start;
-}
-
-/* NULL if the pack has nothing of the segment. A member starts with its segment's number. */
-static const struct pack_member *member_at(const struct value_file *pack, uint64_t address)
-{
-	uint32_t segment = address_segment(address);
-
-	return bsearch(&segment, pack->info.members, pack->info.member_count,
-		       sizeof(*pack->info.members), compare_segments);
 }
 
 static int add_found(struct pack_salvage *s, struct found_range found)
@@ -117,7 +107,8 @@ static int collect_spans(void *context, const struct entry *entry)
 	int r = ref_reader_init(&reader, entry->value);
 
 	while (r >= 0 && (r = ref_reader_next(&reader, &span)) > 0) {
-		if (span.address < s->last.range.end || !member_at(s->pack, span.address))
+		if (span.address < s->last.range.end ||
+		    !pack_member_at(&s->pack->info, span.address))
 			continue;
 		if (ARRAY_RESERVE(s->spans, s->span_capacity, s->span_count + 1) < 0)
 			return -ENOMEM;
@@ -169,7 +160,7 @@ static int collect_all(struct pack_salvage *s, const struct read_state *read_sta
 static int find_unit(struct pack_salvage *s, struct address_range unit, uint64_t first,
 		     uint64_t last, uint64_t *ret)
 {
-	struct seal_place place = { member_at(s->pack, unit.start)->salt,
+	struct seal_place place = { pack_member_at(&s->pack->info, unit.start)->salt,
 				    address_offset(unit.start) };
 	size_t size = (size_t)range_size(unit);
 	bool encrypted = store_file_key(s->pack->file);

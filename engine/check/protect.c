@@ -4,7 +4,6 @@
 #include "check/soundness.h"
 #include "format/heal.h"
 #include "format/parity.h"
-#include "table/table_verify.h"
 #include "version/pin.h"
 
 /* A round keeps the store's files from being removed, so it ends after reading about this much. */
@@ -97,11 +96,6 @@ static int write_parity(struct round *round, struct store_file *file, struct sec
 	return r;
 }
 
-static int refuse_table(void *context, const struct table_problem *problem)
-{
-	return problem->error;
-}
-
 static int refuse_values(void *context, const struct lsm_problem *problem)
 {
 	return problem->severity == LSM_SEVERITY_ERROR ? -EUCLEAN : 0;
@@ -144,20 +138,6 @@ static void finish_waiting(struct round *round)
 	}
 }
 
-/* 1 if the file is sound, or 0 if only the tables can tell. */
-static int verify_alone(struct store_file *file, struct slice bytes)
-{
-	int r;
-
-	if (store_file_identity(file)->kind != FILE_TABLE)
-		return store_file_identity(file)->kind == FILE_SEGMENT
-			       ? segment_is_sound(file, bytes)
-			       : 0;
-
-	r = table_verify(file, refuse_table, NULL);
-	return r < 0 ? r : 1;
-}
-
 /* `values` is NULL for a table. */
 static int add_parity(struct round *round, struct store_file *file, struct value_file *values)
 {
@@ -171,7 +151,7 @@ static int add_parity(struct round *round, struct store_file *file, struct value
 		return r == -EIO ? -EUCLEAN : r;
 
 	sector_sums_add(&sums, slice_of(bytes, size));
-	r = verify_alone(file, slice_of(bytes, size));
+	r = file_is_sound(file, slice_of(bytes, size), NULL);
 	if (r != 0)
 		return r < 0 ? r : write_parity(round, file, &sums);
 	if (ARRAY_RESERVE(round->waiting, round->waiting_capacity, round->waiting_count + 1) < 0)
@@ -347,7 +327,7 @@ static bool is_sound_segment(struct store_file *file)
 	if (store_file_identity(file)->kind == FILE_SEGMENT)
 		bytes = malloc(size);
 	return bytes && store_file_read(file, 0, bytes, size) == 0 &&
-	       segment_is_sound(file, slice_of(bytes, size)) > 0;
+	       file_is_sound(file, slice_of(bytes, size), NULL) > 0;
 }
 
 static int read_live(void *db, struct value_file *const *files, size_t count)

@@ -4,11 +4,10 @@
 #include "compaction/loss_expiry.h"
 #include "compaction/salvage.h"
 #include "env/health.h"
+#include "env/suffixed.h"
 #include "table/table_verify.h"
 
-#include <stdio.h>
-
-static int ignore_problem(void *context, const struct table_problem *problem)
+static int refuse_problem(void *context, const struct table_problem *problem)
 {
 	return error_is_damage(problem->error) ? -EUCLEAN : problem->error;
 }
@@ -19,15 +18,14 @@ static int open_whole(struct lsm *db, const struct loss *loss, const char *suffi
 {
 	CLEANUP(store_file_unrefp) struct store_file *file = NULL;
 	struct table_info info = loss->table;
-	char name[sizeof(struct file_name) + sizeof(DAMAGED_SUFFIX)];
+	struct suffixed_name name =
+		suffixed_name_of(file_name_of(FILE_TABLE, loss_number(loss)).text, suffix);
 	struct table *table = NULL;
 	int r;
 
-	snprintf(name, sizeof(name), "%s%s", file_name_of(FILE_TABLE, loss_number(loss)).text,
-		 suffix);
-	r = store_file_new_named(db_env(db)->files, name, &info.identity, info.size, &file);
+	r = store_file_new_named(db_env(db)->files, name.text, &info.identity, info.size, &file);
 	if (r == 0)
-		r = table_verify(file, ignore_problem, NULL) ?: table_open(file, NULL, &table);
+		r = table_verify(file, refuse_problem, NULL) ?: table_open(file, NULL, &table);
 	if (r != 0)
 		return r > 0 || error_is_damage(r) ? 0 : r;
 
@@ -39,9 +37,18 @@ static int open_whole(struct lsm *db, const struct loss *loss, const char *suffi
 
 int readmit_find_table(struct lsm *db, const struct loss *loss, struct table_handle **ret)
 {
-	if (loss->accepted_seq > 0)
-		return 0;
 	return open_whole(db, loss, "", ret) ?: open_whole(db, loss, DAMAGED_SUFFIX, ret);
+}
+
+int readmit_list_open_losses(struct lsm *db, struct loss_list *ret)
+{
+	CLEANUP(version_unrefp) struct version *version = version_set_current(db_versions(db));
+	int r = 0;
+
+	for (size_t i = 0; i < version->losses.count && r == 0; i++)
+		if (version->losses.items[i]->accepted_seq == 0)
+			r = loss_list_put(ret, version->losses.items[i]);
+	return r;
 }
 
 struct readmission {

@@ -10,7 +10,10 @@
 MUST_CHECK int readmit_find_table(struct lsm *db, const struct loss *loss,
 				  struct table_handle **ret);
 
-/* What the reads of that table have needed. */
+/* Adds the store's losses that are not accepted to `ret`. */
+MUST_CHECK int readmit_list_open_losses(struct lsm *db, struct loss_list *ret);
+
+/* What the reads of such a table have needed. */
 enum lsm_source readmit_source(const struct table_handle *handle);
 
 /*

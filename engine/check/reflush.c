@@ -167,7 +167,7 @@ int repair_reflush(struct repair *repair, struct loss *loss)
 	CLEANUP(merge_job_release) struct merge_job job = { 0 };
 	int r;
 
-	if (loss->accepted_seq > 0 || loss->table.placement.level > 0)
+	if (loss->table.placement.level > 0)
 		return 0;
 
 	r = replay_flush(&reflush, &recovery->listing);

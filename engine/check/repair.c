@@ -8,6 +8,7 @@
 #include "check/misnamed.h"
 #include "check/stubs.h"
 #include "db/aside.h"
+#include "env/explain.h"
 #include "remote/remote_state.h"
 
 #include <stdarg.h>
@@ -71,8 +72,7 @@ static int on_problem(void *context, const struct lsm_problem *problem)
 
 	if (problem->healed)
 		return repair_tell_healed(repair, problem->file, problem->source, problem->text);
-	/* One that there was no room to heal is left for later, since reads get round its damage.
-	 */
+	/* A file that there was no room to heal can wait, since reads get round its damage. */
 	if (problem->severity == LSM_SEVERITY_NOTE || problem->kind == LSM_PROBLEM_OVERLAP ||
 	    problem->source != LSM_SOURCE_NONE ||
 	    !file_name_parse(problem->file, &file.kind, &file.number))
@@ -94,8 +94,10 @@ static int on_progress(void *context, uint64_t done, uint64_t total)
 static int mend(struct repair *repair)
 {
 	uint64_t first_flushed;
-	int r = repair_tell_of_lost_writes(repair) ?: repair_condemn_all(repair) ?: repair_mend_manifest(repair);
+	int r = repair_tell_of_lost_writes(repair) ?: repair_condemn_all(repair);
 
+	if (r == 0)
+		r = repair_mend_manifest(repair);
 	first_flushed = atomic_load(&db_env(repair->check.db)->next_file);
 	if (r == 0)
 		r = repair_remember_replaced(repair) ?: repair_flush_log(repair);
@@ -211,5 +213,5 @@ int lsm_repair(const char *path, const struct lsm_options *options,
 	r = repair_store(&repair, path, &own, &cause);
 	if (r == 0 && ret)
 		*ret = repair.result;
-	return check_explain(r, path, &cause, error);
+	return error_explain(error, r, path, NULL, &cause);
 }

@@ -2,16 +2,8 @@
 #include "check/repair.h"
 
 #include "check/readmit.h"
-#include "version/version_set.h"
 
 #include <stdio.h>
-
-static int list_losses(struct lsm *db, struct loss_list *ret)
-{
-	CLEANUP(version_unrefp) struct version *version = version_set_current(db_versions(db));
-
-	return loss_list_put_all(ret, &version->losses);
-}
 
 int repair_readmit(struct repair *repair, struct loss *loss, struct table_handle *handle,
 		   const char *how)
@@ -50,11 +42,10 @@ static int undo_loss(struct repair *repair, struct loss *loss)
 static int check_losses_left(struct repair *repair)
 {
 	CLEANUP(loss_list_release) struct loss_list losses = { 0 };
-	int r = list_losses(repair->check.db, &losses);
+	int r = readmit_list_open_losses(repair->check.db, &losses);
 
 	for (size_t i = 0; i < losses.count && r == 0; i++)
-		if (losses.items[i]->accepted_seq == 0)
-			r = repair_may_give_up(repair, &losses.items[i]->table.identity);
+		r = repair_may_give_up(repair, &losses.items[i]->table.identity);
 	return r;
 }
 
@@ -63,7 +54,7 @@ int repair_undo_losses(struct repair *repair)
 	struct lsm *db = repair->check.db;
 	CLEANUP(loss_list_release) struct loss_list losses = { 0 };
 	uint64_t mended = repair->result.mended;
-	int r = list_losses(db, &losses);
+	int r = readmit_list_open_losses(db, &losses);
 
 	for (size_t i = 0; i < losses.count && r == 0; i++)
 		r = undo_loss(repair, losses.items[i]);

@@ -44,8 +44,7 @@ static int heal_by_parity(struct repair *repair, const struct listed_file *liste
 		       ?: 1;
 }
 
-/* A file of another history may belong here, if the manifest is stale. One of another name cannot.
- */
+/* Under a stale manifest, a file of another history may belong here, but not a misnamed one. */
 static bool is_misnamed(struct env *env, const struct file_identity *identity)
 {
 	CLEANUP(file_closep) struct file *file = NULL;

@@ -1,6 +1,5 @@
 #include "check/scrub.h"
 
-#include "format/header.h"
 #include "log/audit.h"
 #include "version/pin.h"
 #include "version/version_set.h"
@@ -138,16 +137,12 @@ static int segment_is_whole(const struct env *env, const struct store_file *segm
 {
 	const struct file_identity *identity = store_file_identity(segment);
 	CLEANUP(file_closep) struct file *file = NULL;
-	struct file_header header = { 0 };
-	uint64_t size = 0;
 	int r = storage_open(env->storage, file_name_of(FILE_SEGMENT, identity->number).text,
 			     OPEN_READ, &file);
 
-	if (r == 0)
-		r = file_size(file, &size) ?: file_header_read(file, env->options.key, &header);
 	if (r != 0)
 		return r == -ENOMEM ? r : r == -ENOENT;
-	return size == store_file_size(segment) && file_id_equal(&header.id, &identity->id);
+	return scrub_file_fits(file, segment);
 }
 
 /* Segments with large values outlive their flush. 1 if those from `first` on need no repair. */
@@ -180,7 +175,7 @@ static int scrub_records(struct check *check)
 	file.number = address_segment(audit.fault);
 	offset = address_offset(audit.fault);
 
-	/* A segment that holds only marks is passed by the flush of the next write. */
+	/* A segment that holds only sync markers is passed by the flush of the next write. */
 	mended = db_flush(db, "a scrub found the log damaged");
 	if (mended == 0 && version_set_counters(db_versions(db)).replay_segment <= file.number)
 		mended = -EAGAIN;
@@ -198,21 +193,6 @@ static int scrub_records(struct check *check)
 			    outcome_of(mended, "the log is moved from memory to tables").text);
 }
 
-static int scrub_values(struct check *check, const struct memtable_set *memtables)
-{
-	struct file_identity file = { .kind = FILE_SEGMENT, .number = memtables->first_segment };
-	int r = 0;
-
-	for (unsigned tree = 0; tree < memtables->tree_count && r >= 0; tree++) {
-		struct memtable_cursor cursor;
-
-		memtable_cursor_init(&cursor, memtables->trees[tree]);
-		r = check_values(check, &cursor.cursor, tree, &file);
-		check->log_tainted |= r > 0;
-	}
-	return MIN(r, 0);
-}
-
 int scrub_log(struct check *check, const struct read_state *read_state)
 {
 	struct lsm *db = check->db;
@@ -221,9 +201,9 @@ int scrub_log(struct check *check, const struct read_state *read_state)
 	int r = steady ? scrub_records(check) : 0;
 
 	for (unsigned i = 0; i < read_state->memtable_set_count && r == 0; i++)
-		r = scrub_values(check, read_state->memtable_sets[i]);
+		r = check_memtable_values(check, read_state->memtable_sets[i]);
 
-	/* Behind the last mark, a replay would take a damaged value for the end of the log. */
+	/* Past the last sync marker, a replay would take a damaged value for the log's end. */
 	if (r == 0 && check->log_tainted && env_writable(db_env(db)) == 0)
 		r = db_flush(db, "a scrub found the log damaged");
 	return r == -ENOSPC ? 0 : r;

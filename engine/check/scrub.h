@@ -16,6 +16,8 @@ MUST_CHECK int scrub_log(struct check *check, const struct read_state *read_stat
 MUST_CHECK int scrub_files(struct check *check);
 /* The part of that which comes first, since any read may close a deleted file's descriptor. */
 MUST_CHECK int scrub_deleted_files(struct check *check);
+/* 1 if `handle` has the size and the id of `file`, else 0. */
+MUST_CHECK int scrub_file_fits(struct file *handle, const struct store_file *file);
 
 /* Undoes the losses whose tables can be had again, and reports each as healed. */
 MUST_CHECK int scrub_losses(struct check *check);

@@ -5,7 +5,8 @@
 #include "check/healing.h"
 #include "check/scrub.h"
 #include "env/suffixed.h"
-#include "remote/fetch/tier.h"
+#include "format/heal.h"
+#include "remote/fetch/object_file.h"
 #include "version/pin.h"
 
 #include <inttypes.h>
@@ -31,18 +32,16 @@ static void file_pair_release(struct file_pair *pair)
 	free(pair->buffer);
 }
 
-/* 1 if the name leads to a file of the right size and id, else 0. */
-static int named_file_fits(const struct file_pair *pair)
+int scrub_file_fits(struct file *handle, const struct store_file *file)
 {
 	struct file_header header;
 	uint64_t size = 0;
-	int r = file_size(pair->named, &size)
-			?: file_header_read(pair->named, store_file_key(pair->file), &header);
+	int r = file_size(handle, &size) ?: file_header_read(handle, store_file_key(file), &header);
 
 	if (r != 0)
 		return r == -ENOMEM ? r : 0;
-	return size == store_file_size(pair->file) &&
-	       file_id_equal(&header.id, &store_file_identity(pair->file)->id);
+	return size == store_file_size(file) &&
+	       file_id_equal(&header.id, &store_file_identity(file)->id);
 }
 
 /* 1 or 0. What cannot be read differs. */
@@ -118,7 +117,7 @@ static int rescue(struct check *check, struct file_pair *pair)
 		return -ENOMEM;
 
 	/* It may be a sound copy put over a damaged file, or the reverse, so both are kept. */
-	fits = pair->named ? named_file_fits(pair) : 0;
+	fits = pair->named ? scrub_file_fits(pair->named, pair->file) : 0;
 	r = fits > 0 ? have_same_bytes(pair) : fits;
 	if (r > 0)
 		store_file_reopen(pair->file);
@@ -145,11 +144,6 @@ static int rescue(struct check *check, struct file_pair *pair)
 			    r == 0 ? "" : lsm_strerror(r));
 }
 
-static bool is_evicted(const struct check *check, const struct store_file *file)
-{
-	return tier_is_evicted(remote_of(check->db)->tier, store_file_identity(file));
-}
-
 /* Returns 1 if the file is missing and no descriptor has it either. */
 static int scrub_file(struct check *check, struct store_file *file, bool deleted_only)
 {
@@ -162,7 +156,7 @@ static int scrub_file(struct check *check, struct store_file *file, bool deleted
 
 	if (r != 0 && r != -ENOENT)
 		return error_is_damage(r) ? 0 : r;
-	if (is_evicted(check, file))
+	if (heal_is_evicted(file))
 		return !pair.named;
 	if (pair.named && deleted_only)
 		return 0;
@@ -181,7 +175,7 @@ static int scrub_file(struct check *check, struct store_file *file, bool deleted
 		return r;
 
 	/* An eviction notes the file before it removes it. */
-	return is_evicted(check, file) ? 0 : rescue(check, &pair);
+	return heal_is_evicted(file) ? 0 : rescue(check, &pair);
 }
 
 static int scrub_listed_files(struct check *check, bool deleted_only)
@@ -211,9 +205,9 @@ static int scrub_listed_files(struct check *check, bool deleted_only)
 			continue;
 		r = check_report(check, store_file_identity(file),
 				 error_of(LSM_PROBLEM_MISSING, 0, AFFECTS_NOTHING), "%s",
-				 is_evicted(check, file) ? "is evicted, and its stub is missing; a "
-							   "repair asks the remote for it"
-							 : "is missing");
+				 heal_is_evicted(file) ? "is evicted, and its stub is missing; a "
+							 "repair asks the remote for it"
+						       : "is missing");
 	}
 	return MIN(r, 0);
 }

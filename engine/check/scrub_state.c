@@ -4,6 +4,7 @@
 #include "env/whole_file.h"
 #include "format/envelope.h"
 
+#define SCRUB_STATE_NAME "SCRUB"
 #define MAGIC "LSMFSSCR"
 #define SIZE_MAX_BYTES (4 * KIB)
 
@@ -54,13 +55,16 @@ int scrub_state_save(struct env *env, const struct scrub_state *state)
 				    state->next,     state->end,        state->errors,
 				    state->healed };
 	CLEANUP(buffer_release) struct buffer bytes = { 0 };
+	int r;
 
 	envelope_begin(MAGIC, &bytes);
 	for (size_t i = 0; i < ARRAY_SIZE(fields); i++)
 		encode_varint(&bytes, fields[i]);
-	return envelope_end(&bytes)
-		       ?: whole_file_replace(env->storage, env->space, SCRUB_STATE_NAME, buffer_slice(&bytes))
-		       ?: env_sync_directory(env);
+	r = envelope_end(&bytes);
+	if (r == 0)
+		r = whole_file_replace(env->storage, env->space, SCRUB_STATE_NAME,
+				       buffer_slice(&bytes));
+	return r ?: env_sync_directory(env);
 }
 
 int lsm_scrub_state(struct lsm *db, struct lsm_scrub_state *ret)

@@ -11,8 +11,6 @@
 #include "env/env.h"
 #include "lsm_check.h"
 
-#define SCRUB_STATE_NAME "SCRUB"
-
 /* Packs come last, so that bytes which reclamation moves meanwhile are not passed over. */
 enum scrub_stage {
 	STAGE_RECOVERY, /* what the next open reads */

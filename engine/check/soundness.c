@@ -1,5 +1,7 @@
 #include "check/soundness.h"
 
+#include "table/table_verify.h"
+
 static bool span_is_sound(struct slice segment, uint64_t salt, const struct span *span)
 {
 	struct address_range range = span_range(span);
@@ -72,7 +74,7 @@ static int check_records(const struct file_header *header, const struct lsm_mast
 	return r < 0 && r != -EUCLEAN ? r : offset == bytes.size;
 }
 
-int segment_is_sound(struct store_file *file, struct slice bytes)
+static int segment_is_sound(struct store_file *file, struct slice bytes)
 {
 	const struct lsm_master_key *key = store_file_key(file);
 	struct file_header header;
@@ -82,6 +84,25 @@ int segment_is_sound(struct store_file *file, struct slice bytes)
 	    !file_id_equal(&header.id, &store_file_identity(file)->id))
 		return 0;
 	return check_records(&header, key, bytes);
+}
+
+static int note_table_problem(void *fault, const struct table_problem *problem)
+{
+	if (fault)
+		*(uint64_t *)fault = problem->offset;
+	return problem->error;
+}
+
+int file_is_sound(struct store_file *file, struct slice bytes, uint64_t *fault)
+{
+	enum file_kind kind = store_file_identity(file)->kind;
+	int r;
+
+	if (kind != FILE_TABLE)
+		return kind == FILE_SEGMENT ? segment_is_sound(file, bytes) : 0;
+
+	r = table_verify(file, note_table_problem, fault);
+	return r < 0 ? r : 1;
 }
 
 /* ---- By the tables ---- */

@@ -1,5 +1,6 @@
 #include "check/stubs.h"
 
+#include "env/explain.h"
 #include "env/whole_file.h"
 #include "remote/fetch/evicted.h"
 #include "remote/fetch/tier.h"
@@ -183,7 +184,7 @@ static int refuse(const struct mending *m, const struct head_file *file, int r,
 				 : stub_name_of(file->kind, file->number).text,
 			 missing ? "missing" : "damaged",
 			 missing ? "" : "by deleting this file and going on ",
-			 m->cause.message[0] ? m->cause.message : lsm_strerror(r));
+			 error_text(&m->cause, r));
 }
 
 /* 1, or 0 if there is nothing to make it from. */
@@ -229,7 +230,9 @@ int repair_stubs(struct repair *repair, struct lsm_error *error)
 		connection_init(m.connection, db_env(repair->check.db),
 				&remote_of(repair->check.db)->options);
 
-	r = remote_state_load(m.connection->directory, &m.remotes) ?: find_damaged(&m) ?: find_missing(&m);
+	r = remote_state_load(m.connection->directory, &m.remotes);
+	if (r == 0)
+		r = find_damaged(&m) ?: find_missing(&m);
 	if (r != 0 || m.damaged.count == 0)
 		return r;
 

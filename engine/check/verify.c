@@ -6,6 +6,7 @@
 #include "check/scrub.h"
 #include "db/aside.h"
 #include "db/stale.h"
+#include "env/explain.h"
 #include "remote/fetch/bucket.h"
 #include "remote/fetch/tier.h"
 
@@ -132,14 +133,7 @@ static int check_log(struct check *check, const struct memtable_set *replayed)
 	check->result.value_files += recovery->log.next_segment - file.number;
 	check->result.entries += lsm_sequence(db) - version_set_counters(db_versions(db)).last_seq -
 				 damage->lost_ops;
-	for (unsigned tree = 0; tree < db_env(db)->tree_count && r >= 0; tree++) {
-		struct memtable_cursor cursor;
-
-		memtable_cursor_init(&cursor, replayed->trees[tree]);
-		r = check_values(check, &cursor.cursor, tree, &file);
-		check->log_tainted |= r > 0;
-	}
-	return MIN(r, 0);
+	return r ?: check_memtable_values(check, replayed);
 }
 
 /* A file that is condemned and still in use. */
@@ -224,10 +218,7 @@ int check_objects(struct check *check)
 
 static void count_work(struct check *check, const struct version *version)
 {
-	struct lsm_remote_status status = { 0 };
-
-	tier_report(remote_of(check->db)->tier, &status);
-	check->result.evicted_files = status.evicted_files;
+	check->result.evicted_files = tier_evicted_files(remote_of(check->db)->tier);
 	for (size_t i = 0; i < version->table_count; i++) {
 		const struct table_handle *handle = version->tables[i].handle;
 
@@ -300,7 +291,7 @@ int lsm_verify(const char *path, const struct lsm_options *options,
 		r = check_without_key(&check);
 	if (r == 0 && ret)
 		*ret = check.result;
-	return check_explain(r, path, &cause, error);
+	return error_explain(error, r, path, NULL, &cause);
 }
 
 static int scrub_store(struct check *check)
@@ -383,5 +374,5 @@ int lsm_closed_cleanly(const char *path, const struct lsm_options *options, stru
 	CLEANUP(check_release) struct check check = { 0 };
 	int r = open_shared(&check, path, options, &cause);
 
-	return r < 0 ? check_explain(r, path, &cause, error) : is_clean(check.recovery);
+	return r < 0 ? error_explain(error, r, path, NULL, &cause) : is_clean(check.recovery);
 }

@@ -1,12 +1,13 @@
 /*
  * Makes a new store out of the files of another.
  *
- * A segment's header and marks are bound to its store's id, so the new store
+ * A segment's header and sync markers are bound to its store's id, so the new store
  * cannot replay the source's log. It gets the memtables as tables instead, and
  * the segments only for their frames. So the source need not flush, or be writable.
  */
 #include "checkpoint/destination.h"
 #include "checkpoint/rewind.h"
+#include "env/explain.h"
 
 struct checkpoint {
 	struct lsm *source;
@@ -178,8 +179,5 @@ int lsm_checkpoint(struct lsm *db, const char *path, const struct lsm_checkpoint
 
 	r = features_check_writing(version_set_features(db_versions(db)), &cause)
 		    ?: make_checkpoint(db, path, options, &cause);
-	if (r == 0)
-		return 0;
-	return error_set(error, r, "%s: cannot make the checkpoint: %s", path ?: "store",
-			 cause.message[0] ? cause.message : lsm_strerror(r));
+	return error_explain(error, r, path, "make the checkpoint", &cause);
 }

@@ -9,8 +9,7 @@
 
 /* Zero-initialise it. */
 struct destination {
-	/* Never opened: just enough of a store to write tables and a manifest. */
-	struct env *env; /* with only what it takes to write files */
+	struct env *env; /* never opened: just enough of a store to write tables and a manifest */
 	bool owns_storage, locked;
 	const char *made_path; /* the directory, if it was absent */
 	bool claimed;          /* all files in it are ours */

@@ -1,6 +1,7 @@
 #include "checkpoint/rollback.h"
 
 #include "checkpoint/rewind.h"
+#include "env/explain.h"
 #include "remote/remote.h"
 #include "remote/remote_state.h"
 
@@ -119,9 +120,5 @@ int lsm_rollback(const char *path, const struct lsm_options *store_options,
 
 	r = check_request(db, options, &cause) ?: rollback_open_store(db, options, &cause);
 	closed = lsm_close(db);
-	r = r ?: closed;
-	if (r == 0)
-		return 0;
-	return error_set(error, r, "%s: cannot roll back: %s", path ?: "store",
-			 cause.message[0] ? cause.message : lsm_strerror(r));
+	return error_explain(error, r ?: closed, path, "roll back", &cause);
 }

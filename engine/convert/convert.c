@@ -1,6 +1,7 @@
 #include "convert/convert.h"
 
 #include "db/listing.h"
+#include "env/explain.h"
 #include "lsm_convert.h"
 #include "remote/remote.h"
 
@@ -273,8 +274,5 @@ int lsm_convert(struct lsm *source, const char *path, const struct lsm_convert_o
 		return -EINVAL;
 
 	r = convert(source, path, options, &cause);
-	if (r == 0)
-		return 0;
-	return error_set(error, r, "%s: cannot make the copy: %s", path ?: "store",
-			 cause.message[0] ? cause.message : lsm_strerror(r));
+	return error_explain(error, r, path, "make the copy", &cause);
 }

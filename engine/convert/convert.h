@@ -8,8 +8,7 @@
  *   1. A pass over all versions of all keys puts the spans that they refer to in the stage's
  *      SPANS tree, which sorts them by address.
  *   2. A pass over those copies each unit once, still compressed if it was, as values of the
- *      PIECES tree (pieces.h). They go through the ordinary write path, and so into the stage's
- * log.
+ *      PIECES tree (pieces.h). They take the ordinary write path into the stage's log.
  *   3. A second pass over all versions writes the new tables, with references into that log. A
  *      version gets the sequence number of the first snapshot that sees it.
  *   4. The stage's tables and manifest are removed. The new manifest lists the new tables, and the
@@ -40,7 +39,6 @@ struct conversion {
 	bool checking; /* a failure is the copy's, not the source's */
 };
 
-DEFINE_CLEANUP(struct lsm_batch, lsm_batch_free)
 DEFINE_CLEANUP(struct lsm_history, lsm_history_free)
 DEFINE_CLEANUP(struct lsm_iter, lsm_iter_free)
 
@@ -79,7 +77,9 @@ MUST_CHECK static inline int conversion_next(struct conversion *c, struct lsm_hi
 {
 	int r = lsm_history_next(history, ret);
 
-	return r <= 0 ? r : conversion_advance(c, ret->key_size + value_as_stored(ret->value).size) ?: 1;
+	if (r <= 0)
+		return r;
+	return conversion_advance(c, ret->key_size + value_as_stored(ret->value).size) ?: 1;
 }
 
 /* Steps 1 and 2. The pieces are then durable, and were read back. */

@@ -97,9 +97,10 @@ static int add_lifetime(struct key_copier *copier, const struct lsm_lifetime *li
 	else
 		buffer_append(&copier->values, value_as_stored(lifetime->value));
 	copier->end = lifetime->end;
-	return r ?: buffer_status(&copier->values)
-		       ?: add_version(copier, lifetime->first, ref.size > 0 ? ENTRY_REF : ENTRY_INLINE,
-				      copier->values.size - start);
+	if (r != 0 || copier->values.failed)
+		return r ?: -ENOMEM;
+	return add_version(copier, lifetime->first, ref.size > 0 ? ENTRY_REF : ENTRY_INLINE,
+			   copier->values.size - start);
 }
 
 static int copy_tree(struct conversion *c, struct merge_job *job)

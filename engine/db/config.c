@@ -1,6 +1,7 @@
 /* The public functions of lsm_config.h, and lsm_tree_create(). */
 #include "db/db_private.h"
 
+#include "env/explain.h"
 #include "env/health.h"
 #include "lsm_config.h"
 #include "version/load.h"
@@ -137,8 +138,5 @@ int lsm_config_read(const char *path, const struct lsm_options *options, struct 
 	struct lsm_error cause = { "" };
 	int r = path || options->storage ? read_config(path, options, ret, &cause) : -EINVAL;
 
-	if (r == 0)
-		return 0;
-	return error_set(error, r, "%s: %s", path ?: "store",
-			 cause.message[0] ? cause.message : lsm_strerror(r));
+	return error_explain(error, r, path, NULL, &cause);
 }

@@ -2,8 +2,6 @@
 
 #include "db/db_private.h"
 
-#include "table/table_salvage.h"
-
 #include <stdio.h>
 
 void hints_release(struct hints *hints)
@@ -78,8 +76,8 @@ static int take_snapshot(struct hints *hints, const struct snapshot_hint *hint)
 	return 0;
 }
 
-static int take_item(struct hints *hints, const struct recovery *recovery, uint64_t edit,
-		     const struct edit_field *field)
+static int take_field(struct hints *hints, const struct recovery *recovery, uint64_t edit,
+		      const struct edit_field *field)
 {
 	switch (field->tag) {
 	case FIELD_FEATURE:
@@ -120,7 +118,7 @@ static int take_edit(struct hints *hints, const struct recovery *recovery,
 	int r;
 
 	while ((r = edit_field_decode(&d, &field)) > 0) {
-		r = take_item(hints, recovery, edit->seq, &field);
+		r = take_field(hints, recovery, edit->seq, &field);
 		edit_field_release(&field);
 		if (r < 0)
 			return r;

@@ -1,10 +1,9 @@
 #include "db/listing.h"
 
 #include "env/health.h"
+#include "env/suffixed.h"
 #include "keys/slot_files.h"
 #include "version/manifest.h"
-
-#include <stdio.h>
 
 static int compare_files(const void *left, const void *right)
 {
@@ -15,23 +14,17 @@ static int compare_files(const void *left, const void *right)
 	return (a->number > b->number) - (a->number < b->number);
 }
 
-static bool parse_name(const char *name, struct listed_file *ret)
+static bool is_in_range(const struct listed_file *file)
 {
-	return file_name_parse(name, &ret->kind, &ret->number) && ret->number < UINT64_C(1) << 62 &&
-	       (ret->kind != FILE_SEGMENT || ret->number < UINT32_MAX);
+	return file->number < (file->kind == FILE_SEGMENT ? UINT32_MAX : UINT64_C(1) << 62);
 }
 
 static int note_damaged(struct listing *listing, const char *name)
 {
-	const char *suffix = strrchr(name, '.');
 	struct listed_file file = { 0 };
-	struct file_name stem;
 
-	if (!suffix || strcmp(suffix, DAMAGED_SUFFIX) != 0)
-		return 0;
-
-	snprintf(stem.text, sizeof(stem.text), "%.*s", (int)(suffix - name), name);
-	if (!parse_name(stem.text, &file) || file.kind == FILE_MANIFEST)
+	if (!suffixed_name_parse(name, DAMAGED_SUFFIX, &file.kind, &file.number) ||
+	    !is_in_range(&file) || file.kind == FILE_MANIFEST)
 		return 0;
 	if (ARRAY_RESERVE(listing->damaged, listing->damaged_capacity, listing->damaged_count + 1) <
 	    0)
@@ -79,7 +72,7 @@ static int note_name(void *context, const char *name)
 	} else if (parity_name_parse(name, &file.kind, &file.number)) {
 		listing->has_foreign = true;
 		return note_parity(listing, &file);
-	} else if (!parse_name(name, &file)) {
+	} else if (!file_name_parse(name, &file.kind, &file.number) || !is_in_range(&file)) {
 		listing->has_healing |= is_healing_name(name);
 		/* A file system of the store's own comes with a lost+found. */
 		listing->has_foreign |= strcmp(name, "lost+found") != 0;

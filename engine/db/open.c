@@ -148,13 +148,17 @@ UNSHARED int db_prepare(struct lsm *db, uint64_t local_size)
 
 int db_wire(struct lsm *db)
 {
-	int r = compactor_new(db->versions, &db->compactor) ?: controller_new(db->versions, &db->controller) ?: pipeline_new(db->versions, db->controller, &db->pipeline);
+	int r = compactor_new(db->versions, &db->compactor);
 
-	return r
-		       ?: scheduler_new(&(struct scheduler_parts){ db->versions, db->compactor,
-								   db->controller, db->pipeline,
-								   db->keyring },
-					&db->scheduler);
+	if (r == 0)
+		r = controller_new(db->versions, &db->controller);
+	if (r == 0)
+		r = pipeline_new(db->versions, db->controller, &db->pipeline);
+	if (r != 0)
+		return r;
+	return scheduler_new(&(struct scheduler_parts){ db->versions, db->compactor, db->controller,
+							db->pipeline, db->keyring },
+			     &db->scheduler);
 }
 
 int db_start(struct lsm *db)

@@ -99,7 +99,6 @@ static int on_key(void *context, const struct entry *versions, size_t count)
 	struct order *order = context;
 	struct slice key = versions->key;
 
-	(void)count;
 	for (; order->next < order->count &&
 	       slice_compare(summary_of(&order->nodes[order->next])->start, key) <= 0;
 	     order->next++)

@@ -1,6 +1,7 @@
 /* The parity files that an open finds. It reads none of them: check/protect.h does that later. */
 #include "db/db_private.h"
 #include "db/recover.h"
+#include "env/whole_file.h"
 #include "format/heal.h"
 #include "format/parity.h"
 
@@ -22,16 +23,9 @@ void recovery_adopt_parity(const struct recovery *recovery, struct store_file *f
 	store_file_count_parity(file, parity_size(shape));
 }
 
-static int remove_if_there(struct lsm_storage *storage, const char *name)
-{
-	int r = storage_remove(storage, name);
-
-	return r == -ENOENT ? 0 : r;
-}
-
 static int remove_unfinished(void *storage, const char *name)
 {
-	return is_healing_name(name) ? remove_if_there(storage, name) : 0;
+	return is_healing_name(name) ? whole_file_remove(storage, name) : 0;
 }
 
 /* An unlisted file stays, with its parity, where a repair may need it. */
@@ -56,7 +50,8 @@ int recovery_sweep_parity(struct recovery *recovery)
 		const struct listed_file *file = &listing->parities[i];
 
 		if (is_orphan(recovery, file))
-			r = remove_if_there(storage, parity_name_of(file->kind, file->number).text);
+			r = whole_file_remove(storage,
+					      parity_name_of(file->kind, file->number).text);
 	}
 	return r;
 }

@@ -11,7 +11,6 @@
 
 #include "db/rebuild_private.h"
 #include "log/audit.h"
-#include "log/pack.h"
 
 #include <stdio.h>
 

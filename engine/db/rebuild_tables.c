@@ -134,7 +134,6 @@ static int refuse_uncovered(void *context, const struct entry *versions, size_t 
 {
 	const struct successors *successors = context;
 
-	(void)count;
 	for (size_t i = 0; i < successors->count; i++)
 		if (slice_compare(successors->ranges[i].start, versions->key) <= 0 &&
 		    slice_compare(versions->key, successors->ranges[i].end) < 0)

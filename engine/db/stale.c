@@ -163,10 +163,13 @@ static int parity_stands_in(const struct judge *judge, const struct catalog_file
 	const struct file_identity *identity = catalog_file_identity(listed);
 	CLEANUP(store_file_unrefp) struct store_file *file = NULL;
 	struct heal_report report = { 0 };
+	int r;
 
 	if (!listing_has_parity(judge->listing, identity->kind, identity->number))
 		return 0;
-	return store_file_new(judge->env->files, identity, catalog_file_size(listed), &file) ?: heal_examine(file, &report) ?: report.healable && !report.used_source;
+	r = store_file_new(judge->env->files, identity, catalog_file_size(listed), &file)
+		    ?: heal_examine(file, &report);
+	return r ?: report.healable && !report.used_source;
 }
 
 static int find_gone(struct judge *judge)
@@ -198,7 +201,7 @@ static int find_gone(struct judge *judge)
 	return 0;
 }
 
-static const struct edit_field *gone_item(const struct judge *judge, size_t index)
+static const struct edit_field *gone_field(const struct judge *judge, size_t index)
 {
 	return &judge->catalog->files[judge->gone[index]].field;
 }
@@ -207,9 +210,9 @@ static const struct edit_field *gone_item(const struct judge *judge, size_t inde
 static bool segment_is_wanted(const struct judge *judge, uint64_t segment)
 {
 	for (size_t i = 0; i < judge->gone_count; i++) {
-		const struct value_file_info *info = &gone_item(judge, i)->values;
+		const struct value_file_info *info = &gone_field(judge, i)->values;
 
-		if (gone_item(judge, i)->tag != FIELD_VALUES)
+		if (gone_field(judge, i)->tag != FIELD_VALUES)
 			continue;
 		if (info->identity.kind == FILE_SEGMENT && info->identity.number == segment)
 			return true;
@@ -268,7 +271,7 @@ static bool is_uncommitted_output(const struct judge *judge, const struct table_
 		if (!input || !listing_has(judge->listing, FILE_TABLE, origin->inputs[i]))
 			return false;
 		for (size_t g = 0; g < judge->gone_count && origin->input_count > 1; g++)
-			if (gone_item(judge, g) == &input->field)
+			if (gone_field(judge, g) == &input->field)
 				return false;
 	}
 	return origin->input_count > 0;
@@ -298,8 +301,8 @@ static int judge_table(struct judge *judge, const struct listed_file *file,
 		pronounce(judge, VERDICT_OLDER, file);
 
 	for (size_t i = 0; i < judge->gone_count; i++)
-		if (gone_item(judge, i)->tag == FIELD_TABLE &&
-		    stale_may_stand_in(origin->tree, &root->summary, &gone_item(judge, i)->table))
+		if (gone_field(judge, i)->tag == FIELD_TABLE &&
+		    stale_may_stand_in(origin->tree, &root->summary, &gone_field(judge, i)->table))
 			pronounce(judge, VERDICT_MIXED, file);
 	return 0;
 }

@@ -47,8 +47,7 @@ void env_event(const struct env *env, const struct lsm_event *event)
 
 void env_warn(const struct env *env, const char *format, ...)
 {
-	/* Room for the few errors and names that one may quote. It must not depend on free memory.
-	 */
+	/* Room to quote a few errors and names. A warning must not depend on free memory. */
 	char text[8 * sizeof(struct lsm_error)];
 	va_list arguments;
 

@@ -1,6 +1,8 @@
 #include "env/health.h"
 
 #include "env/env.h"
+#include "env/suffixed.h"
+#include "env/whole_file.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -18,14 +20,7 @@ struct file_name parity_name_of(enum file_kind kind, uint64_t number)
 
 bool parity_name_parse(const char *name, enum file_kind *kind, uint64_t *number)
 {
-	const char *suffix = strrchr(name, '.');
-	struct file_name stem;
-
-	if (!suffix || strcmp(suffix, PARITY_SUFFIX) != 0)
-		return false;
-
-	snprintf(stem.text, sizeof(stem.text), "%.*s", (int)(suffix - name), name);
-	return file_name_parse(stem.text, kind, number) && *kind != FILE_MANIFEST;
+	return suffixed_name_parse(name, PARITY_SUFFIX, kind, number) && *kind != FILE_MANIFEST;
 }
 
 static struct file_name healing_name_of(uint64_t number)
@@ -91,9 +86,9 @@ int store_file_remove_parity(struct store_file *file)
 	if (store_file_health(file)->parity_size == 0)
 		return 0;
 
-	r = storage_remove(store_file_storage(file),
-			   parity_name_of(identity->kind, identity->number).text);
-	if (r < 0 && r != -ENOENT)
+	r = whole_file_remove(store_file_storage(file),
+			      parity_name_of(identity->kind, identity->number).text);
+	if (r < 0)
 		return r;
 
 	store_file_health(file)->parity = PARITY_ABSENT;

@@ -1,5 +1,6 @@
 #include "env/rate_limiter.h"
 
+#include "base/clock.h"
 #include "base/deadline.h"
 #include "base/lock.h"
 
@@ -19,14 +20,6 @@ struct rate_limiter {
 	uint64_t
 		paid_until_ns GUARDED_BY(mutex); /* when all the bytes so far are within the rate */
 };
-
-static uint64_t monotonic_ns(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return (uint64_t)now.tv_sec * NS_PER_S + (uint64_t)now.tv_nsec;
-}
 
 UNSHARED int rate_limiter_new(uint64_t bytes_per_s, struct rate_limiter **ret)
 {
@@ -53,7 +46,7 @@ void rate_limiter_free(struct rate_limiter *limiter)
 static struct timespec book(struct rate_limiter *limiter, uint64_t bytes) REQUIRES(limiter->mutex)
 {
 	double cost_ns = (double)bytes * (double)NS_PER_S / (double)limiter->bytes_per_s;
-	uint64_t now_ns = monotonic_ns();
+	uint64_t now_ns = clock_ns(CLOCK_MONOTONIC);
 
 	if (limiter->paid_until_ns + BURST_NS < now_ns)
 		limiter->paid_until_ns = now_ns - BURST_NS;

@@ -159,8 +159,7 @@ static int adopt_file(struct reserve *reserve, uint64_t goal)
 
 /* ---- Spares ---- */
 
-/* The size is 0 for a file that another name shares: it is not ours to change, and frees nothing.
- */
+/* The size is 0 for a file with a second name, which must not change and frees nothing. */
 static int open_unshared(struct reserve *reserve, const char *name, struct file **ret,
 			 uint64_t *size)
 {

@@ -54,11 +54,6 @@ struct attempt {
 	size_t vector_count;
 };
 
-static uint64_t minus(uint64_t a, uint64_t b)
-{
-	return a > b ? a - b : 0;
-}
-
 bool space_is_contested(const struct space *space)
 {
 	return space->lost > space->goal / CONTESTED_SHARE;
@@ -119,7 +114,7 @@ void space_free(struct space *space)
 /* Brings the reserve as near to its goal as there is room for. */
 static int fit_reserve(struct space *space) REQUIRES(space->mutex)
 {
-	uint64_t room = minus(space->capacity, space->used), goal = space->goal;
+	uint64_t room = minus_or_zero(space->capacity, space->used), goal = space->goal;
 	int r = reserve_fit(&space->reserve, MIN(goal, room));
 
 	if (space->reserve.held >= goal)
@@ -140,7 +135,8 @@ static void refill_reserve(struct space *space)
 static int release_reserve(struct space *space, uint64_t bytes, uint64_t floor)
 	REQUIRES(space->mutex)
 {
-	uint64_t held = space->reserve.held, size = minus(held, MAX(bytes, HOST_BLOCK_BYTES));
+	uint64_t held = space->reserve.held,
+		 size = minus_or_zero(held, MAX(bytes, HOST_BLOCK_BYTES));
 
 	size = MAX(size - size % HOST_BLOCK_BYTES, floor);
 	return size < held ? reserve_cut(&space->reserve, size) : 0;
@@ -255,7 +251,7 @@ void space_subtract(struct space *space, uint64_t bytes)
 {
 	uint64_t used = space->used;
 
-	while (!atomic_compare_exchange_weak(&space->used, &used, minus(used, bytes)))
+	while (!atomic_compare_exchange_weak(&space->used, &used, minus_or_zero(used, bytes)))
 		;
 	refill_reserve(space);
 }
@@ -286,7 +282,7 @@ bool space_is_ample(const struct space *space, uint64_t bytes)
 /* Counts `bytes` if that leaves `margin` below the capacity. */
 static bool charge(struct space *space, uint64_t bytes, uint64_t margin)
 {
-	uint64_t limit = minus(space->capacity, margin);
+	uint64_t limit = minus_or_zero(space->capacity, margin);
 	uint64_t used = space->used;
 
 	do {
@@ -314,7 +310,7 @@ static bool admit_quickly(struct space *space, uint64_t bytes, enum space_class 
 /* Shrinks the reserve to fit under the capacity, or grows it back to `floor`. */
 static int make_way(struct space *space, uint64_t floor) REQUIRES(space->mutex)
 {
-	uint64_t room = minus(space->capacity, space->used);
+	uint64_t room = minus_or_zero(space->capacity, space->used);
 	int r;
 
 	if (space->reserve.held > room)
@@ -362,7 +358,7 @@ static uint64_t bytes_missing(const struct attempt *attempt)
 
 	if (!attempt->file || file_size(attempt->file, &size) < 0)
 		return attempt->bytes;
-	return minus(attempt->offset + attempt->bytes, size);
+	return minus_or_zero(attempt->offset + attempt->bytes, size);
 }
 
 /*
@@ -399,7 +395,8 @@ static int retry_from_reserve(struct space *space, const struct attempt *attempt
 		r = attempt->run(attempt);
 		missing = r == -ENOSPC ? bytes_missing(attempt) : 0;
 		if (r == -ENOSPC && !space->reserve.thin)
-			space->lost += minus(held - space->reserve.held, minus(before, missing));
+			space->lost += minus_or_zero(held - space->reserve.held,
+						     minus_or_zero(before, missing));
 		floor = floor_of(space, class);
 		if (missing < before)
 			misses = 0;
@@ -506,11 +503,11 @@ static int measure_room(struct space *space, enum space_class class, struct lsm_
 	used = space->used;
 	room = host.available + space->reserve.held;
 	if (!passes_cap(space, class))
-		room = MIN(room, minus(space->capacity, used));
+		room = MIN(room, minus_or_zero(space->capacity, used));
 	*ret = (struct lsm_space){
 		.total = space->capacity == UINT64_MAX ? used + room : space->capacity,
 		.used = used,
-		.available = minus(room, floor_of(space, class)),
+		.available = minus_or_zero(room, floor_of(space, class)),
 	};
 	return 0;
 }

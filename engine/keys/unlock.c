@@ -1,5 +1,6 @@
 #include "keys/unlock.h"
 
+#include "env/explain.h"
 #include "keys/claims.h"
 
 static int slots_new(const struct slot_files *files, struct lsm_slots **ret)
@@ -112,10 +113,7 @@ int lsm_slots_read(const char *path, struct lsm_storage *storage, struct lsm_slo
 	r = storage ? 0 : posix_storage_new(path, false, false, &own);
 	if (r == 0)
 		r = read_slots(storage ?: own, ret, &cause);
-	if (r >= 0)
-		return r;
-	return error_set(error, r, "%s: %s", path ?: "store",
-			 cause.message[0] ? cause.message : lsm_strerror(r));
+	return error_explain(error, r, path, NULL, &cause);
 }
 
 int lsm_slots_info(const struct lsm_slots *slots, unsigned number, struct lsm_slot_info *ret)

@@ -48,8 +48,7 @@ struct sweep {
 	uint64_t *pending_seqs, *next_seqs;
 	struct buffer encoded;
 
-	/* The sweep gives up, to start again with pruning, after this many more prunable deletes.
-	 */
+	/* After this many more prunable deletes, the sweep starts again with pruning. */
 	uint64_t allowance;
 
 	/* Only while pruning. */

@@ -1,6 +1,6 @@
 #include "remote/head.h"
 
-#include "env/env.h"
+#include "env/explain.h"
 #include "format/message.h"
 
 #include <inttypes.h>
@@ -236,15 +236,6 @@ static int head_decode(struct slice in, const struct lsm_master_key *key, struct
 	return r ?: check_files(ret, catalog);
 }
 
-static int explain(const struct lsm_objects *objects, int r, const struct lsm_error *cause,
-		   struct lsm_error *error)
-{
-	if (r == 0)
-		return 0;
-	return error_set(error, r, "%s: %s", objects->url,
-			 cause->message[0] ? cause->message : lsm_strerror(r));
-}
-
 static int get_head(struct lsm_objects *objects, struct lsm_bucket_head *ret,
 		    struct lsm_object_tag *tag, struct lsm_error *error)
 {
@@ -279,7 +270,7 @@ int head_fetch_once(struct lsm_objects *objects, const struct lsm_master_key *ke
 				 "\" is damaged, or is not a store's; "
 				 "a push with takeover replaces it",
 				 objects->url);
-	return explain(objects, r, &cause, error);
+	return error_explain(error, r, objects->url, NULL, &cause);
 }
 
 int head_fetch(struct lsm_objects *objects, const struct lsm_master_key *key, struct head *ret,
@@ -301,7 +292,7 @@ int head_check_writing(const struct lsm_objects *objects, const struct head *hea
 
 	if (r == 0)
 		r = features_check_writing(&catalog->features, &cause);
-	return explain(objects, r, &cause, error);
+	return error_explain(error, r, objects->url, NULL, &cause);
 }
 
 const struct head_file *head_find(const struct head *head, enum file_kind kind, uint64_t number)

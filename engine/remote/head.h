@@ -74,8 +74,7 @@ MUST_CHECK int head_encode(const struct head *head, const struct lsm_master_key 
 MUST_CHECK int head_fetch(struct lsm_objects *objects, const struct lsm_master_key *key,
 			  struct head *ret, struct lsm_object_tag *tag, struct lsm_error *error);
 
-/* The same from `bytes`, which are fetched first if there are none. They are the caller's to free.
- */
+/* The same from `bytes`, which are fetched first if there are none. The caller frees them. */
 MUST_CHECK int head_fetch_once(struct lsm_objects *objects, const struct lsm_master_key *key,
 			       struct lsm_bucket_head *bytes, struct head *ret,
 			       struct lsm_object_tag *tag, struct lsm_error *error);

@@ -85,7 +85,7 @@ void object_ref_encode(const struct object_ref *object, struct buffer *out)
 
 struct object_ref object_ref_decode(struct decoder *d)
 {
-	struct object_ref object;
+	struct object_ref object = { 0 };
 
 	object.epoch = decode_bounded(d, EPOCH_MAX);
 	object.id = decode_id(d);

@@ -17,8 +17,7 @@ struct object_ref {
 	uint64_t epoch;
 	struct file_id id; /* of the file */
 	uint64_t hash;     /* seal_whole() of all of it */
-	/* Only an encrypted head has this, and it is no part of the name. Zeros if it is not known.
-	 */
+	/* From an encrypted head, and otherwise zeros. It is no part of the name. */
 	uint8_t mac[MAC_SIZE];
 };
 

@@ -94,22 +94,20 @@ static int find_known_remote(struct lsm_storage *storage, struct tier *tier,
 static int admit(void *context, struct lsm_error *error)
 {
 	const struct remote *remote = context;
-	struct lsm *db = remote->db;
 	CLEANUP(remote_state_release) struct remote_state remotes = { 0 };
-	struct lsm_remote_status status = { 0 };
+	uint64_t evicted = tier_evicted_files(remote->tier);
 	const struct known_remote *known;
 	int r;
 
-	tier_report(remote_of(db)->tier, &status);
-	if (remote->has_options || status.evicted_files == 0)
+	if (remote->has_options || evicted == 0)
 		return 0;
 
-	r = find_known_remote(db_env(db)->storage, remote_of(db)->tier, &remotes, &known);
-	return r
-		       ?: error_set(error, -EREMOTE,
-				    "%" PRIu64
-				    " of its files are evicted to %s; open it with that remote",
-				    status.evicted_files, known ? known->url : "object storage");
+	r = find_known_remote(db_env(remote->db)->storage, remote->tier, &remotes, &known);
+	if (r != 0)
+		return r;
+	return error_set(error, -EREMOTE,
+			 "%" PRIu64 " of its files are evicted to %s; open it with that remote",
+			 evicted, known ? known->url : "object storage");
 }
 
 uint64_t local_file_bytes(struct lsm *db)
@@ -235,7 +233,7 @@ int lsm_remote_info(const char *path, struct lsm_remote_info *ret, struct lsm_er
 	CLEANUP(storage_freep) struct lsm_storage *directory = NULL;
 	CLEANUP(remote_state_release) struct remote_state remotes = { 0 };
 	struct lsm_remote_options options = remote_options_offline(NULL);
-	struct lsm_remote_status status = { 0 };
+	uint64_t evicted;
 	struct env env = { 0 };
 	const struct known_remote *known = NULL;
 	struct tier *tier = NULL;
@@ -246,15 +244,15 @@ int lsm_remote_info(const char *path, struct lsm_remote_info *ret, struct lsm_er
 		r = tier_insert(&env, &options, &tier);
 	if (r == 0)
 		r = find_known_remote(directory, tier, &remotes, &known);
-	tier_report(tier, &status);
+	evicted = tier_evicted_files(tier);
 	if (tier)
 		tier_remove(tier);
 	if (r != 0)
 		return error_set(error, r, "%s: %s", path, lsm_strerror(r));
-	if (!known && status.evicted_files == 0)
+	if (!known && evicted == 0)
 		return 0;
 
-	*ret = (struct lsm_remote_info){ .evicted_files = status.evicted_files };
+	*ret = (struct lsm_remote_info){ .evicted_files = evicted };
 	snprintf(ret->settings, sizeof(ret->settings), "%s", known ? known->settings : "");
 	return 1;
 }

@@ -101,7 +101,8 @@ int remote_state_load(struct lsm_storage *storage, struct remote_state *ret)
 	return r == -EUCLEAN ? 0 : r;
 }
 
-int remote_state_save(struct env *env, const struct remote_state *remotes)
+/* Durably. */
+static int save_state(struct env *env, const struct remote_state *remotes)
 {
 	CLEANUP(buffer_release) struct buffer bytes = { 0 };
 	int r = remote_state_encode(remotes, &bytes);
@@ -192,7 +193,7 @@ int remote_state_note_undoing(struct env *env, uint64_t seq)
 		remotes.items[i].undoable = 0;
 		remotes.items[i].kept_seq = MIN(remotes.items[i].kept_seq, seq);
 	}
-	return r == 0 && changed ? remote_state_save(env, &remotes) : r;
+	return r == 0 && changed ? save_state(env, &remotes) : r;
 }
 
 void remote_state_file_init(struct remote_state_file *file, struct env *env)
@@ -217,7 +218,7 @@ int remote_state_file_update(struct remote_state_file *file, remote_state_update
 	r = remote_state_load(file->env->storage, &remotes) ?: update(context, &remotes, &save);
 	if (r < 0 || !save)
 		return r;
-	return remote_state_save(file->env, &remotes) ?: r;
+	return save_state(file->env, &remotes) ?: r;
 }
 
 struct loss_note {

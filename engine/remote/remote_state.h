@@ -47,8 +47,6 @@ MUST_CHECK int remote_state_decode(struct slice in, struct remote_state *ret);
 MUST_CHECK int remote_state_load(struct lsm_storage *storage, struct remote_state *ret);
 /* The same, but a damaged file gives -EUCLEAN. */
 MUST_CHECK int remote_state_read(struct lsm_storage *storage, struct remote_state *ret);
-/* Durably. */
-MUST_CHECK int remote_state_save(struct env *env, const struct remote_state *remotes);
 
 /* By its id; NULL if it is not known. */
 struct known_remote *remote_state_find(const struct remote_state *remotes,

@@ -1,6 +1,6 @@
 #include "remote/stub.h"
 
-#include "env/env.h"
+#include "env/suffixed.h"
 #include "env/whole_file.h"
 
 #include <stdio.h>
@@ -15,14 +15,7 @@ struct stub_name stub_name_of(enum file_kind kind, uint64_t number)
 
 bool stub_name_parse(const char *name, enum file_kind *kind, uint64_t *number)
 {
-	const char *suffix = strrchr(name, '.');
-	struct file_name stem;
-
-	if (!suffix || strcmp(suffix, STUB_SUFFIX) != 0)
-		return false;
-
-	snprintf(stem.text, sizeof(stem.text), "%.*s", (int)(suffix - name), name);
-	return file_name_parse(stem.text, kind, number) &&
+	return suffixed_name_parse(name, STUB_SUFFIX, kind, number) &&
 	       (*kind == FILE_SEGMENT || *kind == FILE_PACK);
 }
 

@@ -239,8 +239,7 @@ static bool marking_is_due(struct scheduler *scheduler, enum urgency urgency, bo
 {
 	const struct gc_state *gc = &scheduler->gc;
 
-	/* A settled store is not marked at open, but its last dead bytes may be wanted after all.
-	 */
+	/* A settled store is not marked at open, but its last dead bytes may yet be wanted. */
 	if (urgency == URGENCY_FULL && gc->marked_from.serial == 0)
 		return true;
 	if (paced && urgency <= gc->urgency && env_now_ns(scheduler->env) < gc->not_before_ns)

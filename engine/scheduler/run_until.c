@@ -1,8 +1,7 @@
 /* Work that a caller waits for. It runs the jobs itself, unless another thread is at them. */
 #include "scheduler/scheduler_private.h"
 
-/* A search for space gets this share of a segment more, or every write would be back for its own.
- */
+/* A search for space frees this share of a segment more, or each write would need its own. */
 #define SPARE_ROOM_SHARE 4
 
 /* Sees one flush done, by this thread or another. */

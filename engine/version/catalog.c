@@ -171,7 +171,7 @@ static int set_tree(struct catalog *catalog, const struct edit_field *field)
 	return 0;
 }
 
-static int apply_item(struct catalog *catalog, struct edit_field *field, struct lsm_error *error)
+static int apply_field(struct catalog *catalog, struct edit_field *field, struct lsm_error *error)
 {
 	switch (field->tag) {
 	case FIELD_NOTE:
@@ -209,7 +209,7 @@ int catalog_apply(struct catalog *catalog, struct slice edit, struct lsm_error *
 	int r;
 
 	while ((r = edit_field_decode(&d, &field)) > 0) {
-		r = apply_item(catalog, &field, error);
+		r = apply_field(catalog, &field, error);
 		edit_field_release(&field);
 		if (r < 0)
 			return r;

@@ -24,8 +24,7 @@ MUST_CHECK int pusher_start(struct lsm *db);
 /* Pushes what is left, for a bounded time, and warns if that is not enough. */
 void pusher_finish(struct lsm *db);
 
-/* A store that evicts is not bounded by the host's free space, so this takes that out of `space`.
- */
+/* Makes `space` go by the capacity alone: the host does not bound a store that evicts. */
 void pusher_adjust_space(struct lsm *db, struct lsm_space *space);
 
 /* How many bytes of fetched files eviction spares; UINT64_MAX if it takes none. */

@@ -10,6 +10,7 @@
 #include "backup/fetch/kept.h"
 #include "backup/parallel_for.h"
 #include "base/size.h"
+#include "env/explain.h"
 #include "env/health.h"
 #include "format/value_ref.h"
 #include "remote/fetch/tier.h"
@@ -104,11 +105,11 @@ static void plan_release(struct plan *plan)
 	free(plan->files);
 }
 
-static int survey(struct plan *plan, const struct kept_set *wanted, bool dry_run)
+static int find_evicted(struct plan *plan, const struct kept_set *wanted, bool dry_run)
 {
 	CLEANUP(pin_release) struct pin pin = { 0 };
 	struct lsm *db = plan->db;
-	/* The files that only the second has are never evicted yet, and it seals the log. */
+	/* A dry run need not seal the log, since only committed files are evicted. */
 	int r = dry_run ? version_set_pin_committed(db_versions(db), &pin) : db_pin(db, &pin);
 
 	if (r != 0)
@@ -163,7 +164,7 @@ static int prepare(struct plan *plan, const struct kept_set *wanted, bool dry_ru
 
 	plan->result.room_bytes = pusher_room_to_spare(db);
 	WITH_MUTEX(&backup_of(db)->eviction_mutex);
-	r = survey(plan, wanted, dry_run) ?: check_fit(plan, error);
+	r = find_evicted(plan, wanted, dry_run) ?: check_fit(plan, error);
 	return r != 0 || dry_run || wanted->count == 0 ? r : kept_extend(db_env(db), wanted);
 }
 
@@ -220,6 +221,5 @@ int lsm_fetch_run(struct lsm_fetch *fetch, bool dry_run, lsm_progress_fn progres
 				&cause);
 	if (r == 0 || r == -EFBIG)
 		*ret = plan.result;
-	return r ? error_set(error, r, "%s", cause.message[0] ? cause.message : lsm_strerror(r))
-		 : 0;
+	return r ? error_set(error, r, "%s", error_text(&cause, r)) : 0;
 }

@@ -5,6 +5,7 @@
 #include "lsm_fetch.h"
 #include "table/table.h"
 
+#define KEPT_NAME "FETCHED"
 #define KEPT_MAGIC "LSMFSFET"
 #define KEPT_SIZE_MAX (256 * MIB)
 #define KEEP_NS (NS_PER_S * 3600 * 24 * LSM_FETCH_KEEP_DAYS)

@@ -10,8 +10,6 @@
 #include "env/env.h"
 #include "log/value_store.h"
 
-#define KEPT_NAME "FETCHED"
-
 struct kept_segment {
 	uint64_t segment;
 	uint64_t time_ns; /* of the last fetch that wanted it; never 0 */

@@ -137,8 +137,10 @@ int session_commit(struct session *session, struct head *next)
 		.name = HEAD_NAME,
 		.condition = session->has_tag ? LSM_PUT_IF_MATCH : LSM_PUT_IF_ABSENT,
 	};
-	int r = session_probe(session) ?: assign_ids(session, next) ?: head_encode(next, db_env(session->db)->options.key, &bytes);
+	int r = session_probe(session) ?: assign_ids(session, next);
 
+	if (r == 0)
+		r = head_encode(next, db_env(session->db)->options.key, &bytes);
 	if (r == 0)
 		r = session_record_commit(session, next);
 	if (r != 0)

@@ -30,8 +30,7 @@ struct session {
 
 	bool probed;
 	bool bare_tags; /* the server matches a tag only without its quotes */
-	/* The head accounts for every object: none was orphaned or found missing since the listing.
-	 */
+	/* No object has been orphaned or found missing since the listing. */
 	bool head_is_complete;
 	uint64_t listed_ns;
 	struct listed_object *listed; /* sorted; kept from the listing until the next commit */

@@ -63,10 +63,11 @@ const struct listed_object *session_find_listed(const struct session *session,
 static int compare_dead(const void *left, const void *right)
 {
 	const struct dead_object *a = left, *b = right;
+	int order =
+		object_ref_compare(a, b) ?: (a->since_s > b->since_s) - (a->since_s < b->since_s);
 
-	/* Of two that are alike, the one from a head has a MAC, and the one from a listing zeros.
-	 */
-	return object_ref_compare(a, b) ?: (a->since_s > b->since_s) - (a->since_s < b->since_s) ?: memcmp(b->object.mac, a->object.mac, MAC_SIZE);
+	/* Of two that are alike, a head's comes first: it has a MAC, and a listing's zeros. */
+	return order ?: memcmp(b->object.mac, a->object.mac, MAC_SIZE);
 }
 
 /* Every object that may exist and that the next head could name, by name and then time of death. */

@@ -1,7 +1,6 @@
 #include "backup/push/verify_upload.h"
 
 #include "check/soundness.h"
-#include "table/table_verify.h"
 
 #include <inttypes.h>
 
@@ -13,25 +12,15 @@ static int refuse(struct lsm_error *error, const char *name, uint64_t offset)
 			 name, offset);
 }
 
-static int note_table_problem(void *context, const struct table_problem *problem)
-{
-	*(uint64_t *)context = problem->offset;
-	return problem->error;
-}
-
 int verify_upload(const struct captured_file *file, struct slice bytes, struct lsm_error *error)
 {
 	const struct head_file *entry = &file->entry;
 	uint64_t offset = 0;
-	int r;
+	int r = file_is_sound(file->file, bytes, &offset);
 
-	if (entry->kind == FILE_TABLE) {
-		r = table_verify(file->file, note_table_problem, &offset);
-		if (r == -EUCLEAN)
-			return refuse(error, file_name_of(entry->kind, entry->number).text, offset);
-		return r < 0 ? r : 1;
-	}
-	return segment_is_sound(file->file, bytes);
+	if (r == -EUCLEAN)
+		return refuse(error, file_name_of(entry->kind, entry->number).text, offset);
+	return r;
 }
 
 /* ---- By the tables ---- */

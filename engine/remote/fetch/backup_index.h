@@ -12,8 +12,7 @@ struct backup_index {
 void backup_index_release(struct backup_index *index);
 
 /* Copies from `head`, unless a later one of that remote is known. A failure empties the index. */
-MUST_CHECK int backup_index_update(struct backup_index *index, const char *url,
-				   const struct head *head);
+int backup_index_update(struct backup_index *index, const char *url, const struct head *head);
 
 /* The object that the head names for the file, or NULL. */
 const struct object_ref *backup_index_find(const struct backup_index *index,

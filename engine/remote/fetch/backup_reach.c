@@ -133,8 +133,7 @@ void backup_source_note_head(struct backup_source *source, const struct lsm_obje
 {
 	WITH_MUTEX(&source->mutex);
 	/* Without memory the index is empty, and the head is read again when it is needed. */
-	if (backup_index_update(&source->index, objects->url, head) < 0)
-		return;
+	backup_index_update(&source->index, objects->url, head);
 }
 
 /* A client that also pushes is moved to another disk only by a push. */

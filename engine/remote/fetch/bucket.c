@@ -48,12 +48,8 @@ static int bucket_fetch(struct origin *origin, const struct stub *stub, uint64_t
 	struct lsm_objects *objects = bucket->objects;
 	struct file_name name = file_name_of(stub->file.kind, stub->file.number);
 	struct lsm_error cause = { "" };
-	struct object_name object = object_name_of(&stub->file.object);
-	int r = outage_admit(bucket->outage, objects, object.text, &cause)
-			?: outage_note(bucket->outage,
-				       objects->ops->read(objects, object.text, offset, buffer,
-							  size, &cause),
-				       &cause);
+	int r = outage_read(bucket->outage, objects, &stub->file.object, offset, buffer, size,
+			    &cause);
 
 	if (r == -ENOENT)
 		env_warn(&bucket->env,

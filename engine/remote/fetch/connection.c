@@ -126,15 +126,8 @@ int connection_confirm_loss(const struct env *env, struct lsm_objects *objects,
 int connection_read(struct connection *connection, const struct object_ref *object, uint64_t offset,
 		    void *buffer, size_t size, struct lsm_error *error)
 {
-	struct lsm_objects *objects = connection->objects;
-	struct object_name name = object_name_of(object);
-	int r = outage_admit(&connection->outage, objects, name.text, error);
-
-	if (r < 0)
-		return r;
-
-	r = objects->ops->read(objects, name.text, offset, buffer, size, error);
-	return outage_note(&connection->outage, r, error);
+	return outage_read(&connection->outage, connection->objects, object, offset, buffer, size,
+			   error);
 }
 
 static int connection_fetch(struct origin *origin, const struct stub *stub, uint64_t offset,

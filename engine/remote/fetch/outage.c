@@ -129,3 +129,16 @@ int outage_admit(struct outage *outage, struct lsm_objects *objects, const char 
 		return 0;
 	return error_set(error, -EHOSTUNREACH, "%s", outage->cause.message);
 }
+
+int outage_read(struct outage *outage, struct lsm_objects *objects, const struct object_ref *object,
+		uint64_t offset, void *buffer, size_t size, struct lsm_error *error)
+{
+	struct object_name name = object_name_of(object);
+	int r = outage_admit(outage, objects, name.text, error);
+
+	if (r < 0)
+		return r;
+
+	r = objects->ops->read(objects, name.text, offset, buffer, size, error);
+	return outage_note(outage, r, error);
+}

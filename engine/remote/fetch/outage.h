@@ -45,3 +45,8 @@ MUST_CHECK int outage_admit(struct outage *outage, struct lsm_objects *objects, 
 
 /* After a request that was admitted, or that another made to the same server. Returns `result`. */
 int outage_note(struct outage *outage, int result, const struct lsm_error *cause);
+
+/* As lsm_objects_ops.read, between outage_admit() and outage_note(). */
+MUST_CHECK int outage_read(struct outage *outage, struct lsm_objects *objects,
+			   const struct object_ref *object, uint64_t offset, void *buffer,
+			   size_t size, struct lsm_error *error);

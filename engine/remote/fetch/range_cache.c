@@ -47,8 +47,7 @@ struct range_cache {
 	size_t hand GUARDED_BY(mutex);    /* the next slot that CLOCK eviction looks at */
 	size_t touched GUARDED_BY(mutex); /* the slots that have ever been used */
 	struct list fetches GUARDED_BY(mutex);
-	/* The readahead of a scan that reached an object's end, with which the next object starts.
-	 */
+	/* A scan that has reached an object's end starts the next with this readahead. */
 	uint64_t carried_readahead GUARDED_BY(mutex);
 };
 

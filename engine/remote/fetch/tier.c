@@ -72,20 +72,13 @@ void tier_remove(struct tier *tier)
 	storage_free(&tier->storage);
 }
 
-static int remove_if_there(struct lsm_storage *directory, const char *name)
-{
-	int r = storage_remove(directory, name);
-
-	return r == -ENOENT ? 0 : r;
-}
-
 static int remove_leftover(void *directory, const char *name)
 {
 	const char *suffix = strstr(name, STUB_TEMPORARY_SUFFIX);
 
 	if (strcmp(name, CACHE_FILE_NAME) == 0 ||
 	    (suffix && strcmp(suffix, STUB_TEMPORARY_SUFFIX) == 0))
-		return remove_if_there(directory, name);
+		return whole_file_remove(directory, name);
 	return 0;
 }
 
@@ -96,7 +89,7 @@ int tier_start_writing(struct tier *tier)
 	for (size_t i = 0; i < tier->stale_stubs.count && r == 0; i++) {
 		const struct head_file *file = &tier->stale_stubs.items[i].file;
 
-		r = remove_if_there(tier->directory, stub_name_of(file->kind, file->number).text);
+		r = whole_file_remove(tier->directory, stub_name_of(file->kind, file->number).text);
 	}
 	return r;
 }
@@ -121,6 +114,15 @@ void tier_note_size(struct tier *tier, const struct file_identity *file, uint64_
 		evicted->file.size = size;
 		tier->evicted_bytes += size;
 	}
+}
+
+uint64_t tier_evicted_files(struct tier *tier)
+{
+	if (!tier)
+		return 0;
+
+	WITH_MUTEX(&tier->mutex);
+	return tier->evicted.count;
 }
 
 uint64_t tier_evicted_bytes(struct tier *tier)
@@ -200,8 +202,8 @@ int tier_evict(struct tier *tier, struct store_file *file, const struct object_r
 	assert(identity->kind == FILE_SEGMENT || identity->kind == FILE_PACK);
 	r = note_evicted(tier, file, object);
 	if (r == 0)
-		r = remove_if_there(tier->directory,
-				    file_name_of(identity->kind, identity->number).text);
+		r = whole_file_remove(tier->directory,
+				      file_name_of(identity->kind, identity->number).text);
 	store_file_reopen(file);
 	return r;
 }

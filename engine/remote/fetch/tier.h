@@ -24,6 +24,7 @@ MUST_CHECK int tier_start_writing(struct tier *tier);
 bool tier_is_evicted(struct tier *tier, const struct file_identity *file);
 /* For the totals, while the store opens: its manifest gives the file this size. */
 void tier_note_size(struct tier *tier, const struct file_identity *file, uint64_t size);
+uint64_t tier_evicted_files(struct tier *tier);
 uint64_t tier_evicted_bytes(struct tier *tier);
 /* Sets the evicted files and bytes, the cache's bytes and the traffic. */
 void tier_report(struct tier *tier, struct lsm_remote_status *status);

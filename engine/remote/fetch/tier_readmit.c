@@ -1,9 +1,8 @@
 /* Makes an evicted file a local one again. */
 #include "remote/fetch/tier_private.h"
 
+#include "env/suffixed.h"
 #include "env/whole_file.h"
-
-#include <stdio.h>
 
 int tier_download(struct tier *tier, const struct file_identity *file, struct buffer *ret,
 		  struct lsm_error *error)
@@ -30,16 +29,15 @@ int tier_readmit(struct tier *tier, struct store_file *file, struct slice bytes)
 {
 	const struct file_identity *identity = store_file_identity(file);
 	struct stub_name stub = stub_name_of(identity->kind, identity->number);
-	char draft[sizeof(stub) + sizeof(REPLACEMENT_SUFFIX)];
+	/* The name that a new stub has at first, so what a crash leaves is cleared away. */
+	struct suffixed_name draft = suffixed_name_of(stub.text, REPLACEMENT_SUFFIX);
 	int r;
 
 	if (!tier_is_evicted(tier, identity))
 		return 0;
 
-	/* The name that a new stub has at first, so what a crash leaves is cleared away. */
-	snprintf(draft, sizeof(draft), "%s" REPLACEMENT_SUFFIX, stub.text);
-	r = whole_file_write(tier->directory, NULL, draft, bytes)
-		    ?: storage_rename(tier->directory, draft,
+	r = whole_file_write(tier->directory, NULL, draft.text, bytes)
+		    ?: storage_rename(tier->directory, draft.text,
 				      file_name_of(identity->kind, identity->number).text);
 	if (r == 0)
 		r = env_sync_directory(tier->connection.env);
