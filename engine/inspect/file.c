@@ -75,15 +75,9 @@ static int consult_manifest(struct subject *s, struct lsm_storage *storage, cons
 
 static void tell_header(struct subject *s)
 {
-	static const char *const types[] = {
-		[FILE_SEGMENT] = "segment",
-		[FILE_TABLE] = "table",
-		[FILE_PACK] = "pack",
-		[FILE_MANIFEST] = "manifest",
-	};
 	const struct file_header *header = &s->header;
 
-	TELL(&s->walk, 0, "header", lsm_text("type", types[header->kind]),
+	TELL(&s->walk, 0, "header", lsm_text("type", file_kind_name(header->kind)),
 	     lsm_number("version", header->version), lsm_number("number", header->number),
 	     lsm_number("size", s->size), id_field("id", &header->id),
 	     id_field("store", &header->store),

@@ -10,13 +10,6 @@ struct file_walk {
 	struct lsm *db;
 };
 
-static const char *const kind_names[] = {
-	[FILE_SEGMENT] = "segment",
-	[FILE_TABLE] = "table",
-	[FILE_PACK] = "pack",
-	[FILE_MANIFEST] = "manifest",
-};
-
 static const char *type_of_other(const char *name)
 {
 	const char *suffix = strrchr(name, '.');
@@ -36,7 +29,7 @@ static int tell_file(void *context, const char *name)
 	bool is_parity = parity_name_parse(name, &identity.kind, &identity.number);
 	bool is_numbered = !is_parity && file_name_parse(name, &identity.kind, &identity.number);
 	bool is_evicted = is_numbered && tier_is_evicted(remote_of(w->db)->tier, &identity);
-	const char *type = is_numbered ? kind_names[identity.kind] : type_of_other(name);
+	const char *type = is_numbered ? file_kind_name(identity.kind) : type_of_other(name);
 	uint64_t size = 0;
 	int r = storage_open(db_env(w->db)->storage, name, OPEN_READ, &file)
 			?: file_size(file, &size);
@@ -45,7 +38,7 @@ static int tell_file(void *context, const char *name)
 	TELL(&w->walk, 0, "file", lsm_text("name", name),
 	     lsm_text("type", is_parity ? "parity" : type),
 	     lsm_if(r == 0, lsm_number("size", size)),
-	     lsm_if(is_parity, lsm_text("of", kind_names[identity.kind])),
+	     lsm_if(is_parity, lsm_text("of", file_kind_name(identity.kind))),
 	     lsm_if(is_evicted, lsm_flag("evicted", true)));
 	return MIN(w->walk.result, 0);
 }

@@ -139,8 +139,7 @@ int lsm_inspect_history(struct lsm *db, const struct lsm_inspector *inspector)
 		return -ENOMEM;
 
 	r = manifest_load(db_env(db)->storage, db_env(db)->options.key, &state, catalog, NULL);
-	catalog_release(catalog);
-	free(catalog);
+	catalog_free(catalog);
 	if (r == -ENOMEM)
 		return r;
 

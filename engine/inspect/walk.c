@@ -13,6 +13,18 @@ const char *codec_name(enum lsm_codec codec)
 	return codec == LSM_CODEC_LZ4 ? "lz4" : codec == LSM_CODEC_ZSTD ? "zstd" : "none";
 }
 
+const char *file_kind_name(enum file_kind kind)
+{
+	static const char *const names[] = {
+		[FILE_SEGMENT] = "segment",
+		[FILE_TABLE] = "table",
+		[FILE_PACK] = "pack",
+		[FILE_MANIFEST] = "manifest",
+	};
+
+	return names[kind];
+}
+
 void walk_release(struct walk *walk)
 {
 	gather_release(&walk->gather);

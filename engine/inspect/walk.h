@@ -77,6 +77,7 @@ MUST_CHECK int inspect_parity(struct lsm_storage *storage, const char *name,
 			      const struct lsm_inspector *inspector);
 
 const char *codec_name(enum lsm_codec codec);
+const char *file_kind_name(enum file_kind kind);
 
 static inline struct lsm_field key_field(const char *name, unsigned tree, struct slice key)
 {
