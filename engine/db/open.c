@@ -3,6 +3,7 @@
 
 #include "base/descriptors.h"
 #include "directory/marker.h"
+#include "env/assistant.h"
 #include "env/health.h"
 #include "format/master_key.h"
 
@@ -31,6 +32,8 @@ void db_free(struct lsm *db)
 	if (db->keyring)
 		keyring_free(db->keyring);
 
+	if (env->assistant)
+		assistant_free(env->assistant);
 	if (env->limiter)
 		rate_limiter_free(env->limiter);
 	if (env->cache)
@@ -143,6 +146,8 @@ UNSHARED int db_prepare(struct lsm *db, uint64_t local_size)
 			    ?: version_set_new(env, db->values, &db->versions);
 	if (r == 0)
 		r = rate_limiter_new(options->background_rate, &env->limiter);
+	if (r == 0 && !options->manual)
+		r = assistant_new(&env->assistant);
 	return r;
 }
 

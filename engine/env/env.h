@@ -44,6 +44,7 @@ struct env {
 	struct file_set *files;
 	struct cache *cache;
 	struct rate_limiter *limiter; /* for compaction and reclamation */
+	struct assistant *assistant;  /* NULL with `manual` */
 	struct file_id store;
 
 	struct remote_hooks remote;

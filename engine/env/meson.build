@@ -1,4 +1,5 @@
 engine_sources += files(
+  'assistant.c',
   'cache.c',
   'env.c',
   'file_name.c',

@@ -1,8 +1,8 @@
-/* A batch as it is built: the body of its log record, and its frames, compressed and sealed. */
+/* A batch as it is built: the body of its log record, and its frames. */
 #pragma once
 
-#include "log/log.h"
 #include "read/read.h"
+#include "write/frames.h"
 
 struct lsm_batch {
 	struct env *env;
@@ -15,15 +15,8 @@ struct lsm_batch {
 	uint64_t user_bytes;
 	bool adds; /* it is not only deletes */
 
-	struct log_unit *units;
-	size_t unit_count, unit_capacity;
-	uint64_t frames_size, frames_raw_size;
-	/* Memory that units point into; it never moves. The first piece is kept for reuse. */
-	struct frame_memory *memory;
-
-	/* In an encrypted store. */
-	struct nonce_source nonces;
-	uint64_t padding_size; /* within frames_size */
+	struct frames frames;
+	uint64_t frames_raw_size;
 	struct buffer encrypted_body;
 
 	struct read_state **pins; /* on what its shared parts refer to */

@@ -1,5 +1,6 @@
 engine_sources += files(
   'batch.c',
   'controller.c',
+  'frames.c',
   'pipeline.c',
 )

@@ -112,9 +112,9 @@ static void note_written(struct pipeline *pipeline, const struct lsm_batch *batc
 
 	count(&pipeline->batches, 1);
 	count(&pipeline->user_bytes, batch->user_bytes);
-	if (batch->frames_size > 0) {
+	if (batch->frames.size > 0) {
 		count(&pipeline->value_raw_bytes, batch->frames_raw_size);
-		count(&pipeline->value_stored_bytes, batch->frames_size);
+		count(&pipeline->value_stored_bytes, batch->frames.size);
 	}
 
 	pipeline->bytes_since_write_back += attempt->size;
@@ -217,13 +217,13 @@ int pipeline_write(struct pipeline *pipeline, struct lsm_batch *batch,
 	enum lsm_durability durability = env->options.durability;
 	struct log_batch entry = {
 		.record = { .body = buffer_slice(&batch->body),
-			    .frames_size = (uint32_t)batch->frames_size },
+			    .frames_size = (uint32_t)batch->frames.size },
 		.op_count = batch->op_count,
-		.units = batch->units,
-		.unit_count = batch->unit_count,
+		.units = batch->frames.units,
+		.unit_count = batch->frames.unit_count,
 	};
 	struct write_attempt attempt = {
-		.size = RECORD_HEAD_SIZE + batch->body.size + batch->frames_size,
+		.size = RECORD_HEAD_SIZE + batch->body.size + batch->frames.size,
 		.class = !batch->adds || (options && options->use_reserve) ? SPACE_FREEING
 									   : SPACE_ORDINARY,
 		.may_stall = may_stall,

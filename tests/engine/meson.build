@@ -1,5 +1,6 @@
 foreach name : [
   'abi',
+  'assistant',
   'bulk_read',
   'cache',
   'checkpoint',
@@ -10,6 +11,7 @@ foreach name : [
   'format',
   'api',
   'fragments',
+  'frames',
   'full_disk',
   'growth',
   'history',

@@ -13,18 +13,11 @@ static const size_t value_sizes[] = { 12345, 54321, 99991, 16000, 3000, 700, 2 }
 
 static struct store_fixture *store_new(const struct lsm_master_key *key, enum lsm_codec codec)
 {
-	struct store_fixture *f;
 	void *state;
 
 	assert_ok(store_fixture_setup(&state));
-	f = state;
-	assert_ok(lsm_close(TAKE(f->db)));
-	storage_free(f->storage);
-	f->options.storage = f->storage = memory_new();
-	f->options.key = key;
-	f->options.codec = codec;
-	assert_ok(lsm_open(NULL, &f->options, &f->db, NULL));
-	return f;
+	store_replace(state, key, codec);
+	return state;
 }
 
 static void store_free(struct store_fixture *f)

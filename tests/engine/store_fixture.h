@@ -49,6 +49,18 @@ static inline void store_reopen(struct store_fixture *f)
 	assert_ok(lsm_open(NULL, &f->options, &f->db, NULL));
 }
 
+/* An empty store in its place, under `key` if that is not NULL. */
+static inline void store_replace(struct store_fixture *f, const struct lsm_master_key *key,
+				 enum lsm_codec codec)
+{
+	assert_ok(lsm_close(TAKE(f->db)));
+	storage_free(f->storage);
+	f->options.storage = f->storage = memory_new();
+	f->options.key = key;
+	f->options.codec = codec;
+	assert_ok(lsm_open(NULL, &f->options, &f->db, NULL));
+}
+
 #define NUMBERED_KEY_SIZE 8
 
 struct numbered_key {
