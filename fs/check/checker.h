@@ -77,7 +77,8 @@ struct checker {
 	/* Only for a repair. */
 	struct lsm_batch *batch;
 	struct buffer record;
-	struct buffer unnamed_losses;     /* as text: what the engine gave up blindly */
+	/* What the engine gave up without knowing the keys, as text. */
+	struct buffer unnamed_losses;
 	struct lost_ranges unreadable[2]; /* by tree, before stale keys were taken */
 	uid_t owner;                      /* of what it has to make */
 	gid_t group;

@@ -61,7 +61,10 @@ void volume_start_freeing(struct volume *volume);
  */
 MUST_CHECK int volume_write_back(const struct volume *volume);
 
-/* Tells the kernel that a snapshot's name has come or gone. Not while that holds a lock for us. */
+/*
+ * Tells the kernel that a snapshot's name has come or gone. Not for the handler of a request during
+ * which the kernel holds a lock.
+ */
 void volume_expire_snapshot(const struct volume *volume, const char *name);
 
 /* fs_snapshot_create_automatic(), and then that. Call volume_write_back() first. */

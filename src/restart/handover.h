@@ -87,7 +87,7 @@ struct handover {
 /* Makes an empty record. */
 MUST_CHECK int handover_create(struct handover *handover);
 
-/* After an exec: takes the record, from `fd` as on the command line. Logs a failure. */
+/* Takes the record and its descriptors after an exec. `fd` is from argv. Logs a failure. */
 MUST_CHECK int handover_adopt(struct handover *handover, const char *fd);
 
 /* Closes this process's share of it all. */
