@@ -252,9 +252,11 @@ static size_t get(struct session *session, struct slice key)
 
 static size_t multi_get(struct session *session, const struct slice *keys, size_t count)
 {
+	/* On the stack gcc wants them cleared, which would be charged to RocksDB. */
+	static _Thread_local const char *texts[BATCH_MAX];
+	static _Thread_local size_t sizes[BATCH_MAX];
 	rocksdb_pinnableslice_t *values[BATCH_MAX];
-	const char *texts[BATCH_MAX];
-	size_t sizes[BATCH_MAX], bytes = 0;
+	size_t bytes = 0;
 	char *errors[BATCH_MAX];
 
 	for (size_t i = 0; i < count; i++) {
