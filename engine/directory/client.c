@@ -181,19 +181,15 @@ static bool is_immutable(const char *name)
 	return strchr(name, '/');
 }
 
-static int visit_to_read(struct visit *visit, const char *name)
-{
-	return is_immutable(name) ? visit_begin(visit, name) : visit_backup(visit, name);
-}
-
 /* ---- The calls ---- */
 
+/* Whole objects are also read to learn whether this very backup has them. */
 static int get_object(struct lsm_objects *objects, struct lsm_object_get *get,
 		      struct lsm_error *error)
 {
 	CLEANUP(buffer_release) struct buffer bytes = { 0 };
 	VISIT(visit, objects, error);
-	int r = visit_to_read(&visit, get->name);
+	int r = visit_backup(&visit, get->name);
 
 	if (r == 0)
 		r = conclude(&visit,
@@ -214,7 +210,7 @@ static int read_range(struct lsm_objects *objects, const char *name, uint64_t of
 {
 	VISIT(visit, objects, error);
 	CLEANUP(file_closep) struct file *file = NULL;
-	int r = visit_to_read(&visit, name);
+	int r = is_immutable(name) ? visit_begin(&visit, name) : visit_backup(&visit, name);
 
 	if (r != 0)
 		return r;

@@ -18,6 +18,7 @@ struct batch {
 	const struct captured_file *files[BATCH_MAX];
 	bool stays[BATCH_MAX]; /* neither it nor its object is whole, so both are needed */
 	size_t count;
+	uint64_t bytes; /* of the files that were added, but for those that had to stay */
 	struct progress *progress;
 };
 
@@ -102,6 +103,25 @@ static int evict(struct session *session, const struct captured_file *file)
 				     object_in_head(session, file));
 }
 
+/* A disk that was copied whole has the id of its original, so only the head tells them apart. */
+static int confirm_disk(struct session *session)
+{
+	CLEANUP(head_release) struct head head = { 0 };
+	struct lsm_objects *objects = session->objects;
+	int r;
+
+	if (!objects->ops->identify)
+		return 0;
+
+	r = head_fetch(objects, db_env(session->db)->options.key, &head, NULL, &session->error);
+	if (r != 0 || file_id_equal(&head.commit, &session->head.commit))
+		return r;
+	return error_set(&session->error, -EHOSTUNREACH,
+			 "%s no longer holds the last push, so nothing is evicted; mount the right "
+			 "disk",
+			 objects->url);
+}
+
 static int run_batch(struct batch *batch)
 {
 	struct session *session = batch->session;
@@ -118,11 +138,13 @@ static int run_batch(struct batch *batch)
 			     &session->error);
 	batch->count = 0;
 	if (r == 0)
-		r = env_sync_directory(db_env(db));
+		r = confirm_disk(session) ?: env_sync_directory(db_env(db));
 
 	for (size_t i = 0; i < count && r == 0; i++) {
-		if (batch->stays[i])
+		if (batch->stays[i]) {
+			batch->bytes -= batch->files[i]->entry.size;
 			continue;
+		}
 		r = evict(session, batch->files[i]);
 		session->evicted_files += r == 0;
 	}
@@ -134,6 +156,7 @@ static int run_batch(struct batch *batch)
 static int add(struct batch *batch, const struct captured_file *file)
 {
 	batch->files[batch->count++] = file;
+	batch->bytes += file->entry.size;
 	return batch->count == BATCH_MAX ? run_batch(batch) : 0;
 }
 
@@ -206,7 +229,6 @@ int session_evict(struct session *session, const struct capture *capture, uint64
 	CLEANUP(freep)
 	const struct captured_file **files = calloc(capture->count + 1, sizeof(void *));
 	struct batch batch = { .session = session, .progress = progress };
-	uint64_t freed = 0;
 	size_t count = 0;
 	ssize_t may_go;
 	int r = 0;
@@ -225,9 +247,11 @@ int session_evict(struct session *session, const struct capture *capture, uint64
 	if (may_go < 0)
 		return (int)may_go;
 
-	for (ssize_t i = 0; i < may_go && freed < bytes && r == 0; i++) {
-		freed += files[i]->entry.size;
+	for (ssize_t i = 0; i < may_go && batch.bytes < bytes && r == 0; i++) {
 		r = add(&batch, files[i]);
+		/* Only running it shows whether that was enough. */
+		if (r == 0 && batch.bytes >= bytes)
+			r = run_batch(&batch);
 	}
 	return r ?: run_batch(&batch);
 }

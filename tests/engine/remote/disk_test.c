@@ -350,6 +350,73 @@ static void two_copies_that_are_both_damaged_are_both_kept(void **state)
 	expect_store(site->db, site->steps);
 }
 
+static void files_that_must_stay_do_not_keep_the_others_from_being_evicted(void **state)
+{
+	DISK *disk = disk_new();
+	PORT(port, disk);
+	SITE *site = site_on_disk(*state, &port);
+	struct sealed_files segments = sealed_files(site->storage, ".log");
+
+	/* The older two thirds, which are more than has to go. */
+	site_snapshot(site);
+	for (size_t i = 0; i < segments.count * 2 / 3; i++) {
+		const char *name = segments.names[i].text;
+		uint64_t size = (uint64_t)memory_size_of(site->storage, name);
+
+		assert_ok(memory_storage_flip(disk, holder_of(site, name, disk).text, size / 3, 1));
+		assert_ok(memory_storage_flip(site->storage, name, size / 2, 1));
+	}
+	site_close(site);
+	site_push_continuously(site, 2 * MIB);
+	assert_ok(site_open(site));
+	site_pass(site, 100);
+	assert_true(site_status(site).evicted_files > 0);
+}
+
+struct swap {
+	struct port *port;
+	struct lsm_storage *other;
+};
+
+/* The call that replaces the head goes on with its own disk, and later ones find the other. */
+static void swap_at_commit(void *context, const struct memory_call *call,
+			   struct memory_outcome *outcome)
+{
+	struct swap *swap = context;
+
+	if (call->kind == CALL_OPEN && strcmp(call->name, HEAD_COPY_FILE) == 0)
+		swap->port->disk = swap->other;
+}
+
+/* The other disk is a copy of the first, made before that rotted, with or without its marker. */
+static void nothing_is_evicted_on_the_word_of_another_disk(void **state)
+{
+	for (int is_clone = 0; is_clone < 2; is_clone++) {
+		DISK *disk = disk_new();
+		PORT(port, disk);
+		SITE *site = site_on_disk(*state, &port);
+		DISK *other = memory_image(disk, CRASH_KEEP_ALL, 0);
+		struct swap swap = { &port, other };
+
+		if (!is_clone)
+			assert_ok(memory_storage_put(other, MARKER_NAME, slice_of_string("other")));
+		flip_throughout(disk, holder_of(site, "000001.log", disk).text);
+		site_close(site);
+		site_push_continuously(site, 2 * MIB);
+		assert_ok(site_open(site));
+		memory_storage_set_hook(disk, swap_at_commit, &swap);
+		site_pass(site, 0);
+		assert_true(port.disk == other && site_status(site).commits > 0);
+		assert_int_equal(site_status(site).evicted_files, 0);
+
+		memory_storage_set_hook(disk, NULL, NULL);
+		port.disk = disk;
+		site_pass(site, 100);
+		assert_true(site_status(site).evicted_files > 0);
+		expect_store(site->db, site->steps);
+	}
+}
+
 /* ---- A disk that goes away ---- */
 
 static void a_disk_that_is_pulled_out_is_unreachable_and_the_next_push_tidies_up(void **state)
@@ -552,6 +619,8 @@ int main(void)
 		server_test(a_bad_sector_is_damage_to_its_own_bytes_and_a_passing_error_is_none),
 		server_test(a_file_is_not_evicted_in_favour_of_a_damaged_object),
 		server_test(two_copies_that_are_both_damaged_are_both_kept),
+		server_test(files_that_must_stay_do_not_keep_the_others_from_being_evicted),
+		server_test(nothing_is_evicted_on_the_word_of_another_disk),
 		server_test(a_disk_that_is_pulled_out_is_unreachable_and_the_next_push_tidies_up),
 		server_test(only_the_right_disk_takes_pushes_or_says_what_is_lost),
 		server_test(two_disks_take_turns_at_one_path),
