@@ -84,6 +84,7 @@ fs_sources = files(
   'merge/restore.c',
   'merge/stage.c',
   'merge/stale.c',
+  'merge/verify.c',
   'merge/watch.c',
   'merge/window.c',
   'names/create.c',

@@ -4,6 +4,7 @@
 #include "format/order.h"
 #include "merge/listener.h"
 #include "merge/permission.h"
+#include "merge/verify.h"
 
 #define PLAN_BYTES_MAX (64 * MIB)
 /* Each gets a nanosecond of its own, so all stay within half a millisecond. */
@@ -159,6 +160,9 @@ static int check_copy(void *context, const struct place *place)
 	int r = load_directory(check, place) ?: may_read(listener, original, place->path);
 
 	r = r ?: may_copy(listener, original, check->directory.inode.gid, place->path);
+	/* A restore always keeps what it replaces, in its snapshot. */
+	if (r == 0 && !check->plan->is_restore)
+		r = verify_data(check->plan, original);
 	return r ?: note_mtime(check->plan, original);
 }
 

@@ -188,6 +188,17 @@ def test_evicted_files_are_restored_and_merged(sandbox, volume):
     assert (thin / "p/merged").read_bytes() == new and (thin / "p/restored").read_bytes() == old
 
 
+def test_a_merge_does_not_download_what_it_brings_over(sandbox, volume):
+    (source := volume.mount(TINY) / "p").mkdir()
+    (branch_of(source) / "added").write_bytes(os.urandom(4 * MIB))
+    lsmctl("push", volume.point, backup := sandbox.path / "backup", "--create")
+    lsmctl("pull", backup, (thin := sandbox.volume("thin")).store, "--evicted")
+
+    thin.mount(f"remote={backup},local=4M")
+    assert lsmctl("branch", "merge", thin / "b") == "added\tadded\n"
+    assert lsmctl_json("stats", thin.point)[0]["remote_received_bytes_total"] < MIB
+
+
 PARTS = "red", "green", "blue", "cyan", "pink"
 
 

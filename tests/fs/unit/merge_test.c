@@ -50,6 +50,36 @@ static void set_scene(struct fs *fs)
 
 #define SCENE "~f +new/ -old/ "
 
+/* The log holds the two large writes, and little else. */
+static void a_damaged_file_of_the_branch_stops_the_merge(void **state)
+{
+	struct fixture *f = *state;
+	struct fs_merge request = { 0 };
+	struct fs_outcome outcome;
+	struct heard heard;
+
+	make_noise(f->fs, make(f->fs, FS_ROOT_INO, "p", S_IFDIR | 0755), "f", 1, MIB);
+	branch_off(f->fs, "p", "b");
+	remove_path(f->fs, "b/f");
+	write_path(f->fs, "b/new/sound", "branch");
+	make_noise(f->fs, at(f->fs, "b"), "f", 2, MIB);
+	link_path(f->fs, "b/f", "b/new/link");
+	fixture_close(f);
+	assert_ok(memory_storage_flip(f->options.lsm.storage, "000001.log", 2 * MIB - KIB, 1));
+	fixture_open(f);
+
+	for (int i = 0; i < 2; i++) {
+		request.root = at(f->fs, "b");
+		request.listener = listener_of(&heard, &root);
+		assert_int_equal(fs_branch_merge(f->fs, &request, &outcome), -EIO);
+		assert_non_null(strstr(heard.error.message, i == 0 ? "'f' " : "'new/link' "));
+		assert_noise(f->fs, at(f->fs, "p/f"), 1, MIB);
+		assert_int_equal(at(f->fs, "p/new"), 0);
+		remove_path(f->fs, i == 0 ? "b/f" : "b/new/link");
+	}
+	merge(f->fs, "b", "-f +new/ ");
+}
+
 static void a_branch_of_a_branch_merges_into_that(void **state)
 {
 	struct fs *fs = fs_of(state);
@@ -341,6 +371,7 @@ int main(void)
 	const struct CMUnitTest large[] = { FS_TEST(it_takes_as_many_changes_as_it_says) };
 	const struct CMUnitTest tests[] = {
 		FS_TEST(a_branch_of_a_branch_merges_into_that),
+		FS_TEST(a_damaged_file_of_the_branch_stops_the_merge),
 		FS_TEST(a_write_before_the_commit_is_kept),
 		FS_TEST(a_write_elsewhere_is_no_obstacle_when_the_counters_are_lost),
 		FS_TEST(it_gives_up_on_a_file_that_keeps_changing),
