@@ -290,6 +290,12 @@ static int open_pulled_store(struct pull *pull)
 	if (r != 0)
 		return r;
 
+	/* After a rollback the push takes a takeover, whose refusal says as much. */
+	if (pull->head.evicts && !options->snapshot)
+		env_warn(db_env(db), "the store that pushed there evicts files; if it is still in "
+				     "use, push this "
+				     "copy elsewhere, or that store will lose them");
+
 	r = options->snapshot ? rollback_open_store(db, &rollback, pull->error) : 0;
 	closed = lsm_close(TAKE(db));
 	return r ?: closed;

@@ -355,6 +355,15 @@ def test_a_store_larger_than_the_disk_is_pulled_without_its_data(evicted, sandbo
     assert contents(copy.mount(f"remote={remote.url},local=4M").point) == evicted.files
 
 
+def test_a_pull_warns_only_if_the_original_needs_the_remote(evicted, sandbox, remote):
+    def warnings(url, name):
+        return lsmctl("pull", url, sandbox.path / name, check=False).stderr
+
+    assert "push this copy elsewhere" in warnings(remote.url, "copy")
+    lsmctl("push", sandbox.path / "copy", sandbox.path / "elsewhere", "--create")
+    assert warnings(sandbox.path / "elsewhere", "second") == ""
+
+
 def test_a_bucket_is_read_and_checked_in_place(source, mock, sandbox):
     source.files |= fill(source, 12 * MIB, seed=1)
     lsmctl("push", source.point, URL)

@@ -85,15 +85,6 @@ static int find_places(struct conversion *c)
 }
 
 /* These name the file that is missing, or the server that does not answer. */
-static void show_warning(void *shown, const struct lsm_event *event)
-{
-	if (event->kind != LSM_EVENT_WARNING)
-		return;
-
-	progress_clear(&((struct phase_progress *)shown)->progress);
-	complain("warning: %s", escape(event->text).text);
-}
-
 static int open_source(struct conversion *c)
 {
 	const struct arguments *arguments = c->arguments;
@@ -119,7 +110,7 @@ static int open_source(struct conversion *c)
 	fs_options_init(&options);
 	options.lsm.read_only = options.lsm.drop_behind = true;
 	options.lsm.key = c->old_key;
-	options.lsm.on_event = show_warning;
+	options.lsm.on_event = phase_progress_warn;
 	options.lsm.event_context = &c->shown;
 	remote_access_directory(&c->access, c->store, &options.lsm);
 	r = fs_open(c->store, &options, &c->fs, &error);

@@ -14,6 +14,15 @@ int phase_progress_show(void *context, uint64_t done, uint64_t total)
 	return 0;
 }
 
+void phase_progress_warn(void *shown, const struct lsm_event *event)
+{
+	if (event->kind != LSM_EVENT_WARNING)
+		return;
+
+	progress_clear(&((struct phase_progress *)shown)->progress);
+	complain("warning: %s", escape(event->text).text);
+}
+
 int store_resolve_whole(const char *argument, const char *for_a_part, char **ret)
 {
 	CLEANUP(fs_mounts_release) struct fs_mounts mounts = { 0 };

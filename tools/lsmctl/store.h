@@ -12,6 +12,8 @@ struct phase_progress {
 
 /* An lsm_progress_fn whose context is a `struct phase_progress`. */
 int phase_progress_show(void *context, uint64_t done, uint64_t total);
+/* An event callback with the same context, which shows warnings. */
+void phase_progress_warn(void *shown, const struct lsm_event *event);
 
 /* The directory that a STORE argument means, to free(). */
 MUST_CHECK int store_resolve(const char *argument, char **ret);

@@ -343,6 +343,8 @@ int run_pull(const struct arguments *arguments)
 	how.settings = access.settings;
 	fs_options_init(&options);
 	options.lsm.key = key;
+	options.lsm.on_event = phase_progress_warn;
+	options.lsm.event_context = &shown;
 	progress_init(&shown.progress);
 	r = fs_pull(objects, path, &options, how, &outcome.result, &error);
 	progress_clear(&shown.progress);
