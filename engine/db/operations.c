@@ -1,6 +1,7 @@
 /* The public functions on keys, snapshots and background work, each handed to its component. */
 #include "db/db_private.h"
 
+#include "log/tamper.h"
 #include "lsm_history.h"
 #include "read/read.h"
 
@@ -73,10 +74,35 @@ int lsm_batch_new(struct lsm *db, struct lsm_batch **ret)
 	return batch_new(db->env, ret);
 }
 
+/* After a sync: if the log would not replay, a flush takes its place. */
+static int flush_if_tampered(struct lsm *db)
+{
+	uint64_t segment = log_tampered_segment(db->log);
+
+	if (segment == 0 || segment < version_set_counters(db->versions).replay_segment)
+		return 0;
+	return db_flush(db, "a segment of the log was cut short or deleted");
+}
+
+static int write_batch(struct lsm *db, struct lsm_batch *batch,
+		       const struct lsm_write_options *options, bool may_stall)
+{
+	enum lsm_durability durability =
+		options && options->durability ? options->durability : db->env->options.durability;
+	int r = pipeline_write(db->pipeline, batch, options, may_stall);
+
+	if (r < 0 || durability != LSM_DURABILITY_SYNC)
+		return r;
+
+	/* The batch has been applied, so it cannot simply be refused. */
+	r = flush_if_tampered(db);
+	return r < 0 ? env_fail(db->env, r, "saving the writes of a damaged log") : 0;
+}
+
 int lsm_write(struct lsm *db, struct lsm_batch *batch, const struct lsm_write_options *options)
 {
 	uint64_t start_ns = timing_start(db);
-	int r = pipeline_write(db->pipeline, batch, options, true);
+	int r = write_batch(db, batch, options, true);
 
 	timing_end(db, LSM_LATENCY_WRITE, start_ns);
 	return r;
@@ -84,7 +110,7 @@ int lsm_write(struct lsm *db, struct lsm_batch *batch, const struct lsm_write_op
 
 int lsm_try_write(struct lsm *db, struct lsm_batch *batch, const struct lsm_write_options *options)
 {
-	return pipeline_write(db->pipeline, batch, options, false);
+	return write_batch(db, batch, options, false);
 }
 
 int lsm_put(struct lsm *db, unsigned tree, const void *key, size_t key_size, const void *value,
@@ -107,7 +133,13 @@ int lsm_delete(struct lsm *db, unsigned tree, const void *key, size_t key_size,
 
 int lsm_sync(struct lsm *db)
 {
-	return db->log ? log_sync(db->log, lsm_sequence(db)) : 0;
+	int r;
+
+	if (!db->log)
+		return 0;
+
+	r = log_sync(db->log, lsm_sequence(db)) ?: flush_if_tampered(db);
+	return r == 0 && log_take_lost_values(db->log) ? -EUCLEAN : r;
 }
 
 /* ---- Snapshots ---- */

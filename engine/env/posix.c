@@ -195,7 +195,7 @@ static void posix_unlock(struct lsm_storage *st)
 static int posix_check_in_place(struct lsm_storage *st, const char *name, struct file *file)
 {
 	const struct posix_storage *posix = posix_of(st);
-	int r = posix_is_same_file(posix->fd, name, posix_file_fd(file));
+	int r = file ? posix_is_same_file(posix->fd, name, posix_file_fd(file)) : 1;
 
 	if (r > 0 && posix->lock.file >= 0)
 		r = posix_is_same_file(posix->fd, LOCK_FILE_NAME, posix->lock.file);

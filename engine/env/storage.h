@@ -99,7 +99,7 @@ struct storage_ops {
 	/* Does not wait: -EBUSY if another holder is in the way. */
 	int (*lock)(struct lsm_storage *st, bool exclusive);
 	void (*unlock)(struct lsm_storage *st);
-	/* Optional: -ESTALE if `file`, open as `name`, or the directory was deleted or replaced. */
+	/* Optional: -ESTALE if the directory, or any `file` open as `name`, is gone or replaced. */
 	int (*check_in_place)(struct lsm_storage *st, const char *name, struct file *file);
 	void (*free)(struct lsm_storage *st);
 };

@@ -126,7 +126,7 @@ static int open_head(struct log *log, enum space_class class) REQUIRES(log->mute
 	segment->number = log->next_segment++;
 	segment->chain = (struct record_chain){ log->env->options.key, file_id_salt(&header.id),
 						log->previous_link };
-	segment->size = FILE_HEADER_SIZE;
+	segment->size = segment->landmarks.marker = FILE_HEADER_SIZE;
 	log->bytes += FILE_HEADER_SIZE;
 	list_append(&log->segments, &segment->link);
 	log->segment_size = env_tuned(log->env)->segment_size;
@@ -335,8 +335,10 @@ int log_append(struct log *log, struct log_batch *batch)
 	log->head->chain.link = head.link;
 	if (size >= BULK_SIZE_MIN)
 		log->head->bulk_size += size;
-	if (batch->unit_count > 0)
+	if (batch->unit_count > 0) {
 		log->head->values->has_frames = true;
+		log->head->landmarks.frames = log->head->landmarks.frames ?: log->head->size;
+	}
 	log->appended_seq = record->seq + batch->op_count - 1;
 	return 0;
 }
@@ -367,6 +369,7 @@ int log_append_sync_marker(struct log *log)
 		return env_failure(log->env);
 	}
 	log->head->chain.link = marker.link;
+	log->head->landmarks.marker = log->head->size;
 	log->sync_marker_seq = log->durable_seq;
 	return 0;
 }

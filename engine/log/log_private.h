@@ -6,6 +6,14 @@
 #include "log/log.h"
 #include "log/sync_group.h"
 
+#include <stdatomic.h>
+
+/* Offsets in a segment before which there are never 8 zeros, for tamper.c. */
+struct landmarks {
+	uint64_t marker; /* the end of the last sync marker, or else of the header */
+	uint64_t frames; /* the end of the first batch with frames since a sync began, or 0 */
+};
+
 /* A segment that is still written to, or sealed and not yet durable. */
 struct segment {
 	struct list link;
@@ -18,9 +26,11 @@ struct segment {
 	uint64_t padding;   /* zeros after `size`, which count as used space */
 	uint64_t bulk_size; /* of its large records */
 	bool cut;           /* its padding was cut off since the last sync began */
+	struct landmarks landmarks;
 
 	/* For the thread that syncs. */
 	uint64_t syncing_size;
+	struct landmarks syncing_landmarks;
 	bool changed;
 };
 
@@ -56,6 +66,9 @@ struct log {
 	struct sync_group group GUARDED_BY(mutex);
 	pthread_cond_t synced;
 
+	_Atomic uint64_t tampered_segment; /* tamper.h */
+	atomic_bool lost_values;
+
 	uint64_t bytes GUARDED_BY(mutex);
 	uint64_t syncs GUARDED_BY(mutex);
 
@@ -80,6 +93,9 @@ MUST_CHECK int log_drain(struct log *log, enum space_class class) REQUIRES(log->
 
 /* Records how far the log is durable, unless a sync marker says so already. */
 MUST_CHECK int log_append_sync_marker(struct log *log) REQUIRES(log->mutex);
+
+/* For the leader of a sync, which sees to the name of the last segment itself. */
+void tamper_check(struct log *log, const struct segment *segment, bool is_last);
 
 /* ---- tail.c ---- */
 

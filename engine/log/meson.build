@@ -9,6 +9,7 @@ engine_sources += files(
   'replay.c',
   'sync.c',
   'tail.c',
+  'tamper.c',
   'value_store.c',
   'witness.c',
   'write_back.c',

@@ -33,6 +33,7 @@ static int sync_files(struct log *log, struct segment *first, const struct segme
 				r = check_in_place(log, segment);
 			if (r < 0)
 				return env_fail(log->env, r, "a sync of the log");
+			tamper_check(log, segment, segment == last);
 		}
 		new_names |= segment->synced_size == 0;
 		if (segment == last)
@@ -81,6 +82,8 @@ static int lead_sync(struct log *log, bool may_pad) REQUIRES(log->mutex)
 		struct segment *segment = segment_of(link);
 
 		segment->syncing_size = segment->size;
+		segment->syncing_landmarks = segment->landmarks;
+		segment->landmarks.frames = 0;
 		segment->changed = segment->synced_size < segment->size || segment->cut;
 		segment->cut = false;
 	}

@@ -8,6 +8,7 @@ struct copy {
 	struct file *file; /* NULL if it cannot be appended to */
 	uint64_t size;     /* as counted against the store's space */
 	struct record_chain chain;
+	bool is_lost; /* another program has cut, deleted or replaced it */
 };
 
 /* An edit that is ready for both copies. Zero-initialise it. */
@@ -125,6 +126,48 @@ bool manifest_copy_is_current(const struct manifest *manifest, size_t number,
 	return !copy->file ||
 	       (loaded->edits == manifest->edits && loaded->valid_size == copy->size &&
 		file_id_salt(&loaded->header.id) == copy->chain.salt);
+}
+
+/* What cannot be looked at is not known to be lost. */
+static bool is_as_written(const struct manifest *manifest, size_t number)
+{
+	const struct copy *copy = &manifest->copies[number];
+	uint64_t size;
+
+	if (file_size(copy->file, &size) == 0 && size != copy->size)
+		return false;
+	return storage_check_in_place(manifest->env->storage,
+				      file_name_of(FILE_MANIFEST, number).text,
+				      copy->file) != -ESTALE;
+}
+
+int manifest_check(struct manifest *manifest)
+{
+	int found = 0;
+
+	for (size_t i = 0; i < MANIFEST_COPIES; i++) {
+		struct copy *copy = &manifest->copies[i];
+
+		if (!copy->file || is_as_written(manifest, i))
+			continue;
+		if (storage_check_in_place(manifest->env->storage, NULL, NULL) == -ESTALE)
+			return -ESTALE;
+
+		env_warn(manifest->env,
+			 "%s was cut short, deleted or replaced, and is written anew from memory",
+			 file_name_of(FILE_MANIFEST, i).text);
+		file_close(TAKE(copy->file));
+		copy->is_lost = true;
+		found = 1;
+	}
+	return found;
+}
+
+bool manifest_is_lost(const struct manifest *manifest)
+{
+	const struct copy *copies = manifest->copies;
+
+	return (copies[0].is_lost || copies[1].is_lost) && !copies[0].file && !copies[1].file;
 }
 
 static int append_bytes(struct manifest *manifest, struct copy *copy, struct slice head,

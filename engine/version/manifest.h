@@ -35,6 +35,14 @@ bool manifest_needs_rewrite(const struct manifest *manifest);
  */
 bool manifest_wants_rewrite(const struct manifest *manifest);
 
+/*
+ * Looks for copies that another program has cut, deleted or replaced: 1 if it finds any, which
+ * then need a rewrite, else 0. -ESTALE if the directory is no longer the store's.
+ */
+MUST_CHECK int manifest_check(struct manifest *manifest);
+/* Such a loss has left no copy that is known to be whole. */
+bool manifest_is_lost(const struct manifest *manifest);
+
 /* Whether a copy that manifest_load() has just read is all that was written to it, and no other. */
 bool manifest_copy_is_current(const struct manifest *manifest, size_t number,
 			      const struct manifest_copy *loaded);

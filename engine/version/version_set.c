@@ -211,6 +211,21 @@ static int squeeze_manifest(struct version_set *versions, uint64_t size)
 	return r < 0 ? r : manifest_rewrite(versions->manifest, buffer_slice(&out));
 }
 
+/* It tries once for each loss, and when `insists` again if the store would not open otherwise. */
+static int preserve_manifest(struct version_set *versions, bool insists)
+	REQUIRES(versions->manifest_mutex)
+{
+	int r = env_writable(versions->env) ?: manifest_check(versions->manifest);
+
+	if (r < 0 || (r == 0 && !(insists && manifest_is_lost(versions->manifest))))
+		return 0;
+
+	r = rewrite_manifest(versions);
+	if (r < 0)
+		env_warn(versions->env, "cannot write the manifest anew: %s", lsm_strerror(r));
+	return manifest_is_lost(versions->manifest) ? r : 0;
+}
+
 int version_set_quiesce(struct version_set *versions, bool waits)
 {
 	int r;
@@ -220,7 +235,7 @@ int version_set_quiesce(struct version_set *versions, bool waits)
 	else if (mutex_trylock(&versions->manifest_mutex) != 0)
 		return 0;
 
-	r = manifest_quiesce(versions->manifest);
+	r = preserve_manifest(versions, waits) ?: manifest_quiesce(versions->manifest);
 	mutex_unlock(&versions->manifest_mutex);
 	return r;
 }
@@ -256,6 +271,12 @@ static int write_edit(struct version_set *versions, const struct version_edit *e
 		has_field(edit, FIELD_SNAPSHOT) ? SPACE_SNAPSHOT : SPACE_MAINTENANCE;
 	int r = 0;
 
+	if (manifest_check(versions->manifest) < 0) {
+		env_warn(versions->env,
+			 "the store, or its LOCK, was deleted or replaced while in use; "
+			 "copy out what can still be read before closing it");
+		return env_fail(versions->env, -ESTALE, "a write to the manifest");
+	}
 	if (edit->pack || (edit->tables.added_count > 0 && !edit->moves))
 		r = env_sync_directory(versions->env);
 	if (r < 0)

@@ -121,8 +121,8 @@ MUST_CHECK int version_set_rewrite_manifest(struct version_set *versions);
 /* The same, but only if its copies are absent, unequal or torn. */
 MUST_CHECK int version_set_mend_manifest(struct version_set *versions);
 
-/* As manifest_quiesce(). Without `waits` it gives 0 during an edit, which syncs the manifest too.
- */
+/* As manifest_quiesce(), once copies that manifest_check() finds lost are written anew. Without
+ * `waits` it gives 0 during an edit, which does both too. */
 MUST_CHECK int version_set_quiesce(struct version_set *versions, bool waits);
 
 /* As manifest_load(), between edits. `current` says which copies hold all that was written. */

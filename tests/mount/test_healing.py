@@ -107,11 +107,13 @@ def delete_sealed_segment(volume):
     largest(volume.store, "*.log").unlink()
 
 
-def delete_manifest(volume):
-    (volume.store / "MANIFEST.copy").unlink()
+def damage_manifest(volume):
+    """Not by deleting it: the mount would mend that by itself, perhaps before the scrub."""
+    with open(volume.store / "MANIFEST.copy", "r+b") as file:
+        file.write(b"rot")
 
 
-@pytest.mark.parametrize("harm", [delete_sealed_segment, delete_manifest])
+@pytest.mark.parametrize("harm", [delete_sealed_segment, damage_manifest])
 def test_what_a_scrub_mends_from_the_mount_needs_no_repair(sandbox, harm):
     volume = filled(sandbox, PLAIN).mount()
     assert contents(volume.point) == volume.files
