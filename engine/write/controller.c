@@ -185,6 +185,14 @@ bool controller_must_stall(struct write_controller *controller)
 	       backlog.level0_runs >= LEVEL0_RUNS_TO_STALL;
 }
 
+/* A load outruns the flushes. If it filled the last memtables, every writer would stall with it. */
+bool controller_holds_back_load(struct write_controller *controller,
+				const struct write_attempt *attempt)
+{
+	return attempt->is_bulk_load && attempt->may_stall && attempt->class == SPACE_ORDINARY &&
+	       version_set_backlog(controller->versions).memtable_sets == MEMTABLE_SETS_MAX;
+}
+
 static void note_stall(struct write_controller *controller, const char *cause, uint64_t start_ns)
 {
 	struct lsm_event event = { LSM_EVENT_STALL, cause,

@@ -3,6 +3,7 @@
  *
  *   when                                                      the writer
  *   two sets of memtables wait to be flushed                  gets a quarter of the third
+ *   likewise, and it is loading in bulk                       leaves that to the others, and stalls
  *   level 0 has 14 runs                                       is paced to outlast a compaction
  *   the memtables are full, and flushes or level 0 are behind stalls, and helps with that work
  *   others sync all the time, and much was written meanwhile  waits for the sync under way
@@ -72,6 +73,7 @@ struct write_attempt {
 	enum space_class class; /* the controller may let it take more of the reserve */
 	bool may_stall;
 	bool syncs;         /* the writer is going to wait for one */
+	bool is_bulk_load;  /* a long batch that itself asks to be only buffered */
 	uint64_t *sequence; /* as in struct lsm_write_options */
 
 	/* From the pipeline, at the latest try. */
@@ -91,6 +93,9 @@ const char *controller_wants_rotation(struct write_controller *controller,
 				      const struct memtable_set *active);
 /* Whether writes must wait for background work before they begin more memtables. */
 bool controller_must_stall(struct write_controller *controller);
+/* Whether this write must wait for a flush, though there is room in the memtables. */
+bool controller_holds_back_load(struct write_controller *controller,
+				const struct write_attempt *attempt);
 void controller_note_rotation(struct write_controller *controller);
 void controller_request_write_back(struct write_controller *controller);
 

@@ -7,6 +7,8 @@
 
 /* After this many bytes the host is asked to start writing, so that the next sync is short. */
 #define WRITE_BACK_SIZE (4 * MIB)
+/* A batch with so many operations holds the mutex for longer than a sleeper takes to wake. */
+#define LONG_BATCH_OPS_MIN 512
 
 struct pipeline {
 	struct env *env;
@@ -14,6 +16,8 @@ struct pipeline {
 	struct write_controller *controller;
 
 	struct spin spin;
+	mutex_t turnstile;
+	atomic_bool last_was_long; /* of the batches that have had the mutex; a hint */
 	mutex_t mutex;
 	struct memtable_set *active GUARDED_BY(mutex);
 	uint64_t paced_bytes GUARDED_BY(mutex); /* its size when a writer was last paced */
@@ -39,6 +43,7 @@ UNSHARED int pipeline_new(struct version_set *versions, struct write_controller 
 	pipeline->controller = controller;
 	pipeline->active = memtable_set_ref(state->memtable_sets[0]);
 	pipeline->sealed_seq = version_set_counters(versions).last_seq;
+	pthread_mutex_init(&pipeline->turnstile, NULL);
 	pthread_mutex_init(&pipeline->mutex, NULL);
 	*ret = pipeline;
 	return 0;
@@ -48,6 +53,7 @@ UNSHARED void pipeline_free(struct pipeline *pipeline)
 {
 	memtable_set_unref(pipeline->active);
 	pthread_mutex_destroy(&pipeline->mutex);
+	pthread_mutex_destroy(&pipeline->turnstile);
 	free(pipeline);
 }
 
@@ -91,6 +97,8 @@ static int make_room_in_memtables(struct pipeline *pipeline, const struct write_
 	const char *cause = controller_wants_rotation(pipeline->controller, pipeline->active);
 	int r;
 
+	if (controller_holds_back_load(pipeline->controller, attempt))
+		return -EAGAIN;
 	if (!cause)
 		return 0;
 
@@ -152,12 +160,10 @@ static void tell_sequence(const struct write_attempt *attempt, uint64_t seq)
 
 /* -EAGAIN if background work must catch up first. */
 static int commit(struct pipeline *pipeline, struct lsm_batch *batch, struct log_batch *entry,
-		  struct write_attempt *attempt)
+		  struct write_attempt *attempt) REQUIRES(pipeline->mutex)
 {
-	int r;
+	int r = env_writable(pipeline->env) ?: make_room_in_memtables(pipeline, attempt);
 
-	WITH_MUTEX(&pipeline->mutex);
-	r = env_writable(pipeline->env) ?: make_room_in_memtables(pipeline, attempt);
 	describe_active(pipeline, attempt);
 	if (r == 0 && batch->validate)
 		r = batch->validate(batch);
@@ -185,13 +191,28 @@ static int commit(struct pipeline *pipeline, struct lsm_batch *batch, struct log
 	return 0;
 }
 
+/*
+ * A mutex is not fair: a writer of one long batch after another would take it again before those
+ * that it has woken. So they wait for it inside the turnstile, which a long batch must pass too.
+ */
 static int commit_in_turn(struct pipeline *pipeline, struct lsm_batch *batch,
 			  struct log_batch *entry, struct write_attempt *attempt)
 {
+	bool is_long = entry->op_count >= LONG_BATCH_OPS_MIN;
 	int r;
 
 	spin_enter(&pipeline->spin);
+	if (is_long || atomic_load_explicit(&pipeline->last_was_long, memory_order_relaxed)) {
+		mutex_lock(&pipeline->turnstile);
+		mutex_lock(&pipeline->mutex);
+		mutex_unlock(&pipeline->turnstile);
+	} else {
+		mutex_lock(&pipeline->mutex);
+	}
+
+	atomic_store_explicit(&pipeline->last_was_long, is_long, memory_order_relaxed);
 	r = commit(pipeline, batch, entry, attempt);
+	mutex_unlock(&pipeline->mutex);
 	spin_leave(&pipeline->spin);
 	return r;
 }
@@ -249,6 +270,8 @@ int pipeline_write(struct pipeline *pipeline, struct lsm_batch *batch,
 		attempt.size += entry.record.overhead;
 		attempt.syncs = durability == LSM_DURABILITY_SYNC;
 		entry.may_wait = durability == LSM_DURABILITY_BUFFER;
+		attempt.is_bulk_load = options && options->durability == LSM_DURABILITY_BUFFER &&
+				       batch->op_count >= LONG_BATCH_OPS_MIN;
 		r = may_stall ? commit_under_control(pipeline, batch, &entry, &attempt)
 			      : commit_in_turn(pipeline, batch, &entry, &attempt);
 		if (r < 0)

@@ -197,6 +197,41 @@ static void small_writes_yield_to_a_streak_of_syncs(void **state)
 	assert_int_equal(writer.puts, SMALL_PUTS);
 }
 
+#define LOAD_BATCHES 80
+#define LOAD_BATCH_KEYS 1000
+
+static uint64_t stalls_of(struct lsm *db)
+{
+	struct lsm_stats stats;
+
+	lsm_stats(db, &stats);
+	return stats.stalls;
+}
+
+static void a_bulk_load_stalls_before_any_other_writer(void **state)
+{
+	const struct lsm_write_options buffered = { .durability = LSM_DURABILITY_BUFFER };
+	static const char value[32];
+	struct store_fixture *f = *state;
+	struct lsm_batch *batch;
+
+	assert_ok(lsm_batch_new(f->db, &batch));
+	for (unsigned i = 0; i < LOAD_BATCHES; i++) {
+		uint64_t stalls;
+
+		for (unsigned j = 0; j < LOAD_BATCH_KEYS; j++)
+			lsm_batch_put(batch, 0, numbered_key(i * LOAD_BATCH_KEYS + j).text,
+				      NUMBERED_KEY_SIZE, value, sizeof(value));
+		assert_ok(lsm_write(f->db, batch, &buffered));
+
+		stalls = stalls_of(f->db);
+		store_put(f->db, i, 0, 1);
+		assert_int_equal(stalls_of(f->db), stalls);
+	}
+	lsm_batch_free(batch);
+	assert_true(stalls_of(f->db) > 1);
+}
+
 static void writers_slow_down_as_level_0_fills(void **state)
 {
 	assert_int_equal(pace_step_ns(4, NS_PER_S), 0);
@@ -256,6 +291,7 @@ int main(void)
 		cmocka_unit_test(bulk_writes_yield_only_to_a_streak_of_syncs),
 		store_test(a_failed_sync_releases_a_group_and_loses_nothing_acknowledged),
 		store_test(small_writes_yield_to_a_streak_of_syncs),
+		store_test(a_bulk_load_stalls_before_any_other_writer),
 		cmocka_unit_test(writers_slow_down_as_level_0_fills),
 		cmocka_unit_test(a_short_compaction_does_not_erase_a_long_one),
 	};
