@@ -104,6 +104,8 @@ fs_sources = files(
   'snapshot/branch.c',
   'snapshot/changed_since.c',
   'snapshot/clone.c',
+  'snapshot/copy_batches.c',
+  'snapshot/copy_queue.c',
   'snapshot/copy_writer.c',
   'snapshot/diff.c',
   'snapshot/fork.c',

@@ -2,45 +2,32 @@
  * The writing half of tree_copy.h: the keys of one or two copies of a tree, in large batches.
  *
  * Nobody else knows the new inodes, so they need neither locks nor a place in the inode cache. All
- * numbers here are those of the visible copy; the hidden one's are INO_HIDDEN more. Each copy has
- * a batch of its own, since a memtable takes keys fastest in their order. The batches end only in
- * copy_writer_flush(), before which the caller must have made the keys of each inode agree.
- *
- * Small files lie in the tables, where two copies would be flushed and compacted twice. So with
- * two, the first puts such data in the log, and the second refers to it there.
+ * numbers here are those of the visible copy; the hidden one's are INO_HIDDEN more. The batches end
+ * only in a flush, before which the caller must have made the keys of each inode agree.
  */
 #pragma once
 
-#include "core/context.h"
+#include "snapshot/copy_queue.h"
 
-struct copy_batch {
-	uint64_t offset; /* what this copy adds to a number */
-	struct lsm_batch *batch;
-};
-
-/* Set `fs`, and zero the rest. */
 struct copy_writer {
 	struct fs *fs;
-	struct copy_batch copies[2];
-	unsigned count;
+	struct copy_queue queue;
+	struct counters added; /* since the last flush, to each copy; the caller counts them */
 	struct buffer record;
-
-	/* Of the present batch of each copy. */
-	size_t keys, copied_bytes;
-	struct counters added; /* the caller counts them */
-	uint64_t orphans;
-	struct buffer small_data; /* which the first batch borrows */
-	struct fs_key *extents;   /* that the second is to take from the first */
-	size_t extent_count, extent_capacity;
 	bool out_of_memory;
 };
 
+void copy_writer_init(struct copy_writer *writer, struct fs *fs);
 MUST_CHECK int copy_writer_add_copy(struct copy_writer *writer, uint64_t offset);
-/* Drops what was not flushed. */
+/* Drops what has not been written. */
 void copy_writer_release(struct copy_writer *writer);
 
 bool copy_writer_is_full(const struct copy_writer *writer);
+
+/* Returns once all that was put is written. After a failure the writer can only be released. */
 MUST_CHECK int copy_writer_flush(struct copy_writer *writer);
+/* Likewise, but it may return earlier, and leave a failure to the next flush of either kind. */
+MUST_CHECK int copy_writer_start_flush(struct copy_writer *writer);
 
 void copy_writer_put_inode(struct copy_writer *writer, uint64_t ino, const struct inode *inode);
 void copy_writer_put_orphan(struct copy_writer *writer, uint64_t ino);
@@ -54,7 +41,7 @@ void copy_writer_put_xattr(struct copy_writer *writer, uint64_t ino, struct slic
 void copy_writer_put_extent(struct copy_writer *writer, uint64_t ino, uint64_t end,
 			    const struct lsm_value *value);
 
-/* These read back what has been flushed. The second leaves `ret` empty if there is no bucket. */
+/* These read back after copy_writer_flush(). The second leaves `ret` empty for no bucket. */
 MUST_CHECK int copy_writer_get_inode(const struct copy_writer *writer, uint64_t ino,
 				     struct lsm_value *value, struct inode *ret);
 MUST_CHECK int copy_writer_get_bucket(const struct copy_writer *writer, uint64_t directory,

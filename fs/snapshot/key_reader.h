@@ -6,12 +6,14 @@
 
 #include "core/view.h"
 
-/* Set `view`, and zero the rest. */
+/* Set `view` and perhaps `reads_once`, and zero the rest. */
 struct key_reader {
 	const struct fs_view *view;
+	bool reads_once; /* so a long run of neighbours may bypass the cache */
 	struct lsm_iter *iter;
-	bool has_key;      /* the iterator stands on one */
-	uint64_t last_ino; /* that was asked for */
+	bool has_key;        /* the iterator stands on one */
+	uint64_t last_ino;   /* that was asked for */
+	uint64_t run_length; /* neighbours in a row that were asked for since the release */
 	struct lsm_value found;
 };
 

@@ -102,20 +102,35 @@ static void put_named(struct copier *copier, const struct copy *copy)
 }
 
 /* `unfinished` is the inode whose keys the batch ends among, or NULL. */
-static int flush(struct copier *copier, const struct copy *unfinished)
+static void end_batch(struct copier *copier, const struct copy *unfinished)
 {
-	const struct tree_copy *request = copier->request;
-	int r;
-
 	key_reader_release(&copier->inode_reader);
 	key_reader_release(&copier->extent_reader);
 	if (unfinished)
 		put_named(copier, unfinished);
 	put_directory(copier);
-	r = copy_writer_flush(&copier->writer);
-	if (r == 0 && request->progress)
-		r = request->progress(request->context, copier->inodes, 0);
+}
+
+static int report_progress(const struct copier *copier)
+{
+	const struct tree_copy *request = copier->request;
+	int r = request->progress ? request->progress(request->context, copier->inodes, 0) : 0;
+
 	return MIN(r, 0);
+}
+
+/* For a full batch. `unfinished` is as for end_batch(). */
+static int start_flush(struct copier *copier, const struct copy *unfinished)
+{
+	end_batch(copier, unfinished);
+	return copy_writer_start_flush(&copier->writer) ?: report_progress(copier);
+}
+
+/* Afterwards the copy so far can be read back. */
+static int flush(struct copier *copier)
+{
+	end_batch(copier, NULL);
+	return copy_writer_flush(&copier->writer) ?: report_progress(copier);
 }
 
 /*
@@ -149,7 +164,8 @@ static int copy_xattrs(struct copier *copier, struct copy *copy, const struct in
 	struct xattr_key resume = { 0 };
 	int r;
 
-	while ((r = copy_some_xattrs(copier, copy, &resume)) > 0 && (r = flush(copier, copy)) == 0)
+	while ((r = copy_some_xattrs(copier, copy, &resume)) > 0 &&
+	       (r = start_flush(copier, copy)) == 0)
 		continue;
 
 	/* A copy that quietly lacked an ACL might allow what the original forbids. */
@@ -205,7 +221,7 @@ static int fill(struct copier *copier, struct copy *copy, const struct inode *or
 
 	if (r == 0 && !share_only_extent(copier, copy, original))
 		while (r == 0 && (r = share_some_extents(copier, copy, original)) > 0)
-			r = flush(copier, copy);
+			r = start_flush(copier, copy);
 	if (r == 0)
 		put_named(copier, copy);
 	return r;
@@ -218,7 +234,7 @@ static int enter_beside_others(struct copier *copier, struct slice name, struct 
 	uint32_t hash = dir_bucket_hash(copier->writer.fs->superblock.name_secret, name);
 	uint64_t directory = copier->directory.ino;
 	struct dir_bucket bucket;
-	int slot, r = flush(copier, NULL);
+	int slot, r = flush(copier);
 
 	if (r == 0)
 		r = copy_writer_get_bucket(&copier->writer, directory, hash, &value, &bucket);
@@ -260,7 +276,7 @@ static int link_again(struct copier *copier, struct entry *entry, struct lookup_
 {
 	CLEANUP(lsm_value_release) struct lsm_value value = { 0 };
 	struct copy copy = { .ino = linked->count };
-	int r = flush(copier, NULL)
+	int r = flush(copier)
 			?: copy_writer_get_inode(&copier->writer, copy.ino, &value, &copy.inode);
 
 	if (r == 0)
@@ -475,7 +491,7 @@ static int copy_chunk(struct copier *copier)
 	for (size_t i = 0; i < copier->chunk_count && r == 0; i++) {
 		r = copy_entry(copier, copier->by_ino[i]);
 		if (r == 0 && copy_writer_is_full(&copier->writer))
-			r = flush(copier, NULL);
+			r = start_flush(copier, NULL);
 	}
 
 	put_directory(copier);
@@ -531,23 +547,24 @@ int tree_copy(struct fs *fs, const struct tree_copy *request)
 	struct copier copier = {
 		.request = request,
 		.inode_reader.view = request->view,
-		.extent_reader.view = request->view,
-		.writer.fs = fs,
+		.extent_reader = { request->view, .reads_once = true },
 		.now = fs_now(fs),
 		.keeps_hashes = view_shares_secret(fs, request->view),
 	};
 	char target[FS_SYMLINK_MAX];
 	struct inode original;
-	int r = fs->options.lsm.read_only ? -EROFS
-					  : read_inode(&copier, request->source, target, &original);
+	int r;
 
+	copy_writer_init(&copier.writer, fs);
+	r = fs->options.lsm.read_only ? -EROFS
+				      : read_inode(&copier, request->source, target, &original);
 	if (r <= 0)
 		return r ?: -ESTALE;
 
 	r = copy_top(&copier, &original);
 	while (r == 0 && copier.pending_count > 0)
 		r = copy_chunk(&copier);
-	return r ?: flush(&copier, NULL);
+	return r ?: flush(&copier);
 }
 
 int staged_tree_take(struct txn *txn, const struct staged_tree *staged, struct txn_inode **ret)

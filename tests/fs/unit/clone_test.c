@@ -2,7 +2,6 @@
 
 #include "core/context.h"
 #include "core/lookup_counts.h"
-#include "fs_check.h"
 
 static int clone_to(struct fs *fs, uint64_t source, uint64_t parent, const char *name)
 {
@@ -112,17 +111,6 @@ static int interrupt(void *context, uint64_t done, uint64_t total)
 	return -EINTR;
 }
 
-static void assert_clean(struct lsm_storage *storage)
-{
-	struct fs_check_options options = { 0 };
-	struct fs_check_result result;
-
-	lsm_options_init(&options.store);
-	options.store.storage = storage;
-	assert_ok(fs_check("store", &options, &result, NULL));
-	assert_int_equal(result.problems, 0);
-}
-
 /* Batches end among a directory's entries, a file's extents and its attributes. */
 static uint64_t make_tree_of_many_batches(struct fs *fs)
 {
@@ -161,7 +149,7 @@ static void leaves_nothing_after_a_failure_or_a_crash_at_any_batch(void **state)
 		fixture_close(f);
 		storage_free(f->options.lsm.storage);
 		f->options.lsm.storage = interruption.image;
-		assert_clean(interruption.image);
+		assert_checks_clean(interruption.image);
 		fixture_open(f);
 		assert_int_equal(count_keys(f->fs, TREE_META), keys);
 		assert_int_equal(count_keys(f->fs, TREE_DATA), extents);
@@ -193,7 +181,7 @@ static void names_that_share_a_bucket_are_all_copied(void **state)
 	assert_text(fs, find(fs, copy, numbered(met->count).text), "first");
 	assert_text(fs, find(fs, copy, numbered(last).text), "second");
 	fixture_close(*state);
-	assert_clean(((struct fixture *)*state)->options.lsm.storage);
+	assert_checks_clean(((struct fixture *)*state)->options.lsm.storage);
 }
 
 #define LARGE_XATTRS 200
@@ -227,7 +215,7 @@ static void xattrs_are_cloned_in_bounded_batches(void **state)
 		assert_memory_equal(found, value + i, FS_XATTR_VALUE_MAX - i);
 	}
 	fixture_close(f);
-	assert_clean(f->options.lsm.storage);
+	assert_checks_clean(f->options.lsm.storage);
 }
 
 int main(void)

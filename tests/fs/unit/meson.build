@@ -1,4 +1,4 @@
-foreach name : ['attr', 'branch', 'clone', 'codec', 'data', 'dedupe', 'diff', 'handover', 'names', 'read_ahead', 'remote',
+foreach name : ['attr', 'branch', 'clone', 'codec', 'copy_queue', 'data', 'dedupe', 'diff', 'handover', 'names', 'read_ahead', 'remote',
   'merge', 'restore', 'retention', 'rewrite', 'snapshot', 'stress', 'txn', 'usage']
   test('fs_' + name,
     executable('fs_' + name + '_test', name + '_test.c', dependencies: [fs_internals, test_support]),

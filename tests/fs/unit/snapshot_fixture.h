@@ -2,6 +2,7 @@
 #pragma once
 
 #include "fixture.h"
+#include "fs_check.h"
 #include "fs_snapshot.h"
 
 static inline struct fs *fs_of(void **state)
@@ -75,4 +76,16 @@ static inline uint64_t used_bytes(struct fs *fs)
 	assert_ok(lsm_compact(fs_store(fs)));
 	assert_ok(lsm_space(fs_store(fs), &space));
 	return space.used;
+}
+
+/* The store in it must be closed. */
+static inline void assert_checks_clean(struct lsm_storage *storage)
+{
+	struct fs_check_options options = { 0 };
+	struct fs_check_result result;
+
+	lsm_options_init(&options.store);
+	options.store.storage = storage;
+	assert_ok(fs_check("store", &options, &result, NULL));
+	assert_int_equal(result.problems, 0);
 }
