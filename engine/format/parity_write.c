@@ -1,5 +1,6 @@
 #include "format/parity.h"
 
+#include "base/give_back.h"
 #include "format/new_file.h"
 
 #include <assert.h>
@@ -74,22 +75,23 @@ static int encode_group(const struct parity_job *job, const struct parity_group 
 static int write_groups(const struct parity_job *job, struct parity_shape shape,
 			struct new_file *file)
 {
-	CLEANUP(buffer_release) struct buffer data = { 0 }, out = { 0 };
+	CLEANUP(buffer_release) struct buffer out = { 0 };
+	struct parity_group first = parity_group_of(shape, 0);
+	struct parity_group last = parity_group_of(shape, parity_group_count(shape) - 1);
+	uint8_t *data = malloc(MAX(group_padded_size(&first), group_padded_size(&last)));
 	uint8_t header[PARITY_HEADER_SIZE];
-	int r = 0;
+	int r = data ? 0 : -ENOMEM;
 
 	parity_header_encode(&store_file_identity(job->file)->id, shape, header);
 	buffer_append(&out, slice_of(header, sizeof(header)));
 	for (uint64_t i = 0; i < parity_group_count(shape) && r == 0; i++) {
 		struct parity_group group = parity_group_of(shape, i);
 
-		if (!buffer_reserve(&data, group_padded_size(&group)))
-			return -ENOMEM;
-
-		r = encode_group(job, &group, data.data, &out)
+		r = encode_group(job, &group, data, &out)
 			    ?: new_file_append(file, buffer_slice(&out));
 		buffer_clear(&out);
 	}
+	give_back(data);
 	return r;
 }
 

@@ -6,6 +6,11 @@
 
 #define CHUNK_SIZE_MIN (4 * KIB)
 #define HUGE_PAGE_SIZE (2 * MIB)
+/*
+ * Chunks from this size on are mapped. malloc() would keep a freed memtable in the heap of each
+ * thread that wrote to it, and learn from their size to keep more of everything else too.
+ */
+#define MAPPED_SIZE_MIN (128 * KIB)
 #define LOOKAHEAD_SIZE (KIB / 2)
 
 static size_t round_up(size_t size, size_t unit)
@@ -13,33 +18,55 @@ static size_t round_up(size_t size, size_t unit)
 	return (size + unit - 1) & ~(unit - 1);
 }
 
+static uint8_t *map_pages(size_t size)
+{
+	void *pages = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	return pages == MAP_FAILED ? NULL : pages;
+}
+
+/* A huge page saves a page fault every twenty entries, and most TLB misses. It is only a hint. */
+static uint8_t *map_huge_page(void)
+{
+	uint8_t *start = map_pages(2 * HUGE_PAGE_SIZE);
+	size_t skip = -(uintptr_t)start % HUGE_PAGE_SIZE;
+
+	if (!start)
+		return NULL;
+
+	if (skip > 0)
+		munmap(start, skip);
+	munmap(start + skip + HUGE_PAGE_SIZE, HUGE_PAGE_SIZE - skip);
+	(void)madvise(start + skip, HUGE_PAGE_SIZE, MADV_HUGEPAGE);
+	return start + skip;
+}
+
 void arena_release(struct arena *arena)
 {
-	for (size_t i = 0; i < arena->chunk_count; i++)
-		free(arena->chunks[i]);
+	for (size_t i = 0; i < arena->chunk_count; i++) {
+		if (arena->chunks[i].size < MAPPED_SIZE_MIN)
+			free(arena->chunks[i].memory);
+		else
+			munmap(arena->chunks[i].memory, arena->chunks[i].size);
+	}
 	free(arena->chunks);
 	*arena = (struct arena){ 0 };
 }
 
 static void *add_chunk(struct arena *arena, size_t size)
 {
-	bool huge = size == HUGE_PAGE_SIZE;
-	void *chunk;
+	void *memory;
 
 	if (ARRAY_RESERVE(arena->chunks, arena->chunk_capacity, arena->chunk_count + 1) < 0)
 		return NULL;
 
-	chunk = aligned_alloc(huge ? HUGE_PAGE_SIZE : CACHE_LINE_SIZE,
-			      round_up(size, CACHE_LINE_SIZE));
-	if (!chunk)
-		return NULL;
-
-	/* Only a hint. It saves a page fault every twenty entries, and most TLB misses. */
-	if (huge)
-		(void)madvise(chunk, size, MADV_HUGEPAGE);
-
-	arena->chunks[arena->chunk_count++] = chunk;
-	return chunk;
+	if (size < MAPPED_SIZE_MIN)
+		memory = aligned_alloc(CACHE_LINE_SIZE, round_up(size, CACHE_LINE_SIZE));
+	else
+		memory = size == HUGE_PAGE_SIZE ? map_huge_page() : map_pages(size);
+	if (memory)
+		arena->chunks[arena->chunk_count++] = (struct arena_chunk){ memory, size };
+	return memory;
 }
 
 /* Chunks grow with the arena, so that at most half of it lies unused. */

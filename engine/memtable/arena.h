@@ -5,12 +5,17 @@
 
 #define CACHE_LINE_SIZE 64
 
+struct arena_chunk {
+	void *memory;
+	size_t size;
+};
+
 /* Zero-initialise it. */
 struct arena {
 	/* The newest chunk's free part. Words come from its low end, lines from its high end. */
 	uint8_t *low;
 	size_t room;
-	void **chunks;
+	struct arena_chunk *chunks;
 	size_t chunk_count, chunk_capacity;
 	uint64_t used_bytes;
 };

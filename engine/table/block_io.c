@@ -1,5 +1,6 @@
 #include "table/block_io.h"
 
+#include "base/give_back.h"
 #include "format/message.h"
 #include "format/unseal.h"
 
@@ -353,6 +354,7 @@ int block_get(const struct block_request *request, struct block **ret)
 
 void block_stream_release(struct block_stream *stream)
 {
+	give_back(TAKE(stream->window.data));
 	buffer_release(&stream->window);
 	buffer_release(&stream->raw);
 }

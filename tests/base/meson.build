@@ -2,6 +2,7 @@ foreach name : [
   'bytes',
   'duration',
   'escape',
+  'give_back',
   'histogram',
   'size',
 ]
