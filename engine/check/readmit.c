@@ -134,7 +134,7 @@ int readmit_loss(struct lsm *db, struct loss *loss, struct table_handle *handle)
 {
 	CLEANUP(readmission_release)
 	struct readmission readmission = { .version = version_set_current(db_versions(db)) };
-	struct placed_table table = { handle, { .level = LSM_LEVELS - 1 } };
+	struct placed_table table = { handle, .placement.level = LSM_LEVELS - 1 };
 	struct run input = { &table, .count = 1 };
 	int r;
 

@@ -105,9 +105,9 @@ static int end_table(struct output *output)
 		return r;
 	}
 	handle->epoch = job->snapshots->epoch;
-	job->outputs[job->output_count++] =
-		(struct placed_table){ handle, output->past_boundary ? job->rest_placement
-								     : job->placement };
+	job->outputs[job->output_count++] = (struct placed_table){
+		handle, .placement = output->past_boundary ? job->rest_placement : job->placement
+	};
 	drop_table(output);
 
 	/* The picker applies range tombstones only from tables that are open. */

@@ -1,8 +1,8 @@
 #include "table/index_block.h"
 
 #include "table/data_block.h"
+#include "table/key_head.h"
 
-#define HEAD_SIZE ((size_t)8)
 #define END_SIZE ((size_t)4)
 #define CACHE_LINE_SIZE 64
 #define PREFETCH_SIZE_MAX (2 * KIB)
@@ -15,7 +15,7 @@ int index_block_parse(struct slice bytes, struct index_block *ret)
 
 	index.count = decode_le32(&d);
 	index.prefix = decode_raw(&d, decode_le32(&d));
-	index.heads = decode_raw(&d, ((uint64_t)index.count + 1) * HEAD_SIZE).data;
+	index.heads = decode_raw(&d, ((uint64_t)index.count + 1) * KEY_HEAD_SIZE).data;
 	index.ends = decode_raw(&d, ((uint64_t)index.count + 1) * END_SIZE).data;
 	index.records = d.rest;
 	if (d.failed || index.count == 0 || index.prefix.size > BOUND_SIZE_MAX)
@@ -44,21 +44,9 @@ static inline struct slice open_record(const struct index_block *index, uint32_t
 	return decode_raw(d, decode_bounded(d, BOUND_SIZE_MAX - index->prefix.size));
 }
 
-static uint64_t head_of(struct slice suffix)
-{
-	uint64_t head = 0;
-
-	if (suffix.size >= HEAD_SIZE)
-		return load_be64(suffix.data);
-
-	for (size_t i = 0; i < suffix.size; i++)
-		head |= (uint64_t)suffix.data[i] << (56 - 8 * i);
-	return head;
-}
-
 static uint64_t head_at(const struct index_block *index, size_t number)
 {
-	return load_be64(index->heads + number * HEAD_SIZE);
+	return load_be64(index->heads + number * KEY_HEAD_SIZE);
 }
 
 static uint32_t heads_below(const struct index_block *index, uint64_t head)
@@ -90,7 +78,7 @@ int index_block_rank(const struct index_block *index, struct slice key, bool or_
 	}
 
 	key = without_prefix(key, index->prefix.size);
-	head = head_of(key);
+	head = key_head(key);
 	low = high = heads_below(index, head);
 	if (low <= index->count && head_at(index, low) == head)
 		high = head < UINT64_MAX ? heads_below(index, head + 1) : index->count + 1;
@@ -122,18 +110,22 @@ static inline struct block_ref decode_ref(struct decoder *d)
 
 int index_block_child(const struct index_block *index, uint32_t number, struct index_child *ret)
 {
-	struct index_child child = { 0 };
+	struct block_ref block, filter = { 0 };
 	struct decoder d;
+	uint64_t seq_max;
 
 	open_record(index, number, &d);
-	child.block = decode_ref(&d);
-	child.seq_max = decode_bounded(&d, SEQ_MAX);
+	block = decode_ref(&d);
+	seq_max = decode_bounded(&d, SEQ_MAX);
 	if (d.rest.size > 0)
-		child.filter = decode_ref(&d);
+		filter = decode_ref(&d);
 	if (!decoder_done(&d))
 		return -EUCLEAN;
 
-	*ret = child;
+	/* By fields: a copy of a whole struct would wait for the narrower stores that filled it. */
+	ret->block = block;
+	ret->filter = filter;
+	ret->seq_max = seq_max;
 	return 0;
 }
 
@@ -175,7 +167,7 @@ bool index_block_is_sound(const struct index_block *index)
 		struct decoder d;
 		struct slice suffix = open_record(index, i, &d);
 
-		if (d.failed || head_at(index, i) != head_of(suffix) ||
+		if (d.failed || head_at(index, i) != key_head(suffix) ||
 		    (i > 0 && slice_compare(previous, suffix) >= 0) ||
 		    (i < index->count ? index_block_child(index, i, &child) < 0 : d.rest.size > 0))
 			return false;
@@ -229,7 +221,7 @@ int index_builder_finish(const struct index_builder *builder, struct slice end, 
 	encode_le32(out, (uint32_t)shared);
 	buffer_append(out, slice_of(end.data, shared));
 	heads = out->size;
-	ends = heads + bounds * HEAD_SIZE;
+	ends = heads + bounds * KEY_HEAD_SIZE;
 	records = ends + bounds * END_SIZE;
 	if (!buffer_extend(out, records - heads))
 		return -ENOMEM;
@@ -241,7 +233,7 @@ int index_builder_finish(const struct index_builder *builder, struct slice end, 
 		encode_bytes(out, suffix);
 		if (!last)
 			buffer_append(out, decode_bytes(&d));
-		store_be64(out->data + heads + i * HEAD_SIZE, head_of(suffix));
+		store_be64(out->data + heads + i * KEY_HEAD_SIZE, key_head(suffix));
 		store_le32(out->data + ends + i * END_SIZE, (uint32_t)(out->size - records));
 	}
 	return buffer_status(out);

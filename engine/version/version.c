@@ -1,5 +1,8 @@
 #include "version/version.h"
 
+#include "table/data_block.h"
+#include "table/key_head.h"
+
 int table_handle_new(struct store_file *file, struct cache *cache, const struct table_info *info,
 		     struct table_handle **ret)
 {
@@ -72,9 +75,35 @@ struct table_info placed_table_info(const struct placed_table *table)
 	};
 }
 
+static uint64_t head_in_run(const struct run *run, struct slice key)
+{
+	return key_head(slice_of(key.data + run->prefix.size, key.size - run->prefix.size));
+}
+
+/* Of a run that has tables. */
+static size_t end_heads_below(const struct run *run, uint64_t head)
+{
+	size_t base = 0;
+
+	for (size_t span = run->count; span > 1; span -= span / 2)
+		base += -(size_t)(run->tables[base + span / 2 - 1].end_head < head) & span / 2;
+	return base + (run->tables[base].end_head < head);
+}
+
 size_t run_search(const struct run *run, struct slice key)
 {
 	size_t low = 0, high = run->count;
+
+	/* Heads lie side by side, and need no branch. They leave only the tables that tie. */
+	if (high > 1 && run->prefix.data && key.size > 0 && slice_starts_with(key, run->prefix)) {
+		uint64_t head = head_in_run(run, key);
+
+		low = end_heads_below(run, head);
+		if (low == high || run->tables[low].end_head > head)
+			return low;
+		if (head < UINT64_MAX)
+			high = end_heads_below(run, head + 1);
+	}
 
 	while (low < high) {
 		size_t middle = low + (high - low) / 2;
@@ -179,6 +208,15 @@ static int collect_tables(struct version *version, const struct version *base,
 	return 0;
 }
 
+static void cut_heads(struct run *run, struct placed_table *tables)
+{
+	struct key_range range = run_range(run);
+
+	run->prefix = slice_of(range.end.data, common_prefix_size(range.start, range.end));
+	for (size_t i = 0; i < run->count; i++)
+		tables[i].end_head = head_in_run(run, tables[i].handle->summary.end);
+}
+
 static int form_runs(struct version *version)
 {
 	size_t count = 0;
@@ -208,6 +246,7 @@ static int form_runs(struct version *version)
 			run->has_fragments |= table->handle->summary.fragments > 0;
 			run->has_lost |= (table->handle->flags & TABLE_HAS_LOST) != 0;
 		}
+		cut_heads(run, version->tables + (first - version->tables));
 		if (tree->count++ == 0)
 			tree->runs = run;
 		tree->level0_count += run->placement.level == 0;

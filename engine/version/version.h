@@ -48,6 +48,7 @@ static inline bool table_is_after(const struct table_handle *handle, uint64_t sn
 struct placed_table {
 	struct table_handle *handle;
 	struct placement placement;
+	uint64_t end_head; /* in a version: the head of its end, after its run's prefix */
 };
 
 struct table_info placed_table_info(const struct placed_table *table);
@@ -63,6 +64,8 @@ struct run {
 	size_t count;
 	struct placement placement;
 	bool has_fragments, has_lost; /* of a part: the whole may */
+	/* What its keys begin with. Outside a version it has no data, and the heads are not set. */
+	struct slice prefix;
 };
 
 /* The index of the first table that ends after `key`; `count` if there is none. */

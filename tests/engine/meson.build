@@ -25,6 +25,7 @@ foreach name : [
   'parity_crash',
   'parity_upkeep',
   'reserve',
+  'run_search',
   'seal',
   'share',
   'slots',
