@@ -199,7 +199,8 @@ def transactions(scale: Scale) -> Iterator[Row]:
                           f"{threads} at once: {description}. All is in the cache.{remark}",
                           "transaction", common | mix | variant | {"threads": threads},
                           TRANSACTIONAL, RIVALS if threads == 1 and not suffix else (),
-                          TIMING + ("conflicts",), loaded=data, changes_store=True)
+                          TIMING + ("conflicts",), loaded=data,
+                          changes_store="update_percent" in mix)
 
 
 def upkeep(scale: Scale) -> Iterator[Row]:

@@ -81,7 +81,7 @@ class System:
         store = scratch = self.directory / "scratch"
         if row.loaded is None:
             scratch.mkdir(parents=True)
-        elif row.changes_store or row.cold:
+        elif row.changes_store or (row.cold and not row.memory):  # warm rows share that store
             shutil.copytree(self.loaded_store(row.loaded), scratch)
         else:
             store = self.loaded_store(row.loaded)
