@@ -180,9 +180,11 @@ static int begin_frame(const struct frame_run *run, size_t size, size_t more)
 	struct frames *frames = run->frames;
 	int r = reserve_memory(frames, room_needed(run->env, size), room_needed(run->env, more));
 
-	return r
-		       ?: ARRAY_RESERVE(frames->units, frames->unit_capacity,
-					frames->unit_count + FRAME_SIZE / CHUNK_SIZE);
+	if (r < 0)
+		return r;
+
+	return ARRAY_RESERVE(frames->units, frames->unit_capacity,
+			     frames->unit_count + FRAME_SIZE / CHUNK_SIZE);
 }
 
 /* `bytes` are what `codec` made of the frame's `raw_size` bytes. */
@@ -317,9 +319,12 @@ int frames_add_compressed(struct frames *frames, const struct env *env, const st
 			  const uint8_t *stored, struct buffer *body)
 {
 	struct frame_run run = { frames, env, .flags = FRAMES_BORROWED, .body = body };
-	int r = begin_frame(&run, frame->stored_size, MIB);
+	struct slice bytes = slice_of(stored, frame->stored_size);
 
-	return r
-		       ?: end_frame(&run, frame->codec, frame->raw_size,
-				    slice_of(stored, frame->stored_size));
+	/* No codec makes this, and it would have no unit. */
+	if (bytes.size == 0)
+		return -EUCLEAN;
+
+	return begin_frame(&run, bytes.size, MIB)
+		       ?: end_frame(&run, frame->codec, frame->raw_size, bytes);
 }

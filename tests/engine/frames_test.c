@@ -3,6 +3,7 @@
 #include "store_fixture.h"
 #include "support/random.h"
 #include "support/test_key.h"
+#include "write/batch.h"
 
 #define VALUE_MAX (17 * FRAME_SIZE + 1)
 #define RUNS_MAX 256
@@ -141,12 +142,31 @@ static void a_lack_of_memory_in_either_half_fails_the_batch(void **state)
 	assert_value(f->db, 0, VALUE_MAX);
 }
 
+/* A conversion passes frames on unexpanded, so it may be the first to meet a crafted one. */
+static void a_compressed_frame_of_no_bytes_is_refused(void **state)
+{
+	const struct span frame = { .codec = LSM_CODEC_LZ4, .raw_size = FRAME_SIZE };
+	struct store_fixture *f = *state;
+
+	for (unsigned plain = 0; plain < 2; plain++) {
+		struct lsm_batch *batch = NULL;
+
+		store_replace(f, plain ? NULL : test_key(), LSM_CODEC_LZ4);
+		assert_ok(lsm_batch_new(f->db, &batch));
+		batch_put_compressed(batch, 0, slice_of_string("key"), &frame, make_value(0, 1));
+		assert_int_equal(lsm_write(f->db, batch, NULL), -EUCLEAN);
+		assert_ok(lsm_failure(f->db));
+		lsm_batch_free(batch);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		store_test(they_come_back_whole_with_every_codec_and_key),
 		store_test(no_two_of_their_units_share_a_nonce),
 		store_test(a_lack_of_memory_in_either_half_fails_the_batch),
+		store_test(a_compressed_frame_of_no_bytes_is_refused),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
