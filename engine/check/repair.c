@@ -39,7 +39,7 @@ int repair_tell(struct repair *repair, enum lsm_action_kind kind, const struct f
 	/* A remote may still have what is lost here, so no push may replace it unasked. */
 	if ((kind == LSM_ACTION_LOST || kind == LSM_ACTION_REVERTED) &&
 	    result->lost + result->reverted == 0 &&
-	    (r = remote_state_note_undoing(db_env(repair->check.db), 0)) < 0)
+	    (r = remote_state_note_undoing(db_env(repair->check.db), 0, NULL)) < 0)
 		return r;
 
 	++*counts[kind];

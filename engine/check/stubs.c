@@ -230,7 +230,7 @@ int repair_stubs(struct repair *repair, struct lsm_error *error)
 		connection_init(m.connection, db_env(repair->check.db),
 				&remote_of(repair->check.db)->options);
 
-	r = remote_state_load(m.connection->directory, &m.remotes);
+	r = remote_state_load(m.connection->directory, &m.remotes, error);
 	if (r == 0)
 		r = find_damaged(&m) ?: find_missing(&m);
 	if (r != 0 || m.damaged.count == 0)

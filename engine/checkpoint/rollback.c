@@ -87,7 +87,7 @@ int rollback_open_store(struct lsm *db, const struct lsm_rollback_options *optio
 	if (r == 0)
 		r = rewind_write(&rewind, &progress);
 	if (r == 0)
-		r = remote_state_note_undoing(db_env(db), rewind.seq);
+		r = remote_state_note_undoing(db_env(db), rewind.seq, error);
 
 	/* With one number used up, no log of a copy that was not rolled back can follow. */
 	if (db_env(db)->options.key)

@@ -1,5 +1,6 @@
 #include "remote/remote.h"
 
+#include "env/explain.h"
 #include "remote/fetch/backup_source.h"
 #include "remote/fetch/tier.h"
 
@@ -80,10 +81,11 @@ static void release(void *context)
 
 /* The remote that holds the evicted files, or else the last that was used; NULL if not known. */
 static int find_known_remote(struct lsm_storage *storage, struct tier *tier,
-			     struct remote_state *remotes, const struct known_remote **ret)
+			     struct remote_state *remotes, const struct known_remote **ret,
+			     struct lsm_error *error)
 {
 	struct file_id home; /* of the evicted files */
-	int r = remote_state_load(storage, remotes);
+	int r = remote_state_load(storage, remotes, error);
 
 	if (r == 0 && tier)
 		r = tier_find_remote(tier, &home);
@@ -102,7 +104,7 @@ static int admit(void *context, struct lsm_error *error)
 	if (remote->has_options || evicted == 0)
 		return 0;
 
-	r = find_known_remote(db_env(remote->db)->storage, remote->tier, &remotes, &known);
+	r = find_known_remote(db_env(remote->db)->storage, remote->tier, &remotes, &known, error);
 	if (r != 0)
 		return r;
 	return error_set(error, -EREMOTE,
@@ -236,6 +238,7 @@ int lsm_remote_info(const char *path, struct lsm_remote_info *ret, struct lsm_er
 	uint64_t evicted;
 	struct env env = { 0 };
 	const struct known_remote *known = NULL;
+	struct lsm_error cause = { "" };
 	struct tier *tier = NULL;
 	int r = posix_storage_new(path, false, false, &directory);
 
@@ -243,12 +246,12 @@ int lsm_remote_info(const char *path, struct lsm_remote_info *ret, struct lsm_er
 	if (r == 0)
 		r = tier_insert(&env, &options, &tier);
 	if (r == 0)
-		r = find_known_remote(directory, tier, &remotes, &known);
+		r = find_known_remote(directory, tier, &remotes, &known, &cause);
 	evicted = tier_evicted_files(tier);
 	if (tier)
 		tier_remove(tier);
 	if (r != 0)
-		return error_set(error, r, "%s: %s", path, lsm_strerror(r));
+		return error_explain(error, r, path, NULL, &cause);
 	if (!known && evicted == 0)
 		return 0;
 

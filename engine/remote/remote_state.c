@@ -82,7 +82,20 @@ int remote_state_decode(struct slice in, struct remote_state *ret)
 	return d.failed ? -EUCLEAN : 0;
 }
 
-int remote_state_read(struct lsm_storage *storage, struct remote_state *ret)
+static int explain_failed_read(struct lsm_error *error, int code)
+{
+	/* An empty file is a damaged one. Without any, a repair would not wait for the backup. */
+	const char *advice = code == -EIO ? "; if that lasts, replace it with an empty file, and "
+					    "mount once with -o remote=BACKUP,takeover"
+					  : "";
+
+	return error_set(error, code,
+			 "cannot read " REMOTE_STATE_NAME ", which says where the backup is: %s%s",
+			 lsm_strerror(code), advice);
+}
+
+int remote_state_read(struct lsm_storage *storage, struct remote_state *ret,
+		      struct lsm_error *error)
 {
 	CLEANUP(buffer_release) struct buffer bytes = { 0 };
 	int r = whole_file_read(storage, REMOTE_STATE_NAME, REMOTE_STATE_SIZE_MAX, &bytes);
@@ -91,12 +104,15 @@ int remote_state_read(struct lsm_storage *storage, struct remote_state *ret)
 		r = remote_state_decode(buffer_slice(&bytes), ret);
 	if (r != 0)
 		remote_state_release(ret);
-	return r == -ENOENT ? 0 : r;
+	if (r == 0 || r == -ENOENT)
+		return 0;
+	return r == -EUCLEAN ? r : explain_failed_read(error, r);
 }
 
-int remote_state_load(struct lsm_storage *storage, struct remote_state *ret)
+int remote_state_load(struct lsm_storage *storage, struct remote_state *ret,
+		      struct lsm_error *error)
 {
-	int r = remote_state_read(storage, ret);
+	int r = remote_state_read(storage, ret, error);
 
 	return r == -EUCLEAN ? 0 : r;
 }
@@ -182,11 +198,11 @@ void known_remote_add_commit(struct known_remote *known, const struct file_id *c
 	known->commits[0] = *commit;
 }
 
-int remote_state_note_undoing(struct env *env, uint64_t seq)
+int remote_state_note_undoing(struct env *env, uint64_t seq, struct lsm_error *error)
 {
 	CLEANUP(remote_state_release) struct remote_state remotes = { 0 };
 	bool changed = false;
-	int r = remote_state_load(env->storage, &remotes);
+	int r = remote_state_load(env->storage, &remotes, error);
 
 	for (size_t i = 0; i < remotes.count; i++) {
 		changed |= seq < remotes.items[i].kept_seq || remotes.items[i].undoable > 0;
@@ -208,14 +224,15 @@ void remote_state_file_release(struct remote_state_file *file)
 }
 
 int remote_state_file_update(struct remote_state_file *file, remote_state_update_fn update,
-			     void *context)
+			     void *context, struct lsm_error *error)
 {
 	CLEANUP(remote_state_release) struct remote_state remotes = { 0 };
 	bool save = false;
 	int r;
 
 	WITH_MUTEX(&file->mutex);
-	r = remote_state_load(file->env->storage, &remotes) ?: update(context, &remotes, &save);
+	r = remote_state_load(file->env->storage, &remotes, error)
+		    ?: update(context, &remotes, &save);
 	if (r < 0 || !save)
 		return r;
 	return save_state(file->env, &remotes) ?: r;
@@ -245,7 +262,8 @@ static int add_loss(void *context, struct remote_state *remotes, bool *save)
 
 int remote_state_file_note_loss(struct remote_state_file *file, bool is_first)
 {
-	return remote_state_file_update(file, add_loss, &(struct loss_note){ file, is_first });
+	return remote_state_file_update(file, add_loss, &(struct loss_note){ file, is_first },
+					NULL);
 }
 
 static int subtract_loss(void *context, struct remote_state *remotes, bool *save)
@@ -265,5 +283,5 @@ static int subtract_loss(void *context, struct remote_state *remotes, bool *save
 
 int remote_state_file_note_return(struct remote_state_file *file)
 {
-	return remote_state_file_update(file, subtract_loss, file);
+	return remote_state_file_update(file, subtract_loss, file, NULL);
 }

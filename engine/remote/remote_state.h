@@ -44,9 +44,11 @@ MUST_CHECK int remote_state_encode(const struct remote_state *remotes, struct bu
 MUST_CHECK int remote_state_decode(struct slice in, struct remote_state *ret);
 
 /* A file that is absent or damaged gives no remotes, so every head then counts as foreign. */
-MUST_CHECK int remote_state_load(struct lsm_storage *storage, struct remote_state *ret);
-/* The same, but a damaged file gives -EUCLEAN. */
-MUST_CHECK int remote_state_read(struct lsm_storage *storage, struct remote_state *ret);
+MUST_CHECK int remote_state_load(struct lsm_storage *storage, struct remote_state *ret,
+				 struct lsm_error *error);
+/* The same, but a damaged file gives -EUCLEAN, and leaves `error` alone. */
+MUST_CHECK int remote_state_read(struct lsm_storage *storage, struct remote_state *ret,
+				 struct lsm_error *error);
 
 /* By its id; NULL if it is not known. */
 struct known_remote *remote_state_find(const struct remote_state *remotes,
@@ -67,7 +69,7 @@ void known_remote_add_commit(struct known_remote *known, const struct file_id *c
  * Call it before writes after `seq` are undone: heads that have them become foreign. It takes no
  * lock, so nothing may be pushing the store.
  */
-MUST_CHECK int remote_state_note_undoing(struct env *env, uint64_t seq);
+MUST_CHECK int remote_state_note_undoing(struct env *env, uint64_t seq, struct lsm_error *error);
 
 /* The file of an open store, which pushes and compactions change from their own threads. */
 struct remote_state_file {
@@ -84,7 +86,8 @@ typedef int (*remote_state_update_fn)(void *context, struct remote_state *remote
 
 /* Loads the file, calls `update` and saves, as one step. Returns its result, or an I/O error. */
 MUST_CHECK int remote_state_file_update(struct remote_state_file *file,
-					remote_state_update_fn update, void *context);
+					remote_state_update_fn update, void *context,
+					struct lsm_error *error);
 
 /*
  * Call it before damaged keys are given up: all heads that have any write become foreign.

@@ -21,7 +21,7 @@ static bool was_used_before(struct session *session)
 {
 	CLEANUP(remote_state_release) struct remote_state remotes = { 0 };
 
-	return remote_state_load(db_env(session->db)->storage, &remotes) == 0 &&
+	return remote_state_load(db_env(session->db)->storage, &remotes, NULL) == 0 &&
 	       remote_state_find_place(&remotes, session->objects->url, session->options.settings);
 }
 

@@ -209,8 +209,8 @@ static int check_lineage(void *context, struct remote_state *remotes, bool *save
 
 int session_check_lineage(struct session *session)
 {
-	return remote_state_file_update(&remote_of(session->db)->state_file, check_lineage,
-					session);
+	return remote_state_file_update(&remote_of(session->db)->state_file, check_lineage, session,
+					&session->error);
 }
 
 /* Finds or adds the remote's entry, and updates its address unless that may be a mirror's. */
@@ -271,5 +271,5 @@ static int record_commit(void *context, struct remote_state *remotes, bool *save
 int session_record_commit(struct session *session, const struct head *next)
 {
 	return remote_state_file_update(&remote_of(session->db)->state_file, record_commit,
-					&(struct pending_commit){ session, next });
+					&(struct pending_commit){ session, next }, &session->error);
 }

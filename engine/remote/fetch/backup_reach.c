@@ -103,16 +103,16 @@ static int connect_to_backup(struct backup_source *source, struct connection **r
 	struct lsm_objects *given = source->remote->objects;
 	struct lsm_error cause = { "" };
 	struct file_id remote = { 0 };
-	int r = given ? 0 : remote_state_read(source->env->storage, &remotes);
+	int r = given ? 0 : remote_state_read(source->env->storage, &remotes, &cause);
 
-	if (r != 0) {
+	if (r == -EUCLEAN)
 		error_set(&cause, r,
 			  "cannot read " REMOTE_STATE_NAME
 			  ", which says where it is: %s; name it with "
 			  "lsmfs -o remote=BACKUP,takeover, and run lsmctl scrub --heal",
 			  lsm_strerror(r));
+	if (r != 0)
 		return note_unconnected(source, r, &cause);
-	}
 	if (!given && remotes.count == 0)
 		return 0;
 	if (!given)

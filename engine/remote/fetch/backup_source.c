@@ -196,8 +196,8 @@ static bool is_unread(void *context)
 
 	if (!backup_source_is_possible(source) || has_read_a_head(source))
 		return false;
-	return source->remote->objects || remote_state_read(source->env->storage, &remotes) != 0 ||
-	       remotes.count > 0;
+	return source->remote->objects ||
+	       remote_state_read(source->env->storage, &remotes, NULL) != 0 || remotes.count > 0;
 }
 
 int backup_source_new(struct remote *remote, struct backup_source **ret)

@@ -88,10 +88,9 @@ int connection_connect(struct connection *connection, const struct file_id *remo
 	if (!options->connect)
 		return error_set(error, -ENOTCONN, NO_CLIENT_MESSAGE);
 
-	r = remote_state_load(connection->directory, &remotes);
+	r = remote_state_load(connection->directory, &remotes, error);
 	if (r != 0)
-		return error_set(error, r, "cannot read " REMOTE_STATE_NAME ": %s",
-				 lsm_strerror(r));
+		return r;
 
 	known = remote_state_find(&remotes, remote);
 	if (!known)

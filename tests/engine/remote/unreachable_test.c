@@ -1,5 +1,6 @@
 /* Damage that only a backup can heal, while that is out of reach. */
 #include "db/db.h"
+#include "env/whole_file.h"
 #include "harm.h"
 
 #include <pthread.h>
@@ -247,6 +248,57 @@ static void a_reader_that_may_not_wait_makes_no_request(void **state)
 	assert_int_equal(client_traffic(site->client).requests, requests);
 }
 
+static void fail_reads_of_remote(void *context, const struct memory_call *call,
+				 struct memory_outcome *outcome)
+{
+	if (call->kind == CALL_READ && strcmp(call->name, "REMOTE") == 0)
+		outcome->error = -EIO;
+}
+
+static int refuse_to_connect(void *context, const char *settings, struct lsm_objects **ret,
+			     struct lsm_error *error)
+{
+	fail_msg("nothing says where to connect");
+	return -ENOTCONN;
+}
+
+static void expect_advice(const struct site *site)
+{
+	expect_text(&site->error, "cannot read REMOTE");
+	expect_text(&site->error, "replace it with an empty file");
+	expect_text(&site->error, "takeover");
+}
+
+static void an_unreadable_record_of_the_backup_is_named_with_a_way_out(void **state)
+{
+	SITE *site = pushed_site(*state);
+
+	memory_storage_set_hook(site->storage, fail_reads_of_remote, NULL);
+	site_repair(site, -EIO);
+	expect_advice(site);
+	open_stranded(site);
+	assert_int_equal(site_push(site, true), -EIO);
+	expect_advice(site);
+	site_close(site);
+
+	memory_storage_set_hook(site->storage, NULL, NULL);
+	assert_ok(whole_file_write(site->storage, NULL, "REMOTE", slice_of(NULL, 0)));
+
+	/* Unlike a missing file, an empty one still keeps a repair from giving anything up. */
+	SITE *damaged = site_copy(site, *state);
+
+	damaged->remote.objects = NULL;
+	damaged->remote.connect = refuse_to_connect;
+	flip_throughout(damaged->storage, largest_file(damaged->storage, ".sst").text);
+	site_repair(damaged, -EREMOTEIO);
+
+	open_stranded(site);
+	assert_ok(site_push(site, true));
+	site_write(site, 1);
+	assert_ok(site_push(site, false));
+	expect_server(*state, HARM_STEPS + 1);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -260,6 +312,7 @@ int main(void)
 		cmocka_unit_test(a_repair_gives_up_nothing_that_the_backup_may_have),
 		server_test(a_repair_that_loses_nothing_needs_no_backup),
 		server_test(a_reader_that_may_not_wait_makes_no_request),
+		server_test(an_unreadable_record_of_the_backup_is_named_with_a_way_out),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
