@@ -1,4 +1,4 @@
-/* A job in words, as in "data L5 to L6, 7 tables merged into 6: the level is over its target". */
+/* A job in words, as in "data L5 to L6, 7 tables into 6: the level is over its target". */
 #pragma once
 
 #include "compaction/job.h"

@@ -298,5 +298,6 @@ int loss_builder_finish(struct loss_builder *builder, struct merge_job *job)
 	}
 	if (r < 0 || loss->range_count == 0)
 		return r;
-	return pin_values(&draft, builder) ?: loss_new(loss, &made) ?: loss_list_put(&job->losses, made);
+	r = pin_values(&draft, builder) ?: loss_new(loss, &made);
+	return r ?: loss_list_put(&job->losses, made);
 }

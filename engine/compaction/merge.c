@@ -16,8 +16,7 @@ struct pass {
 
 static void pass_release(struct pass *pass)
 {
-	for (size_t i = 0; i < pass->merger.count; i++)
-		pass->merger.sources[i].cursor->ops->release(pass->merger.sources[i].cursor);
+	merger_release_cursors(&pass->merger);
 	free(pass->merger.sources);
 	free(pass->runs);
 	free(pass->tables);
@@ -188,12 +187,6 @@ static bool is_wholly_deleted(const struct merge_job *job, const struct fragment
 	return true;
 }
 
-static void add_source(struct merger *merger, struct cursor *cursor)
-{
-	merger->sources[merger->count] = (struct merger_source){ cursor, merger->count };
-	merger->count++;
-}
-
 static int pass_start(struct pass *pass, struct merge_job *job)
 {
 	struct table_cursor_options options = { true, .on_damage = on_damage, .context = job };
@@ -214,7 +207,7 @@ static int pass_start(struct pass *pass, struct merge_job *job)
 
 	if (job->memtable) {
 		memtable_cursor_init(&pass->memtable, job->memtable);
-		add_source(&pass->merger, &pass->memtable.cursor);
+		merger_add(&pass->merger, &pass->memtable.cursor);
 	}
 	count = 0;
 	for (size_t i = 0; i < job->input_count; i++) {
@@ -228,7 +221,7 @@ static int pass_start(struct pass *pass, struct merge_job *job)
 		count += run.count;
 
 		run_cursor_init(&pass->runs[i], &run, &options, slice_of(NULL, 0));
-		add_source(&pass->merger, &pass->runs[i].cursor);
+		merger_add(&pass->merger, &pass->runs[i].cursor);
 	}
 	return merger_seek(&pass->merger, slice_of(NULL, 0));
 }

@@ -14,8 +14,7 @@ struct input_versions {
 
 static void input_versions_release(struct input_versions *inputs)
 {
-	for (size_t i = 0; i < inputs->merger.count; i++)
-		inputs->merger.sources[i].cursor->ops->release(inputs->merger.sources[i].cursor);
+	merger_release_cursors(&inputs->merger);
 	free(inputs->merger.sources);
 	free(inputs->runs);
 }
@@ -33,12 +32,11 @@ static int seek_first(struct input_versions *inputs)
 
 	if (job->memtable) {
 		memtable_cursor_init(&inputs->memtable, job->memtable);
-		merger->sources[merger->count++].cursor = &inputs->memtable.cursor;
+		merger_add(merger, &inputs->memtable.cursor);
 	}
 	for (size_t i = 0; i < job->input_count; i++) {
 		run_cursor_init(&inputs->runs[i], &job->inputs[i], &options, slice_of(NULL, 0));
-		merger->sources[merger->count++] =
-			(struct merger_source){ &inputs->runs[i].cursor, i + 1 };
+		merger_add(merger, &inputs->runs[i].cursor);
 	}
 	return merger_seek(merger, slice_of(NULL, 0));
 }

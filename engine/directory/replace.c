@@ -1,8 +1,8 @@
 #include "directory/replace.h"
 
 #include "directory/sectors.h"
+#include "format/envelope.h"
 #include "format/seal.h"
-#include "format/unseal.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -55,8 +55,9 @@ static void draft_discard(struct draft *draft)
 static int sync_renamed(struct lsm_storage *directory, const char *name)
 {
 	CLEANUP(file_closep) struct file *file = NULL;
+	int r = storage_open(directory, name, OPEN_WRITE, &file) ?: file_sync(file);
 
-	return storage_open(directory, name, OPEN_WRITE, &file) ?: file_sync(file) ?: storage_sync(directory);
+	return r ?: storage_sync(directory);
 }
 
 /* -EAGAIN, after a pause, if another writer has removed the draft; NFS says so by ESTALE. */
@@ -128,16 +129,6 @@ static int read_file(struct lsm_storage *directory, const char *name, size_t siz
 	return read_past_bad_sectors(directory, file, 0, ret->data, ret->size);
 }
 
-/* By the checksum that ends an envelope of any version. */
-static bool is_whole(struct slice head)
-{
-	if (head.size < CHECKSUM_SIZE)
-		return false;
-
-	head.size -= CHECKSUM_SIZE;
-	return seal_whole_holds(head, load_le64(head.data + head.size));
-}
-
 /* As against a failure that may pass, after which the copy could be the older of the two. */
 static bool is_verdict(int r)
 {
@@ -151,13 +142,13 @@ int read_current(struct lsm_storage *directory, const char *name, size_t size_ma
 	int r = read_file(directory, name, size_max, ret), copied;
 
 	if (strcmp(name, HEAD_FILE) != 0 || !is_verdict(r) ||
-	    (r == 0 && is_whole(buffer_slice(ret))))
+	    (r == 0 && envelope_is_intact(buffer_slice(ret))))
 		return r;
 
 	copied = read_file(directory, HEAD_COPY_FILE, size_max, &copy);
 	if (!is_verdict(copied))
 		return copied;
-	if (copied != 0 || (r == 0 && !is_whole(buffer_slice(&copy))))
+	if (copied != 0 || (r == 0 && !envelope_is_intact(buffer_slice(&copy))))
 		return r;
 	return buffer_assign(ret, buffer_slice(&copy));
 }
@@ -220,7 +211,7 @@ static int find_uncopied_head(struct lsm_storage *directory, struct buffer *ret)
 	CLEANUP(buffer_release) struct buffer copy = { 0 };
 	int r = read_file(directory, HEAD_FILE, COMPARED_SIZE_MAX, ret);
 
-	if (r != 0 || !is_whole(buffer_slice(ret)))
+	if (r != 0 || !envelope_is_intact(buffer_slice(ret)))
 		return is_verdict(r) ? 0 : r;
 
 	r = read_file(directory, HEAD_COPY_FILE, ret->size, &copy);
@@ -234,7 +225,7 @@ int head_needs_copying(struct lsm_storage *directory)
 	CLEANUP(buffer_release) struct buffer head = { 0 };
 	int r = find_uncopied_head(directory, &head);
 
-	return r != 0 ? r : !is_whole(buffer_slice(&head));
+	return r != 0 ? r : !envelope_is_intact(buffer_slice(&head));
 }
 
 /* A turn renames one file: the head's copy whenever that is behind, and else that of `put`. */
@@ -252,8 +243,8 @@ static int play_turn(struct lsm_storage *directory, const char *name,
 		return draft_finish(&draft, HEAD_COPY_FILE, buffer_slice(&head), tries)
 			       ?: (*landed ? 0 : -EAGAIN);
 	/* Readers would take the copy, whose objects the caller is about to give up. */
-	if (r == 0 && *landed && is_whole(slice_of(put->data, put->size)) &&
-	    !is_whole(buffer_slice(&head)))
+	if (r == 0 && *landed && envelope_is_intact(slice_of(put->data, put->size)) &&
+	    !envelope_is_intact(buffer_slice(&head)))
 		return -EIO;
 	if (r < 0 || *landed)
 		return r;

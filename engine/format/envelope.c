@@ -33,16 +33,25 @@ bool envelope_is_authentic(struct slice in, const struct lsm_master_key *key)
 				 slice_of(in.data + in.size, MAC_SIZE));
 }
 
+bool envelope_is_intact(struct slice in)
+{
+	if (in.size < CHECKSUM_SIZE)
+		return false;
+
+	in.size -= CHECKSUM_SIZE;
+	return seal_whole_holds(in, load_le64(in.data + in.size));
+}
+
 int envelope_open(struct slice in, const char *magic, struct decoder *body)
 {
 	struct decoder d = { .rest = in };
 
-	if (in.size < ENVELOPE_MAGIC_SIZE + sizeof(uint32_t) + CHECKSUM_SIZE)
+	if (in.size < ENVELOPE_MAGIC_SIZE + sizeof(uint32_t) + CHECKSUM_SIZE ||
+	    !envelope_is_intact(in))
 		return -EUCLEAN;
 
 	d.rest.size -= CHECKSUM_SIZE;
-	if (!seal_whole_holds(d.rest, load_le64(in.data + d.rest.size)) ||
-	    !slice_equal(decode_raw(&d, ENVELOPE_MAGIC_SIZE), slice_of(magic, ENVELOPE_MAGIC_SIZE)))
+	if (!slice_equal(decode_raw(&d, ENVELOPE_MAGIC_SIZE), slice_of(magic, ENVELOPE_MAGIC_SIZE)))
 		return -EUCLEAN;
 	if (decode_le32(&d) != ENVELOPE_VERSION)
 		return -EPROTONOSUPPORT;

@@ -23,5 +23,8 @@ void envelope_sign(const struct lsm_master_key *key, struct buffer *out);
 /* For one that envelope_open() has accepted. */
 bool envelope_is_authentic(struct slice in, const struct lsm_master_key *key);
 
+/* Whether its checksum holds, whatever its magic and version. */
+bool envelope_is_intact(struct slice in);
+
 /* -EUCLEAN, or -EPROTONOSUPPORT for an intact one of another version. */
 MUST_CHECK int envelope_open(struct slice in, const char *magic, struct decoder *body);

@@ -186,10 +186,13 @@ static int finish_copy(struct store_file *file, struct new_file *copy, const cha
 int heal_replace(struct store_file *file, struct slice bytes)
 {
 	CLEANUP(new_file_release) struct new_file copy = { 0 };
+	int r;
 
 	if (bytes.size != store_file_size(file))
 		return -EINVAL;
-	return begin_copy(file, &copy) ?: new_file_append(&copy, bytes) ?: finish_copy(file, &copy, "from the backup");
+
+	r = begin_copy(file, &copy) ?: new_file_append(&copy, bytes);
+	return r ?: finish_copy(file, &copy, "from the backup");
 }
 
 static int replace_by_parity(struct patient *patient)

@@ -22,7 +22,6 @@
 
 #define FRAME_SIZE ((uint32_t)64 << 10)
 #define CHUNK_SIZE ((uint32_t)4 << 10)
-#define CHUNK_STRIDE (CHUNK_SIZE + CHECKSUM_SIZE) /* in a plain store */
 
 /* An address is a segment's number and an offset in it. It never changes. */
 static inline uint64_t address_of(uint64_t segment, uint64_t offset)

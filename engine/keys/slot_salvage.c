@@ -1,7 +1,6 @@
 #include "keys/slot_salvage.h"
 
 #include "format/envelope.h"
-#include "format/unseal.h"
 
 #define LIST_SIZE                                                                                  \
 	(ENVELOPE_MAGIC_SIZE + sizeof(uint32_t) + 2 * sizeof(uint64_t) +                           \
@@ -20,18 +19,9 @@ static struct candidate candidate_of(struct slice stored)
 	return candidate;
 }
 
-static bool is_intact(struct slice bytes)
-{
-	if (bytes.size < CHECKSUM_SIZE)
-		return false;
-
-	bytes.size -= CHECKSUM_SIZE;
-	return seal_whole_holds(bytes, load_le64(bytes.data + bytes.size));
-}
-
 static bool checksum_holds(const struct candidate *candidate)
 {
-	return is_intact(slice_of(candidate->bytes, LIST_SIZE));
+	return envelope_is_intact(slice_of(candidate->bytes, LIST_SIZE));
 }
 
 static bool splice(const struct candidate *front, const struct candidate *back,
@@ -71,7 +61,7 @@ static void search(struct slice one, struct slice other, struct slot_list *ret)
 /* A copy whose checksum holds was written as it is, and hides no other list. */
 static struct slice unless_intact(struct slice stored)
 {
-	return slice_of(stored.data, is_intact(stored) ? 0 : stored.size);
+	return slice_of(stored.data, envelope_is_intact(stored) ? 0 : stored.size);
 }
 
 void slot_list_salvage(struct slice one, struct slice other, struct slot_list *ret)

@@ -32,6 +32,15 @@ static int open_segment(const struct env *env, uint64_t number, struct file **re
 	return 0;
 }
 
+static void start_reader(struct record_reader *reader, const struct env *env, struct file *file,
+			 const struct file_header *header)
+{
+	reader->file = file;
+	reader->key = env->options.key;
+	reader->salt = file_id_salt(&header->id);
+	reader->sync_marker_salt = sync_marker_salt(&env->store, header->number);
+}
+
 /* Gives 0 if nothing says how much of the segment is valid. */
 static int find_valid_size(const struct env *env, struct log_audit *audit, uint64_t number,
 			   uint64_t *ret)
@@ -94,11 +103,8 @@ static int audit_segment(const struct env *env, struct log_audit *audit, uint64_
 	if (r < 0)
 		return r;
 
-	reader.file = file;
-	reader.key = env->options.key;
+	start_reader(&reader, env, file, &header);
 	reader.size = MIN(reader.size, valid_size ?: UINT32_MAX);
-	reader.salt = file_id_salt(&header.id);
-	reader.sync_marker_salt = sync_marker_salt(&env->store, number);
 	reader.link = audit->link;
 	reader.chain_end = audit->link != 0 && audit->fault == 0 ? FILE_HEADER_SIZE : 0;
 
@@ -137,10 +143,7 @@ int log_segment_start(const struct env *env, uint64_t number, struct segment_sta
 	if (r < 0)
 		return r;
 
-	reader.file = file;
-	reader.key = env->options.key;
-	reader.salt = file_id_salt(&header.id);
-	reader.sync_marker_salt = sync_marker_salt(&env->store, number);
+	start_reader(&reader, env, file, &header);
 	for (uint64_t offset = FILE_HEADER_SIZE; (r = record_read(&reader, offset, &record)) > 0;
 	     offset = record_end(&record)) {
 		if (record.type == RECORD_BATCH) {

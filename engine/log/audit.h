@@ -17,8 +17,7 @@ struct log_audit {
 	uint64_t stop;  /* the address after the last record that was read */
 	uint32_t trees; /* a bit for each tree in which a readable batch puts a value */
 	bool lacks_segment;
-	/* A segment after the first was begun with an empty log, so those before it were flushed.
-	 */
+	/* A later segment was begun with an empty log, so those before it were flushed. */
 	bool restarted;
 };
 

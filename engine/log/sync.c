@@ -100,8 +100,7 @@ static int lead_sync(struct log *log, bool may_pad) REQUIRES(log->mutex)
 	sync_group_end(&log->group, start_ns, end_ns);
 	pthread_cond_broadcast(&log->synced);
 
-	/* The host reports a failure to one sync only, which may have been another thread's undo.
-	 */
+	/* The host reports a failure to one sync only, perhaps another thread's undo. */
 	if (r == 0)
 		r = env_failure(log->env);
 	if (r < 0)

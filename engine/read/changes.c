@@ -2,8 +2,7 @@
 
 void changes_release(struct changes *changes)
 {
-	for (size_t i = 0; i < changes->merger.count; i++)
-		changes->merger.sources[i].cursor->ops->release(changes->merger.sources[i].cursor);
+	merger_release_cursors(&changes->merger);
 	free(changes->merger.sources);
 	free(changes->runs);
 	free(changes->tables);
@@ -28,12 +27,6 @@ static int add_range(struct changes *changes, struct key_range range)
 	return r;
 }
 
-static void add_source(struct merger *merger, struct cursor *cursor)
-{
-	merger->sources[merger->count] = (struct merger_source){ cursor, merger->count };
-	merger->count++;
-}
-
 static int add_memtable(struct changes *changes, unsigned age)
 {
 	const struct memtable_set *memtables = changes->read_state->memtable_sets[age];
@@ -47,7 +40,7 @@ static int add_memtable(struct changes *changes, unsigned age)
 		return 0;
 
 	memtable_cursor_init(&changes->memtables[age], memtable);
-	add_source(&changes->merger, &changes->memtables[age].cursor);
+	merger_add(&changes->merger, &changes->memtables[age].cursor);
 
 	r = memtable_range_tombstones(memtable, &tombstones, &count);
 	for (size_t i = 0; i < count && r == 0; i++)
@@ -106,7 +99,7 @@ static int add_runs(struct changes *changes, const struct tree_runs *runs)
 		}
 		next += chosen.count;
 		run_cursor_init(&changes->runs[i], &chosen, &options, slice_of(NULL, 0));
-		add_source(&changes->merger, &changes->runs[i].cursor);
+		merger_add(&changes->merger, &changes->runs[i].cursor);
 	}
 	return r;
 }

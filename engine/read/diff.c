@@ -2,6 +2,7 @@
  * Compares two moments. The keys that may differ are those written in between,
  * and those that the earlier moment has in a range that was deleted in between.
  */
+#include "lsm_history.h"
 #include "read/changes.h"
 #include "read/read.h"
 
@@ -142,13 +143,6 @@ static int take_candidate(struct lsm_diff *diff)
 	return r < 0 ? r : 1;
 }
 
-/* The bytes, or where in the log they are. */
-static struct slice identity_of(const struct lsm_value *value)
-{
-	return value->data ? slice_of(value->data, value->size)
-			   : slice_of(value->internal.ref, value->internal.ref_size);
-}
-
 static int find_at(struct lsm_diff *diff, const struct lsm_snapshot *moment,
 		   struct lsm_value *value)
 {
@@ -165,8 +159,7 @@ static int compare_candidate(struct lsm_diff *diff, struct lsm_change *ret)
 
 	if (has < 0)
 		return has;
-	if (had == has && !before->data == !after->data &&
-	    slice_equal(identity_of(before), identity_of(after)))
+	if (had == has && lsm_value_same(before, after))
 		return 0;
 
 	*ret = (struct lsm_change){ diff->key.data, diff->key.size, had ? before : NULL,

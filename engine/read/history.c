@@ -46,8 +46,7 @@ void lsm_history_free(struct lsm_history *history)
 		return;
 
 	drop_lifetimes(history);
-	for (size_t i = 0; i < history->run_count; i++)
-		history->runs[i].cursor.ops->release(&history->runs[i].cursor);
+	merger_release_cursors(&history->merger);
 	free(history->lifetimes);
 	free(history->versions);
 	free(history->merger.sources);
@@ -78,7 +77,7 @@ static int add_sources(struct lsm_history *history)
 
 		memtable_cursor_init(memtable,
 				     read_state->memtable_sets[age]->trees[history->tree]);
-		merger->sources[merger->count++] = (struct merger_source){ &memtable->cursor, age };
+		merger_add(merger, &memtable->cursor);
 	}
 	for (size_t i = 0; i < runs->count; i++) {
 		if (runs->runs[i].has_lost)
@@ -86,8 +85,7 @@ static int add_sources(struct lsm_history *history)
 
 		run_cursor_init(&history->runs[history->run_count++], &runs->runs[i], &options,
 				slice_of(NULL, 0));
-		merger->sources[merger->count++] =
-			(struct merger_source){ &history->runs[i].cursor, MEMTABLE_SETS_MAX + i };
+		merger_add(merger, &history->runs[i].cursor);
 	}
 	return 0;
 }
@@ -104,9 +102,7 @@ int read_history_new(struct version_set *versions, unsigned tree, struct lsm_his
 	if (!history)
 		return -ENOMEM;
 
-	/* In this order, the read state holds all that each listed snapshot sees, unless that is
-	 * newer.
-	 */
+	/* The read state first: it holds all that a listed snapshot sees, unless that is newer. */
 	history->tree = tree;
 	history->read_state = read_state_acquire(versions, &history->present_seq);
 	r = snapshots_list_named(versions, &history->snapshots, &history->snapshot_count);
@@ -200,8 +196,7 @@ bool lsm_value_same(const struct lsm_value *a, const struct lsm_value *b)
 		return false;
 	if (a->data && b->data)
 		return slice_equal(slice_of(a->data, a->size), slice_of(b->data, b->size));
-	return slice_equal(slice_of(a->internal.ref, a->internal.ref_size),
-			   slice_of(b->internal.ref, b->internal.ref_size));
+	return slice_equal(value_ref_of(a), value_ref_of(b));
 }
 
 /* `version` is a whole value. With `transient`, its bytes are copied if they are needed. */

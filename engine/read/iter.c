@@ -42,15 +42,14 @@ static struct slice set_bounds(struct lsm_iter *iter, const struct lsm_iter_opti
 
 static struct iter_source *add_source(struct lsm_iter *iter, const struct memtable *memtable)
 {
-	size_t age = iter->merger.count++;
+	size_t age = iter->merger.count;
 	struct iter_source *source = &iter->sources[age];
 
 	source->iter = iter;
 	source->age = age;
 	source->memtable = memtable;
-	iter->merger.sources[age] = (struct merger_source){
-		memtable ? &source->cursor.memtable.cursor : &source->cursor.run.cursor, age
-	};
+	merger_add(&iter->merger,
+		   memtable ? &source->cursor.memtable.cursor : &source->cursor.run.cursor);
 	return source;
 }
 
@@ -161,8 +160,7 @@ void lsm_iter_free(struct lsm_iter *iter)
 	if (!iter)
 		return;
 
-	for (size_t i = 0; i < iter->merger.count; i++)
-		iter->merger.sources[i].cursor->ops->release(iter->merger.sources[i].cursor);
+	merger_release_cursors(&iter->merger);
 	if (iter->damages || iter->losses)
 		iter_release_damage(iter);
 	resolver_release(&iter->resolver);

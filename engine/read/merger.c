@@ -1,5 +1,11 @@
 #include "read/merger.h"
 
+void merger_release_cursors(struct merger *merger)
+{
+	for (size_t i = 0; i < merger->count; i++)
+		merger->sources[i].cursor->ops->release(merger->sources[i].cursor);
+}
+
 static int compare_keys(const struct merger *merger, const struct merger_source *a,
 			const struct merger_source *b)
 {

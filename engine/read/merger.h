@@ -8,7 +8,7 @@ struct merger_source {
 	size_t age; /* its place among the sources; a lower one has newer versions */
 };
 
-/* Set `sources` and `count`. Moves return 1, 0 or -errno, as a cursor's do. */
+/* Set `sources`, and zero the rest. Moves return 1, 0 or -errno, as a cursor's do. */
 struct merger {
 	/* Kept sorted: those at the present key come first, newest first. */
 	struct merger_source *sources;
@@ -22,6 +22,16 @@ static inline struct slice merger_key(const struct merger *merger)
 {
 	return merger->sources[0].cursor->entry.key;
 }
+
+/* Before the first move. The cursor is older than those so far; `sources` must have room. */
+static inline void merger_add(struct merger *merger, struct cursor *cursor)
+{
+	merger->sources[merger->count] = (struct merger_source){ cursor, merger->count };
+	merger->count++;
+}
+
+/* Leaves `sources` to its owner. */
+void merger_release_cursors(struct merger *merger);
 
 MUST_CHECK int merger_seek(struct merger *merger, struct slice key);
 MUST_CHECK int merger_seek_before(struct merger *merger, const struct slice *key);

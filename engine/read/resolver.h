@@ -35,6 +35,12 @@ MUST_CHECK static inline int resolver_feed(struct resolver *resolver, const stru
 MUST_CHECK int resolver_finish(struct resolver *resolver, const struct entry *last,
 			       struct lsm_value *ret);
 
+/* Where in the log a value lies; empty if it is inline. */
+static inline struct slice value_ref_of(const struct lsm_value *value)
+{
+	return slice_of(value->internal.ref, value->internal.ref_size);
+}
+
 /* Fetches a value that is in the log into `internal.heap`. */
 MUST_CHECK int value_load(struct lsm_value *value);
 

@@ -19,10 +19,7 @@ struct run_cursor {
 void run_cursor_init(struct run_cursor *cursor, const struct run *run,
 		     const struct table_cursor_options *options, struct slice prefix);
 
-/*
- * As fragments_cover(), over the
- * run. A table that cannot be opened goes to on_damage, and then covers nothing.
- */
+/* As fragments_cover(). A table that cannot be opened goes to on_damage, and covers nothing. */
 MUST_CHECK int run_cursor_cover(struct run_cursor *cursor, struct slice key, uint64_t snapshot,
 				struct cover *ret);
 

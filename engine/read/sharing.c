@@ -1,12 +1,7 @@
 /* What the reference of a value tells, without its bytes. */
 #include "format/value_ref.h"
 #include "lsm_share.h"
-#include "version/read_state.h"
-
-static struct slice ref_of(const struct lsm_value *value)
-{
-	return slice_of(value->internal.ref, value->internal.ref_size);
-}
+#include "read/resolver.h"
 
 static bool span_is_local(const struct read_state *state, const struct span *span)
 {
@@ -32,7 +27,7 @@ enum lsm_value_place lsm_value_place(const struct lsm_value *value)
 	if (value->internal.ref_size == 0)
 		return LSM_VALUE_INLINE;
 
-	r = ref_reader_init(&reader, ref_of(value));
+	r = ref_reader_init(&reader, value_ref_of(value));
 	while (r >= 0 && (r = ref_reader_next(&reader, &span)) > 0)
 		if (!span_is_local(value->internal.view, &span))
 			return LSM_VALUE_AWAY;
@@ -41,7 +36,7 @@ enum lsm_value_place lsm_value_place(const struct lsm_value *value)
 
 static bool cut(const struct lsm_value *value, size_t offset, size_t size, struct buffer *out)
 {
-	return value->internal.ref_size > 0 && ref_cut(ref_of(value), offset, size, out) == 0;
+	return value->internal.ref_size > 0 && ref_cut(value_ref_of(value), offset, size, out) == 0;
 }
 
 /* Lost spans look alike, whatever they held. */
@@ -78,7 +73,7 @@ int lsm_value_ranges(const struct lsm_value *value,
 	if (value->internal.ref_size == 0)
 		return 0;
 
-	r = ref_reader_init(&reader, ref_of(value));
+	r = ref_reader_init(&reader, value_ref_of(value));
 	while (r >= 0 && (r = ref_reader_next(&reader, &span)) > 0)
 		if (!span_is_lost(&span))
 			r = take(context, span_range(&span).start, span_range(&span).end);

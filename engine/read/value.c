@@ -17,11 +17,6 @@ void lsm_value_release(struct lsm_value *value)
 	*value = (struct lsm_value){ 0 };
 }
 
-static struct slice ref_of(const struct lsm_value *value)
-{
-	return slice_of(value->internal.ref, value->internal.ref_size);
-}
-
 static int add_part(struct gather *gather, const struct lsm_value *value, size_t offset,
 		    size_t size, void *buffer)
 {
@@ -40,7 +35,8 @@ static int add_part(struct gather *gather, const struct lsm_value *value, size_t
 		return -EINVAL;
 
 	gather->storage = read_state->env->storage;
-	return gather_add_ref(gather, read_state->values, ref_of(value), offset, size, buffer);
+	return gather_add_ref(gather, read_state->values, value_ref_of(value), offset, size,
+			      buffer);
 }
 
 int lsm_value_read(const struct lsm_value *value, size_t offset, size_t size, void *buffer)
@@ -108,7 +104,7 @@ uint64_t lsm_value_stored_size(const struct lsm_value *value)
 {
 	uint64_t size;
 
-	if (value->internal.ref_size == 0 || ref_stored_size(ref_of(value), &size) < 0)
+	if (value->internal.ref_size == 0 || ref_stored_size(value_ref_of(value), &size) < 0)
 		return value->size;
 	return size;
 }

@@ -237,7 +237,8 @@ static int expand_padded(struct store_file *file, struct block_ref ref,
 
 	payload.data = decrypted = malloc(payload.size + 1);
 	r = decrypted ? block_decrypt(file, ref, header, stored, decrypted) : -ENOMEM;
-	return r ?: padding_remove(&payload) ?: unseal_expand(header->codec, payload, out, header->raw_size);
+	r = r ?: padding_remove(&payload);
+	return r ?: unseal_expand(header->codec, payload, out, header->raw_size);
 }
 
 /*

@@ -6,8 +6,7 @@
 
 struct lsm_batch {
 	struct env *env;
-	/* If set, it runs under the pipeline's mutex just before the write, which an error refuses.
-	 */
+	/* If set, it runs under the pipeline's mutex just before the write, and may refuse it. */
 	int (*validate)(struct lsm_batch *batch);
 	int error;
 	struct buffer body;

@@ -31,8 +31,7 @@ struct write_controller {
 	atomic_uint compactions_running;
 	/* Flushes that refused writes have caused in vain, since an ordinary write got through. */
 	atomic_uint futile_flushes;
-	_Atomic uint64_t
-		futile_snapshot_edits; /* the store's count of those, at the last of them */
+	_Atomic uint64_t futile_snapshot_edits; /* the store's count, at the last of them */
 
 	mutex_t mutex;
 	uint64_t level0_compaction_ns GUARDED_BY(mutex); /* how long the next one may take */
@@ -289,8 +288,7 @@ static bool lower_floor(struct write_controller *controller, struct write_attemp
 		return true;
 	}
 
-	/* Under a snapshot it may free nothing, and the rest is needed once the snapshot is gone.
-	 */
+	/* Under a snapshot it may free nothing, and the rest is needed once that is gone. */
 	if (attempt->class != SPACE_CORNERED || snapshots_any_named(controller->versions) ||
 	    space_accept_drain(controller->env->space) < 0)
 		return false;

@@ -150,8 +150,7 @@ static void describe_active(struct pipeline *pipeline, struct write_attempt *att
 	attempt->unflushed_bytes = pipeline->active->log_bytes;
 }
 
-/* Another batch may get the number of one that was refused, so this is only done under the mutex.
- */
+/* Only under the mutex, since another batch may get the number of one that was refused. */
 static void tell_sequence(const struct write_attempt *attempt, uint64_t seq)
 {
 	if (attempt->sequence)

@@ -36,7 +36,8 @@ static void reseal_span(uint8_t *file, const struct span *span, uint64_t salt)
 		seal(file, offset, span->stored_size, salt);
 		return;
 	}
-	for (uint32_t done = 0; done < span->raw_size; done += CHUNK_SIZE, offset += CHUNK_STRIDE)
+	for (uint32_t done = 0; done < span->raw_size;
+	     done += CHUNK_SIZE, offset += CHUNK_SIZE + CHECKSUM_SIZE)
 		seal(file, offset, MIN(span->raw_size - done, CHUNK_SIZE), salt);
 }
 

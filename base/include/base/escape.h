@@ -19,7 +19,7 @@ struct escaped_text {
 	char text[1024];
 };
 
-/* The same, cut short with "..." if need be. Use it as printf("%s", escape(name).text). */
+/* As escape_append(), cut short with "..." if need be. Use: printf("%s", escape(name).text). */
 struct escaped_text escape_slice(struct slice bytes);
 
 static inline struct escaped_text escape(const char *string)

@@ -197,7 +197,8 @@ static void a_missing_or_short_segment_is_seen_without_reading(void **state)
 		if (missing)
 			remove_file(world->storage, "000001.log");
 		else
-			resize(world->storage, "000001.log", 25 * CHUNK_STRIDE + 1000);
+			resize(world->storage, "000001.log",
+			       25 * (CHUNK_SIZE + CHECKSUM_SIZE) + 1000);
 
 		found = verify(world->storage, true);
 		finding_of(&found, missing ? LSM_PROBLEM_MISSING : LSM_PROBLEM_MISMATCH,
