@@ -20,13 +20,15 @@ static bool is_retention(const char *text)
 
 /* clang-format off */
 const struct option_row option_table[] = {
-	{ "ro", OPTION_SWITCH, true, FIELD(fs.lsm.read_only), .help = "write nothing to the store" },
+	{ "ro", OPTION_SWITCH, true, FIELD(fs.lsm.read_only),
+	  .help = "write nothing to the store" },
 	{ "rw", OPTION_SWITCH, false, FIELD(fs.lsm.read_only) },
 	{ "follow", OPTION_SWITCH, true, FIELD(follow),
 	  .help = "with ro, on a backup: move on to each new push" },
 	{ "follow_interval", OPTION_TIME, FIELD(follow_interval_ms),
 	  .help = "look for one this often" },
-	{ "snapshot", OPTION_TEXT, FIELD(snapshot), .commas = OPTION_QUOTED_COMMAS, .choices = "NAME",
+	{ "snapshot", OPTION_TEXT, FIELD(snapshot), .commas = OPTION_QUOTED_COMMAS,
+	  .choices = "NAME",
 	  .help = "with ro: mount that snapshot by itself, also beside the live mount" },
 	{ "allow_other", OPTION_SWITCH, true, FIELD(allow_other), .help = "let other users in" },
 	{ "create", OPTION_SWITCH, true, FIELD(create),
@@ -46,7 +48,8 @@ const struct option_row option_table[] = {
 	  .help = "enforce chattr +i and +a at open(2), not only at write(2)" },
 	{ "nopoll", OPTION_SWITCH, true, FIELD(no_polling), STORED,
 	  .help = "sleep between requests: less CPU, slower for one busy program" },
-	{ "snapshots", OPTION_TEXT, FIELD(snapshots), LIVE(SNAPSHOTS), .commas = OPTION_DIGIT_COMMAS,
+	{ "snapshots", OPTION_TEXT, FIELD(snapshots), LIVE(SNAPSHOTS),
+	  .commas = OPTION_DIGIT_COMMAS,
 	  .help = "take snapshots, and keep so many hourly, daily and weekly ones",
 	  .choices = "24h,14d,8w", .accepts = is_retention,
 	  .expects = "none, or a list such as 24h,14d,8w: counts from 1 to 9999, each with another "

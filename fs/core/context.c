@@ -108,6 +108,8 @@ static uint64_t apparent_size(const struct inode *inode)
 
 void inode_to_attr(uint64_t ino, const struct inode *inode, struct fs_attr *ret)
 {
+	uint64_t sectors = (inode->data_bytes + SECTOR_SIZE - 1) / SECTOR_SIZE;
+
 	*ret = (struct fs_attr){
 		.stat = {
 			.st_ino = ino,
@@ -118,7 +120,7 @@ void inode_to_attr(uint64_t ino, const struct inode *inode, struct fs_attr *ret)
 			.st_rdev = inode->device,
 			.st_size = (off_t)apparent_size(inode),
 			.st_blksize = FS_BLOCK_SIZE,
-			.st_blocks = (blkcnt_t)((inode->data_bytes + SECTOR_SIZE - 1) / SECTOR_SIZE),
+			.st_blocks = (blkcnt_t)sectors,
 			.st_atim = inode->atime,
 			.st_mtim = inode->mtime,
 			.st_ctim = inode->ctime,

@@ -13,7 +13,10 @@ int pinned_view_open(struct pinned_view *pinned, struct fs *fs, uint64_t id)
 		return r;
 
 	pinned->view.db = fs->live.db;
-	pinned->view.snapshot = id != 0 ? pinned->named->handle : fs->live.snapshot ?: pinned->present;
+	if (id != 0)
+		pinned->view.snapshot = pinned->named->handle;
+	else
+		pinned->view.snapshot = fs->live.snapshot ?: pinned->present;
 	return 0;
 }
 

@@ -82,12 +82,13 @@ static int open_storage(const struct follower *follower, struct state_wish wish,
 	struct lsm_storage *shown = wish.unless ? wish.unless->storage : NULL;
 	CLEANUP(buffer_release) struct buffer head = { 0 };
 
-	if (!follower->remote->is_bucket)
-		return shown && !lsm_pinned_is_outdated(shown)
-			       ? 0
-			       : lsm_pinned_open(follower->store, follower->fs_options->lsm.io_uring,
-						 &state->storage, error)
-					 ?: 1;
+	if (!follower->remote->is_bucket) {
+		bool io_uring = follower->fs_options->lsm.io_uring;
+
+		if (shown && !lsm_pinned_is_outdated(shown))
+			return 0;
+		return lsm_pinned_open(follower->store, io_uring, &state->storage, error) ?: 1;
+	}
 
 	if (buffer_assign(&head, wish.head) < 0)
 		return fail_with(error, -ENOMEM, "out of memory");

@@ -37,10 +37,13 @@ static void take_snapshot(struct aged_store *store, unsigned name)
 static int sync_parity(void *storage, const char *name)
 {
 	CLEANUP(file_closep) struct file *file = NULL;
+	int r;
 
 	if (!strstr(name, ".parity"))
 		return 0;
-	return storage_open(storage, name, OPEN_READ, &file) ?: file_sync(file) ?: storage_sync(storage);
+
+	r = storage_open(storage, name, OPEN_READ, &file) ?: file_sync(file);
+	return r ?: storage_sync(storage);
 }
 
 struct aged_store *aged_store_new(const struct sim_setting *setting, uint64_t seed)
