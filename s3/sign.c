@@ -56,7 +56,7 @@ void sign_request(const struct signed_request *request, const struct keys *keys,
 	CLEANUP(buffer_release) struct buffer scope = { 0 };
 	CLEANUP(buffer_release) struct buffer text = { 0 };
 	CLEANUP(buffer_release) struct buffer secret = { 0 };
-	uint8_t digest[DIGEST_SIZE];
+	uint8_t digest[DIGEST_SIZE] = { 0 };
 	const struct slice key = slice_of(digest, sizeof(digest));
 	char hex[HEX_SIZE];
 

@@ -59,7 +59,7 @@ static void tell_loss_item(struct walk *walk, struct slice encoded)
 
 static void tell_counters(struct walk *walk, const struct counters *counters)
 {
-	uint8_t stored[sizeof(counters->replay_link)];
+	uint8_t stored[sizeof(counters->replay_link)] = { 0 };
 	struct lsm_field link = lsm_bytes("replay_link", LSM_FIELD_ID, stored, sizeof(stored));
 
 	store_le64(stored, counters->replay_link);
