@@ -1,4 +1,5 @@
 /* Walks a tree and makes its files, with one open directory however deep it goes. */
+#include "format/order.h"
 #include "inspect/extract_private.h"
 
 #include <dirent.h>
@@ -117,26 +118,19 @@ static void make_leaf(struct tree_walk *walk, uint64_t ino, mode_t type, const c
 			       name);
 }
 
-static int compare_numbers(const void *left, const void *right)
-{
-	const uint64_t *a = left, *b = right;
-
-	return (*a > *b) - (*a < *b);
-}
-
 /* 1 the first time, else 0, or -ENOMEM. */
 static int visit(struct tree_walk *walk, uint64_t ino)
 {
 	uint64_t *number;
 
-	if (tfind(&ino, &walk->visited, compare_numbers))
+	if (tfind(&ino, &walk->visited, compare_inos))
 		return 0;
 
 	number = malloc(sizeof(*number));
 	if (!number)
 		return -ENOMEM;
 	*number = ino;
-	if (tsearch(number, &walk->visited, compare_numbers))
+	if (tsearch(number, &walk->visited, compare_inos))
 		return 1;
 	free(number);
 	return -ENOMEM;
