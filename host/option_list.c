@@ -34,13 +34,16 @@ static int apply_word(struct options *options, struct slice text, struct lsm_err
 {
 	CLEANUP(freep) char *word = strndup((const char *)text.data, text.size);
 	const struct option_row *row;
+	int r;
 
 	if (!word)
 		return fail_with(error, -ENOMEM, "out of memory");
 
 	row = option_find(word);
-	if (row)
-		return option_apply(options, row, word, error);
+	if (row) {
+		r = option_apply(options, row, word, error);
+		return r < 0 ? fail_with(error, r, "%.500s", escape(error->message).text) : 0;
+	}
 	if (text.size == 0 || option_is_ignored(word) || options->sloppy)
 		return 0;
 	return fail_with(error, -EINVAL,

@@ -2,7 +2,6 @@
 #include "option_table.h"
 
 #include "base/duration.h"
-#include "base/escape.h"
 #include "base/size.h"
 #include "failure.h"
 
@@ -202,8 +201,8 @@ int option_apply(struct options *options, const struct option_row *row, const ch
 	if (row->kind == OPTION_SWITCH && row->storage == OPTION_PER_MOUNT && equals)
 		return fail_with(error, -EINVAL, "option '%s' takes no value", row->name);
 	if (equals ? !parse_number(row, equals + 1, &value) : row->kind != OPTION_SWITCH)
-		return fail_with(error, -EINVAL, "option '%.200s': %s= takes %s", escape(word).text,
-				 row->name, expectation(row));
+		return fail_with(error, -EINVAL, "option '%.200s': %s= takes %s", word, row->name,
+				 expectation(row));
 
 	set_number(options, row, value);
 	return 0;

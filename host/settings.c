@@ -269,8 +269,8 @@ static int apply_edit(struct fs_settings *settings, const char *edit, struct lsm
 		drop_line(text, "", word);
 	else if (!row || (*edit == EDIT_UNSET && strchr(word, '=')))
 		return fail_with(error, -EINVAL,
-				 "unknown setting '%.200s'; `lsmfs --help` lists the settings",
-				 escape_slice(slice_of(word, strcspn(word, "=") + !!row)).text);
+				 "unknown setting '%.*s'; `lsmfs --help` lists the settings",
+				 (int)MIN(strcspn(word, "=") + !!row, 200), word);
 	else if (row->storage == OPTION_PER_MOUNT)
 		return fail_with(
 			error, -EINVAL,
@@ -377,7 +377,7 @@ int fs_settings_approve(struct fs_settings *settings, struct lsm_error *error)
 	r = fs_approval_add(settings->home, settings->store, lines.text);
 	if (r < 0)
 		return fail_with(error, r, "cannot record the choice of a remote in %.200s: %s",
-				 escape(settings->home).text, strerror(-r));
+				 settings->home, strerror(-r));
 
 	settings->must_approve = false;
 	return 0;

@@ -8,7 +8,8 @@
  * Lines that start with '@' are notes. They say what a mount was given with -o, so that a later
  * one can warn if it is left out, and they never take effect.
  *
- * A failure leaves one line in `error`, escaped for the terminal.
+ * A failure leaves a message in `error`. fs_settings_read() and fs_settings_apply() escape it for
+ * the terminal. The functions that change settings do not, since lsmctl escapes what a daemon says.
  */
 #pragma once
 

@@ -113,7 +113,7 @@ bool option_is_ignored(const char *word);
 void options_init(struct options *options);
 void options_release(struct options *options);
 
-/* Applies a word of `row`. It does not count as given. */
+/* Applies a word of `row`. It does not count as given. Its message is not escaped. */
 MUST_CHECK int option_apply(struct options *options, const struct option_row *row, const char *word,
 			    struct lsm_error *error);
 

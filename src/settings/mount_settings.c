@@ -155,7 +155,7 @@ void mount_settings_announce(struct mount_settings *settings)
 		settings->stored = noted;
 	else
 		log_line(LOG_NOTICE, "%s cannot note its options, to warn if they are left out: %s",
-			 escape(noted.store).text, error.message);
+			 escape(noted.store).text, escape(error.message).text);
 
 	/* Without it, `lsmctl push` asks for the destination once more. */
 	if (access->remote.push && settings->home[0] &&

@@ -116,6 +116,25 @@ def test_a_wrong_value_changes_nothing(mock, volume, mounted):
     assert config(volume.point) == before
 
 
+@pytest.mark.parametrize("mounted", [True, False])
+def test_a_refusal_escapes_what_was_typed_once(mock, volume, mounted):
+    typed, shown = "a\\b\x1b", r"a\\b\x1b"
+    volume.mount()
+    if not mounted:
+        volume.unmount()
+    for name in "", "size=", "credentials=/", "remote=/":
+        assert shown in refusal("config", volume.point, name + typed), name
+    assert shown in refusal("config", volume.point, "--unset", typed)
+    assert shown in run(LSMFS, "-o", f"size={typed}", volume.point, check=False).stderr
+
+
+def test_a_refusal_escapes_the_home_once(mock, sandbox, volume, monkeypatch):
+    volume.mount().unmount()
+    (sandbox.path / "a\\b").touch()
+    monkeypatch.setenv("LSMFS_HOME", str(sandbox.path / "a\\b"))
+    assert r"/a\\b: " in refusal("config", volume.store, f"remote={URL}")
+
+
 def test_a_value_may_come_from_a_file_or_a_web_page(volume):
     volume.mount()
     assert stored(volume.point, "\ufeffsize=0.5 GiB\r", " compress = zstd \n") == {
