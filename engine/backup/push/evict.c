@@ -171,7 +171,7 @@ int session_repair_stubs(struct session *session, const struct capture *capture)
 		return 0;
 
 	WITH_MUTEX(&backup_of(session->db)->eviction_mutex);
-	r = tier_find_remote(tier, &home);
+	r = session_find_home(session, &home);
 	if (r < 0)
 		return r;
 	if (r > 0 ? !file_id_equal(&home, &session->head.remote) : !session->reads_evicted)

@@ -63,18 +63,28 @@ static const char *why_foreign(const struct session *session, const struct known
 						: "it holds another store";
 }
 
-/* 1 if the store's evicted files are in the remote `ret`, or 0 if it has none. */
-static int find_home(const struct session *session, struct file_id *ret)
+/*
+ * An I/O error does not count as "none". It may pass, and a push would meanwhile take any remote
+ * for the one that has the files, or treat that one as a mere backup.
+ */
+int session_find_home(struct session *session, struct file_id *ret)
 {
 	struct tier *tier = remote_of(session->db)->tier;
+	int r = tier ? tier_find_remote(tier, ret) : 0;
 
-	return tier ? tier_find_remote(tier, ret) : 0;
+	if (r != -EIO)
+		return r;
+	return error_set(&session->error, r,
+			 "cannot push to %s: the stubs (*" STUB_SUFFIX ") that name the remote of "
+			 "the evicted files cannot be read: %s; check the store's disk, then "
+			 "repair the store",
+			 session->objects->url, lsm_strerror(r));
 }
 
-int session_is_home(const struct session *session)
+int session_is_home(struct session *session)
 {
 	struct file_id home;
-	int r = find_home(session, &home);
+	int r = session_find_home(session, &home);
 
 	return r > 0 ? file_id_equal(&home, &session->head.remote) : r;
 }
@@ -99,7 +109,7 @@ static int check_home(struct session *session, const struct remote_state *remote
 {
 	const struct known_remote *known;
 	struct file_id home;
-	int r = session->reads_evicted ? find_home(session, &home) : 0;
+	int r = session->reads_evicted ? session_find_home(session, &home) : 0;
 
 	if (r <= 0 || file_id_equal(&home, &session->head.remote))
 		return MIN(r, 0);

@@ -116,7 +116,7 @@ static int learn_outcome(struct session *session, const struct head *next, int f
 				 session->objects->url);
 }
 
-static int assign_ids(const struct session *session, struct head *next)
+static int assign_ids(struct session *session, struct head *next)
 {
 	struct lsm *db = session->db;
 	int is_home = session_is_home(session);

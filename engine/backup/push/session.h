@@ -75,8 +75,11 @@ struct lsm_object_tag session_tag_to_match(const struct session *session,
 
 /* ---- lineage.c: whether the store may replace the head ---- */
 
+/* 1 if the store's evicted files are in the remote `ret`, or 0 if no sound stub names one. */
+MUST_CHECK int session_find_home(struct session *session, struct file_id *ret);
+
 /* 1 if the store's evicted files are in the session's remote, else 0. */
-MUST_CHECK int session_is_home(const struct session *session);
+MUST_CHECK int session_is_home(struct session *session);
 
 /* Of the head just read: 1 if the store may replace it, 0 if it is to take over, or -EPERM. */
 MUST_CHECK int session_check_lineage(struct session *session);

@@ -344,6 +344,44 @@ static void a_repair_makes_a_damaged_stub_anew_or_leaves_it(void **state)
 	expect_repair_without_loss(site);
 }
 
+/* The stubs have bad sectors, until they are made anew. */
+static void fail_old_stubs(void *context, const struct memory_call *call,
+			   struct memory_outcome *outcome)
+{
+	atomic_bool *replaced = context;
+
+	if (!strstr(call->name, ".evicted"))
+		return;
+	if (call->kind == CALL_RENAME)
+		*replaced = true;
+	if (call->kind == CALL_READ && !*replaced)
+		outcome->error = -EIO;
+}
+
+static void unreadable_stubs_stop_pushes_until_a_repair(void **state)
+{
+	atomic_bool replaced = false;
+	SITE *site = evicted_site(*state, SITE_KEYS);
+
+	site_close(site);
+	memory_storage_set_hook(site->storage, fail_old_stubs, &replaced);
+	assert_int_equal(site_open(site), -EIO);
+	expect_text(&site->error, "repair the store");
+
+	site->remote.push = false;
+	site->remote.local_size = 0;
+	assert_ok(site_open(site));
+	site_write(site, 1);
+	assert_int_equal(site_push(site, false), -EIO);
+	expect_text(&site->error, "repair the store");
+	expect_server(*state, SITE_KEYS);
+	site_close(site);
+
+	expect_repair_without_loss(site);
+	assert_ok(site_push(site, false));
+	expect_server(*state, SITE_KEYS + 1);
+}
+
 static void a_repair_finds_an_object_that_no_head_names(void **state)
 {
 	SITE *old = evicted_site(*state, SITE_KEYS), *new = site_started(*state, 0);
@@ -651,6 +689,7 @@ int main(void)
 		server_test(a_damaged_stub_is_made_anew),
 		server_test(a_stub_with_a_bad_sector_is_made_anew),
 		server_test(a_repair_makes_a_damaged_stub_anew_or_leaves_it),
+		server_test(unreadable_stubs_stop_pushes_until_a_repair),
 		server_test(a_repair_finds_an_object_that_no_head_names),
 		server_test(a_repair_makes_the_stub_of_a_pack_without_a_manifest),
 		server_test(a_head_that_was_deleted_is_made_anew_by_a_takeover),
