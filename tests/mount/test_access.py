@@ -157,6 +157,16 @@ def test_writing_ends_when_the_store_is_deleted_or_replaced(volume, harm):
     assert volume.wait() == 1
 
 
+def test_a_command_that_finds_the_log_deleted_points_to_the_events(volume):
+    volume.check_at_end = False
+    (volume.mount() / "file").write_text("text")
+    max(volume.store.glob("*.log")).unlink()
+    assert "`lsmctl events` says" in lsmctl("compact", volume.point, check=False).stderr
+    assert "deleted or replaced while in use" in lsmctl("events", volume.point).stdout
+    run(LSMFS, "-u", volume.point, check=False)
+    assert volume.wait() == 1
+
+
 def test_a_store_that_is_only_moved_goes_on(volume):
     with opened(volume.mount() / "file") as file:
         volume.store = volume.store.rename(volume.store.with_name("moved"))

@@ -155,6 +155,8 @@ static const char *cause_of(const struct call *call, int r)
 		return "the daemon is of another version; mount the store again";
 	if (r == -EUCLEAN)
 		return "the store is damaged; unmount it and run lsmfsck";
+	if (r == -ESTALE)
+		return "a file has been deleted; `lsmctl events` says if it was one of the store's";
 	return strerror(-r);
 }
 
