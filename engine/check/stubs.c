@@ -194,6 +194,7 @@ static int mend_stub(struct mending *m, const struct head_file *file, struct lsm
 		catalog_find(m->catalog ?: &m->recovery->catalog, file->kind, file->number);
 	struct stub_name name = stub_name_of(file->kind, file->number);
 	CLEANUP(buffer_release) struct buffer bytes = { 0 };
+	struct stub stub = { 0 };
 	int r;
 
 	/* A store that never evicted gets the file itself back, from the verification. */
@@ -211,6 +212,14 @@ static int mend_stub(struct mending *m, const struct head_file *file, struct lsm
 		r = storage_sync(m->connection->directory);
 	if (r < 0)
 		return error_set(error, r, "cannot write %s: %s", name.text, strerror(-r));
+
+	/* The verification would take the data behind an unreadable stub for lost. */
+	r = stub_read(m->connection->directory, file->kind, file->number, &bytes, &stub);
+	if (r < 0)
+		return error_set(error, r,
+				 "cannot read %s, which was just written: %s; copy the store to a "
+				 "sound disk, and repair it there",
+				 name.text, lsm_strerror(r));
 
 	r = repair_tell(m->repair, LSM_ACTION_MENDED, catalog_file_identity(listed),
 			AFFECTS_NOTHING, "its stub is made anew from the remote");

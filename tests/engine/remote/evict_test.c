@@ -382,6 +382,27 @@ static void unreadable_stubs_stop_pushes_until_a_repair(void **state)
 	expect_server(*state, SITE_KEYS + 1);
 }
 
+static void fail_all_stubs(void *context, const struct memory_call *call,
+			   struct memory_outcome *outcome)
+{
+	if (call->kind == CALL_READ && strstr(call->name, ".evicted"))
+		outcome->error = -EIO;
+}
+
+static void a_repair_stops_if_a_new_stub_cannot_be_read(void **state)
+{
+	SITE *site = evicted_site(*state, SITE_KEYS);
+
+	site_close(site);
+	memory_storage_set_hook(site->storage, fail_all_stubs, NULL);
+	assert_int_equal(lsm_repair(NULL, &site->options, NULL, NULL, &site->error), -EIO);
+	expect_text(&site->error, "copy the store to a sound disk");
+
+	memory_storage_set_hook(site->storage, NULL, NULL);
+	assert_ok(site_open(site));
+	expect_store(site->db, site->steps);
+}
+
 static void a_repair_finds_an_object_that_no_head_names(void **state)
 {
 	SITE *old = evicted_site(*state, SITE_KEYS), *new = site_started(*state, 0);
@@ -690,6 +711,7 @@ int main(void)
 		server_test(a_stub_with_a_bad_sector_is_made_anew),
 		server_test(a_repair_makes_a_damaged_stub_anew_or_leaves_it),
 		server_test(unreadable_stubs_stop_pushes_until_a_repair),
+		server_test(a_repair_stops_if_a_new_stub_cannot_be_read),
 		server_test(a_repair_finds_an_object_that_no_head_names),
 		server_test(a_repair_makes_the_stub_of_a_pack_without_a_manifest),
 		server_test(a_head_that_was_deleted_is_made_anew_by_a_takeover),
