@@ -418,6 +418,7 @@ static int run_locked(struct fs *fs, txn_body_fn *body, void *request, struct po
 {
 	struct txn txn = { .fs = fs, .view = &fs->live, .inodes = txn.few };
 	int r = workspace_take(&fs->workspaces, fs->live.db, &txn.work);
+	bool has_repinned = false;
 
 	if (r < 0)
 		return r;
@@ -428,7 +429,11 @@ static int run_locked(struct fs *fs, txn_body_fn *body, void *request, struct po
 			r = commit(&txn, after);
 		unlock_all(&txn);
 		lsm_batch_clear(txn.work->batch);
-		if (r != -ERESTART)
+
+		/* Its pin kept alive all that the search for room dropped from those tables. */
+		if (r == -ENOSPC && txn.pins_tables && !has_repinned)
+			has_repinned = true;
+		else if (r != -ERESTART)
 			break;
 		restart(&txn);
 	}

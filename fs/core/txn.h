@@ -38,7 +38,8 @@ struct txn {
 	bool nowait;              /* a busy lock or a write stall fails it */
 	struct txn_inode *result; /* whose attributes are returned */
 	bool holds_result;
-	uint64_t count; /* for the receipt */
+	bool pins_tables; /* the batch has part of a stored value */
+	uint64_t count;   /* for the receipt */
 
 	/* If set, runs just before the write, which its error refuses. No other write comes
 	 * between. */

@@ -12,6 +12,7 @@ static void put_part(struct txn *txn, uint64_t ino, uint64_t end, const struct l
 {
 	struct fs_key key = key_of_extent(ino, end);
 
+	txn->pins_tables = true;
 	lsm_batch_put_part(txn_batch(txn), key.tree, key.bytes, key.size, value, skip, size);
 }
 

@@ -1,5 +1,5 @@
-#include "fixture.h"
 #include "format/keys.h"
+#include "snapshot_fixture.h"
 #include "support/random.h"
 
 #include <unistd.h>
@@ -138,6 +138,29 @@ static uint64_t fill(struct fs *fs, uint64_t ino)
 	return size;
 }
 
+/* Such a write keeps the rest of an extent, and so pins the tables that have it. */
+static void overwrites_that_split_extents_find_the_dead_space(void **state)
+{
+	const size_t size = 20 * MIB, piece = 300 * KIB + 1;
+	CLEANUP(freep) uint8_t *bytes = noise(1, size);
+	struct fixture *f = *state;
+	uint64_t ino;
+
+	fixture_close(f);
+	f->options.lsm.capacity = 32 * MIB;
+	fixture_open(f);
+	ino = make(f->fs, TOP, "f", 0644);
+	for (size_t at = 0; at < size; at += MIB)
+		assert_int_equal(fs_write(f->fs, &root, ino, at, MIB, bytes + at), MIB);
+
+	for (size_t start = 1; start < 4; start++) {
+		assert_ok(lsm_flush(fs_store(f->fs)));
+		for (size_t at = start; at + piece <= size; at += piece)
+			assert_int_equal(fs_write(f->fs, &root, ino, at, piece, bytes + at), piece);
+	}
+	assert_noise(f->fs, ino, 1, size);
+}
+
 static void a_full_store_opens_and_empties(void **state)
 {
 	struct fixture *f = *state;
@@ -167,6 +190,7 @@ int main(void)
 		FS_TEST(tiny_appends_are_joined),
 		FS_TEST(a_file_reaches_the_largest_size),
 		FS_TEST(unreadable_extents_give_eio_and_can_be_deleted),
+		FS_TEST(overwrites_that_split_extents_find_the_dead_space),
 		FS_TEST(a_full_store_opens_and_empties),
 	};
 
