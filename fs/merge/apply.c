@@ -6,6 +6,7 @@
 #include "merge/stage.h"
 #include "merge/stale.h"
 #include "merge/watch.h"
+#include "names/freeing.h"
 #include "names/path.h"
 
 #define ATTEMPTS_MAX 5
@@ -215,6 +216,19 @@ static int attempt_in_turn(struct fs *fs, const struct operation *operation, str
 	return r;
 }
 
+static int attempt_for_room(struct fs *fs, const struct operation *operation, struct plan *plan,
+			    struct fs_outcome *outcome)
+{
+	bool may_retry = freeing_is_due(fs);
+	int r = attempt_in_turn(fs, operation, plan, outcome);
+
+	if (r != -ENOSPC || !may_retry || outcome->applied)
+		return r;
+
+	freeing_help(fs);
+	return attempt_in_turn(fs, operation, plan, outcome);
+}
+
 int operation_run(struct fs *fs, const struct operation *operation, struct fs_outcome *outcome)
 {
 	CLEANUP(plan_release) struct plan plan = { 0 };
@@ -225,7 +239,7 @@ int operation_run(struct fs *fs, const struct operation *operation, struct fs_ou
 	else if (fs->options.lsm.read_only)
 		r = -EROFS;
 	else
-		r = attempt_in_turn(fs, operation, &plan, outcome);
+		r = attempt_for_room(fs, operation, &plan, outcome);
 	if (r < 0 && !outcome->applied)
 		return r;
 

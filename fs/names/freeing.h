@@ -22,3 +22,12 @@ void freeing_add(struct fs *fs, uint64_t top);
 
 /* Frees what is queued, on the caller's thread. What is held is left to the background. */
 void freeing_help(struct fs *fs);
+
+/*
+ * A pinned view keeps the space of what is freed while it is open. So work that needs one asks
+ * freeing_is_due() first. If it then ends in -ENOSPC, it closes the view, helps, and tries again.
+ */
+static inline bool freeing_is_due(const struct fs *fs)
+{
+	return fs->free_queue.count > 0;
+}

@@ -1,6 +1,5 @@
 #include "snapshot/branch.h"
 
-#include "core/receipt.h"
 #include "core/view_totals.h"
 #include "lsm_config.h"
 #include "names/directory.h"
@@ -105,18 +104,18 @@ static int place_branch(struct txn *txn, void *argument)
 	return adopt_base(txn, root, ino_stored(cloning->request->source), &cloning->base);
 }
 
+static int make_branch(struct cloning *cloning, struct fs *fs)
+{
+	int r = cloning_begin(cloning, fs) ?: check_source(cloning);
+
+	r = r ?: branches_enable(fs);
+	r = r ?: cloning_stage(cloning, fs, true);
+	return r ?: txn_run(fs, place_branch, cloning, NULL);
+}
+
 int fs_branch_create(struct fs *fs, const struct fs_clone *request)
 {
-	CLEANUP(cloning_release) struct cloning cloning = { .request = request };
-	int r;
-
-	if (receipt_if_applied())
-		return 0;
-
-	r = cloning_begin(&cloning, fs) ?: check_source(&cloning);
-	r = r ?: branches_enable(fs);
-	r = r ?: cloning_stage(&cloning, fs, true);
-	return r ?: txn_run(fs, place_branch, &cloning, NULL);
+	return cloning_run(fs, request, make_branch);
 }
 
 /* ---- Listing them ---- */

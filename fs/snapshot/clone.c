@@ -1,9 +1,9 @@
 #include "snapshot/clone.h"
 
 #include "core/receipt.h"
-#include "names/directory.h"
+#include "names/freeing.h"
 
-void cloning_release(struct cloning *cloning)
+static void cloning_release(struct cloning *cloning)
 {
 	pinned_view_close(&cloning->source);
 	staged_tree_release(&cloning->copy);
@@ -65,14 +65,31 @@ static int place(struct txn *txn, void *cloning)
 	return cloning_place(cloning, txn, &copy);
 }
 
-int fs_clone(struct fs *fs, const struct fs_clone *request)
+int cloning_run(struct fs *fs, const struct fs_clone *request,
+		int (*steps)(struct cloning *cloning, struct fs *fs))
 {
-	CLEANUP(cloning_release) struct cloning cloning = { .request = request };
-	int r;
-
 	if (receipt_if_applied())
 		return 0;
 
-	r = cloning_begin(&cloning, fs) ?: cloning_stage(&cloning, fs, false);
-	return r ?: txn_run(fs, place, &cloning, NULL);
+	for (bool may_retry = freeing_is_due(fs);; may_retry = false) {
+		struct cloning cloning = { .request = request };
+		int r = steps(&cloning, fs);
+
+		cloning_release(&cloning);
+		if (r != -ENOSPC || !may_retry)
+			return r;
+		freeing_help(fs);
+	}
+}
+
+static int make_clone(struct cloning *cloning, struct fs *fs)
+{
+	int r = cloning_begin(cloning, fs) ?: cloning_stage(cloning, fs, false);
+
+	return r ?: txn_run(fs, place, cloning, NULL);
+}
+
+int fs_clone(struct fs *fs, const struct fs_clone *request)
+{
+	return cloning_run(fs, request, make_clone);
 }

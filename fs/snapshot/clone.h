@@ -5,14 +5,11 @@
 #include "snapshot/pinned_view.h"
 #include "snapshot/tree_copy.h"
 
-/* Set `request`, and zero the rest. */
 struct cloning {
 	const struct fs_clone *request;
 	struct pinned_view source;
 	struct staged_tree copy, base;
 };
-
-void cloning_release(struct cloning *cloning);
 
 /* Pins the source and tries the destination, so that a hopeless clone fails at once. */
 MUST_CHECK int cloning_begin(struct cloning *cloning, struct fs *fs);
@@ -23,3 +20,7 @@ MUST_CHECK int cloning_stage(struct cloning *cloning, struct fs *fs, bool with_b
 /* Gives the copy its name. */
 MUST_CHECK int cloning_place(const struct cloning *cloning, struct txn *txn,
 			     struct txn_inode **ret);
+
+/* Runs `steps` on a new cloning, and once more if deleted trees had the room that it lacked. */
+MUST_CHECK int cloning_run(struct fs *fs, const struct fs_clone *request,
+			   int (*steps)(struct cloning *cloning, struct fs *fs));

@@ -436,6 +436,25 @@ static void a_full_store_refuses_a_branch_and_takes_its_deletion(void **state)
 	assert_clean(f);
 }
 
+static void a_branch_gets_the_room_of_one_that_waits_to_be_freed(void **state)
+{
+	CLEANUP(freep) uint8_t *bytes = noise(1, 64 * KIB);
+	struct fixture *f = *state;
+	uint64_t top = make(f->fs, FS_ROOT_INO, "top", S_IFDIR), file, size = 0;
+
+	for (unsigned i = 0; i < 500; i++)
+		make_noise(f->fs, top, numbered(i).text, i, 2000);
+	f->options.lsm.capacity = 16 * MIB;
+	reopen_with_threads(f);
+	file = make(f->fs, make_branch(f->fs, top, "b"), "large", S_IFREG);
+	while (fs_write(f->fs, &root, file, size, 64 * KIB, bytes) > 0)
+		size += 64 * KIB;
+
+	assert_ok(delete_branch(f->fs, "b"));
+	assert_ok(branch_to(f->fs, top, FS_ROOT_INO, "c"));
+	assert_clean(f);
+}
+
 static void erase(struct fs *fs, struct fs_key key)
 {
 	assert_ok(lsm_delete(fs_store(fs), key.tree, key.bytes, key.size, NULL));
@@ -592,6 +611,7 @@ int main(void)
 		FS_TEST(what_is_moved_out_during_the_deletion_stays_whole),
 		FS_TEST(neither_an_open_nor_a_close_waits_for_the_freeing),
 		FS_TEST(a_full_store_refuses_a_branch_and_takes_its_deletion),
+		FS_TEST(a_branch_gets_the_room_of_one_that_waits_to_be_freed),
 		FS_TEST(a_lost_record_leaves_a_plain_directory),
 		FS_TEST(a_lost_base_is_replaced_by_an_empty_one),
 		FS_TEST(a_base_keeps_its_files_when_its_own_inode_is_lost),

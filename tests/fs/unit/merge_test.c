@@ -348,6 +348,32 @@ static void a_full_disk_changes_nothing(void **state)
 	assert_differences(f->fs, "p", "b", "");
 }
 
+static void it_gets_the_room_of_a_branch_that_waits_to_be_freed(void **state)
+{
+	struct fixture *f = *state;
+	CLEANUP(freep) uint8_t *bytes = noise(1, 64 * KIB);
+	struct fs_outcome outcome;
+	uint64_t filler, size = 0;
+
+	fixture_close(f);
+	f->options.lsm.capacity = 16 * MIB;
+	f->options.lsm.manual = false;
+	fixture_open(f);
+	set_scene(f->fs);
+	for (uint64_t i = 0; i < 600; i++)
+		make_noise(f->fs, at(f->fs, "b/new"), numbered(i).text, i, KIB);
+	branch_off(f->fs, "p", "doomed");
+	filler = write_path(f->fs, "doomed/filler", "");
+	while (fs_write(f->fs, &root, filler, size, 64 * KIB, bytes) > 0)
+		size += 64 * KIB;
+
+	assert_ok(fs_branch_delete(f->fs,
+				   &(struct fs_branch_deletion){ at(f->fs, "doomed"), FS_ROOT_INO,
+								 .name = "doomed" }));
+	assert_ok(fs_branch_merge(f->fs, &(struct fs_merge){ .root = at(f->fs, "b") }, &outcome));
+	assert_differences(f->fs, "p", "b", "");
+}
+
 /* The soak runs it: it takes seconds. */
 static void it_takes_as_many_changes_as_it_says(void **state)
 {
@@ -380,6 +406,7 @@ int main(void)
 		FS_TEST(merged_files_are_newest_and_keep_their_order),
 		FS_TEST(the_source_and_the_base_move_together),
 		FS_TEST(a_full_disk_changes_nothing),
+		FS_TEST(it_gets_the_room_of_a_branch_that_waits_to_be_freed),
 	};
 
 	return getenv("LSMFS_TEST_FULL_SIZE") ? cmocka_run_group_tests(large, NULL, NULL)
