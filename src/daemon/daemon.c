@@ -247,6 +247,14 @@ static int publish(struct daemon *daemon, int parent)
 		     : 0;
 }
 
+static void mark_closing(const struct daemon *daemon)
+{
+	if (daemon->directory >= 0 && fs_store_lock_closing(daemon->directory) < 0)
+		log_line(LOG_NOTICE,
+			 "%s cannot be marked as closing, so tools will not wait for it",
+			 escape(daemon->paths.store).text);
+}
+
 /* As session_wait(). Background work may wait for requests, so it runs only meanwhile. */
 static int wait_with_timer(struct daemon *daemon)
 {
@@ -258,6 +266,10 @@ static int wait_with_timer(struct daemon *daemon)
 
 	volume_start_freeing(&daemon->volume);
 	r = session_wait(daemon->session);
+
+	/* A job that is stalled can take long to end. */
+	if (r <= 0)
+		mark_closing(daemon);
 	if (r <= 0 && daemon->volume.states)
 		follower_cancel(&daemon->follower);
 	timer_stop(&daemon->timer);
@@ -290,11 +302,7 @@ static int stop(struct daemon *daemon)
 {
 	int r = 0, written;
 
-	if (daemon->directory >= 0 && fs_store_lock_closing(daemon->directory) < 0)
-		log_line(LOG_NOTICE,
-			 "%s cannot be marked as closing, so tools will not wait for it",
-			 escape(daemon->paths.store).text);
-
+	mark_closing(daemon);
 	if (daemon->succession.in_utab &&
 	    utab_lists(mount_source(&daemon->paths), daemon->paths.point))
 		utab_remove(daemon->paths.point);

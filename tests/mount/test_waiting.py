@@ -1,15 +1,18 @@
 """Stalled writers and a silent bucket hold up no request that does not need them."""
 
 import contextlib
+import fcntl
 import os
 import random
+import signal
+import struct
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
-from harness import FULL_SIZE, MIB, TINY, opened, store_bytes, wait_until
+from harness import FULL_SIZE, MIB, TINY, opened, run, store_bytes, wait_until
 from s3_servers import lsmctl, lsmctl_json
 
 REMOTE = "remote=s3://bucket/kv,local=4M"
@@ -136,6 +139,40 @@ def test_writers_that_wait_for_compaction_hold_up_nothing_else(sandbox):
             look_around(volume)
             assert all_blocked()
     volume.mount()
+
+
+def is_closing(store):
+    """By the lock that has `lsmfs -u` and the tools wait."""
+    with opened(store, os.O_RDONLY) as directory:
+        answer = fcntl.fcntl(directory, fcntl.F_OFD_GETLK, struct.pack("hhqqq", fcntl.F_WRLCK, 0, 0, 1, 0))
+    return struct.unpack("hhqqq", answer)[0] != fcntl.F_UNLCK
+
+
+def test_a_store_is_marked_as_closing_while_the_freeing_is_stalled(sandbox):
+    volume = sandbox.volume(options=TINY).mount()
+    (volume / "one").mkdir()
+    for number in range(1000):
+        (volume / f"one/{number}").touch()
+    (volume / "all").mkdir()
+    for number in range(20):
+        lsmctl("clone", volume / "one", volume / f"all/{number}")
+    lsmctl("branch", "create", volume / "all", volume / "branch")
+    volume.remount("rate=1k,memtable=64K")
+
+    lsmctl("branch", "delete", "--force", volume / "branch")
+    counts = []
+
+    def stalled():
+        status = os.statvfs(volume.point)
+        counts.append(status.f_files - status.f_ffree)
+        return counts[-1] > 2 * 20_000 and counts[-20 * STILL_LOOKS:].count(counts[-1]) == 20 * STILL_LOOKS
+
+    wait_until(stalled, "the stall")
+    run("fusermount3", "-u", volume.point)
+    wait_until(lambda: is_closing(volume.store), "the mark")
+    os.kill(volume.pid, signal.SIGKILL)
+    volume.wait()
+    assert sorted(os.listdir(volume.mount().point)) == ["all", "one"]
 
 
 def read_during_silence(mock, volume, wanted, flags=0):
