@@ -18,7 +18,7 @@ from s3_servers import lsmctl, lsmctl_json
 REMOTE = "remote=s3://bucket/kv,local=4M"
 CALLERS = 1000 if FULL_SIZE else 150
 THREADS_MAX = 120  # of the daemon, however many callers wait
-STILL_LOOKS = 10
+STILL_LOOKS = 40
 KIB = 1024
 FOREVER = float("inf")
 LOCAL = b"small enough to stay in a table"
@@ -165,7 +165,7 @@ def test_a_store_is_marked_as_closing_while_the_freeing_is_stalled(sandbox):
     def stalled():
         status = os.statvfs(volume.point)
         counts.append(status.f_files - status.f_ffree)
-        return counts[-1] > 2 * 20_000 and counts[-20 * STILL_LOOKS:].count(counts[-1]) == 20 * STILL_LOOKS
+        return counts[-1] > 2 * 20_000 and counts[-5 * STILL_LOOKS:].count(counts[-1]) == 5 * STILL_LOOKS
 
     wait_until(stalled, "the stall")
     run("fusermount3", "-u", volume.point)
