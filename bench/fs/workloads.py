@@ -9,7 +9,7 @@ from bench.fs import alone, merges, repeats
 from bench.fs.measure import (AMPLIFICATION, BANDWIDTH, MIB, QUICK, RATE, SIZE, SOURCE_TREE, Figures,
                               Scale, fio, fio_job, fio_row, make_durable, small_files_rate, timed)
 from bench.fs.systems import Lsmfs, System, run
-from bench.memory import limited_memory
+from bench.memory import limited_memory, touch_memory
 from bench.results import Metric, RunFailed
 
 
@@ -94,7 +94,9 @@ def beside_bulk(system: System, scale: Scale) -> Figures:
         return float(fio_job(report)["write"]["bw_bytes"]) / MIB
 
     lay_out_random_file(system, scale)
+    touch_memory(2 * scale.file_size)
     yield "bulk-alone", BANDWIDTH, write_in_bulk()
+    touch_memory(2 * scale.file_size)
     with ThreadPoolExecutor() as pool:
         bulk = pool.submit(write_in_bulk)
         for figure in fio_row(system, scale, "rand-write-fsync", "rand-write-fsync-1",
