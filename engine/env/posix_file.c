@@ -153,14 +153,15 @@ static int posix_truncate(struct file *file, uint64_t size)
 										   : 0;
 }
 
+/* Once its times are asked for, Linux 6.13 gives the next write new ones, for a sync to store. */
 static int posix_size(struct file *file, uint64_t *ret)
 {
-	struct stat status;
+	struct statx status;
 
-	if (fstat(posix_file_fd(file), &status) < 0)
+	if (statx(posix_file_fd(file), "", AT_EMPTY_PATH, STATX_SIZE, &status) < 0)
 		return posix_error();
 
-	*ret = (uint64_t)status.st_size;
+	*ret = status.stx_size;
 	return 0;
 }
 
