@@ -70,6 +70,7 @@ static struct receipt_slot *slot_take(struct receipts *receipts,
 
 		slot->generation = receipts->generation;
 		slot->head_size = (uint32_t)request->head.size;
+		slot->is_tmpfile = request->is_tmpfile;
 		slice_copy_to(request->head, slot->head);
 		return slot;
 	}
@@ -180,7 +181,7 @@ static int expire_stale(void *session, uint64_t ino, const char *name)
 static bool is_a_result(const struct aftermath *aftermath, uint64_t ino)
 {
 	for (size_t i = 0; i < aftermath->count; i++)
-		if (aftermath->slots[i].receipt.result == ino && aftermath->slots[i].head_size == 0)
+		if (aftermath->slots[i].receipt.result == ino && aftermath->slots[i].is_tmpfile)
 			return true;
 	return false;
 }

@@ -22,7 +22,7 @@ struct receipt_slot {
 	_Atomic uint64_t unique; /* 0 in a free slot */
 	uint64_t generation;     /* of the daemon that made it */
 	struct fs_receipt receipt;
-	uint32_t head_size, unused;
+	uint32_t head_size, is_tmpfile;
 	uint8_t head[SESSION_REQUEST_HEAD_MAX];
 };
 

@@ -152,6 +152,7 @@ struct session_request request_describe(const struct lane_entry *entry)
 		.may_change = entry->kind == LANE_WRITE || entry->kind == LANE_SETATTR ||
 			      entry->kind == LANE_CHANGE || header.opcode == FUSE_IOCTL,
 		.is_command = header.opcode == FUSE_IOCTL,
+		.is_tmpfile = header.opcode == OPCODE_TMPFILE,
 		.head = slice_of(entry->request,
 				 has_names ? MIN(entry->size, SESSION_REQUEST_HEAD_MAX) : 0),
 	};

@@ -11,8 +11,9 @@
 struct session_request {
 	uint64_t unique; /* the same when it is resent */
 	bool resent;
-	bool may_change;   /* the file system */
-	bool is_command;   /* an ioctl, which may take any time */
+	bool may_change; /* the file system */
+	bool is_command; /* an ioctl, which may take any time */
+	bool is_tmpfile;
 	struct slice head; /* empty unless it makes or removes names */
 };
 

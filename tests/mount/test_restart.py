@@ -310,6 +310,22 @@ def check_that_only_the_request_fails(volume, dying):
     assert os.listdir(volume.point) == ["other"]
 
 
+def test_a_request_that_was_answered_at_a_death_keeps_no_unlinked_file(volume, dying):
+    volume.mount("supervise")
+    with opened(volume / "file") as file:
+        os.unlink(volume / "file")
+        os.fstat(file)
+        victim = daemon_of(volume)
+        dying.write_text("after")
+        os.utime(file)
+        wait_until(lambda: set(children(volume.pid)) - {victim}, "the second daemon")
+        assert inodes_in_use(volume) == 2
+        victim = daemon_of(volume)
+        dying.write_text("forget")
+    wait_until(lambda: set(children(volume.pid)) - {victim}, "the third daemon")
+    wait_until(lambda: inodes_in_use(volume) == 1, "the file to be freed")
+
+
 def test_commands_outlive_a_death_or_say_that_they_did_not(sandbox, volume, dying):
     volume.mount("supervise")
     (volume / "tree").mkdir()
