@@ -381,6 +381,11 @@ class Chaos:
                 self.lsmctl("compact", volume.point)
                 self.unmount(volume)
 
+    def sync_the_tail(self):
+        """A flip in records that no sync covers could not be told from a torn write."""
+        run("sync", self.volume.mount().point)
+        self.volume.kill()
+
     def cycle(self, target, flips_while_mounted):
         def flip_and_go_on(wait_for):
             self.flip(target)
@@ -397,6 +402,7 @@ class Chaos:
             self.storm()
             self.volume.fsck()
             assert not any(self.check("after a kill"))
+            self.sync_the_tail()
             self.flip(target)
 
         refusals = self.events["refused mount"]
