@@ -5,6 +5,23 @@
 /* A cookie is the snapshot's id, moved past those of "." and "..". */
 #define COOKIE_SHIFT 2
 
+/* Without attributes no snapshot can be deleted: the kernel's rmdir begins with a lookup. */
+static int describe_root(struct fs *fs, uint64_t ino, struct fs_attr *ret)
+{
+	struct inode stand_in;
+	int r = fs_getattr(fs, ino, ret);
+
+	if (r != -EIO)
+		return r;
+
+	stand_in = snapshots_directory(fs);
+	stand_in.mode = S_IFDIR | 0500;
+	stand_in.links = 2;
+	stand_in.entries = 0;
+	inode_to_attr(ino, &stand_in, ret);
+	return 0;
+}
+
 int snapshots_lookup(struct fs *fs, const char *name, struct fs_attr *ret)
 {
 	uint64_t id = snapshot_id_of(fs, name);
@@ -13,7 +30,7 @@ int snapshots_lookup(struct fs *fs, const char *name, struct fs_attr *ret)
 	if (r < 0)
 		return r;
 
-	r = id != 0 ? fs_getattr(fs, fs_snapshot_ino(id, FS_ROOT_INO), ret) : -ENOENT;
+	r = id != 0 ? describe_root(fs, fs_snapshot_ino(id, FS_ROOT_INO), ret) : -ENOENT;
 	return r == -ESTALE ? -ENOENT : r;
 }
 

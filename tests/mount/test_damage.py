@@ -134,3 +134,19 @@ def test_the_note_of_a_loss_says_what_ends_it_when_no_file_is_left(volume):
     assert notes and all("lsmfsck -y" in note for note in notes)
     volume.fsck("-y", check=False)
     assert "held keys" not in volume.fsck().stdout and losses_in(volume.store) == set()
+
+
+def test_a_snapshot_that_has_lost_its_root_can_be_deleted(volume):
+    (volume.mount() / "file").touch()
+    run(tool("lsmctl"), "snapshot", "create", volume.point, "hurt")
+    run(tool("lsmctl"), "compact", volume.point)
+    volume.unmount()
+    for path in volume.store.glob("*.sst"):
+        flip_byte(path)
+    volume.fsck("-y", check=False)
+
+    with pytest.raises(OSError) as failure:
+        list((volume.mount() / ".snapshots/hurt").iterdir())
+    assert failure.value.errno == errno.EIO
+    run(tool("lsmctl"), "snapshot", "delete", volume.point, "hurt")
+    assert not any((volume / ".snapshots").iterdir())

@@ -158,6 +158,26 @@ static void a_copy_out_of_it_shares_data_and_outlives_it(void **state)
 	assert_noise(fs, copy, 1, size);
 }
 
+/* The kernel looks a directory up before it asks for its removal. */
+static void one_whose_root_cannot_be_read_can_be_looked_up_and_removed(void **state)
+{
+	struct fixture *f = *state;
+	struct memory_fault fault = { CALL_READ, .persistent = true, .outcome.error = -EIO };
+	struct fs_attr attr;
+
+	make_text(f->fs, FS_ROOT_INO, "f", "text");
+	assert_ok(fs_snapshot_create(f->fs, "a", NULL));
+	assert_ok(lsm_flush(fs_store(f->fs)));
+	memory_storage_set_fault(f->options.lsm.storage, &fault);
+
+	assert_ok(fs_lookup(f->fs, FS_SNAPSHOTS_INO, "a", &attr));
+	assert_int_equal(attr.stat.st_mode, S_IFDIR | 0500);
+	assert_int_equal(fs_lookup(f->fs, attr.stat.st_ino, "f", &attr), -EIO);
+	assert_ok(fs_rmdir(f->fs, FS_SNAPSHOTS_INO, "a"));
+	memory_storage_set_fault(f->options.lsm.storage, NULL);
+	assert_int_equal(fs_lookup(f->fs, FS_SNAPSHOTS_INO, "a", &attr), -ENOENT);
+}
+
 static void deleting_one_frees_what_only_it_held(void **state)
 {
 	const size_t size = 4 * MIB;
@@ -255,6 +275,7 @@ int main(void)
 		FS_TEST(listings_resume_and_the_root_hides_the_directory),
 		FS_TEST(a_deleted_snapshot_stays_stale_when_its_name_returns),
 		FS_TEST(a_copy_out_of_it_shares_data_and_outlives_it),
+		FS_TEST(one_whose_root_cannot_be_read_can_be_looked_up_and_removed),
 		FS_TEST(deleting_one_frees_what_only_it_held),
 		FS_TEST(a_reader_gets_the_old_bytes_or_estale_while_it_is_deleted),
 		FS_TEST(rollback_restores_the_tree_but_not_the_inode_counter),
