@@ -95,7 +95,7 @@ static int lead_sync(struct log *log, bool may_pad) REQUIRES(log->mutex)
 	r = sync_files(log, first, last, seq);
 	end_ns = env_now_ns(log->env);
 	env_note_latency(log->env, LSM_LATENCY_SYNC, end_ns - start_ns);
-	mutex_lock(&log->mutex);
+	mutex_lock_urgently(&log->mutex);
 	log->syncing = false;
 	sync_group_end(&log->group, start_ns, end_ns);
 	pthread_cond_broadcast(&log->synced);
@@ -137,11 +137,10 @@ static void await_turn(struct log *log, uint64_t seq) REQUIRES(log->mutex)
 	}
 }
 
-int log_sync(struct log *log, uint64_t seq)
+static int sync_in_turn(struct log *log, uint64_t seq) REQUIRES(log->mutex)
 {
 	int r;
 
-	WITH_MUTEX(&log->mutex);
 	await_turn(log, seq);
 
 	r = env_failure(log->env);
@@ -156,6 +155,16 @@ int log_sync(struct log *log, uint64_t seq)
 		pthread_cond_broadcast(&log->synced);
 	}
 	return r < 0 ? r : log_append_sync_marker(log);
+}
+
+int log_sync(struct log *log, uint64_t seq)
+{
+	int r;
+
+	mutex_lock_urgently(&log->mutex);
+	r = sync_in_turn(log, seq);
+	mutex_unlock(&log->mutex);
+	return r;
 }
 
 void log_admit_bulk(struct log *log, uint64_t size)

@@ -205,6 +205,8 @@ static int commit_in_turn(struct pipeline *pipeline, struct lsm_batch *batch,
 		mutex_lock(&pipeline->turnstile);
 		mutex_lock(&pipeline->mutex);
 		mutex_unlock(&pipeline->turnstile);
+	} else if (attempt->syncs) {
+		mutex_lock_urgently(&pipeline->mutex);
 	} else {
 		mutex_lock(&pipeline->mutex);
 	}

@@ -4,6 +4,7 @@ foreach name : [
   'escape',
   'give_back',
   'histogram',
+  'lock',
   'size',
 ]
   test(name, executable(name + '_test', name + '_test.c', dependencies: test_support),

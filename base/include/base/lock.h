@@ -1,6 +1,7 @@
 /* Mutexes held for a scope, and the annotations by which clang checks what each one guards. */
 #pragma once
 
+#include "base/clock.h"
 #include "base/macros.h"
 
 #include <pthread.h>
@@ -23,6 +24,9 @@
 /* On a function that sets an object up or takes it down, while no other thread can reach it. */
 #define UNSHARED LOCK_ATTRIBUTE(no_thread_safety_analysis)
 
+/* About as long as it takes to sleep and to be woken. */
+#define MUTEX_SPIN_NS 20000
+
 typedef pthread_mutex_t LOCK_ATTRIBUTE(capability("mutex")) mutex_t;
 
 UNSHARED static inline void mutex_lock(mutex_t *mutex) LOCK_ATTRIBUTE(acquire_capability(*mutex))
@@ -34,6 +38,25 @@ UNSHARED static inline int mutex_trylock(mutex_t *mutex)
 	LOCK_ATTRIBUTE(try_acquire_capability(0, *mutex))
 {
 	return pthread_mutex_trylock(mutex);
+}
+
+/*
+ * Spins before it sleeps. A thread that takes a mutex over and over has it again
+ * by the time that a sleeper has woken, and so can keep that one out for long.
+ */
+UNSHARED static inline void mutex_lock_urgently(mutex_t *mutex)
+	LOCK_ATTRIBUTE(acquire_capability(*mutex))
+{
+	uint64_t until_ns;
+
+	if (pthread_mutex_trylock(mutex) == 0)
+		return;
+
+	until_ns = clock_ns(CLOCK_MONOTONIC) + MUTEX_SPIN_NS;
+	while (clock_ns(CLOCK_MONOTONIC) < until_ns)
+		if (pthread_mutex_trylock(mutex) == 0)
+			return;
+	pthread_mutex_lock(mutex);
 }
 
 UNSHARED static inline void mutex_unlock(mutex_t *mutex) LOCK_ATTRIBUTE(release_capability(*mutex))
