@@ -172,6 +172,16 @@ class LsmfsWithoutParity(Lsmfs):
         return [*super().options(), "parity=none"]
 
 
+class SupervisedLsmfs(Lsmfs):
+    def options(self) -> list[str]:
+        return [*super().options(), "supervise"]
+
+
+class LsmfsWithoutPolling(Lsmfs):
+    def options(self) -> list[str]:
+        return [*super().options(), "nopoll"]
+
+
 class Gocryptfs(System):
     def version(self) -> str:
         return run("gocryptfs", "--version").split()[1].rstrip(";")
@@ -263,4 +273,5 @@ SYSTEMS: dict[str, type[System]] = {
     "bindfs": Bindfs, "host": System, "lsmfs-root": RootsLsmfs,
     "lsmfs-encrypted": EncryptedLsmfs, "gocryptfs": Gocryptfs, "lsmfs-dedupe": DedupingLsmfs,
     "lsmfs-parity": LsmfsWithParity, "lsmfs-no-parity": LsmfsWithoutParity,
+    "lsmfs-supervised": SupervisedLsmfs, "lsmfs-nopoll": LsmfsWithoutPolling,
 }
