@@ -18,6 +18,7 @@ from s3_servers import lsmctl, lsmctl_json
 REMOTE = "remote=s3://bucket/kv,local=4M"
 CALLERS = 1000 if FULL_SIZE else 150
 THREADS_MAX = 120  # of the daemon, however many callers wait
+SYNC_SLOTS = 128  # as many more threads may each run an fsync, and they stay afterwards
 STILL_LOOKS = 40
 KIB = 1024
 FOREVER = float("inf")
@@ -68,7 +69,7 @@ def plant(volume):
     os.setxattr(volume / "quiet/file", "user.note", b"note")
 
 
-def look_around(volume):
+def look_around(volume, threads_max=THREADS_MAX):
     """Nothing of it is cached since the mount, and each read is due to move an access time."""
     assert not (volume / "quiet/absent").exists()
     assert (volume / "quiet/file").stat().st_size == len(LOCAL)
@@ -77,7 +78,7 @@ def look_around(volume):
     assert (volume / "quiet/file").read_bytes() == LOCAL
     assert os.getxattr(volume / "quiet/file", "user.note") == b"note"
     assert os.statvfs(volume.point).f_blocks > 0
-    assert len(os.listdir(f"/proc/{volume.pid}/task")) < THREADS_MAX
+    assert len(os.listdir(f"/proc/{volume.pid}/task")) < threads_max
 
 
 def await_stall(volume, all_blocked):
@@ -100,7 +101,8 @@ def test_writers_that_wait_for_a_push_hold_up_nothing_else(mock, sandbox, monkey
     volume.remount()
     lsmctl("sync", "--remote", volume.point)
     data = random.Random(0).randbytes(32 * KIB)
-    paths = [volume / f"writer-{number}" for number in range(CALLERS)]
+    threads_max = THREADS_MAX + (SYNC_SLOTS if mode else 0)
+    paths = [volume / f"writer-{number}" for number in range(max(CALLERS, threads_max + 30))]
 
     def write(file):
         count = 0
@@ -115,7 +117,7 @@ def test_writers_that_wait_for_a_push_hold_up_nothing_else(mock, sandbox, monkey
         mock.fail("hold", None, times=FOREVER, method="PUT")
         with crowd(write, files, mock.released.set) as (all_blocked, futures):
             await_stall(volume, all_blocked)
-            look_around(volume)
+            look_around(volume, threads_max)
             assert all_blocked()
     for path, future in zip(paths, futures):
         assert path.read_bytes() == data * future.result()
